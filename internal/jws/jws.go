@@ -1,0 +1,105 @@
+// Package jws signs and checks compact Ed25519 JWS (RFC 7515, RFC 8037).
+//
+// There is one algorithm, and the caller always chooses the key, so nothing in
+// a header can weaken a check. A signed text has one spelling: base64 is
+// strict, and JSON with a repeated member is refused.
+package jws
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+)
+
+// ErrSignature means that the key did not sign the text.
+var ErrSignature = errors.New("the signature does not match the key")
+
+var encoding = base64.RawURLEncoding.Strict()
+
+// Unverified is a well-formed JWS that anybody may have written.
+type Unverified struct {
+	Header Header
+
+	signed, payload, signature []byte
+}
+
+// Parse splits a compact JWS of at most maxBytes and reads its header.
+func Parse(compact string, maxBytes int) (Unverified, error) {
+	if len(compact) > maxBytes {
+		return Unverified{}, fmt.Errorf("the JWT has %d bytes, over the limit of %d", len(compact), maxBytes)
+	}
+	if strings.Count(compact, ".") != 2 {
+		return Unverified{}, errors.New("not a JWT: it must have three parts, joined by dots")
+	}
+	// Even a strict decoder skips line breaks.
+	if strings.Contains(compact, "\n") || strings.Contains(compact, "\r") {
+		return Unverified{}, errors.New("the JWT contains a line break")
+	}
+
+	// One allocation holds the text and its decoded parts.
+	buf := make([]byte, len(compact)+encoding.DecodedLen(len(compact)))
+	text, free := buf[:copy(buf, compact)], buf[len(compact):]
+	first, last := strings.IndexByte(compact, '.'), strings.LastIndexByte(compact, '.')
+	parts := [...][]byte{text[:first], text[first+1 : last], text[last+1:]}
+	for i, name := range [...]string{"header", "payload", "signature"} {
+		n, err := encoding.Decode(free, parts[i])
+		if err != nil {
+			return Unverified{}, fmt.Errorf("the JWT's %s is not canonical, unpadded base64url", name)
+		}
+		parts[i], free = free[:n:n], free[n:]
+	}
+
+	header, err := parseHeader(parts[0])
+	if err != nil {
+		return Unverified{}, err
+	}
+	return Unverified{Header: header, signed: text[:last], payload: parts[1], signature: parts[2]}, nil
+}
+
+// HasType reports whether the header's typ is the media type typ, which is
+// given without "application/" (RFC 7515, section 4.1.9).
+func (u Unverified) HasType(typ string) bool {
+	const prefix = "application/"
+	got := u.Header.Type
+	if len(got) > len(prefix) && strings.EqualFold(got[:len(prefix)], prefix) {
+		got = got[len(prefix):]
+	}
+	// Equal lengths keep Unicode look-alikes from folding to ASCII.
+	return len(got) == len(typ) && strings.EqualFold(got, typ)
+}
+
+// Verify checks that pub signed u, and only then decodes the payload into claims.
+func (u Unverified) Verify(pub ed25519.PublicKey, claims any) error {
+	if len(pub) != ed25519.PublicKeySize || !ed25519.Verify(pub, u.signed, u.signature) {
+		return ErrSignature
+	}
+	return u.DecodeInsecure(claims)
+}
+
+// DecodeInsecure decodes the payload into claims without checking who wrote it.
+func (u Unverified) DecodeInsecure(claims any) error {
+	if !bytes.HasPrefix(bytes.TrimSpace(u.payload), []byte("{")) {
+		return errors.New("the JWT's payload is not a JSON object")
+	}
+	if err := json.Unmarshal(u.payload, claims); err != nil {
+		return fmt.Errorf("the JWT's claims are malformed: %w", explain(err))
+	}
+	return nil
+}
+
+// explain rewords a decoding error for the sender, who knows no Go types.
+func explain(err error) error {
+	semantic, ok := errors.AsType[*json.SemanticError](err)
+	switch {
+	case !ok:
+		return err
+	case semantic.Err != nil:
+		return fmt.Errorf("%.80q: %w", semantic.JSONPointer, semantic.Err)
+	}
+	return fmt.Errorf("%.80q has the wrong JSON type", semantic.JSONPointer)
+}
