@@ -1,0 +1,52 @@
+# make build   bin/mandat
+# make test    install what the tests need, then run them all (RACE= turns the race detector off)
+# make lint    go vet and golangci-lint
+# make fuzz    each fuzz target for FUZZTIME
+# mk/*.mk holds more targets, and may add prerequisites to setup, test and lint.
+
+.DEFAULT_GOAL := build
+.PHONY: build setup test lint fuzz
+
+PACKAGES ?= ./...
+FUZZTIME ?= 10s
+RACE ?= $(if $(shell command -v $(firstword $(shell go env CC))),-race)
+# Packages, such as ./internal/x, that the race detector slows too much.
+NO_RACE ?=
+
+# Where scripts/setup puts the programs that the system lacks.
+MANDAT_TOOLS ?= .tools
+override MANDAT_TOOLS := $(abspath $(MANDAT_TOOLS))
+export MANDAT_TOOLS
+export PATH := $(MANDAT_TOOLS)/node/bin:$(MANDAT_TOOLS)/lint/bin:$(PATH)
+
+# Build, vet and lint use the same settings, and so share one compilation.
+export CGO_ENABLED := 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+
+GO_TEST = MANDAT_TEST_STRICT=1 MANDAT_TEST_BINARY="$(CURDIR)/bin/mandat" go test -count=1 -vet=off -timeout=15m $(TESTFLAGS)
+selected = $(shell go list $(PACKAGES))
+unraced = $(if $(RACE),$(if $(NO_RACE),$(filter $(shell go list $(NO_RACE)),$(selected))),$(selected))
+raced = $(filter-out $(unraced),$(selected))
+
+build:
+	go build -o bin/mandat ./cmd/mandat
+
+setup:
+	@bash scripts/setup test
+
+test: setup build
+	$(if $(raced),@CGO_ENABLED=1 $(GO_TEST) $(RACE) $(raced))
+	$(if $(unraced),@$(GO_TEST) $(unraced))
+	@$(if $(selected),,echo "No package matches $(PACKAGES)."; exit 1)
+	@$(if $(RACE),,echo "The race detector was off: it needs a C compiler, and RACE=-race.")
+	@$(if $(MANDAT_VECTORS),,echo "Skipped the tests of public vectors: MANDAT_VECTORS does not name their folder.")
+
+lint:
+	@bash scripts/setup lint
+	go vet $(PACKAGES)
+	env golangci-lint run --allow-serial-runners $(PACKAGES)
+
+fuzz:
+	@bash scripts/fuzz $(FUZZTIME) $(PACKAGES)
+
+-include mk/*.mk

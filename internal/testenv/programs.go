@@ -1,0 +1,135 @@
+package testenv
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+)
+
+const minNodeVersion = 22
+
+// root is found before any test can change the working directory.
+var root = findRoot()
+
+func findRoot() string {
+	start, _ := os.Getwd()
+	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			return dir
+		}
+	}
+	return start
+}
+
+// Root returns the folder that holds go.mod.
+func Root() string { return root }
+
+// find looks where scripts/setup installs, then on PATH, then in more folders,
+// which are glob patterns.
+func find(program string, more ...string) (string, error) {
+	tools := cmp.Or(os.Getenv("MANDAT_TOOLS"), filepath.Join(root, ".tools"))
+	if path, ok := findIn(filepath.Join(tools, "*", "bin"), program); ok {
+		return path, nil
+	}
+	path, err := exec.LookPath(program)
+	if err == nil {
+		return path, nil
+	}
+	for _, pattern := range more {
+		if path, ok := findIn(pattern, program); ok {
+			return path, nil
+		}
+	}
+	return "", err
+}
+
+func findIn(pattern, program string) (string, bool) {
+	dirs, _ := filepath.Glob(pattern)
+	for _, dir := range slices.Backward(dirs) {
+		if path, err := exec.LookPath(filepath.Join(dir, program)); err == nil {
+			return path, true
+		}
+	}
+	return "", false
+}
+
+// Binary returns the path of the mandat program: MANDAT_TEST_BINARY, or else
+// one that it builds, once for each test process, into bin/.
+func Binary(t testing.TB) string {
+	t.Helper()
+	if path := os.Getenv("MANDAT_TEST_BINARY"); path != "" {
+		return path
+	}
+	path, err := buildBinary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+var buildBinary = sync.OnceValues(func() (string, error) {
+	path := filepath.Join(root, "bin", "test", "mandat")
+	if runtime.GOOS == "windows" {
+		path += ".exe"
+	}
+	// Other packages' tests may be running the file, so replace it in one step.
+	partial := fmt.Sprintf("%s.%d", path, os.Getpid())
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", partial, "./cmd/mandat")
+	build.Dir = root
+	if out, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build mandat: %w\n%s", err, out)
+	}
+	return path, os.Rename(partial, path)
+})
+
+// Node returns a command, not yet started, that runs a script in interop/.
+func Node(t testing.TB, script string, args ...string) *exec.Cmd {
+	t.Helper()
+	node, err := findNode()
+	Need(t, fmt.Sprintf("Node %d or newer", minNodeVersion), err)
+	dir := filepath.Join(root, "interop")
+	_, err = os.Stat(filepath.Join(dir, "node_modules"))
+	Need(t, "the npm packages of interop/", err)
+
+	cmd := exec.Command(node, append([]string{script}, args...)...)
+	cmd.Dir = dir
+	cmd.Env = append(cmd.Environ(), "PATH="+filepath.Dir(node)+string(os.PathListSeparator)+os.Getenv("PATH"))
+	return cmd
+}
+
+var findNode = sync.OnceValues(func() (string, error) {
+	node, err := find("node")
+	if err != nil {
+		return "", err
+	}
+	out, err := exec.Command(node, "--version").Output()
+	if err != nil {
+		return "", err
+	}
+	var major int
+	if _, err := fmt.Sscanf(string(out), "v%d", &major); err != nil || major < minNodeVersion {
+		return "", fmt.Errorf("%s is version %d", node, major)
+	}
+	return node, nil
+})
+
+// Chromium returns the path of Chromium or Chrome.
+func Chromium(t testing.TB) string {
+	t.Helper()
+	var missing error
+	for _, name := range []string{"chromium", "chromium-browser", "google-chrome", "Chromium", "Google Chrome"} {
+		path, err := find(name, "/Applications/*.app/Contents/MacOS")
+		if err == nil {
+			return path
+		}
+		missing = cmp.Or(missing, err)
+	}
+	Need(t, "Chromium", missing)
+	return ""
+}
