@@ -1,0 +1,146 @@
+package grant
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+var (
+	// ErrDenied is wrapped by every refusal of a call.
+	ErrDenied = errors.New("the grant does not allow the call")
+	// ErrWider is wrapped by every refusal of a grant that exceeds its parent.
+	ErrWider = errors.New("the grant is wider than its parent")
+)
+
+// An Error explains a refusal. It wraps [ErrDenied] or [ErrWider], or nothing
+// when a grant is malformed. It never holds the value of a call's argument.
+type Error struct {
+	// Field is "scope", "tool", "tier" or "argument" for ErrDenied. Otherwise it
+	// is a dotted path into the grant, such as "tools.pay/transfer.args.amount.max".
+	Field string
+	// Line is the line of a malformed grant's text, or zero.
+	Line int
+	// Message says what is wrong.
+	Message string
+	// Hint says what to do, or what the grant holds. It may be empty.
+	Hint string
+
+	kind error
+}
+
+// Error returns the message with its place, and without the hint.
+func (e *Error) Error() string {
+	text := e.Message
+	if e.kind == nil && e.Field != "" {
+		text = e.Field + ": " + text
+	}
+	if e.Line > 0 {
+		text = fmt.Sprintf("line %d: %s", e.Line, text)
+	}
+	return text
+}
+
+// Unwrap returns [ErrDenied], [ErrWider] or nil.
+func (e *Error) Unwrap() error { return e.kind }
+
+// Inside the package errors are *Error, and gain their place on the way out.
+
+func problem(format string, args ...any) *Error {
+	return &Error{Message: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) hint(format string, args ...any) *Error {
+	e.Hint = fmt.Sprintf(format, args...)
+	return e
+}
+
+// in puts field in front of e's path. It passes nil through.
+func (e *Error) in(field string) *Error {
+	if e != nil {
+		e.Field = strings.TrimSuffix(printable(field)+"."+e.Field, ".")
+	}
+	return e
+}
+
+// at sets e's line, unless a closer one is known. It passes nil through.
+func (e *Error) at(line int) *Error {
+	if e != nil && e.Line == 0 {
+		e.Line = line
+	}
+	return e
+}
+
+func (e *Error) as(kind error, field string) *Error {
+	e.kind, e.Field = kind, field
+	return e
+}
+
+// public keeps a nil *Error from becoming a non-nil error.
+func public(e *Error) error {
+	if e == nil {
+		return nil
+	}
+	return e
+}
+
+func shorten(text string) string {
+	if len(text) > maxQuotedBytes {
+		return strings.ToValidUTF8(text[:maxQuotedBytes], "") + "..."
+	}
+	return text
+}
+
+func quote(text string) string { return strconv.Quote(shorten(text)) }
+
+// printable makes text safe for a terminal or a log line.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+		return quote(text)
+	}
+	return shorten(text)
+}
+
+// listing names the first few of names.
+func listing(names []string) string {
+	switch {
+	case len(names) == 0:
+		return "none"
+	case len(names) > maxListedNames:
+		return fmt.Sprintf("%s and %d more", listing(names[:maxListedNames]), len(names)-maxListedNames)
+	}
+	return printable(strings.Join(names, ", "))
+}
+
+// unknownKey refuses key, and suggests the known key that it most resembles.
+func unknownKey(key string, known ...string) *Error {
+	err := problem("unknown key").hint("the keys here are %s", strings.Join(known, ", "))
+	nearest := min(len(key)/3+1, 3) + 1
+	for _, candidate := range known {
+		if d := editDistance(strings.ToLower(shorten(key)), candidate); d < nearest {
+			nearest = d
+			err.Hint = "did you mean " + candidate + "?"
+		}
+	}
+	return err
+}
+
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0]++
+		for j := range len(b) {
+			if a[i] != b[j] {
+				diagonal++
+			}
+			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

@@ -1,0 +1,117 @@
+package grant
+
+import (
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/mandat/mandat/internal/strictjson"
+)
+
+func readGlob(n node) (string, *Error) {
+	if err := n.expect(stringKind); err != nil {
+		return "", err
+	}
+	if n.text == "" || strings.ContainsAny(n.text, `/\`) {
+		return "", problem("%s can never match one segment of a path", quote(n.text)).
+			hint(`write a name or glob with no slash, such as .git or "*.pem"; it applies at every level`)
+	}
+	glob := strings.ReplaceAll(foldName(n.text), "[!", "[^")
+	if _, err := path.Match(glob, ""); err != nil || strings.ContainsAny(glob, "{}") {
+		return "", problem("%s is not a glob", quote(n.text)).hint("use *, ? and [a-z], and list alternatives one by one")
+	}
+	return glob, nil
+}
+
+// foldName joins the spellings that some file system takes for one name.
+func foldName(name string) string {
+	visible := strings.Map(func(r rune) rune {
+		if r > unicode.MaxASCII && unicode.Is(unicode.Cf, r) {
+			return -1
+		}
+		return r
+	}, name)
+	return strings.ReplaceAll(strictjson.Fold(norm.NFC.String(visible)), "ß", "ss")
+}
+
+// checkUnmatched is path_not_match. A neighbouring keyword only ever adds to
+// what it looks at, so a child cannot weaken it by adding one.
+func checkUnmatched(globs []operand, v value) *Error {
+	text, err := v.text()
+	if err != nil {
+		return err
+	}
+	if err := v.checkSegments(globs, text, v.rule.has("path_under")); err != nil || !v.rule.has("command") {
+		return err
+	}
+	commands, err := v.commands()
+	if err != nil {
+		return err
+	}
+	for _, word := range slices.Concat(commands...) {
+		// A path can be part of a word: --file=x, HEAD:x, @x, -fx.
+		parts := append(strings.FieldsFunc(word, func(r rune) bool { return strings.ContainsRune("=:,@", r) }), word)
+		if len(word) > 2 && word[0] == '-' {
+			parts = append(parts, word[2:])
+		}
+		for _, part := range asSet(parts) {
+			if err := v.checkSegments(globs, part, false); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+var windowsShortName = regexp.MustCompile(`~\d+(\.[^./\\]{0,3})?([/\\]|$)`)
+
+// checkSegments looks at text as spelled and, if it is known to be a path, at where it leads.
+func (v value) checkSegments(globs []operand, text string, isPath bool) *Error {
+	if len(text) > maxPathBytes || strings.ContainsRune(text, 0) {
+		return problem("has a NUL, or is longer than %d bytes", maxPathBytes)
+	}
+	places := []string{text}
+	if isPath || isAbsolute(text) {
+		var err *Error
+		if places, err = v.follow(text); err != nil {
+			return err
+		}
+	}
+	for _, place := range places {
+		if (hasDrive(place) || strings.Contains(place, `\`)) && windowsShortName.MatchString(place) {
+			return problem("has a Windows short name, which could stand for any name").hint("send the long name")
+		}
+		if place != text && matchesAny(globs, place) {
+			return problem("leads to an excluded name")
+		}
+	}
+	decoded, err := url.PathUnescape(text)
+	if matchesAny(globs, text) || err == nil && decoded != text && matchesAny(globs, decoded) {
+		return problem("has an excluded name")
+	}
+	return nil
+}
+
+func matchesAny(globs []operand, text string) bool {
+	for segment := range strings.FieldsFuncSeq(foldName(text), isSeparator) {
+		// Windows opens ".git" for ".git." and for ".git::$INDEX_ALLOCATION".
+		bare, _, _ := strings.Cut(segment, ":")
+		bare = strings.TrimRight(bare, ". ")
+		for _, glob := range globs {
+			if matches(glob, segment) || bare != segment && matches(glob, bare) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func matches(glob operand, name string) bool {
+	matched, err := path.Match(glob.value.(string), name)
+	return matched || err != nil
+}

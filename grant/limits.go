@@ -1,0 +1,61 @@
+package grant
+
+import "time"
+
+const day = 24 * time.Hour
+
+// What a ceiling gets where it is silent.
+const (
+	defaultTier   = Critical
+	defaultDepth  = 3
+	defaultTTL    = 8 * time.Hour
+	defaultPeriod = day
+)
+
+// Bounds on a grant. Requests come from agents, so each bounds the work that
+// one of them can cause.
+const (
+	// A ceiling may list far more than the few kilobytes that fit in a token.
+	// YAML aliases count at their expanded size.
+	maxGrantBytes = 256 << 10
+	// Room for a dozen levels of `fields`, and still within the nesting that a
+	// token may have.
+	maxNesting = 32
+	// Entries of one list or mapping, such as `tools`. Narrowing compares two
+	// lists pair by pair.
+	maxEntries = 1000
+
+	maxNameBytes     = 63  // verifiers and budgets: one DNS label
+	maxScopeBytes    = 256 // some providers' scopes are URLs
+	maxAudienceBytes = 512
+	maxToolBytes     = 256 // a verifier's name and MCP's 128 characters, with room
+
+	maxDepth     = 16 // every hop adds a link to the token
+	maxApprovals = 16 // more people than ever sign off one call
+
+	minDuration = time.Second // tokens count in seconds
+	maxTTL      = 90 * day    // a forgotten delegation ends within a quarter
+	maxPeriod   = 366 * day   // a yearly budget
+)
+
+// Bounds on a call.
+const (
+	// Arguments carry whole files. They are scanned in place, not built into a tree.
+	maxArgsBytes = 16 << 20
+	// Windows' longest path; common servers stop far earlier on URLs.
+	maxPathBytes = 32 << 10
+	// The shell parser recurses, so the line's length bounds its stack.
+	maxCommandBytes = 32 << 10
+	maxAddressBytes = 254 // RFC 5321
+
+	// A number's digits plus the size of its exponent. Comparing 1e999999999
+	// exactly would take gigabytes; a 256-bit integer has 78 digits.
+	maxNumberDigits = 100
+	maxNumberBytes  = maxNumberDigits + 28 // with sign, point and exponent
+)
+
+// Bounds on an error, which travels in HTTP headers and logs.
+const (
+	maxQuotedBytes = 200
+	maxListedNames = 8
+)

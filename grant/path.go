@@ -1,0 +1,188 @@
+package grant
+
+import (
+	"math"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// A filePath is an absolute path. Its spelling, never the operating system that
+// runs the check, says whether POSIX or Windows rules apply.
+type filePath struct {
+	// The first segment is the volume: "/", "d:", or "//" before a server and a
+	// share. On Windows, ASCII letters are in lower case.
+	segments []string
+	// floor is the fewest segments that a ".." climbed back to.
+	floor int
+}
+
+// covers also refuses a path that leaves the folder and comes back, since the
+// detour could pass through any link on the machine.
+func (folder filePath) covers(p filePath) bool {
+	return p.floor >= len(folder.segments) && hasPrefix(p.segments, folder.segments)
+}
+
+func hasPrefix(list, prefix []string) bool {
+	return len(list) >= len(prefix) && slices.Equal(list[:len(prefix)], prefix)
+}
+
+func readFolder(n node) (filePath, *Error) {
+	if err := n.expect(stringKind); err != nil {
+		return filePath{}, err
+	}
+	folder, err := parsePath(n.text)
+	switch {
+	case err != nil:
+	case folder.floor != math.MaxInt:
+		err = problem("has a .. segment")
+	case strings.Contains(n.text, "*"):
+		err = problem("has a *, but is not a pattern")
+	default:
+		return folder, nil
+	}
+	return filePath{}, problem("%s %s", quote(n.text), err.Message).hint(`write a folder's full path, such as /srv/app or 'D:\proj'`)
+}
+
+// paths returns every place that v may lead to.
+func (v value) paths() ([]filePath, *Error) {
+	text, err := v.text()
+	if err != nil {
+		return nil, err
+	}
+	places, err := v.follow(text)
+	if err != nil {
+		return nil, err
+	}
+	paths := make([]filePath, len(places))
+	for i, place := range places {
+		if paths[i], err = parsePath(place); err != nil {
+			return nil, err
+		}
+	}
+	return paths, nil
+}
+
+// follow resolves the links in text, if the call can. Folders in a grant are
+// never resolved: a child could otherwise name a link out of its parent's.
+func (v value) follow(text string) ([]string, *Error) {
+	// Merely looking at a network path can hand the machine's login to its server.
+	if v.resolve == nil || isNetworkPath(text) {
+		return []string{text}, nil
+	}
+	if _, err := parsePath(text); err != nil && !isPlainRelative(text) {
+		return nil, err
+	}
+	places := []string{text}
+	// The kernel follows a link before a "..", and many tools drop both first.
+	if slices.Contains(strings.Split(text, "/"), "..") {
+		places = append(places, path.Clean(text))
+	}
+	for i := range places {
+		var err error
+		if places[i], err = v.resolve(places[i]); err != nil {
+			return nil, problem("cannot be resolved").hint("send an absolute path that the verifier can read")
+		}
+	}
+	return places, nil
+}
+
+func isSeparator(r rune) bool { return r == '/' || r == '\\' }
+
+func isNetworkPath(text string) bool {
+	return len(text) >= 2 && isSeparator(rune(text[0])) && isSeparator(rune(text[1]))
+}
+
+func hasDrive(text string) bool {
+	return len(text) >= 3 && text[1] == ':' && isSeparator(rune(text[2])) && 'a' <= text[0]|0x20 && text[0]|0x20 <= 'z'
+}
+
+func isAbsolute(text string) bool {
+	return strings.HasPrefix(text, "/") || hasDrive(text) || isNetworkPath(text)
+}
+
+// isPlainRelative excludes what tools expand or trim: ~, $HOME, %TEMP%, @file, file: and D:x.
+func isPlainRelative(text string) bool {
+	return text != "" && len(text) <= maxPathBytes && text == strings.TrimSpace(text) &&
+		!strings.ContainsAny(text[:1], `/\~$%@"'`) && !strings.Contains(text, ":")
+}
+
+func parsePath(text string) (filePath, *Error) {
+	volume, rest, fixed := "/", text, 1 // fixed counts the segments that ".." cannot remove
+	switch {
+	case len(text) > maxPathBytes:
+		return filePath{}, problem("is longer than %d bytes", maxPathBytes)
+	case strings.ContainsFunc(text, unicode.IsControl):
+		return filePath{}, problem("has a control character")
+	case !isAbsolute(text):
+		return filePath{}, problem("is not an absolute path").hint("send the absolute path")
+	case hasDrive(text):
+		volume, rest = lowerASCII(text[:2]), lowerASCII(text[2:])
+	case isNetworkPath(text):
+		volume, rest, fixed = "//", lowerASCII(text), 3
+	case strings.Contains(text, `\`):
+		return filePath{}, problem("has a backslash, which only some systems take for a separator")
+	}
+	p := filePath{segments: append(make([]string, 0, 8), volume), floor: math.MaxInt}
+	for segment := range strings.FieldsFuncSeq(rest, isSeparator) {
+		switch {
+		case segment == "." && len(p.segments) >= fixed:
+		case segment == ".." && len(p.segments) > fixed:
+			p.segments = p.segments[:len(p.segments)-1]
+			p.floor = min(p.floor, len(p.segments))
+		case mayClimb(segment):
+			return filePath{}, problem("has a segment that could lead elsewhere")
+		case volume != "/" && !isWindowsName(segment):
+			return filePath{}, problem("names a Windows stream, device or alias")
+		default:
+			p.segments = append(p.segments, segment)
+		}
+	}
+	if len(p.segments) < fixed {
+		return filePath{}, problem("names a server but no share")
+	}
+	return p, nil
+}
+
+// mayClimb reports whether some reader could take segment for "." or "..":
+// after decoding escapes, dropping ";parameters", trimming, or normalising Unicode.
+func mayClimb(segment string) bool {
+	for range 2 { // a proxy and a server may each decode once
+		if decoded, err := url.PathUnescape(segment); err == nil {
+			segment = decoded
+		} else if strings.Contains(lowerASCII(segment), "%2e") || strings.Contains(segment, "..") {
+			return true
+		}
+	}
+	for part := range strings.FieldsFuncSeq(norm.NFKC.String(segment), isSeparator) {
+		if end := strings.IndexAny(part, ";?#\x00"); end >= 0 {
+			part = part[:end]
+		}
+		if strings.Contains(part, ".") && only(part, ". \t\r\n") {
+			return true
+		}
+	}
+	return false
+}
+
+var windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)`)
+
+func isWindowsName(lower string) bool {
+	return !strings.ContainsAny(lower, `<>:"|?*`) && lower == strings.TrimRight(lower, ". ") && !windowsDevice.MatchString(lower)
+}
+
+// lowerASCII leaves other letters alone: Unicode's folding joins names, such as
+// k and the Kelvin sign, that file systems and DNS keep apart.
+func lowerASCII(text string) string {
+	return strings.Map(func(r rune) rune {
+		if 'A' <= r && r <= 'Z' {
+			return r + 'a' - 'A'
+		}
+		return r
+	}, text)
+}

@@ -1,0 +1,135 @@
+package grant
+
+import (
+	"cmp"
+	"strings"
+)
+
+// A toolSet maps tool ids and patterns to their limits.
+type toolSet map[string]tool
+
+type tool struct {
+	args         object
+	cost         map[string]price // by budget
+	approvals    int
+	hasApprovals bool
+}
+
+// A price is a fixed decimal, or the dotted path of the argument that holds one.
+type price struct{ fixed, argument string }
+
+// best returns the one entry that applies to id: its own, or else the longest
+// pattern's. If id is a pattern, that is an entry that covers all of it.
+func (s toolSet) best(id string) (tool, bool) {
+	if t, found := s[id]; found {
+		return t, true
+	}
+	var pattern [maxToolBytes + 1]byte
+	for n := copy(pattern[:maxToolBytes], id); n > strings.IndexByte(id, '/'); n-- {
+		pattern[n] = '*'
+		if t, found := s[string(pattern[:n+1])]; found {
+			return t, true
+		}
+	}
+	return tool{}, false
+}
+
+// regions returns the keys of s and those of other beneath them, sorted. Any
+// call that s matches has the same best entries, in both sets, as one of these
+// keys; so what holds for the keys holds for all calls.
+func (s toolSet) regions(other toolSet) []string {
+	ids := sortedKeys(s)
+	for id := range other {
+		if _, beneath := s.best(id); beneath {
+			ids = append(ids, id)
+		}
+	}
+	return asSet(ids)
+}
+
+func (s toolSet) inherit(parent toolSet) (toolSet, *Error) {
+	child := make(toolSet, len(s))
+	for _, id := range s.regions(parent) {
+		asked, _ := s.best(id)
+		held, _ := parent.best(id) // if there is none, within refuses the id
+		args, err := asked.args.inherit(held.args, argsKeys)
+		if err != nil {
+			return nil, explainWider(id, err)
+		}
+		if !asked.hasApprovals {
+			asked.approvals, asked.hasApprovals = held.approvals, held.hasApprovals
+		}
+		asked.args, asked.cost = args, overlay(held.cost, asked.cost)
+		child[id] = asked
+	}
+	return child, nil
+}
+
+func (s toolSet) within(parent toolSet) *Error {
+	for _, id := range s.regions(parent) {
+		own, _ := s.best(id)
+		held, found := parent.best(id)
+		if !found {
+			return problem("tool %s is wider than the parent's", quote(id)).
+				hint("the parent holds %s", listing(sortedKeys(parent))).in(id)
+		}
+		if err := own.within(held); err != nil {
+			return explainWider(id, err)
+		}
+	}
+	return nil
+}
+
+// explainWider words an error from inside a tool's entry so that it stands alone.
+func explainWider(id string, err *Error) *Error {
+	err.Message = "tool " + quote(id) + ": " + err.Field + " " + err.Message
+	return err.in(id)
+}
+
+func wider() *Error { return problem("is wider than the parent's") }
+
+func (t tool) within(parent tool) *Error {
+	if t.approvals < parent.approvals {
+		return wider().hint("the parent needs %d", parent.approvals).in("approvals")
+	}
+	for _, name := range sortedKeys(parent.cost) {
+		if held := parent.cost[name]; t.cost[name] != held {
+			return problem("differs from the parent's").
+				hint("the parent charges %s", printable(cmp.Or(held.argument, held.fixed))).in(name).in("cost")
+		}
+	}
+	return t.args.within(parent.args, argsKeys)
+}
+
+// meet returns an entry that allows only what both t and other allow, or false
+// if that is nothing or cannot be written down.
+func (t tool) meet(other tool) (tool, bool) {
+	args, ok := t.args.meet(other.args)
+	both := tool{args: args, cost: overlay(t.cost, other.cost), approvals: max(t.approvals, other.approvals)}
+	both.hasApprovals = both.approvals > 0
+	return both, ok && both.within(t) == nil && both.within(other) == nil
+}
+
+func (s toolSet) meet(other toolSet) toolSet {
+	both := toolSet{}
+	var lost []string
+	for _, id := range s.regions(other) {
+		ours, _ := s.best(id)
+		theirs, found := other.best(id)
+		if !found {
+			continue
+		}
+		if t, ok := ours.meet(theirs); ok {
+			both[id] = t
+		} else {
+			lost = append(lost, id)
+		}
+	}
+	// A pattern above a lost entry would take over its calls.
+	for _, id := range lost {
+		for n := range len(id) + 1 {
+			delete(both, id[:n]+"*")
+		}
+	}
+	return both
+}
