@@ -95,6 +95,7 @@ linters:
     gosec:
       excludes:
         - G104 # errcheck reports unchecked errors
+        - G304 # opening the file that a user names is the job
     nolintlint:
       allow-unused: true
       require-explanation: true
