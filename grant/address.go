@@ -114,7 +114,7 @@ func (v value) mailDomain() (string, *Error) {
 		return "", err
 	}
 	local, domain, _ := strings.Cut(lowerASCII(text), "@")
-	if len(text) > maxAddressBytes || local == "" || strings.ContainsAny(local[:1], "-.") ||
+	if len(text) > maxAddressBytes || local == "" || local[0] == '-' || strings.Contains("."+local+".", "..") ||
 		!only(local, alphanumeric+".+-_'=#&") || !isDomain(domain) {
 		return "", problem("is not one plain mail address").hint("send name@domain alone, with no display name")
 	}

@@ -99,11 +99,12 @@ func (v value) checkSegments(globs []operand, text string, isPath bool) *Error {
 
 func matchesAny(globs []operand, text string) bool {
 	for segment := range strings.FieldsFuncSeq(foldName(text), isSeparator) {
-		// Windows opens ".git" for ".git." and for ".git::$INDEX_ALLOCATION".
-		bare, _, _ := strings.Cut(segment, ":")
-		bare = strings.TrimRight(bare, ". ")
-		for _, glob := range globs {
-			if matches(glob, segment) || bare != segment && matches(glob, bare) {
+		if segment != "." && matches(globs, segment) {
+			return true
+		}
+		// Windows opens .git for ".git." and ".git::$INDEX_ALLOCATION"; some web servers, for ".git;x".
+		for part := range strings.FieldsFuncSeq(segment, func(r rune) bool { return r == ':' || r == ';' }) {
+			if part = strings.TrimRight(strings.TrimSpace(part), ". "); part != "" && part != segment && matches(globs, part) {
 				return true
 			}
 		}
@@ -111,7 +112,9 @@ func matchesAny(globs []operand, text string) bool {
 	return false
 }
 
-func matches(glob operand, name string) bool {
-	matched, err := path.Match(glob.value.(string), name)
-	return matched || err != nil
+func matches(globs []operand, name string) bool {
+	return slices.ContainsFunc(globs, func(glob operand) bool {
+		matched, err := path.Match(glob.value.(string), name)
+		return matched || err != nil
+	})
 }

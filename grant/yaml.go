@@ -15,7 +15,10 @@ import (
 var (
 	decimalNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
 	yamlComplaint = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	slashComment  = regexp.MustCompile(`(^|\s)(/[/*] |//.*")`)
 )
+
+const slashCommentHint = "remove // and /* comments, or start them with #"
 
 func parseYAML(text []byte) (node, *Error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
@@ -50,6 +53,10 @@ func yamlSyntaxError(err error, text []byte) *Error {
 	line, _ := strconv.Atoi(parts[1]) // the parser leaves out line 1
 	hint := "check the indentation and brackets near it, and quote values that start with * or hold a colon"
 	switch {
+	case bytes.Contains(text, []byte("```")):
+		hint = "remove the Markdown fence (```)"
+	case slashComment.Match(text):
+		hint = slashCommentHint
 	case bytes.Contains(text, []byte("\n\t")):
 		hint = "indent with spaces, not tabs"
 	case bytes.Contains(text, []byte("\u00a0")):
@@ -134,6 +141,8 @@ func yamlScalar(y *yaml.Node) (node, *Error) {
 	// Pasted text would otherwise make an exclusion that never matches.
 	case strings.ContainsRune("“”„‘’«", first):
 		return n, problem("%s has typographic quotes", quote(y.Value)).hint(`use plain " quotes`)
+	case first == '/' && slashComment.MatchString(y.Value):
+		return n, problem("%s looks like a comment", quote(y.Value)).hint(slashCommentHint)
 	case !isVisible(strings.ReplaceAll(y.Value, "\t", " ")):
 		return n, problem("%s has a no-break space or an invisible character", quote(y.Value)).
 			hint("retype it, or put it in quotes if that is meant")
