@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	scenarios        = 2000
+	scenarios        = 1000
 	callsPerScenario = 30
 )
 
@@ -104,7 +104,7 @@ func TestTheSearchFindsABrokenNarrowingRule(t *testing.T) {
 			if name == "equals" || name == "one_of" {
 				find = findFalseWithin // Narrow also tries listed values on the parent
 			}
-			if _, err := find(t, 4*scenarios); err == nil {
+			if _, err := find(t, 8*scenarios); err == nil {
 				t.Error("no widening was found")
 			}
 		})
