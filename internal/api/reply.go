@@ -1,0 +1,94 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"mime"
+	"net/http"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// ReadBody reads a request's body, if it is of the media type and within limit.
+func ReadBody(r *http.Request, mediaType string, limit int64) ([]byte, error) {
+	if got, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); got != mediaType {
+		return nil, InvalidRequest.Errorf("the Content-Type must be %s", mediaType)
+	}
+	var body []byte
+	var err error
+	if r.ContentLength <= limit {
+		body, err = io.ReadAll(io.LimitReader(r.Body, limit+1))
+	}
+	if max(r.ContentLength, int64(len(body))) > limit {
+		return nil, TooLarge.Errorf("the request's body is over %d bytes", limit)
+	}
+	if err != nil {
+		return nil, InvalidRequest.Errorf("the request's body could not be read to its end")
+	}
+	return body, nil
+}
+
+// Write answers with JSON that nobody may cache.
+func Write(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	// A message may quote bad input. The only other error is a hang-up.
+	_ = json.MarshalWrite(w, body, jsontext.AllowInvalidUTF8(true))
+}
+
+// WriteError answers with an *Error. Any other error is the authority's own
+// trouble: it goes to the log, and the caller hears only "unavailable".
+func WriteError(w http.ResponseWriter, r *http.Request, log *slog.Logger, err error) {
+	e, ok := errors.AsType[*Error](err)
+	if !ok {
+		if r.Context().Err() == nil {
+			log.Error("a request failed", "path", r.URL.Path, "error", err)
+		}
+		e = Unavailable.Errorf("the authority could not complete the request").WithHint("try again; its log has the cause")
+	}
+	if e.Status == http.StatusServiceUnavailable || e.Status == http.StatusTooManyRequests {
+		w.Header().Set("Retry-After", "1")
+	}
+	Write(w, e.Status, struct {
+		*Error
+		Description string `json:"error_description"`
+	}{e, description(e)})
+}
+
+// description fits the message and hint into the characters that RFC 6749 allows.
+func description(e *Error) string {
+	text := e.Message
+	if e.Hint != "" {
+		text += "; " + e.Hint
+	}
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '"':
+			return '\''
+		case r < ' ' || r > '~' || r == '\\':
+			return '?'
+		}
+		return r
+	}, text)
+}
+
+// DescribeJSONError says where and why a request's JSON was refused, without
+// quoting its values or naming Go's types.
+func DescribeJSONError(err error) string {
+	if e, ok := errors.AsType[*json.SemanticError](err); ok {
+		if errors.Is(e.Err, json.ErrUnknownName) {
+			return fmt.Sprintf("unknown field %.80q", e.JSONPointer.LastToken())
+		}
+		return fmt.Sprintf("the value at %.80q has the wrong type or form", e.JSONPointer)
+	}
+	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return fmt.Sprintf("%v, at byte %d", e.Err, e.ByteOffset)
+	}
+	return "it is malformed"
+}

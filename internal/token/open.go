@@ -1,0 +1,212 @@
+package token
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/dpop"
+	"github.com/mandat/mandat/internal/jws"
+	"github.com/mandat/mandat/internal/replica"
+	"github.com/mandat/mandat/revocation"
+)
+
+// The sizes of an Opener's caches: room for one lead's 10,000 sub-agents, which
+// mostly share a few grants.
+const (
+	cachedTokens = 16384
+	cachedGrants = 1024
+)
+
+// ErrExpired says that a token was good, but is too old.
+var ErrExpired = errors.New("the token has expired")
+
+// Token is an access token whose signature and chain have been checked. The
+// proof and the stop have not. It is shared, and must not be changed.
+type Token struct {
+	Delegation
+	Audience []string
+	Expires  time.Time
+	Hash     string // what a proof's ath must be
+	Marks    *replica.Chain
+}
+
+// IsFor reports whether a URL is among the token's audiences.
+func (t *Token) IsFor(audience string) bool { return slices.Contains(t.Audience, audience) }
+
+// KeyFunc finds one of the issuer's signing keys.
+type KeyFunc func(ctx context.Context, keyID string) (ed25519.PublicKey, error)
+
+// Opener checks one issuer's tokens and remembers the good ones, so that a
+// token costs one signature in its life. It is safe for concurrent use.
+type Opener struct {
+	issuer string
+	key    KeyFunc
+	tokens *lru.Cache[string, *Token]
+	grants *lru.Cache[string, grant.Grant]
+}
+
+// NewOpener returns an Opener for the issuer's tokens.
+func NewOpener(issuer string, key KeyFunc) *Opener {
+	// lru.New fails only for a size below one.
+	tokens, _ := lru.New[string, *Token](cachedTokens)
+	grants, _ := lru.New[string, grant.Grant](cachedGrants)
+	return &Opener{issuer, key, tokens, grants}
+}
+
+// Open returns the token if the issuer signed it and it is valid now. With
+// ErrExpired it returns the token too, so that the refusal can be attributed.
+func (o *Opener) Open(ctx context.Context, compact string, now time.Time) (*Token, error) {
+	t, known := o.tokens.Get(compact)
+	if !known {
+		var err error
+		if t, err = o.verify(ctx, compact); err != nil {
+			return nil, err
+		}
+	}
+	if !now.Before(t.Expires) {
+		return t, ErrExpired
+	}
+	if !known {
+		// The text may be a slice of a much larger request.
+		o.tokens.Add(strings.Clone(compact), t)
+	}
+	return t, nil
+}
+
+func (o *Opener) verify(ctx context.Context, compact string) (*Token, error) {
+	signed, err := jws.Parse(compact, MaxBytes)
+	if err != nil {
+		return nil, err
+	}
+	if !signed.HasType(Type) {
+		return nil, errors.New("the JWT's typ is not " + Type)
+	}
+	key, err := o.key(ctx, signed.Header.KeyID)
+	if err != nil {
+		return nil, err
+	}
+	var claims Claims
+	if err := signed.Verify(key, &claims); err != nil {
+		return nil, err
+	}
+	if claims.Issuer != o.issuer {
+		return nil, fmt.Errorf("the token's issuer is not %s", o.issuer)
+	}
+	delegation, err := o.delegation(&claims)
+	if err != nil {
+		return nil, err
+	}
+	marks := delegation.Marks(claims.Expires)
+	marks.Mark(revocation.SigningKey, signed.Header.KeyID, 0)
+	return &Token{delegation, claims.Audience, claims.Expires.Time(), dpop.Hash([]byte(compact)), marks}, nil
+}
+
+// delegation checks that the claims agree with each other.
+func (o *Opener) delegation(c *Claims) (Delegation, error) {
+	if err := checkChain(c); err != nil {
+		return Delegation{}, err
+	}
+	holder, err := did.Parse(c.ClientID)
+	if err != nil {
+		return Delegation{}, fmt.Errorf("client_id: %w", err)
+	}
+	if c.Chain.Last().Agent != c.ClientID || c.Confirmation.Thumbprint != holder.Thumbprint() {
+		return Delegation{}, errors.New("client_id, cnf and the last link name different keys")
+	}
+	if len(c.Details) != 1 || c.Details[0].Type != DetailsType {
+		return Delegation{}, errors.New("authorization_details is not one entry of type " + DetailsType)
+	}
+	details := c.Details[0]
+	granted, known := o.grants.Get(string(details.Grant))
+	if !known {
+		if err := granted.UnmarshalJSON(details.Grant); err != nil {
+			return Delegation{}, fmt.Errorf("the token's grant: %w", err)
+		}
+		o.grants.Add(string(details.Grant), granted)
+	}
+	if !within(strings.Join(granted.Scope(), " "), c.Scope) {
+		return Delegation{}, errors.New("the grant holds a scope that the token lacks")
+	}
+	if granted.Supervised() && !c.Supervised {
+		return Delegation{}, errors.New("the grant needs supervision, but the token is not marked supervised")
+	}
+	return Delegation{c.Generation, c.Subject, holder, c.Chain, details.Name, details.Intent, granted, c.Supervised}, nil
+}
+
+// checkChain holds the issuer to the second law as far as a token shows it.
+func checkChain(c *Claims) error {
+	if len(c.Chain) == 0 || len(c.Chain) > MaxLinks {
+		return fmt.Errorf("the chain has %d links, and must have 1 to %d", len(c.Chain), MaxLinks)
+	}
+	if c.Subject == "" {
+		return errors.New("the token has no subject")
+	}
+	above, scope := c.Chain[0], c.Chain[:1].Scope()
+	for i, link := range c.Chain {
+		switch {
+		case len(link.Unknown) > 0:
+			return fmt.Errorf("link %d has a field that this version does not know", i)
+		case link.ID == "" || link.Agent == "":
+			return fmt.Errorf("link %d lacks its id or agent", i)
+		case link.Ends > above.Ends:
+			return fmt.Errorf("link %d outlives its parent", i)
+		case link.Epoch < above.Epoch:
+			return fmt.Errorf("link %d is older than its parent", i)
+		case link.Scope != nil && !within(*link.Scope, scope):
+			return fmt.Errorf("link %d has a wider scope than its parent", i)
+		case link.Scope != nil:
+			scope = *link.Scope
+		}
+		above = link
+	}
+	if c.Expires > above.Ends || !within(c.Scope, scope) {
+		return errors.New("the token is wider than its last link")
+	}
+	got, want := c.Actor, c.Chain.actors(c.Subject)
+	for got != nil && want != nil && got.Subject == want.Subject {
+		got, want = got.Actor, want.Actor
+	}
+	if got != nil || want != nil {
+		return errors.New("act and the chain name different agents")
+	}
+	return nil
+}
+
+func within(scope, outer string) bool {
+	if scope == outer {
+		return true
+	}
+	held := strings.Fields(outer)
+	for s := range strings.FieldsSeq(scope) {
+		if !slices.Contains(held, s) {
+			return false
+		}
+	}
+	return true
+}
+
+// PeekInsecure reads a token's claims without checking anything. It is for a
+// token's own holder, and for display.
+func PeekInsecure(compact string) (Claims, error) {
+	signed, err := jws.Parse(compact, MaxBytes)
+	if err != nil {
+		return Claims{}, err
+	}
+	var claims Claims
+	if err := signed.DecodeInsecure(&claims); err != nil {
+		return Claims{}, err
+	}
+	if len(claims.Chain) == 0 || len(claims.Details) != 1 {
+		return Claims{}, errors.New("not a Mandat token: it lacks a chain or a grant")
+	}
+	return claims, nil
+}
