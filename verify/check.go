@@ -1,0 +1,90 @@
+package verify
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/api"
+)
+
+// Call states what a request needs: scopes, a tool, or both.
+type Call struct {
+	Scope []string
+	// Tool is the tool's name at this verifier, without "VERIFIER/".
+	Tool string
+	// Tier is the tool's risk. A tool that states none is critical.
+	Tier grant.Tier
+	// Args is the JSON object of arguments that the tool will get.
+	Args []byte
+	// Body is the request's body, if the handler has read it and it is not Args.
+	Body []byte
+	// Resolve follows symbolic links in a path before it is judged. Set it
+	// where the verifier shares the tool's file system.
+	Resolve func(path string) (string, error)
+	// Discovery marks a request that needs no scope or tool, because it only
+	// opens a session or lists what [Caller.Offers] lets the caller see.
+	Discovery bool
+}
+
+// Check decides a request. It returns the caller if the call is admitted, and
+// otherwise an [*Error]. Do the work under [Caller.Context].
+func (v *Verifier) Check(r *http.Request, call Call) (*Caller, error) {
+	return v.decide(r, func() (Call, error) { return call, nil }, call.readBody())
+}
+
+// decide is the one path through the check. The call is described only once
+// the sender is known, so that a stranger cannot make the verifier read a body.
+func (v *Verifier) decide(r *http.Request, describe func() (Call, error), read readBody) (*Caller, error) {
+	sender, refusal := v.identify(r, read)
+	if refusal != nil {
+		return nil, refusal
+	}
+	caller := newCaller(r.Context(), v, sender.token, api.DecisionID.New(v.config.Now()))
+	call, err := describe()
+	if refusal = v.judge(caller, call, err); refusal == nil {
+		// The stop is looked at again last. This instant is the admission.
+		refusal = v.checkStop(caller)
+	}
+	if refusal != nil {
+		refusal.Decision = caller.Decision
+		return nil, refusal
+	}
+	return caller, nil
+}
+
+// judge returns nil if the caller's grant allows the call.
+func (v *Verifier) judge(caller *Caller, call Call, undescribed error) *Error {
+	if refusal := v.checkStop(caller); refusal != nil {
+		return refusal
+	}
+	if undescribed != nil {
+		return asRefusal(undescribed, ReasonArgument)
+	}
+	caller.Args = call.Args
+	if call.Discovery && call.Tool == "" && len(call.Scope) == 0 {
+		return nil
+	}
+	wanted := grant.Call{Scope: call.Scope, Tier: call.Tier, Args: call.Args, Resolve: call.Resolve}
+	if call.Tool != "" {
+		wanted.Tool = v.name + "/" + call.Tool
+	}
+	if err := caller.token.Grant.Allows(wanted); err != nil {
+		denial, ok := errors.AsType[*grant.Error](err)
+		if !ok {
+			return refuse(ReasonUnavailable, "the grant could not be applied", "")
+		}
+		return refuse(Reason(denial.Field), denial.Message, denial.Hint)
+	}
+	if caller.token.Supervised {
+		return refuse(ReasonUnavailable, "the token needs supervision, which this verifier cannot give", "upgrade the verifier")
+	}
+	return nil
+}
+
+func (v *Verifier) checkStop(caller *Caller) *Error {
+	if !v.config.Now().Before(caller.token.Expires) {
+		return errExpired()
+	}
+	return stopRefusal(v.follower.Replica.Check(caller.token.Marks))
+}

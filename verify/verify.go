@@ -1,0 +1,138 @@
+// Package verify is the check at a tool endpoint.
+//
+// Its law: unsure means no. A call is admitted only if the issuer signed its
+// token, the caller holds the token's key, every hop of the chain narrowed, the
+// grant allows this very call, the decision is recorded, and nothing in the
+// chain is revoked as of a current lease. [Verifier.Check] does all of that,
+// and there is no way to do part of it.
+package verify
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/mandat/mandat/internal/audience"
+	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/dpop"
+	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/revocation"
+)
+
+// defaultMaxBody matches the largest body for which the SDKs sign a hash.
+const defaultMaxBody = 32 << 20
+
+// Config sets up a [Verifier]. Only Credential is required.
+type Config struct {
+	// Credential is the path of the file from "mandat verifier add".
+	Credential string
+	// Stream brings stops even while the authority is out of reach.
+	Stream revocation.Stream
+	// Replays remembers used proofs. The default is this process's memory, so
+	// several replicas of one verifier need a shared store.
+	Replays ReplayStore
+	// RequireBodyHash refuses a request with a body that its proof does not
+	// cover. Mandat's SDKs cover it; plain DPoP clients do not.
+	RequireBodyHash bool
+	// MaxBody is the most that is buffered to check a body's hash: 32 MiB if zero.
+	MaxBody int64
+	// AllowHTTP accepts a plain-HTTP issuer that is not on loopback.
+	AllowHTTP bool
+	// Transport carries requests to the authority.
+	Transport http.RoundTripper
+	// Logger hears of trouble with the authority. The default is slog's.
+	Logger *slog.Logger
+	// Now replaces the clock, for tests.
+	Now func() time.Time
+}
+
+// ReplayStore remembers which proofs have been used. Package revocation/redis
+// provides one for several replicas.
+type ReplayStore interface {
+	// Use reports whether id is certainly new, and records it for as long as a
+	// proof issued at that time can be accepted.
+	Use(ctx context.Context, id [16]byte, issuedAt time.Time) (fresh bool, err error)
+}
+
+// Verifier checks calls to one enrolled endpoint. It is safe for concurrent use.
+type Verifier struct {
+	config   Config
+	name     string
+	audience audience.URL
+	client   *client.Client
+	follower *client.Follower
+	tokens   *token.Opener
+	close    func() error
+}
+
+// New returns a verifier once it has the authority's keys, the revocations and
+// a lease. The context bounds only that; the verifier runs until Close.
+func New(ctx context.Context, config Config) (*Verifier, error) {
+	if config.Credential == "" {
+		return nil, errors.New("verify: Config.Credential must name the file from \"mandat verifier add\"")
+	}
+	own, err := credential.Load(config.Credential)
+	if err != nil {
+		return nil, err
+	}
+	config.setDefaults()
+	c, err := client.New(own.Issuer, own.Key, client.Options{
+		Transport: config.Transport, AllowHTTP: config.AllowHTTP, Now: config.Now,
+	})
+	if err != nil {
+		return nil, err
+	}
+	follower, err := client.Follow(ctx, c, config.Stream, config.Logger)
+	if err != nil {
+		return nil, fmt.Errorf("get a lease: %w", err)
+	}
+	public, err := audience.Parse(follower.Lease().Audience)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("the verifier's audience: %w", err), follower.Close())
+	}
+	return &Verifier{
+		config:   config,
+		name:     follower.Lease().Verifier,
+		audience: public,
+		client:   c,
+		follower: follower,
+		tokens:   token.NewOpener(c.Issuer, follower.Keys.Key),
+		close:    sync.OnceValue(follower.Close),
+	}, nil
+}
+
+func (c *Config) setDefaults() {
+	if c.Now == nil {
+		c.Now = time.Now
+	}
+	if c.Logger == nil {
+		c.Logger = slog.Default()
+	}
+	if c.Replays == nil {
+		c.Replays = dpop.NewMemory(c.Now())
+	}
+	if c.MaxBody <= 0 {
+		c.MaxBody = defaultMaxBody
+	}
+}
+
+// Name returns the name that the verifier was enrolled under.
+func (v *Verifier) Name() string { return v.name }
+
+// Audience returns the public URL that the verifier was enrolled with.
+func (v *Verifier) Audience() string { return v.audience.String() }
+
+// Issuer returns the authority's URL.
+func (v *Verifier) Issuer() string { return v.client.Issuer }
+
+// Ready reports whether the lease is current, so that calls can be admitted.
+func (v *Verifier) Ready() bool { return v.follower.Replica.Status().Current }
+
+// Close stops admitting, cancels the admitted calls and gives the lease back.
+// Without it, the next revocation has to wait for the lease to end.
+func (v *Verifier) Close() error { return v.close() }
