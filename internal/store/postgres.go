@@ -1,0 +1,85 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+)
+
+const (
+	agentConnections   = 16
+	controlConnections = 8
+	connectTimeout     = 5 * time.Second
+	// issueLock is "mandat" in ASCII. A waiting exclusive advisory lock holds
+	// back new shared ones; with FOR SHARE, issuing would starve a revocation.
+	issueLock int64 = 0x6d616e646174
+)
+
+// postgres has two pools, so that a flood of agents leaves connections for
+// leases and operators.
+type postgres struct {
+	*sql.DB
+	agents *sql.DB
+}
+
+// OpenPostgres opens the primary at a connection URL, and migrates it.
+func OpenPostgres(ctx context.Context, url string) (*Store, error) {
+	config, err := pgx.ParseConfig(url)
+	if err != nil { // its text can quote the password
+		return nil, errors.New("the Postgres URL is malformed, or names a file that cannot be read: " +
+			"expected postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = connectTimeout
+	}
+	// A replica that freezes with the shared lock must not hold up a stop.
+	config.RuntimeParams["idle_in_transaction_session_timeout"] = "5s"
+	p := &postgres{pool(config, controlConnections), pool(config, agentConnections)}
+	if err := migrate(ctx, p.DB, goose.DialectPostgres); err != nil {
+		return nil, errors.Join(fmt.Errorf("open Postgres: %w", err), p.Close())
+	}
+	return &Store{p}, nil
+}
+
+func pool(config *pgx.ConnConfig, size int) *sql.DB {
+	db := stdlib.OpenDB(*config)
+	db.SetMaxOpenConns(size)
+	db.SetMaxIdleConns(size)
+	return db
+}
+
+func (p *postgres) Close() error { return errors.Join(p.DB.Close(), p.agents.Close()) }
+
+func (p *postgres) transact(ctx context.Context, m mode, fn func(*Tx) error) error {
+	db := p.DB
+	if m == shared {
+		db = p.agents
+	}
+	// Each statement must see what was committed before the lock was granted.
+	sqlTx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = sqlTx.Rollback() }() // does nothing after a commit
+	tx := newTx(ctx, sqlTx, m)
+	switch m {
+	case shared:
+		err = tx.do("SELECT pg_advisory_xact_lock_shared($1)", issueLock)
+	case exclusive:
+		err = tx.do("SELECT pg_advisory_xact_lock($1)", issueLock)
+	case control:
+	}
+	if err == nil {
+		err = fn(tx)
+	}
+	if err != nil {
+		return err
+	}
+	return sqlTx.Commit()
+}

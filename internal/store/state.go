@@ -1,0 +1,49 @@
+package store
+
+import "time"
+
+// State is the one row that says how far the records have come.
+type State struct {
+	Generation uint64
+	Head       uint64
+	Mark       string
+	Revision   uint64
+	Labelled   uint64
+	Halted     string
+}
+
+// State reads the state, which is ErrNotFound before Begin.
+func (r Reader) State() (State, error) {
+	if r.state != nil && r.state.Generation != 0 {
+		return *r.state, nil
+	}
+	state, err := one(r, func(s *State) []any {
+		return []any{&s.Generation, &s.Head, &s.Mark, &s.Revision, &s.Labelled, &s.Halted}
+	}, `SELECT generation, head, mark, revision, labelled, halted FROM state WHERE id = 1`)
+	if err == nil && r.state != nil {
+		*r.state = state
+	}
+	return state, err
+}
+
+// Begin starts the first generation of a new database.
+func (tx *Tx) Begin(generation uint64) error {
+	return tx.do(`INSERT INTO state VALUES (1, $1, 0, '', 1, 0, '')`, generation)
+}
+
+// Revise tells every replica to load the verifiers and keys again.
+func (tx *Tx) Revise() error { return tx.do(`UPDATE state SET revision = revision + 1`) }
+
+// Halt records why the records cannot be trusted.
+func (tx *Tx) Halt(reason string) error { return tx.do(`UPDATE state SET halted = $1`, reason) }
+
+// Use uses up a single-use id, and reports whether it was new.
+func (tx *Tx) Use(id [16]byte, until time.Time) (bool, error) {
+	added, err := tx.exec(`INSERT INTO used_ids VALUES ($1, $2) ON CONFLICT DO NOTHING`, id[:], until.Unix())
+	return added == 1, err
+}
+
+// ForgetUsed drops the ids of what had expired by a time.
+func (tx *Tx) ForgetUsed(before time.Time) error {
+	return tx.do(`DELETE FROM used_ids WHERE until < $1`, before.Unix())
+}

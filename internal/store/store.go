@@ -1,0 +1,136 @@
+// Package store keeps the authority's records in SQLite or Postgres, with one
+// set of queries. It holds no rules: package authority decides.
+//
+// A transaction's function may be called from another goroutine, and a commit
+// that reports failure may still have been stored.
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+)
+
+// ErrNotFound says that no row matched.
+var ErrNotFound = errors.New("not found")
+
+// Store is safe for concurrent use.
+type Store struct{ backend }
+
+type backend interface {
+	runner
+	transact(ctx context.Context, m mode, fn func(*Tx) error) error
+	Close() error
+}
+
+// runner runs statements, in a transaction or outside one.
+type runner interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+type mode int
+
+const (
+	shared mode = iota
+	exclusive
+	control
+)
+
+// Read returns a reader of what is committed, each query on its own.
+func (s *Store) Read(ctx context.Context) Reader { return Reader{ctx: ctx, run: s.backend} }
+
+// Shared runs agents' work, such as issuing. No Exclusive transaction commits
+// while it runs. It is durable once it returns nil, and undone if fn fails.
+func (s *Store) Shared(ctx context.Context, fn func(*Tx) error) error {
+	return s.transact(ctx, shared, fn)
+}
+
+// Exclusive runs a change to what Shared transactions rely on: stops, parties
+// and keys.
+func (s *Store) Exclusive(ctx context.Context, fn func(*Tx) error) error {
+	return s.transact(ctx, exclusive, fn)
+}
+
+// Control runs the authority's own upkeep, such as leases. It excludes nothing,
+// and does not queue for a connection behind agents' work.
+func (s *Store) Control(ctx context.Context, fn func(*Tx) error) error {
+	return s.transact(ctx, control, fn)
+}
+
+// Reader has the queries.
+type Reader struct {
+	ctx context.Context
+	run runner
+	// state remembers the state row where no Exclusive transaction can change it.
+	state *State
+	// Tentative is set in an Exclusive transaction: what it reads of stops,
+	// parties and keys may yet be rolled back, and must not be cached.
+	Tentative bool
+}
+
+// Tx has the queries and the changes.
+type Tx struct{ Reader }
+
+func newTx(ctx context.Context, run runner, m mode) *Tx {
+	tx := &Tx{Reader{ctx: ctx, run: run, Tentative: m == exclusive}}
+	if m == shared {
+		tx.state = &State{}
+	}
+	return tx
+}
+
+// exec returns the number of rows changed.
+func (tx *Tx) exec(query string, args ...any) (int64, error) {
+	result, err := tx.run.ExecContext(tx.ctx, query, args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+func (tx *Tx) do(query string, args ...any) error {
+	_, err := tx.run.ExecContext(tx.ctx, query, args...)
+	return err
+}
+
+// all reads every row into a T, whose fields says where the columns go.
+func all[T any](r Reader, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	rows, err := r.run.QueryContext(r.ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var found []T
+	for rows.Next() {
+		var row T
+		if err := rows.Scan(fields(&row)...); err != nil {
+			return nil, err
+		}
+		found = append(found, row)
+	}
+	return found, rows.Err()
+}
+
+// one reads the first row, or returns ErrNotFound.
+func one[T any](r Reader, fields func(*T) []any, query string, args ...any) (T, error) {
+	found, err := all(r, fields, query, args...)
+	if err == nil && len(found) == 0 {
+		err = ErrNotFound
+	}
+	if err != nil {
+		return *new(T), err
+	}
+	return found[0], nil
+}
+
+// single is the fields function of a query with one column.
+func single[T any](value *T) []any { return []any{value} }
+
+// flag stores a bool as a number, which both databases read alike.
+func flag(set bool) int64 {
+	if set {
+		return 1
+	}
+	return 0
+}
