@@ -1,0 +1,98 @@
+package exchange
+
+import (
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/authority"
+	"github.com/mandat/mandat/internal/dpop"
+	"github.com/mandat/mandat/internal/token"
+)
+
+// maxFormBytes holds the longest token, a consent and a long grant.
+const maxFormBytes = 256 << 10
+
+// readForm fills in r.PostForm, more strictly than fosite would, and returns
+// the body's hash.
+func readForm(r *http.Request) (bodyHash string, err error) {
+	body, err := api.ReadBody(r, "application/x-www-form-urlencoded", maxFormBytes)
+	if err != nil {
+		return "", err
+	}
+	form, err := parseForm(string(body))
+	// With both set, net/http takes the form as parsed and ignores the query.
+	r.PostForm, r.Form = form, form
+	return dpop.Hash(body), err
+}
+
+// parseForm follows RFC 6749: an empty parameter is absent, and none repeats
+// but for those that RFC 8693 lets.
+func parseForm(body string) (url.Values, error) {
+	form, err := url.ParseQuery(body)
+	if err != nil {
+		return nil, api.InvalidRequest.Errorf("the body is not a URL-encoded form")
+	}
+	for name, values := range form {
+		values = slices.DeleteFunc(values, func(value string) bool { return value == "" })
+		switch {
+		case len(values) == 0:
+			delete(form, name)
+		case len(values) > 1 && name != "audience" && name != "resource":
+			return nil, api.InvalidRequest.Errorf("the parameter %.40q is repeated", name)
+		default:
+			form[name] = values
+		}
+	}
+	return form, nil
+}
+
+// parseAsk gathers how a request narrows, from all the parameters that can.
+func parseAsk(form url.Values) (ask authority.Ask, err error) {
+	if form.Has("authorization_details") {
+		if ask, err = parseDetails(form.Get("authorization_details")); err != nil {
+			return ask, err
+		}
+	}
+	_, detailsScope := ask.Grant.Scope()
+	_, detailsAudience := ask.Grant.Audience()
+	if (detailsScope && form.Has("scope")) || (detailsAudience && (form.Has("audience") || form.Has("resource"))) {
+		return ask, api.InvalidDetails.Errorf("scope or audience is given both as a parameter and in authorization_details").
+			WithHint("give each once")
+	}
+	if form.Has("scope") {
+		ask.Grant = ask.Grant.WithScope(strings.FieldsFunc(form.Get("scope"), func(r rune) bool { return r == ' ' })...)
+	}
+	if form.Has("audience") {
+		ask.Grant = ask.Grant.WithAudience(form["audience"]...)
+	}
+	for _, resource := range form["resource"] {
+		if u, err := url.Parse(resource); err != nil || !u.IsAbs() || strings.Contains(resource, "#") {
+			return ask, api.InvalidTarget.Errorf("resource must be an absolute URL without a fragment").
+				WithHint("a verifier's name goes in audience")
+		}
+	}
+	ask.Resources = form["resource"]
+	return ask, nil
+}
+
+func parseDetails(text string) (ask authority.Ask, err error) {
+	var entries []token.Details
+	if err := json.Unmarshal([]byte(text), &entries); err != nil {
+		return ask, api.InvalidDetails.Errorf("authorization_details is not a JSON array of objects: %s", api.DescribeJSONError(err))
+	}
+	if len(entries) != 1 || entries[0].Type != token.DetailsType {
+		return ask, api.InvalidDetails.Errorf("authorization_details must hold exactly one entry, of type %q", token.DetailsType)
+	}
+	ask.Name, ask.Intent = entries[0].Name, entries[0].Intent
+	if len(entries[0].Grant) > 0 {
+		if err := ask.Grant.UnmarshalJSON(entries[0].Grant); err != nil {
+			return ask, authority.GrantError(err)
+		}
+	}
+	return ask, nil
+}

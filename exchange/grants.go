@@ -1,0 +1,83 @@
+package exchange
+
+import (
+	"context"
+	"errors"
+	"net/url"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/authority"
+	"github.com/mandat/mandat/internal/token"
+)
+
+// clientCredentials gives a lead a root for itself.
+func (e *Endpoints) clientCredentials(ctx context.Context, by authority.Caller, form url.Values) (api.TokenReply, error) {
+	ask, err := parseAsk(form)
+	if err != nil {
+		return api.TokenReply{}, err
+	}
+	return e.authority.Root(ctx, by, nil, ask)
+}
+
+// refresh gives a holder a new token for the same delegation.
+func (e *Endpoints) refresh(ctx context.Context, by authority.Caller, form url.Values) (api.TokenReply, error) {
+	if !form.Has("refresh_token") {
+		return api.TokenReply{}, api.InvalidRequest.Errorf("refresh_token is missing")
+	}
+	if form.Has("authorization_details") {
+		return api.TokenReply{}, api.InvalidDetails.Errorf("a refresh narrows only by scope, audience and resource").
+			WithHint("to narrow further, exchange the token without an actor_token")
+	}
+	ask, err := parseAsk(form)
+	if err != nil {
+		return api.TokenReply{}, err
+	}
+	return e.authority.Refresh(ctx, by, form.Get("refresh_token"), ask)
+}
+
+// tokenExchange adds a hop below the subject token (RFC 8693).
+func (e *Endpoints) tokenExchange(ctx context.Context, by authority.Caller, form url.Values) (api.TokenReply, error) {
+	if err := checkTokenTypes(form); err != nil {
+		return api.TokenReply{}, err
+	}
+	ask, err := parseAsk(form)
+	if err != nil {
+		return api.TokenReply{}, err
+	}
+	parent, err := e.authority.Tokens.Open(ctx, form.Get("subject_token"), e.authority.Now())
+	switch {
+	case errors.Is(err, token.ErrExpired):
+		return api.TokenReply{}, api.InvalidRequest.Errorf("subject_token has expired").WithReason(api.ReasonExpired).WithHint("refresh it first")
+	case api.Unavailable.Is(err):
+		return api.TokenReply{}, err
+	case err != nil:
+		return api.TokenReply{}, api.InvalidRequest.Errorf("subject_token: %v", err)
+	}
+	child := authority.Child{DID: by.DID, Consent: form.Get("actor_token")}
+	if child.Consent != "" {
+		consent, err := token.CheckConsent(child.Consent, e.authority.Issuer, by.DID, e.authority.Now())
+		if err != nil {
+			return api.TokenReply{}, api.InvalidRequest.Errorf("actor_token is not a valid consent: %v", err)
+		}
+		child.DID = consent.Signer
+		by.Spent = append(by.Spent, singleUse(consent, "the consent in actor_token", api.InvalidRequest))
+	}
+	return e.authority.Delegate(ctx, by, parent, child, ask)
+}
+
+func checkTokenTypes(form url.Values) error {
+	subject, requested := form.Get("subject_token_type"), form.Get("requested_token_type")
+	switch {
+	case !form.Has("subject_token"):
+		return api.InvalidRequest.Errorf("subject_token is missing")
+	case subject != api.TypeAccessToken && subject != api.TypeJWT && subject != api.TypeIDToken:
+		return api.InvalidRequest.Errorf("subject_token_type must be %s, or the type for jwt or id_token", api.TypeAccessToken)
+	case form.Has("actor_token") && form.Get("actor_token_type") != api.TypeJWT:
+		return api.InvalidRequest.Errorf("actor_token_type must be %s", api.TypeJWT)
+	case form.Has("actor_token_type") && !form.Has("actor_token"):
+		return api.InvalidRequest.Errorf("actor_token_type is given without an actor_token")
+	case requested != "" && requested != api.TypeAccessToken && requested != api.TypeJWT:
+		return api.InvalidRequest.Errorf("requested_token_type must be %s", api.TypeAccessToken)
+	}
+	return nil
+}

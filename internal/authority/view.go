@@ -1,0 +1,218 @@
+package authority
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"sync"
+
+	"github.com/go-jose/go-jose/v4"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/jws"
+	"github.com/mandat/mandat/internal/keys"
+	"github.com/mandat/mandat/internal/replica"
+	"github.com/mandat/mandat/internal/store"
+	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/revocation"
+)
+
+// view is the state as just read from SQL. The cache holds all stops up to its head.
+type view struct {
+	store.State
+	*directory
+}
+
+// directory is what changes seldom. It is never changed once loaded.
+type directory struct {
+	revision    uint64
+	verifiers   verifiers
+	publicKeys  map[string]ed25519.PublicKey
+	keyIDs      []string
+	tokenSigner *jws.Signer
+	leaseSigner *jws.Signer
+	stopSigner  *jws.Signer
+}
+
+// cache holds committed records only, and SQL says when it is behind.
+type cache struct {
+	mu        sync.RWMutex
+	directory *directory
+	stops     *replica.Set
+	have      uint64
+}
+
+// current reads the state and brings the cache up to it. It holds no lock while
+// it reads, so concurrent callers may load the same rows.
+func (a *Authority) current(r store.Reader) (view, error) {
+	if r.Tentative {
+		return view{}, errors.New("the cache cannot be filled from an exclusive transaction")
+	}
+	state, err := r.State()
+	if err != nil {
+		return view{}, err
+	}
+	dir, have := a.cache.at(state.Generation)
+	behind := dir == nil || dir.revision < state.Revision || have < state.Head
+	for have < state.Head {
+		entries, through, err := a.entries(r, have, state.Head, a.compacted())
+		if err != nil {
+			return view{}, err
+		}
+		a.cache.add(state.Generation, entries, through, a.compacted())
+		have = through
+	}
+	if dir == nil || dir.revision < state.Revision {
+		if dir, err = a.loadDirectory(r, state.Revision); err != nil {
+			return view{}, err
+		}
+		a.cache.setDirectory(dir)
+	}
+	if behind {
+		a.advanced.fire()
+	}
+	return view{state, dir}, nil
+}
+
+// trusted is current for work that a halted authority refuses.
+func (a *Authority) trusted(r store.Reader) (view, error) {
+	v, err := a.current(r)
+	if err == nil && v.Halted != "" {
+		err = errHalted(v.Halted)
+	}
+	return v, err
+}
+
+func errHalted(why string) error {
+	return api.Unavailable.Errorf("the authority has halted: %s", why).
+		WithHint("its database was rolled back; run \"mandat restore\" to start a new generation")
+}
+
+// poll notices what other replicas did.
+func (a *Authority) poll(ctx context.Context) error {
+	_, err := a.current(a.Store.Read(ctx))
+	return err
+}
+
+// entries returns one page of the live entries after a number, and how far it reaches.
+func (a *Authority) entries(r store.Reader, after, head uint64, compacted int64) ([]revocation.Entry, uint64, error) {
+	if after >= head {
+		return nil, head, nil
+	}
+	stops, err := r.Stops(after, head, compacted, syncPage)
+	if err != nil {
+		return nil, 0, err
+	}
+	entries := make([]revocation.Entry, len(stops))
+	for i, stop := range stops {
+		entries[i] = stop.Entry
+	}
+	if len(entries) == syncPage {
+		head = entries[syncPage-1].Number
+	}
+	return entries, head, nil
+}
+
+func (a *Authority) loadDirectory(r store.Reader, revision uint64) (*directory, error) {
+	enrolled, err := r.Parties(api.Verifier, "", maxVerifiers)
+	if err != nil {
+		return nil, err
+	}
+	sealed, err := r.Keys(keys.ForTokens)
+	if err != nil {
+		return nil, err
+	}
+	dir := &directory{revision: revision, verifiers: newVerifiers(a.Issuer, enrolled), publicKeys: map[string]ed25519.PublicKey{}}
+	for _, key := range sealed { // the newest signs
+		private, err := a.Vault.Open(key)
+		if err != nil {
+			return nil, err
+		}
+		dir.publicKeys[key.ID] = key.Public
+		dir.keyIDs = append(dir.keyIDs, key.ID)
+		signer := func(typ string) *jws.Signer { return jws.NewSigner(private, jws.Header{Type: typ, KeyID: key.ID}) }
+		dir.tokenSigner, dir.leaseSigner, dir.stopSigner = signer(token.Type), signer(api.LeaseType), signer(api.StopType)
+	}
+	if dir.tokenSigner == nil {
+		return nil, errors.New("the database has no signing key")
+	}
+	return dir, nil
+}
+
+// publicKey finds a signing key, which another replica may have just made.
+func (a *Authority) publicKey(ctx context.Context, id string) (ed25519.PublicKey, error) {
+	if key, ok := a.cache.latest().publicKeys[id]; ok {
+		return key, nil
+	}
+	v, err := a.current(a.Store.Read(ctx))
+	if err != nil {
+		return nil, api.Unavailable.Errorf("the authority cannot read its keys")
+	}
+	if key, ok := v.publicKeys[id]; ok {
+		return key, nil
+	}
+	return nil, client.ErrUnknownKey
+}
+
+// JWKS returns the keys that tokens may be signed with.
+func (a *Authority) JWKS(ctx context.Context) (jose.JSONWebKeySet, error) {
+	v, err := a.current(a.Store.Read(ctx))
+	if err != nil {
+		return jose.JSONWebKeySet{}, err
+	}
+	var set jose.JSONWebKeySet
+	for _, id := range v.keyIDs {
+		set.Keys = append(set.Keys, jose.JSONWebKey{Key: v.publicKeys[id], KeyID: id, Use: "sig", Algorithm: string(jose.EdDSA)})
+	}
+	return set, nil
+}
+
+// at returns what is cached for a generation, and starts afresh for a later one.
+func (c *cache) at(generation uint64) (*directory, uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stops == nil || c.stops.Generation() < generation {
+		c.stops, c.have = replica.NewSet(generation), 0
+	}
+	return c.directory, c.have
+}
+
+// latest returns the directory without asking SQL whether it is current.
+func (c *cache) latest() *directory {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.directory
+}
+
+func (c *cache) setDirectory(dir *directory) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.directory == nil || c.directory.revision < dir.revision {
+		c.directory = dir
+	}
+}
+
+func (c *cache) add(generation uint64, entries []revocation.Entry, through uint64, compacted int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if generation == c.stops.Generation() {
+		c.stops.Add(entries...)
+		c.stops.Compact(compacted)
+		c.have = max(c.have, through)
+	}
+}
+
+func (c *cache) sweep(compacted int64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stops.Compact(compacted)
+	c.stops.Sweep()
+}
+
+// check is as current as the last call of Authority.current.
+func (c *cache) check(marks *replica.Chain) error {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.stops.Check(marks)
+}

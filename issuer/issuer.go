@@ -1,0 +1,93 @@
+// Package issuer is the authority's server: the OAuth endpoints, the verifiers'
+// sync and the operators' API. "mandat serve" is a thin shell around it.
+package issuer
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/mandat/mandat/internal/authority"
+	"github.com/mandat/mandat/internal/dpop"
+	"github.com/mandat/mandat/internal/token"
+)
+
+const (
+	headerTimeout   = 10 * time.Second
+	idleTimeout     = time.Minute
+	shutdownTimeout = 10 * time.Second
+)
+
+// Server is one replica of the authority, and an [http.Handler].
+type Server struct {
+	authority *authority.Authority
+	handler   http.Handler
+	// proofs refuses the replay of a request that changes nothing. One that
+	// does uses up its proof in SQL, for all replicas.
+	proofs *dpop.Memory
+	close  func() error
+}
+
+// Open opens the records, or creates them and the first operator's credential.
+func Open(ctx context.Context, config Config) (*Server, error) {
+	settled, err := config.settle()
+	if err != nil {
+		return nil, err
+	}
+	if settled.Store, settled.Vault, err = config.openData(ctx); err != nil {
+		return nil, err
+	}
+	a, err := authority.New(ctx, settled)
+	if err != nil {
+		return nil, errors.Join(err, settled.Store.Close())
+	}
+	s := &Server{authority: a, proofs: dpop.NewMemory(time.Time{})}
+	s.close = sync.OnceValue(func() error {
+		a.Close()
+		return a.Store.Close()
+	})
+	s.handler = s.routes()
+	if err := s.ensureOperator(ctx, config.DataDir); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// URL returns the issuer's URL, in normal form.
+func (s *Server) URL() string { return s.authority.Issuer }
+
+// ServeHTTP serves the authority's routes.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.handler.ServeHTTP(w, r) }
+
+// Serve answers on a listener until ctx ends, and then lets the requests under
+// way finish. For TLS, give it a listener from [crypto/tls.NewListener].
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	server := &http.Server{
+		Handler:           s,
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    2 * token.MaxBytes,
+		ErrorLog:          slog.NewLogLogger(s.authority.Log.Handler(), slog.LevelDebug),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	s.authority.Drain()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+	defer cancel()
+	if err := server.Shutdown(ctx); err != nil {
+		return server.Close()
+	}
+	return nil
+}
+
+// Close releases the records. Call it after Serve has returned.
+func (s *Server) Close() error { return s.close() }

@@ -1,0 +1,63 @@
+package issuer
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+	"github.com/labstack/echo/v4"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/authority"
+	"github.com/mandat/mandat/internal/dpop"
+)
+
+// maxRequestBytes bounds the body of one of Mandat's own operations.
+const maxRequestBytes = 4 << 20
+
+// operation is a method of the authority, which decides what its caller may do.
+type operation[In, Out any] func(context.Context, authority.Caller, In) (Out, error)
+
+// route serves an operation to enrolled parties, once for each proof.
+func route[In, Out any](s *Server, e *echo.Echo, r api.Route[In, Out], serve operation[In, Out]) {
+	e.POST(r.Path, signed(s, r, func(ctx context.Context, by authority.Caller, in In) (out Out, err error) {
+		// Anyone can make a key, and strangers must not fill the memory.
+		if err := s.authority.Enrolled(ctx, by); err != nil {
+			return out, err
+		}
+		proof := by.Spent[0]
+		fresh, err := s.proofs.Use(ctx, proof.ID, proof.Until.Add(-dpop.Window))
+		if err != nil {
+			return out, err
+		}
+		if !fresh {
+			return out, proof.Replayed()
+		}
+		return serve(ctx, by, in)
+	}).echo)
+}
+
+// signed serves an operation to whoever signs its body.
+func signed[In, Out any](s *Server, route api.Route[In, Out], serve operation[In, Out]) handlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		limitReading(w)
+		body, err := api.ReadBody(r, "application/json", maxRequestBytes)
+		if err != nil {
+			return err
+		}
+		by, err := s.authority.Prove(r, authority.Signed{Path: route.Path, BodyHash: dpop.Hash(body), MustCoverBody: true})
+		if err != nil {
+			return err
+		}
+		var in In
+		if err := json.Unmarshal(body, &in, json.RejectUnknownMembers(true)); err != nil {
+			return api.InvalidRequest.Errorf("the request's JSON: %s", api.DescribeJSONError(err))
+		}
+		out, err := serve(r.Context(), by, in)
+		if err != nil {
+			return err
+		}
+		api.Write(w, http.StatusOK, out)
+		return nil
+	}
+}
