@@ -1,0 +1,168 @@
+// Package sdk is what an agent imports: load a credential, delegate to
+// sub-agents, and call tools with tokens, proofs and renewal handled.
+//
+// Tool servers import package verify. Tests of either get a real authority from
+// package sdk/mandattest.
+package sdk
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/credential"
+)
+
+// Agent is a key with the authority that it holds. It is safe for concurrent use.
+//
+// An agent loaded from a lead's credential takes root delegations as it needs
+// them. Any other agent holds one delegation, and ends with it.
+type Agent struct {
+	client *client.Client
+	lead   bool
+
+	// turn is held while the token endpoint is asked. Unlike a mutex, it can be
+	// waited for with a context.
+	turn chan struct{}
+
+	mu      sync.Mutex
+	current *holding
+	earlier []*holding // a lead's earlier roots that may still have children
+	closed  bool
+}
+
+// Option changes how an agent connects.
+type Option func(*settings)
+
+type settings struct{ client.Options }
+
+// WithTransport sends the agent's requests, to the authority and to tools,
+// through rt.
+func WithTransport(rt http.RoundTripper) Option {
+	return func(s *settings) { s.Transport = rt }
+}
+
+// AllowHTTP accepts a plain-HTTP issuer that is not on loopback.
+func AllowHTTP() Option {
+	return func(s *settings) { s.AllowHTTP = true }
+}
+
+// Load reads a credential file, or with an empty path the file that
+// MANDAT_CREDENTIAL names. It makes no request.
+func Load(path string, options ...Option) (*Agent, error) {
+	if path == "" {
+		if path = os.Getenv("MANDAT_CREDENTIAL"); path == "" {
+			return nil, errors.New("no credential: give a path or set MANDAT_CREDENTIAL")
+		}
+	}
+	own, err := credential.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	return fromCredential(own, options)
+}
+
+// Parse is [Load] for a credential that is not in a file.
+func Parse(data []byte, options ...Option) (*Agent, error) {
+	own, err := credential.Parse(data)
+	if err != nil {
+		return nil, err
+	}
+	return fromCredential(own, options)
+}
+
+func fromCredential(own credential.Credential, options []Option) (*Agent, error) {
+	var s settings
+	for _, option := range options {
+		option(&s)
+	}
+	c, err := client.New(own.Issuer, own.Key, s.Options)
+	if err != nil {
+		return nil, err
+	}
+	if own.RefreshToken == "" {
+		return newAgent(c, nil), nil
+	}
+	return newAgent(c, &holding{id: own.Delegation, refreshToken: own.RefreshToken}), nil
+}
+
+func newAgent(c *client.Client, held *holding) *Agent {
+	return &Agent{client: c, lead: held == nil, turn: make(chan struct{}, 1), current: held}
+}
+
+// DID returns the agent's identity.
+func (a *Agent) DID() did.DID { return a.client.Key.DID() }
+
+// Issuer returns the authority's URL.
+func (a *Agent) Issuer() string { return a.client.Issuer }
+
+// String returns the DID, so that printing an agent shows no secret.
+func (a *Agent) String() string { return a.DID().String() }
+
+// Credential returns the contents of the agent's credential file, which hold
+// its private key.
+func (a *Agent) Credential() []byte { return a.credential().Marshal() }
+
+// Save writes the agent's credential to a new file that only its owner can read.
+func (a *Agent) Save(path string) error { return a.credential().Save(path) }
+
+func (a *Agent) credential() credential.Credential {
+	own := credential.Credential{Issuer: a.client.Issuer, Key: a.client.Key}
+	if !a.lead {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		own.Delegation, own.RefreshToken = a.current.id, a.current.refreshToken
+	}
+	return own
+}
+
+// Delegation describes what an agent holds.
+type Delegation struct {
+	ID      string
+	Name    string
+	Subject string
+	Intent  string
+	Grant   grant.Grant
+	Ends    time.Time
+}
+
+// Delegation returns what the agent holds, as of its current token.
+func (a *Agent) Delegation(ctx context.Context) (Delegation, error) {
+	held, err := a.hold(ctx, 0)
+	if err != nil {
+		return Delegation{}, err
+	}
+	return held.describe()
+}
+
+// Close ends the agent's delegation and all below it, and returns once no
+// verifier admits them. For a lead these are the roots that this Agent took.
+// If it fails, it can be called again.
+func (a *Agent) Close() error { return a.End(context.Background()) }
+
+// End is [Agent.Close] with a context.
+func (a *Agent) End(ctx context.Context) error {
+	if err := a.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer a.endTurn()
+	a.mu.Lock()
+	if !a.closed && a.current != nil {
+		a.earlier = append(a.earlier, a.current)
+	}
+	a.closed = true
+	a.mu.Unlock()
+	for len(a.earlier) > 0 {
+		if err := a.client.Revoke(ctx, a.earlier[0].refreshToken); err != nil {
+			return public(err)
+		}
+		a.earlier = a.earlier[1:]
+	}
+	return nil
+}

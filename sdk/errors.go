@@ -1,0 +1,42 @@
+package sdk
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/mandat/mandat/internal/api"
+)
+
+// ErrClosed is returned by an agent after its Close.
+var ErrClosed = errors.New("the agent is closed")
+
+// Error is a refusal by the authority, or by the SDK to send a token. Any other
+// error means that no answer was had. A tool's refusal is an HTTP response.
+type Error struct {
+	// Code is OAuth's, such as "invalid_scope".
+	Code string
+	// Reason is "revoked" or "expired" if the delegation is over.
+	Reason  string
+	Message string
+	Hint    string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// public turns the authority's refusals into an Error.
+func public(err error) error {
+	if e, ok := errors.AsType[*api.Error](err); ok && e.Status < http.StatusInternalServerError {
+		return &Error{Code: e.Code, Reason: e.Reason, Message: e.Message, Hint: e.Hint}
+	}
+	return err
+}
+
+func isRefusal(err error) bool {
+	_, ok := errors.AsType[*Error](err)
+	return ok
+}
+
+func isOver(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && (e.Reason == api.ReasonRevoked || e.Reason == api.ReasonExpired)
+}

@@ -1,0 +1,157 @@
+package sdk
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/audience"
+	"github.com/mandat/mandat/internal/dpop"
+)
+
+const (
+	// maxSignedBody is the most that is buffered to sign a body's hash.
+	maxSignedBody = 32 << 20
+	maxRefusal    = 16 << 10
+)
+
+// Client returns an HTTP client that calls tools as the agent. It renews the
+// token and signs a proof for each request, which covers the body unless that
+// is over 32 MiB or of unknown length.
+//
+// The token goes only to its audiences. A request for any other URL fails with
+// an [*Error]; a redirect to one is followed without the token, from there on.
+func (a *Agent) Client() *http.Client { return &http.Client{Transport: transport{a}} }
+
+// Token returns a current access token, for display or introspection. It is
+// useless without a proof, which [Agent.Client] adds.
+func (a *Agent) Token(ctx context.Context) (string, error) {
+	held, err := a.hold(ctx, 0)
+	if err != nil {
+		return "", err
+	}
+	return held.token, nil
+}
+
+type transport struct{ agent *Agent }
+
+func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	body, signable, err := bufferBody(req)
+	if err != nil {
+		return nil, err
+	}
+	for retried := false; ; retried = true {
+		out := req.Clone(req.Context())
+		if len(body) > 0 {
+			out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+			out.Body, _ = out.GetBody()
+		}
+		held, err := t.sign(out, body, signable)
+		if err != nil {
+			if out.Body != nil {
+				_ = out.Body.Close() // a RoundTripper must, even when it fails
+			}
+			return nil, err
+		}
+		resp, err := t.agent.client.Transport.RoundTrip(out)
+		if err != nil || held == nil || resp.StatusCode != http.StatusUnauthorized {
+			return resp, err
+		}
+		reason := peekReason(resp)
+		if reason == api.ReasonExpired || reason == api.ReasonRevoked {
+			t.agent.discard(held)
+		}
+		if reason != api.ReasonExpired || retried || !signable {
+			return resp, nil
+		}
+		_ = resp.Body.Close() // replaced by the second try
+	}
+}
+
+// sign adds the token and a proof, and returns nil for a redirect that left
+// the token's audiences.
+func (t transport) sign(req *http.Request, body []byte, signable bool) (*holding, error) {
+	held, err := t.agent.hold(req.Context(), 0)
+	if err != nil {
+		return nil, err
+	}
+	// Every hop counts: a stranger must not redirect a signed call back in.
+	for hop := req; ; hop = hop.Response.Request {
+		if !held.isFor(hop.URL) {
+			if req.Response != nil {
+				return nil, nil
+			}
+			return nil, &Error{
+				Code:    "invalid_target",
+				Message: fmt.Sprintf("%s://%s%s is not at an audience of this delegation", req.URL.Scheme, req.URL.Host, req.URL.EscapedPath()),
+				Hint:    "it holds: " + strings.Join(held.claims.Audience, " "),
+			}
+		}
+		if hop.Response == nil || hop.Response.Request == nil {
+			break
+		}
+	}
+	signed := dpop.Request{Method: req.Method, URL: req.URL.String(), TokenHash: held.hash}
+	if signed.Method == "" {
+		signed.Method = http.MethodGet
+	}
+	if signable {
+		signed.BodyHash = dpop.Hash(body)
+	}
+	proof, err := t.agent.client.Prover.Prove(signed, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	if req.Header == nil {
+		req.Header = http.Header{}
+	}
+	req.Header.Set("Authorization", "DPoP "+held.token)
+	req.Header.Set("DPoP", proof)
+	return held, nil
+}
+
+func (h *holding) isFor(u *url.URL) bool {
+	normal, err := dpop.Normalize(u.String())
+	return err == nil && slices.ContainsFunc(h.audiences, func(a audience.URL) bool { return a.Covers(normal) })
+}
+
+// bufferBody consumes a body that can be signed, and leaves a stream alone.
+func bufferBody(req *http.Request) (body []byte, signable bool, err error) {
+	if req.Body == nil || req.Body == http.NoBody {
+		return nil, true, nil
+	}
+	if req.ContentLength <= 0 || req.ContentLength > maxSignedBody {
+		return nil, false, nil
+	}
+	defer req.Body.Close()
+	body = make([]byte, req.ContentLength)
+	if _, err := io.ReadFull(req.Body, body); err != nil {
+		return nil, false, fmt.Errorf("read the request's body: %w", err)
+	}
+	return body, true, nil
+}
+
+// peekReason reads a refusal's reason, and leaves the body as it was.
+func peekReason(resp *http.Response) string {
+	start, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // the caller meets any error again
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), resp.Body), resp.Body}
+	var refusal struct {
+		Reason string `json:"reason"`
+	}
+	if json.Unmarshal(start, &refusal) != nil {
+		return ""
+	}
+	return refusal.Reason
+}
