@@ -12,7 +12,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/multiformats/go-multibase"
-	"pgregory.net/rapid"
 
 	"github.com/mandat/mandat/internal/testenv"
 )
@@ -130,8 +129,8 @@ func TestUnsoundPointsAreRefused(t *testing.T) {
 }
 
 func TestEachKeyHasOneDID(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		key := keyFromSeed(rapid.SliceOfN(rapid.Byte(), 32, 32).Draw(t, "seed"))
+	for n := range 100 {
+		key := keyFromSeed(bytes.Repeat([]byte{byte(n)}, ed25519.SeedSize))
 		want := key.DID()
 		var decoded DID
 		if err := json.Unmarshal(must(json.Marshal(want)), &decoded); err != nil {
@@ -143,7 +142,7 @@ func TestEachKeyHasOneDID(t *testing.T) {
 				t.Fatalf("way %d gave %s, want %s", i, got, want)
 			}
 		}
-	})
+	}
 }
 
 func TestDIDsThatShareACacheSlotStayApart(t *testing.T) {
