@@ -6,6 +6,7 @@ import (
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/event"
 )
 
 // Call states what a request needs: scopes, a tool, or both.
@@ -36,25 +37,36 @@ func (v *Verifier) Check(r *http.Request, call Call) (*Caller, error) {
 // decide is the one path through the check. The call is described only once
 // the sender is known, so that a stranger cannot make the verifier read a body.
 func (v *Verifier) decide(r *http.Request, describe func() (Call, error), read readBody) (*Caller, error) {
+	began := v.config.Now()
 	sender, refusal := v.identify(r, read)
 	if refusal != nil {
 		return nil, refusal
 	}
-	caller := newCaller(r.Context(), v, sender.token, api.DecisionID.New(v.config.Now()))
+	caller := newCaller(r.Context(), v, sender.token, api.DecisionID.New(began))
 	call, err := describe()
-	if refusal = v.judge(caller, call, err); refusal == nil {
-		// The stop is looked at again last. This instant is the admission.
-		refusal = v.checkStop(caller)
-	}
-	if refusal != nil {
+	attempt := &attempt{Attempt: event.Attempt{
+		ID: caller.Decision, Verifier: v.name, Holder: &sender.token.Delegation,
+		Proof: sender.proof, Call: v.wanted(call), Began: began,
+	}}
+	refusal = v.judge(caller, attempt, call, err)
+	if refusal = v.conclude(caller, attempt, refusal); refusal != nil {
 		refusal.Decision = caller.Decision
 		return nil, refusal
 	}
 	return caller, nil
 }
 
+// wanted puts a call in a grant's terms.
+func (v *Verifier) wanted(call Call) grant.Call {
+	wanted := grant.Call{Scope: call.Scope, Tier: call.Tier, Args: call.Args, Resolve: call.Resolve}
+	if call.Tool != "" {
+		wanted.Tool = v.name + "/" + call.Tool
+	}
+	return wanted
+}
+
 // judge returns nil if the caller's grant allows the call.
-func (v *Verifier) judge(caller *Caller, call Call, undescribed error) *Error {
+func (v *Verifier) judge(caller *Caller, attempt *attempt, call Call, undescribed error) *Error {
 	if refusal := v.checkStop(caller); refusal != nil {
 		return refusal
 	}
@@ -65,11 +77,7 @@ func (v *Verifier) judge(caller *Caller, call Call, undescribed error) *Error {
 	if call.Discovery && call.Tool == "" && len(call.Scope) == 0 {
 		return nil
 	}
-	wanted := grant.Call{Scope: call.Scope, Tier: call.Tier, Args: call.Args, Resolve: call.Resolve}
-	if call.Tool != "" {
-		wanted.Tool = v.name + "/" + call.Tool
-	}
-	if err := caller.token.Grant.Allows(wanted); err != nil {
+	if err := caller.token.Grant.Allows(attempt.Call); err != nil {
 		denial, ok := errors.AsType[*grant.Error](err)
 		if !ok {
 			return refuse(ReasonUnavailable, "the grant could not be applied", "")

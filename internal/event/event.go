@@ -24,6 +24,7 @@ type Event struct {
 	Stop         *Stop           `json:"stop,omitzero"`
 	Confirmation *Confirmation   `json:"confirmation,omitzero"`
 	Resumption   *api.Resumption `json:"resumption,omitzero"`
+	Decision     *Decision       `json:"decision,omitzero"`
 }
 
 // Delegation is a new hop, with the child's consent if it had another key.
