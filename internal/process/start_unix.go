@@ -1,0 +1,64 @@
+//go:build unix
+
+package process
+
+import (
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+)
+
+// control is the pipe to the keeper. Each byte is a signal for the command, or
+// terminateAll. The pipe's end, which the kernel brings about when this program
+// dies, tells the keeper to kill.
+type control struct{ pipe *os.File }
+
+const terminateAll = 0
+
+func start(cmd *exec.Cmd, foreground bool) (control, error) {
+	self, err := executable()
+	if err != nil {
+		return control{}, err
+	}
+	theirOrders, orders, err := os.Pipe()
+	if err != nil {
+		return control{}, err
+	}
+	defer theirOrders.Close()
+	report, theirReport, err := os.Pipe()
+	if err != nil {
+		return control{}, errors.Join(err, orders.Close())
+	}
+	defer report.Close()
+
+	cmd.Args = append([]string{keeperName, strconv.FormatBool(foreground), cmd.Path}, cmd.Args...)
+	cmd.Path = self
+	cmd.ExtraFiles = []*os.File{theirOrders, theirReport}
+	// In a group of its own, the keeper survives a kill of this program's group.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: !foreground}
+	if err := errors.Join(cmd.Start(), theirReport.Close()); err != nil {
+		return control{}, errors.Join(err, orders.Close())
+	}
+	if failure, _ := io.ReadAll(report); len(failure) > 0 {
+		_, _ = orders.Close(), cmd.Wait() // the keeper is exiting
+		return control{}, syscall.Errno(failure[0])
+	}
+	return control{orders}, nil
+}
+
+func (c control) signal(sig os.Signal) {
+	if number, ok := sig.(syscall.Signal); ok && number > 0 && number < 128 {
+		c.order(byte(number))
+	}
+}
+
+func (c control) terminate() { c.order(terminateAll) }
+
+func (c control) kill() { _ = c.pipe.Close() }
+
+func (c control) order(b byte) {
+	_, _ = c.pipe.Write([]byte{b}) // the tree may have ended
+}
