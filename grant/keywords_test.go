@@ -4,6 +4,8 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"github.com/mandat/mandat/internal/shell"
 )
 
 type verdicts struct {
@@ -105,7 +107,7 @@ var textCases = []verdicts{
 			`ls *`, `ls a?`, `ls [a]`, `ls ~`, `ls a=~/b`, `ls {a,b}`, `ls {1..3}`, `ls {"a",b}`, `ls @(a)`, `ls =sh`, `X=1 ls`, `X=1`, `ls 2>&1`, `ls |& ls`,
 			"ls <<E\nx\nE", `ls &`, `! ls`, `(ls)`, `{ ls; }`, `ls() { touch x; }`, `if ls; then ls; fi`, `time ls`, `export X=1`,
 			`ls # ; touch x`, "ls | # x\nls", "ls && # x\nls", "# x\nls", "ls\rtouch x", "ls \\\n-l", `ls \`, `ls 'a`, ``, ` `, `/bin/ls`, `"l\s"`,
-			"ls " + strings.Repeat("$(", maxCommandBytes/3), "ls " + strings.Repeat("a", maxCommandBytes),
+			"ls " + strings.Repeat("$(", shell.MaxBytes/3), "ls " + strings.Repeat("a", shell.MaxBytes),
 		},
 	},
 	{

@@ -43,9 +43,7 @@ const (
 	// Arguments carry whole files. They are scanned in place, not built into a tree.
 	maxArgsBytes = 16 << 20
 	// Windows' longest path; common servers stop far earlier on URLs.
-	maxPathBytes = 32 << 10
-	// The shell parser recurses, so the line's length bounds its stack.
-	maxCommandBytes = 32 << 10
+	maxPathBytes    = 32 << 10
 	maxAddressBytes = 254 // RFC 5321
 
 	// A number's digits plus the size of its exponent. Comparing 1e999999999
