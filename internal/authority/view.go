@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"errors"
+	"fmt"
 	"sync"
 
 	"github.com/go-jose/go-jose/v4"
@@ -41,6 +42,8 @@ type cache struct {
 	directory *directory
 	stops     *replica.Set
 	have      uint64
+	// rolledBack says how this generation's SQL was once behind the cache.
+	rolledBack string
 }
 
 // current reads the state and brings the cache up to it. It holds no lock while
@@ -49,9 +52,13 @@ func (a *Authority) current(r store.Reader) (view, error) {
 	if r.Tentative {
 		return view{}, errors.New("the cache cannot be filled from an exclusive transaction")
 	}
+	seen := a.cache.position() // first, so that SQL cannot honestly be behind it
 	state, err := r.State()
 	if err != nil {
 		return view{}, err
+	}
+	if state.Halted == "" {
+		state.Halted = a.cache.lost(seen, state)
 	}
 	dir, have := a.cache.at(state.Generation)
 	behind := dir == nil || dir.revision < state.Revision || have < state.Head
@@ -89,10 +96,23 @@ func errHalted(why string) error {
 		WithHint("its database was rolled back; run \"mandat restore\" to start a new generation")
 }
 
-// poll notices what other replicas did.
+// poll notices what other replicas did, and tells them of a rollback.
 func (a *Authority) poll(ctx context.Context) error {
-	_, err := a.current(a.Store.Read(ctx))
-	return err
+	r := a.Store.Read(ctx)
+	v, err := a.current(r)
+	if err != nil || v.Halted == "" {
+		return err
+	}
+	if stored, err := r.State(); err != nil || stored.Halted != "" {
+		return err
+	}
+	a.Log.Error("halting: " + v.Halted)
+	return a.Store.Exclusive(ctx, func(tx *store.Tx) error {
+		if stored, err := tx.State(); err != nil || stored.Generation != v.Generation {
+			return err
+		}
+		return tx.Halt(v.Halted)
+	})
 }
 
 // entries returns one page of the live entries after a number, and how far it reaches.
@@ -173,9 +193,33 @@ func (c *cache) at(generation uint64) (*directory, uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.stops == nil || c.stops.Generation() < generation {
-		c.stops, c.have = replica.NewSet(generation), 0
+		c.stops, c.have, c.rolledBack = replica.NewSet(generation), 0, ""
 	}
 	return c.directory, c.have
+}
+
+func (c *cache) position() revocation.Position {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if c.stops == nil {
+		return revocation.Position{}
+	}
+	return revocation.Position{Generation: c.stops.Generation(), Number: c.have}
+}
+
+// lost says why the state cannot be trusted, if SQL lacks a stop that was seen
+// in it before, as after a failover to a stale copy. New stops would reuse
+// numbers that the cache takes as loaded.
+func (c *cache) lost(seen revocation.Position, state store.State) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stops == nil || c.stops.Generation() < state.Generation {
+		return ""
+	}
+	if state.Generation < seen.Generation || (state.Generation == seen.Generation && state.Head < seen.Number) {
+		c.rolledBack = fmt.Sprintf("it read stop %d of generation %d, which its database now lacks", seen.Number, seen.Generation)
+	}
+	return c.rolledBack
 }
 
 // latest returns the directory without asking SQL whether it is current.
