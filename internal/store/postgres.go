@@ -26,6 +26,9 @@ const (
 type postgres struct {
 	*sql.DB
 	agents *sql.DB
+	// exclusiveTurn queues Exclusive transactions here. Waiting for the lock in
+	// Postgres, a crowd of them would hold every connection that leases need.
+	exclusiveTurn chan struct{}
 }
 
 // OpenPostgres opens the primary at a connection URL, and migrates it.
@@ -40,7 +43,7 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 	}
 	// A replica that freezes with the shared lock must not hold up a stop.
 	config.RuntimeParams["idle_in_transaction_session_timeout"] = "5s"
-	p := &postgres{pool(config, controlConnections), pool(config, agentConnections)}
+	p := &postgres{pool(config, controlConnections), pool(config, agentConnections), make(chan struct{}, 1)}
 	if err := migrate(ctx, p.DB, goose.DialectPostgres); err != nil {
 		return nil, errors.Join(fmt.Errorf("open Postgres: %w", err), p.Close())
 	}
@@ -60,6 +63,14 @@ func (p *postgres) transact(ctx context.Context, m mode, fn func(*Tx) error) err
 	db := p.DB
 	if m == shared {
 		db = p.agents
+	}
+	if m == exclusive {
+		select {
+		case p.exclusiveTurn <- struct{}{}:
+			defer func() { <-p.exclusiveTurn }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 	// Each statement must see what was committed before the lock was granted.
 	sqlTx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
