@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/replica"
@@ -82,7 +83,7 @@ func WriteError(w http.ResponseWriter, err error) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Cache-Control", "no-store")
 	w.WriteHeader(refusal.Status())
-	_ = json.MarshalWrite(w, refusal) // the caller may have hung up
+	_ = json.MarshalWrite(w, refusal, jsontext.AllowInvalidUTF8(true)) // the caller may have hung up
 }
 
 func refuse(reason Reason, message, hint string) *Error {

@@ -31,6 +31,9 @@ func (v *Verifier) identify(r *http.Request, read readBody) (sender, *Error) {
 		return sender{}, refuse(ReasonInvalidProof, "the request needs exactly one DPoP header", hintProof)
 	}
 	want := dpop.Request{Method: r.Method, URL: v.audience.Public(r), TokenHash: t.Hash}
+	if v.audience.Escapes(want.URL) {
+		return sender{}, refuse(ReasonInvalidProof, "the request's path leads out of "+v.Audience(), "remove its dot segments")
+	}
 	proof, err := dpop.Check(proofs[0], want, t.Holder, v.config.Now())
 	if err != nil {
 		return sender{}, refuse(ReasonInvalidProof, err.Error(), hintProof)

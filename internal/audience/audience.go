@@ -49,6 +49,16 @@ func (a URL) Covers(normal string) bool {
 	return sameOrigin && below(path, a.path)
 }
 
+// Escapes reports whether dot segments lead a URL from [URL.Public] out of the
+// audience, to where a proof for a neighbour on the same host would fit it.
+func (a URL) Escapes(public string) bool {
+	if a.path == "" || !strings.ContainsAny(strings.TrimPrefix(public, a.origin), ".%") {
+		return false
+	}
+	normal, err := dpop.Normalize(public)
+	return err != nil || !a.Covers(normal)
+}
+
 // Public returns the URL that the client called, from the audience and the
 // request's path alone: headers are the sender's to forge. A proxy in front
 // may have stripped the audience's path, or its leading part.
