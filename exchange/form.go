@@ -14,8 +14,12 @@ import (
 	"github.com/mandat/mandat/internal/token"
 )
 
-// maxFormBytes holds the longest token, a consent and a long grant.
-const maxFormBytes = 256 << 10
+const (
+	// maxFormBytes holds the longest token, a consent and a long grant.
+	maxFormBytes = 256 << 10
+	// maxResourceBytes bounds the search for a resource's verifier, which tries every prefix.
+	maxResourceBytes = 2 << 10
+)
 
 // readForm fills in r.PostForm, more strictly than fosite would, and returns
 // the body's hash.
@@ -71,6 +75,9 @@ func parseAsk(form url.Values) (ask authority.Ask, err error) {
 		ask.Grant = ask.Grant.WithAudience(form["audience"]...)
 	}
 	for _, resource := range form["resource"] {
+		if len(resource) > maxResourceBytes {
+			return ask, api.InvalidTarget.Errorf("resource is over %d bytes", maxResourceBytes)
+		}
 		if u, err := url.Parse(resource); err != nil || !u.IsAbs() || strings.Contains(resource, "#") {
 			return ask, api.InvalidTarget.Errorf("resource must be an absolute URL without a fragment").
 				WithHint("a verifier's name goes in audience")
