@@ -91,7 +91,10 @@ func (a *Agent) exchange(ctx context.Context, consent string, r Request) (*holdi
 	form.Set("subject_token_type", api.TypeAccessToken)
 	form.Set("actor_token", consent)
 	form.Set("actor_token_type", api.TypeJWT)
-	ttl, _ := r.merged().TTL()
+	ttl, stated := r.merged().TTL()
+	if !stated {
+		ttl = unstatedTTL
+	}
 	for retried := false; ; retried = true {
 		parent, err := a.hold(ctx, ttl)
 		if err != nil {

@@ -74,11 +74,18 @@ func (h *holding) describe() (Delegation, error) {
 	return d, d.Grant.UnmarshalJSON(details.Grant)
 }
 
+// unstatedTTL stands for the ttl of a delegation that asks for none. It must
+// not get the last minutes of an old root.
+const unstatedTTL time.Duration = -1
+
 // covers reports whether a lead's root will last for ttl, or as nearly as a new
 // one would.
 func (h *holding) covers(ttl time.Duration) bool {
+	if ttl == unstatedTTL {
+		ttl = h.lifetime / 2
+	}
 	slack := min(h.lifetime/10, time.Minute)
-	return time.Until(h.ends) >= min(max(ttl, time.Minute), h.lifetime-slack)
+	return h.ends.Sub(wall()) >= min(max(ttl, time.Minute), h.lifetime-slack)
 }
 
 // wall drops the monotonic reading, which stands still while a machine sleeps.
