@@ -1,0 +1,194 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/mandat/mandat/internal/terminal"
+)
+
+const (
+	// maxCallBody is the most that a proof covers, and that --json holds.
+	maxCallBody = 32 << 20
+	maxRefusal  = 64 << 10
+)
+
+type callFlags struct {
+	method, body string
+	hasBody      bool
+	headers      []string
+	include      bool
+}
+
+func (a *app) callCommand() *cobra.Command {
+	var f callFlags
+	cmd := &cobra.Command{
+		Use:   "call URL",
+		Short: "Call a tool: curl with a token and a proof",
+		Long: "Call a tool, and print the response's body. Redirects are not followed.\n" +
+			"A 401 or 403 exits 3, and any other status from 400 up exits 1.",
+		Example: "  mandat call --as reader.json https://files.example/report\n" +
+			"  mandat call --as payer.json https://pay.example/transfer -d @transfer.json",
+		Args: exactly("URL"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			f.hasBody = cmd.Flags().Changed("body")
+			return a.call(cmd.Context(), args[0], f)
+		},
+	}
+	cmd.Flags().StringVarP(&f.method, "request", "X", "", "the `METHOD` (default GET, or POST with -d)")
+	cmd.Flags().StringVarP(&f.body, "body", "d", "", "send `BODY`; @FILE sends a file, and @- standard input")
+	cmd.Flags().StringArrayVarP(&f.headers, "header", "H", nil, "add a `HEADER`, as \"Name: value\" (repeatable)")
+	cmd.Flags().BoolVarP(&f.include, "include", "i", false, "print the status and headers too")
+	return cmd
+}
+
+func (a *app) call(ctx context.Context, url string, f callFlags) error {
+	req, err := a.newCall(ctx, url, f)
+	if err != nil {
+		return err
+	}
+	agent, lead, err := a.agent()
+	if err != nil {
+		return err
+	}
+	if lead {
+		defer endBriefly(ctx, agent)
+	}
+	resp, err := agent.Client().Transport.RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if a.json {
+		return a.reportResponse(resp)
+	}
+	return a.printResponse(resp, f.include)
+}
+
+func (a *app) newCall(ctx context.Context, url string, f callFlags) (req *http.Request, err error) {
+	method, body := http.MethodGet, []byte(f.body)
+	if f.hasBody {
+		method = http.MethodPost
+	}
+	if path, fromFile := strings.CutPrefix(f.body, "@"); fromFile {
+		if body, err = a.readFile(ctx, path, maxCallBody); err != nil {
+			return nil, fmt.Errorf("read the body: %w", err)
+		}
+	}
+	req, err = http.NewRequestWithContext(ctx, strings.ToUpper(cmp.Or(f.method, method)), url, bytes.NewReader(body))
+	if err != nil {
+		return nil, usagef("%v", err)
+	}
+	if req.URL.Host == "" || (req.URL.Scheme != "http" && req.URL.Scheme != "https") {
+		return nil, usagef("the URL must start with http:// or https://")
+	}
+	for _, header := range f.headers {
+		name, value, ok := strings.Cut(header, ":")
+		if !ok {
+			return nil, usagef("-H needs the form \"Name: value\"")
+		}
+		req.Header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
+	if len(body) > 0 && req.Header["Content-Type"] == nil {
+		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		if kind := jsontext.Value(body).Kind(); kind == '{' || kind == '[' {
+			req.Header.Set("Content-Type", "application/json")
+		}
+	}
+	return req, nil
+}
+
+func (a *app) printResponse(resp *http.Response, include bool) error {
+	if include {
+		a.printf("%s %s\n", resp.Proto, resp.Status)
+		for _, name := range slices.Sorted(maps.Keys(resp.Header)) {
+			for _, value := range resp.Header[name] {
+				a.printf("%s: %s\n", name, value)
+			}
+		}
+		a.printf("\n")
+	}
+	var start []byte
+	var verdict *problem
+	if resp.StatusCode >= http.StatusBadRequest {
+		start, _ = io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // the copy below meets any error again
+		if verdict = judgeResponse(resp, start); verdict.Reason != "" && !include {
+			return verdict
+		}
+	}
+	if err := a.copyOut(io.MultiReader(bytes.NewReader(start), resp.Body)); err != nil {
+		return fmt.Errorf("the response was cut short: %w", err)
+	}
+	if verdict != nil {
+		return verdict
+	}
+	return nil
+}
+
+// copyOut streams a body: byte for byte to a pipe or file, escaped to a terminal.
+func (a *app) copyOut(body io.Reader) error {
+	if file, ok := a.stdout.(*os.File); ok && term.IsTerminal(int(file.Fd())) { //nolint:gosec // a descriptor fits
+		return terminal.Copy(file, body)
+	}
+	_, err := io.Copy(a.stdout, body)
+	return err
+}
+
+func (a *app) reportResponse(resp *http.Response) error {
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxCallBody+1))
+	if err != nil {
+		return fmt.Errorf("the response was cut short: %w", err)
+	}
+	if len(body) > maxCallBody {
+		return failf("the response is over %d bytes", maxCallBody).withHint("leave out --json to stream it")
+	}
+	result := struct {
+		Status  int         `json:"status"`
+		Headers http.Header `json:"headers"`
+		Body    any         `json:"body,omitzero"`
+		Base64  []byte      `json:"body_base64,omitzero"`
+		*problem
+	}{Status: resp.StatusCode, Headers: resp.Header}
+	switch {
+	case strings.Contains(resp.Header.Get("Content-Type"), "json") && jsontext.Value(body).IsValid():
+		result.Body = jsontext.Value(body)
+	case utf8.Valid(body):
+		result.Body = string(body)
+	default:
+		result.Base64 = body
+	}
+	if resp.StatusCode >= http.StatusBadRequest {
+		result.problem = judgeResponse(resp, body)
+	}
+	if err := a.printJSON(result); err != nil || result.problem == nil {
+		return err
+	}
+	return result.problem
+}
+
+// judgeResponse explains a status from 400 up, by a verifier's words if it can.
+func judgeResponse(resp *http.Response, body []byte) *problem {
+	p := failf("the tool answered %s", resp.Status)
+	if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden {
+		p = refusef("%s", p.Message)
+	}
+	var said problem
+	if json.Unmarshal(body, &said) == nil && said.Reason != "" && said.Message != "" {
+		p.Reason, p.Message, p.Hint = said.Reason, said.Message, said.Hint
+	}
+	return p
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/sdk"
+)
+
+func (a *app) delegateCommand() *cobra.Command {
+	var f delegateFlags
+	var out string
+	cmd := &cobra.Command{
+		Use:   "delegate --name NAME --out FILE",
+		Short: "Hand a sub-agent a narrower grant",
+		Long: "Hand a sub-agent a narrower grant. What the flags leave out is inherited, and\n" +
+			"anything wider than the parent's is refused, except --ttl, which is cut to fit.",
+		Example: "  mandat delegate --as lead.json --name reader --tier read --ttl 10m --out reader.json",
+		Args:    exactly(),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.delegate(cmd.Context(), &f, out) },
+	}
+	f.addTo(cmd)
+	cmd.Flags().StringVar(&out, "out", "", "write the sub-agent's credential to the new `FILE`")
+	require(cmd, "name", "out")
+	return cmd
+}
+
+func (a *app) delegate(ctx context.Context, f *delegateFlags, out string) error {
+	file, err := credential.Reserve(out)
+	if err != nil {
+		return err
+	}
+	defer file.Abandon()
+	p, err := f.parent(ctx, a)
+	if err != nil {
+		return err
+	}
+	child, err := p.Delegate(ctx, p.request)
+	if err == nil {
+		err = save(file, child)
+	}
+	if err != nil {
+		p.release(ctx)
+		return err
+	}
+	return a.reportDelegation(ctx, child, out)
+}
+
+func save(file *credential.File, agent *sdk.Agent) error {
+	own, err := credential.Parse(agent.Credential())
+	if err != nil {
+		return err
+	}
+	return file.Write(own)
+}
+
+// held is a delegation as its holder sees it.
+type held struct {
+	Delegation string      `json:"delegation"`
+	Name       string      `json:"name"`
+	DID        did.DID     `json:"did"`
+	Subject    string      `json:"subject"`
+	Intent     string      `json:"intent,omitzero"`
+	Grant      grant.Grant `json:"grant"`
+	Ends       time.Time   `json:"ends"`
+}
+
+func (a *app) reportDelegation(ctx context.Context, agent *sdk.Agent, out string) error {
+	d, err := agent.Delegation(ctx)
+	if err != nil {
+		return fmt.Errorf("%s is written, but: %w", out, err)
+	}
+	return a.report(held{d.ID, d.Name, agent.DID(), d.Subject, d.Intent, d.Grant, d.Ends.UTC()}, func() {
+		a.printf("delegated %s to %s, for %s\n", d.ID, d.Name, time.Until(d.Ends).Round(time.Second))
+		a.printf("wrote its credential to %s\n", out)
+	})
+}

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/credential"
+)
+
+// keyFlags are --out and --did: a key made here, or one made elsewhere.
+type keyFlags struct{ out, did string }
+
+func (f *keyFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.out, "out", "", "make a key, and write its credential to the new `FILE`")
+	cmd.Flags().StringVar(&f.did, "did", "", "enrol the `DID` of a key made elsewhere")
+	cmd.MarkFlagsOneRequired("out", "did")
+	cmd.MarkFlagsMutuallyExclusive("out", "did")
+}
+
+// use calls enrol with the flags' DID. A new key's file is claimed before, and
+// kept unless the authority certainly did not enrol it.
+func (f *keyFlags) use(issuer string, enrol func(did.DID) error) error {
+	if f.out == "" {
+		id, err := did.Parse(strings.TrimSpace(f.did))
+		if err != nil {
+			return usagef("--did: %v", err)
+		}
+		return enrol(id)
+	}
+	file, err := credential.Reserve(f.out)
+	if err != nil {
+		return err
+	}
+	defer file.Abandon()
+	own := credential.Credential{Issuer: issuer, Key: did.NewKey()}
+	err = enrol(own.Key.DID())
+	if err == nil {
+		return file.Write(own)
+	}
+	if _, answered := errors.AsType[*api.Error](err); answered || neverSent(err) || file.Write(own) != nil {
+		return err
+	}
+	return failf("%v", err).withHint("the key may have been enrolled, so %s is kept; repeat the command with --did %s", f.out, own.Key.DID())
+}
+
+// enrol adds a party with the key that the flags give, and reports it.
+func (a *app) enrol(ctx context.Context, e api.Enrolment, key keyFlags) error {
+	c, err := a.operator()
+	if err != nil {
+		return err
+	}
+	var party api.Party
+	err = key.use(c.Issuer, func(id did.DID) (err error) {
+		e.DID = id
+		party, err = client.Call(ctx, c, api.Enrol, e)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return a.report(party, func() {
+		a.printf("enrolled the %s %s as %s\n", party.Kind, party.Name, party.DID)
+		if key.out != "" {
+			a.printf("wrote its credential to %s\n", key.out)
+		}
+	})
+}
+
+// parties returns all the parties of one kind.
+func (a *app) parties(ctx context.Context, kind api.PartyKind) ([]api.Party, error) {
+	c, err := a.operator()
+	if err != nil {
+		return nil, err
+	}
+	var all []api.Party
+	for query := (api.PartyQuery{Kind: kind}); ; {
+		page, err := client.Call(ctx, c, api.Parties, query)
+		all = append(all, page.Parties...)
+		if query.After = page.Next; err != nil || page.Next == "" {
+			return all, err
+		}
+	}
+}
+
+// listCommand prints the parties of one kind, a row each.
+func (a *app) listCommand(kind api.PartyKind, heading []string, row func(api.Party) []string) *cobra.Command {
+	return &cobra.Command{
+		Use:   "list",
+		Short: fmt.Sprintf("List the %ss", kind),
+		Args:  exactly(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			parties, err := a.parties(cmd.Context(), kind)
+			if err != nil {
+				return err
+			}
+			return a.report(parties, func() {
+				rows := [][]string{heading}
+				for _, party := range parties {
+					rows = append(rows, row(party))
+				}
+				a.table(rows)
+			})
+		},
+	}
+}
+
+// neverSent reports whether a request failed for want of a connection.
+func neverSent(err error) bool {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	op, ok := errors.AsType[*net.OpError](err)
+	return untrusted || (ok && op.Op == "dial")
+}

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/sdk"
+	"github.com/mandat/mandat/verify"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+	exitRefused = 3
+)
+
+// A problem is an error as the user sees it.
+type problem struct {
+	exit    int
+	Code    string `json:"error"`
+	Reason  string `json:"reason,omitzero"`
+	Message string `json:"message"`
+	Hint    string `json:"hint,omitzero"`
+}
+
+func (p *problem) Error() string { return p.Message }
+
+func (p *problem) withHint(format string, args ...any) *problem {
+	p.Hint = fmt.Sprintf(format, args...)
+	return p
+}
+
+func failf(format string, args ...any) *problem {
+	return &problem{exit: exitFailure, Code: "failure", Message: fmt.Sprintf(format, args...)}
+}
+
+func usagef(format string, args ...any) *problem {
+	return &problem{exit: exitUsage, Code: "usage", Message: fmt.Sprintf(format, args...)}
+}
+
+func refusef(format string, args ...any) *problem {
+	return &problem{exit: exitRefused, Code: "refused", Message: fmt.Sprintf(format, args...)}
+}
+
+// An exitCode ends the program with that code, and prints nothing.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
+
+// explain tells a refusal from a failure, and finds the hint.
+func explain(err error) *problem {
+	p := failf("%v", err)
+	if e, ok := errors.AsType[*problem](err); ok {
+		p.exit, p.Code, p.Reason, p.Hint = e.exit, e.Code, e.Reason, e.Hint
+	} else if e, ok := errors.AsType[*sdk.Error](err); ok {
+		p = &problem{exitRefused, e.Code, e.Reason, e.Message, e.Hint}
+	} else if e, ok := errors.AsType[*api.Error](err); ok {
+		p.Code, p.Reason, p.Hint = e.Code, e.Reason, e.Hint
+		if e.Status < http.StatusInternalServerError {
+			p.exit = exitRefused
+		}
+	} else if e, ok := errors.AsType[*verify.Error](err); ok {
+		p.Reason, p.Hint = string(e.Reason), e.Hint
+		if e.Status() < http.StatusInternalServerError {
+			p.exit, p.Code = exitRefused, "refused"
+		}
+	} else if e, ok := errors.AsType[*grant.Error](err); ok {
+		p.Hint = e.Hint
+		if errors.Is(e, grant.ErrDenied) {
+			p.Reason = e.Field
+		}
+		if e.Unwrap() != nil {
+			p.exit, p.Code = exitRefused, "refused"
+		}
+	} else if errors.Is(err, client.ErrUnreachable) {
+		p.Hint = "check that \"mandat serve\" runs there; for a private certificate, give --ca FILE"
+	}
+	return p
+}
+
+// exit prints a command's error, and returns the exit code.
+func (a *app) exit(cmd *cobra.Command, err error) int {
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	if !a.started {
+		err = usagef("%v", err)
+		a.json = a.json || slices.Contains(os.Args, "--json") // parsing may have stopped before it
+	}
+	p, label := explain(err), "error"
+	switch p.exit {
+	case exitRefused:
+		label = "refused"
+	case exitUsage:
+		p.Hint = cmp.Or(p.Hint, fmt.Sprintf("see \"%s --help\"", cmd.CommandPath()))
+	}
+	if p.Reason == "" {
+		a.notef("%s: %s\n", label, p.Message)
+	} else {
+		a.notef("%s: %s (%s)\n", label, p.Message, p.Reason)
+	}
+	if p.Hint != "" {
+		a.notef("hint: %s\n", p.Hint)
+	}
+	if a.json && !a.reported {
+		_ = a.printJSON(p) // the exit code says enough
+	}
+	return p.exit
+}

@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/internal/httpgateway"
+)
+
+// httpMode is the gateway in front of a plain HTTP API.
+type httpMode struct{ upstream string }
+
+func (m *httpMode) addTo(cmd *cobra.Command, _ *gateway) string {
+	cmd.Flags().StringVar(&m.upstream, "http", "", "forward to the HTTP API at `URL`")
+	return "--http URL"
+}
+
+func (m *httpMode) chosen([]string) bool { return m.upstream != "" }
+
+func (m *httpMode) open(_ context.Context, g *gateway, command []string) (http.Handler, func(), error) {
+	if len(command) > 0 {
+		return nil, nil, usagef("--http takes no command")
+	}
+	transport, err := g.transport()
+	if err != nil {
+		return nil, nil, err
+	}
+	handler, err := httpgateway.New(httpgateway.Config{
+		Verifier: g.verifier, Upstream: m.upstream, Transport: transport,
+		Secret: g.secret, Tools: g.tools, MaxBody: g.config.MaxBody, Log: g.log,
+	})
+	return handler, transport.CloseIdleConnections, err
+}

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/textfile"
+)
+
+// maxTextFile is far above any grant, token or secret.
+const maxTextFile = 4 << 20
+
+// readFile returns the bytes of a file, or for "-" of standard input.
+func (a *app) readFile(ctx context.Context, path string, limit int64) ([]byte, error) {
+	from := a.stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		from = file
+	}
+	var data []byte
+	done := make(chan error, 1)
+	go func() { // a read from a terminal cannot be interrupted
+		var err error
+		data, err = io.ReadAll(io.LimitReader(from, limit+1))
+		done <- err
+	}()
+	select {
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	case err := <-done:
+		if int64(len(data)) > limit {
+			return nil, fmt.Errorf("%s is larger than %d bytes", path, limit)
+		}
+		return data, err
+	}
+}
+
+// readText returns a file's text, however it was saved, without the space
+// around it. It must not be empty.
+func (a *app) readText(ctx context.Context, path string) (string, error) {
+	data, err := a.readFile(ctx, path, maxTextFile)
+	if err != nil {
+		return "", err
+	}
+	if data, err = textfile.Decode(data); err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	text := strings.TrimSpace(string(data))
+	if text == "" {
+		return "", fmt.Errorf("%s is empty", path)
+	}
+	return text, nil
+}
+
+func (a *app) readGrant(ctx context.Context, path string) (grant.Request, error) {
+	data, err := a.readFile(ctx, path, maxTextFile)
+	if err != nil {
+		return grant.Request{}, fmt.Errorf("read the grant: %w", err)
+	}
+	request, err := grant.Parse(data)
+	if err != nil {
+		return request, fmt.Errorf("%s: %w", path, err)
+	}
+	return request, nil
+}

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/internal/token"
+)
+
+const (
+	headerTimeout   = 10 * time.Second
+	requestTimeout  = 2 * time.Minute // to read a request; a response may stream for longer
+	idleTimeout     = time.Minute
+	shutdownTimeout = 5 * time.Second
+)
+
+// listenFlags are --listen, --tls-cert and --tls-key.
+type listenFlags struct{ address, cert, key string }
+
+func (f *listenFlags) addTo(cmd *cobra.Command, defaultAddress string) {
+	cmd.Flags().StringVar(&f.address, "listen", defaultAddress, "listen on `ADDR`, as HOST:PORT; port 0 takes a free one")
+	cmd.Flags().StringVar(&f.cert, "tls-cert", "", "serve TLS with the PEM certificate chain in `FILE`")
+	cmd.Flags().StringVar(&f.key, "tls-key", "", "the certificate's PEM private key, in `FILE`")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
+}
+
+// open returns the listener and the URL at which this machine reaches it.
+func (f *listenFlags) open() (net.Listener, string, error) {
+	host, _, err := net.SplitHostPort(f.address)
+	if err != nil {
+		return nil, "", usagef("--listen %q is not HOST:PORT", f.address).withHint("write it as 127.0.0.1:8080")
+	}
+	var pair tls.Certificate
+	if f.cert != "" || f.key != "" {
+		if pair, err = tls.LoadX509KeyPair(f.cert, f.key); err != nil {
+			return nil, "", fmt.Errorf("load the TLS certificate: %w", err)
+		}
+	}
+	listener, err := net.Listen("tcp", f.address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, "", failf("the address %s is already in use", f.address).
+			withHint("stop what listens there, or choose another port with --listen")
+	} else if err != nil {
+		return nil, "", err
+	}
+	bound := listener.Addr().(*net.TCPAddr)
+	if bound.IP.IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	address := net.JoinHostPort(host, strconv.Itoa(bound.Port))
+	if f.cert == "" {
+		return listener, "http://" + address, nil
+	}
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
+	return tls.NewListener(listener, config), "https://" + address, nil
+}
+
+// serveUntil answers until ctx ends, and then gives the requests under way a
+// few seconds to finish.
+func serveUntil(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
+	s := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: headerTimeout,
+		ReadTimeout:       requestTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    2 * token.MaxBytes,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- s.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+	defer cancel()
+	if s.Shutdown(ctx) != nil {
+		return s.Close()
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/terminal"
+)
+
+// report prints a command's result: value with --json, and otherwise by text.
+func (a *app) report(value any, text func()) error {
+	if a.json {
+		return a.printJSON(value)
+	}
+	text()
+	return nil
+}
+
+func (a *app) printJSON(value any) error {
+	data, err := json.Marshal(value, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
+	if err != nil {
+		return fmt.Errorf("encode the result: %w", err)
+	}
+	a.reported = true
+	_, err = io.WriteString(a.stdout, escapeJSON(data)+"\n")
+	return err
+}
+
+// escapeJSON escapes the characters that JSON allows and a terminal acts on.
+func escapeJSON(data []byte) string {
+	var out strings.Builder
+	for _, r := range string(data) {
+		if r == '\n' || unicode.IsPrint(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}
+
+// printf writes to standard output. Its string and error arguments are escaped.
+func (a *app) printf(format string, args ...any) { fprintf(a.stdout, format, args...) }
+
+// notef is printf for standard error: progress, warnings and errors.
+func (a *app) notef(format string, args ...any) { fprintf(a.stderr, format, args...) }
+
+func fprintf(w io.Writer, format string, args ...any) {
+	for i, arg := range args {
+		switch arg := arg.(type) {
+		case string:
+			args[i] = terminal.Line(arg)
+		case error:
+			args[i] = terminal.Line(arg.Error())
+		}
+	}
+	fmt.Fprintf(w, format, args...)
+}
+
+// table prints rows in aligned columns, escaped.
+func (a *app) table(rows [][]string) {
+	w := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = terminal.Line(cell)
+		}
+		fmt.Fprintln(w, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+	}
+	_ = w.Flush() // as with printf, nobody is left to tell
+}
+
+// logger returns a server's log, on standard error: JSON lines with --json.
+func (a *app) logger() *slog.Logger {
+	if a.json {
+		return slog.New(slog.NewJSONHandler(a.stderr, nil))
+	}
+	return slog.New(slog.NewTextHandler(a.stderr, nil))
+}
+
+// count returns "1 thing" or "n things".
+func count(n int, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", n, thing)
+}

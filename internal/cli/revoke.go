@@ -1,0 +1,155 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/terminal"
+	"github.com/mandat/mandat/revocation"
+)
+
+// maxShownHalts keeps the confirmations on the screen.
+const maxShownHalts = 20
+
+// addTarget lets a command take one of an argument, --subject and --all.
+func addTarget(cmd *cobra.Command, target *api.Target) {
+	cmd.Flags().StringVar(&target.Subject, "subject", "", "everything that acts for the user `SUB`")
+	cmd.Flags().BoolVar(&target.All, "all", false, "every agent")
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		given := len(args)
+		for _, set := range []bool{cmd.Flags().Changed("subject"), target.All} {
+			if set {
+				given++
+			}
+		}
+		target.Name = strings.Join(args, "")
+		if given != 1 || *target == (api.Target{}) {
+			return errors.New("name exactly one target: an agent, --subject SUB or --all")
+		}
+		return nil
+	}
+}
+
+func (a *app) revokeCommand() *cobra.Command {
+	var request api.StopRequest
+	cmd := &cobra.Command{
+		Use:   "revoke (NAME | DID | DELEGATION | --subject SUB | --all)",
+		Short: "Stop an agent and everything below it",
+		Long: "Stop an agent and everything below it. Once this succeeds, no verifier admits\n" +
+			"another call from those chains. It waits for each verifier to confirm, or for\n" +
+			"its lease to end.",
+		Example: "  mandat revoke reader --reason \"reads too much\"",
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.revoke(cmd.Context(), request) },
+	}
+	addTarget(cmd, &request.Target)
+	cmd.Flags().StringVar(&request.Reason, "reason", "", "record why, as `TEXT`")
+	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "only show what would be halted")
+	return cmd
+}
+
+func (a *app) revoke(ctx context.Context, request api.StopRequest) error {
+	c, err := a.operator()
+	if err != nil {
+		return err
+	}
+	slow := time.AfterFunc(time.Second, func() {
+		if !request.DryRun {
+			a.notef("waiting for every verifier to confirm, or for its lease to end\n")
+		}
+	})
+	stop, err := client.Call(ctx, c, api.Revoke, request)
+	slow.Stop()
+	if err != nil {
+		p := explain(err)
+		if p.exit == exitFailure && !request.DryRun {
+			p.Hint = strings.TrimSuffix("the stop is not confirmed, and repeating the command is safe; "+p.Hint, "; ")
+		}
+		return p
+	}
+	if stop.More && !stop.DryRun {
+		all, err := client.Call(ctx, c, api.Halted, api.StopQuery{Number: stop.Number})
+		if err != nil {
+			a.notef("warning: the stop is final, but not all that it halted could be counted: %v\n", err)
+		}
+		stop.Count = all.Count
+	}
+	stop.Count = max(stop.Count, len(stop.Halted))
+	return a.report(stop, func() { a.printStop(stop) })
+}
+
+func (a *app) printStop(stop api.Stop) {
+	what, halted := describeTarget(stop.Kind, stop.Name, stop.Target), count(stop.Count, "delegation")
+	switch {
+	case stop.DryRun:
+		a.printf("dry run: revoking %s would halt %s\n", what, halted)
+	case stop.Repeated:
+		a.printf("%s was already revoked, by stop %d, which halted %s\n", what, stop.Number, halted)
+	default:
+		a.printf("revoked %s: stop %d halted %s\n", what, stop.Number, halted)
+	}
+	var rows [][]string
+	for _, halt := range stop.Halted[:min(len(stop.Halted), maxShownHalts)] {
+		rows = append(rows, []string{"  " + halt.Name, halt.ID})
+	}
+	a.table(rows)
+	if more := stop.Count - len(rows); more > 0 {
+		a.printf("  and %d more\n", more)
+	}
+	for _, v := range stop.Verifiers {
+		took := time.Duration(v.Millis * float64(time.Millisecond)).Round(100 * time.Microsecond)
+		if v.Acknowledged {
+			a.printf("verifier %s confirmed after %s\n", v.Verifier, took)
+		} else {
+			a.printf("verifier %s did not answer; its lease lapsed after %s, so it admits nothing\n", v.Verifier, took)
+		}
+	}
+	if len(stop.Verifiers) == 0 && !stop.DryRun {
+		a.printf("no verifier is running\n")
+	}
+	for _, live := range stop.LiveParents {
+		a.notef("warning: the parent %s is still live and could delegate again; to stop it too: mandat revoke %s\n",
+			live.Name, terminal.Word(cmp.Or(live.Agent, live.ID)))
+	}
+}
+
+func describeTarget(kind revocation.Kind, name, id string) string {
+	switch {
+	case kind == revocation.All:
+		return "everything"
+	case kind == revocation.Subject:
+		return "all that acts for " + id
+	}
+	return cmp.Or(name, id)
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	var target api.Target
+	cmd := &cobra.Command{
+		Use:   "resume (NAME | DID | --subject SUB | --all)",
+		Short: "Allow new delegations after a stop",
+		Long: "Allow new delegations to what \"mandat revoke\" stopped. No stopped chain comes back.\n" +
+			"--all lifts only \"revoke --all\", not the stops of single agents.",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			result, err := ask(cmd.Context(), a, api.Resume, target)
+			if err != nil {
+				return err
+			}
+			return a.report(result, func() {
+				if what := describeTarget(result.Kind, result.Name, result.Target); result.WasStopped {
+					a.printf("resumed %s: new delegations are allowed, and stopped ones stay stopped\n", what)
+				} else {
+					a.printf("there was no stop on %s to lift\n", what)
+				}
+			})
+		},
+	}
+	addTarget(cmd, &target)
+	return cmd
+}

@@ -1,0 +1,114 @@
+// Package cli is the mandat command. Each file adds commands to root.go's list.
+//
+// A command returns an error rather than printing it, and writes through
+// [app.report] and [app.printf], which honour --json and escape others' text.
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// app is one run of the program: its streams and the flags of every command.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	as        string
+	data      string
+	ca        string
+	allowHTTP bool
+	json      bool
+
+	started  bool // the command line was understood
+	reported bool // the one JSON value is out
+}
+
+// Main runs the command in os.Args, and returns its exit code. SIGINT and
+// SIGTERM end the command's context; a second signal ends the process.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	cmd, err := a.rootCommand().ExecuteContextC(ctx)
+	return a.exit(cmd, err)
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := group("mandat", "A delegation authority for AI agents")
+	root.Long = "Mandat lets an agent hand a narrower slice of its authority to a sub-agent, lets a\n" +
+		"tool check the whole chain, and lets an operator stop any agent and all below it.\n\n" +
+		"Start with \"mandat demo\". Exit codes: 0 success, 1 failure, 2 usage, 3 refused."
+	root.Version = version()
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.PersistentPreRunE = a.start
+
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.as, "as", "", "act with the credential in `FILE` (MANDAT_CREDENTIAL)")
+	flags.StringVar(&a.data, "data", "", "the local authority's data folder, `DIR` (MANDAT_DATA)")
+	flags.StringVar(&a.ca, "ca", "", "also trust the certificates in the PEM `FILE` (MANDAT_CA)")
+	flags.BoolVar(&a.allowHTTP, "allow-http", false, "accept a plain-HTTP authority off loopback (MANDAT_ALLOW_HTTP)")
+	flags.BoolVar(&a.json, "json", false, "print one JSON value")
+
+	section(root, "Servers",
+		a.serveCommand(),
+		a.gatewayCommand(),
+	)
+	section(root, "For operators",
+		a.verifierCommand(),
+		a.agentCommand(),
+		a.revokeCommand(),
+		a.resumeCommand(),
+	)
+	section(root, "For agents",
+		a.delegateCommand(),
+		a.callCommand(),
+	)
+	root.AddCommand(
+		a.versionCommand(),
+	)
+	return root
+}
+
+// start runs before every command. Any error up to its end is one of usage.
+func (a *app) start(cmd *cobra.Command, _ []string) error {
+	for _, check := range []func() error{func() error { return readEnvironment(cmd) }, cmd.ValidateRequiredFlags, cmd.ValidateFlagGroups} {
+		if err := check(); err != nil {
+			return err
+		}
+	}
+	a.started = true
+	return nil
+}
+
+func section(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	for _, cmd := range commands {
+		cmd.GroupID = title
+		root.AddCommand(cmd)
+	}
+}
+
+// group returns a command that only holds others.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
+		}
+		err := usagef("unknown command %q", args[0])
+		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+			return err.withHint("did you mean \"%s %s\"?", cmd.CommandPath(), near[0])
+		}
+		return err
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}

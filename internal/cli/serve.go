@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/internal/authority"
+	"github.com/mandat/mandat/internal/terminal"
+	"github.com/mandat/mandat/issuer"
+	"github.com/mandat/mandat/revocation/redis"
+)
+
+type serveFlags struct {
+	listen     listenFlags
+	config     issuer.Config
+	redis      string
+	secretFile string
+}
+
+func (a *app) serveCommand() *cobra.Command {
+	var f serveFlags
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the authority",
+		Long: "Run the authority. With no flags it listens on loopback and keeps its records in\n" +
+			"SQLite. The first start writes the operator's credential to DIR/operator.json.\n\n" +
+			"Each flag has a variable: --listen is MANDAT_LISTEN.",
+		Args:        exactly(),
+		Annotations: server,
+		RunE:        func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), &f) },
+	}
+	f.listen.addTo(cmd, "127.0.0.1:8470")
+	flags, limits := cmd.Flags(), authority.DefaultLimits
+	flags.StringVar(&f.config.URL, "url", "", "the public `URL`, which is the tokens' issuer (default: from --listen)")
+	flags.StringVar(&f.redis, "redis", "", "carry stops through the Redis at `URL`")
+	flags.StringVar(&f.config.Postgres, "postgres", "", "keep the records in the Postgres at `URL`")
+	flags.StringVar(&f.secretFile, "secret-file", "", "seal the signing keys with the secret in `FILE` (or set MANDAT_SECRET)")
+	flags.DurationVar(&f.config.Lease, "lease", 15*time.Second, "how long a verifier admits calls without hearing from the authority")
+	flags.IntVar(&f.config.MaxTokenBytes, "max-token-bytes", limits.TokenBytes, "the longest token to issue")
+	flags.IntVar(&f.config.MaxDelegations, "max-delegations", limits.LivePerLead, "live delegations for each lead")
+	flags.IntVar(&f.config.MaxDelegationRate, "max-delegation-rate", limits.RatePerLead, "delegations a second for each lead")
+	return cmd
+}
+
+func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
+	config := f.config
+	if config.Lease <= 0 || min(config.MaxTokenBytes, config.MaxDelegations, config.MaxDelegationRate) <= 0 {
+		return usagef("--lease and the --max flags must be above zero")
+	}
+	config.Logger = a.logger()
+	if config.DataDir, err = a.dataDir(); err != nil {
+		return err
+	}
+	if config.Secret, err = a.secret(ctx, f.secretFile); err != nil {
+		return err
+	}
+	listener, local, err := f.listen.open()
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	config.URL = cmp.Or(config.URL, local)
+	if f.redis != "" {
+		stream, err := redis.Open(ctx, f.redis)
+		if err != nil {
+			return err
+		}
+		defer stream.Close()
+		config.Stream = stream
+	}
+	s, err := issuer.Open(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, s.Close()) }()
+	if err := a.announce(s.URL(), listener.Addr().String(), config.DataDir); err != nil {
+		return err
+	}
+	return s.Serve(ctx, listener)
+}
+
+// secret returns what seals the signing keys, or nothing for the default.
+func (a *app) secret(ctx context.Context, path string) ([]byte, error) {
+	if path == "" {
+		return []byte(strings.TrimSpace(os.Getenv("MANDAT_SECRET"))), nil
+	}
+	secret, err := a.readText(ctx, path)
+	if err != nil {
+		return nil, fmt.Errorf("--secret-file: %w", err)
+	}
+	return []byte(secret), nil
+}
+
+func (a *app) announce(url, address, dir string) error {
+	operator := filepath.Join(dir, operatorFile)
+	return a.report(map[string]string{"url": url, "listen": address, "data": dir, "operator": operator}, func() {
+		a.printf("Mandat is serving at %s\n", url)
+		a.table([][]string{{"  listening on", address}, {"  data folder", dir}, {"  operator", operator}})
+		a.printf("\nNext, in another terminal:\n")
+		if a.data != "" || os.Getenv("MANDAT_DATA") != "" {
+			absolute, _ := filepath.Abs(dir) // fails only without a working folder
+			a.printf("  export MANDAT_DATA=%s\n", terminal.Word(cmp.Or(absolute, dir)))
+		}
+		a.printf("  mandat verifier add NAME --audience URL --out NAME.json\n")
+		a.printf("  mandat agent add lead --grant FILE --out lead.json\n")
+	})
+}

@@ -1,0 +1,119 @@
+package toolsfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/mandat/mandat/internal/textfile"
+)
+
+// maxListed bounds a list, which aliases could otherwise repeat without limit.
+const maxListed = 64
+
+func at(n *yaml.Node, format string, args ...any) error {
+	return fmt.Errorf("line %d: %s", n.Line, fmt.Sprintf(format, args...))
+}
+
+// document returns the one YAML document in data.
+func document(data []byte) (*yaml.Node, error) {
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("the file is larger than %d bytes", maxBytes)
+	}
+	data, err := textfile.Decode(data)
+	if err != nil {
+		return nil, err
+	}
+	var found *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
+		var next yaml.Node
+		switch err := decoder.Decode(&next); {
+		case errors.Is(err, io.EOF) && found == nil:
+			return nil, errors.New("the file is empty")
+		case errors.Is(err, io.EOF):
+			return found, nil
+		case err != nil:
+			return nil, fmt.Errorf("%w%s", err, likelyCause(data))
+		case len(next.Content) == 0 || next.Content[0].ShortTag() == "!!null": // a stray ---
+		case found != nil:
+			return nil, at(&next, "a second YAML document starts here")
+		default:
+			found = next.Content[0]
+		}
+	}
+}
+
+func likelyCause(data []byte) string {
+	switch {
+	case bytes.Contains(data, []byte("```")):
+		return "; remove the Markdown fence"
+	case bytes.Contains(data, []byte("\n\t")):
+		return "; indent with spaces, not tabs"
+	case bytes.Contains(data, []byte("\u00a0")):
+		return "; replace the no-break spaces with plain ones"
+	case bytes.Contains(data, []byte("/{")):
+		return "; inside { }, put a route in quotes"
+	}
+	return ""
+}
+
+func resolve(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+// text returns a scalar's text, and "" for anything else.
+func text(n *yaml.Node) string {
+	if n.Kind != yaml.ScalarNode || n.ShortTag() == "!!null" || n.Style&yaml.TaggedStyle != 0 {
+		return ""
+	}
+	return n.Value
+}
+
+func member(n *yaml.Node, key string) *yaml.Node {
+	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
+		if n.Content[i].Value == key {
+			return resolve(n.Content[i+1])
+		}
+	}
+	return nil
+}
+
+func eachMember(n *yaml.Node, visit func(key, value *yaml.Node) error) error {
+	if n.Kind != yaml.MappingNode {
+		return at(n, "expected a mapping: indent its keys with plain spaces, or write {} for an empty one")
+	}
+	seen := map[string]bool{}
+	for i := 0; i < len(n.Content); i += 2 {
+		key := resolve(n.Content[i])
+		switch {
+		case text(key) == "" || key.ShortTag() == "!!merge":
+			return at(key, "a key must be a name; YAML merge keys are not supported")
+		case seen[key.Value]:
+			return at(key, "the key %.40q is repeated", key.Value)
+		}
+		seen[key.Value] = true
+		if err := visit(key, resolve(n.Content[i+1])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func list(n *yaml.Node, valid func(string) bool, what string) ([]string, error) {
+	if n.Kind != yaml.SequenceNode || len(n.Content) > maxListed {
+		return nil, at(n, "expected a list of at most %d, such as [a, b]", maxListed)
+	}
+	items := make([]string, len(n.Content))
+	for i, item := range n.Content {
+		if items[i] = text(resolve(item)); !valid(items[i]) {
+			return nil, at(item, "%.40q is not %s", item.Value, what)
+		}
+	}
+	return items, nil
+}
