@@ -1,0 +1,200 @@
+// Package mcpwire carries MCP messages without interpreting more of them than a
+// proxy must. It speaks both revisions: 2025-11-25 and earlier, which have
+// sessions, and 2026-07-28, which is stateless.
+//
+// The official SDK decodes messages into its own types, which drops what it
+// does not know. Here a message keeps the bytes that it came with.
+package mcpwire
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// MaxMessage bounds a message in either direction. Servers often send a result
+// twice, as text and as structured content, so this leaves room for 10 MB.
+const MaxMessage = 32 << 20
+
+// ErrTooLarge reports a message over [MaxMessage].
+var ErrTooLarge = fmt.Errorf("the message is over the limit of %d MiB", MaxMessage>>20)
+
+// The newest revision with sessions, and the first without.
+const (
+	SessionRevision   = "2025-11-25"
+	StatelessRevision = "2026-07-28"
+)
+
+// Keys of _meta.
+const (
+	MetaPrefix       = "io.modelcontextprotocol/"
+	MetaVersion      = MetaPrefix + "protocolVersion"
+	MetaCapabilities = MetaPrefix + "clientCapabilities"
+	MetaSubscription = MetaPrefix + "subscriptionId"
+	MetaTask         = MetaPrefix + "related-task"
+)
+
+// Methods that a proxy treats specially.
+const (
+	Initialize  = "initialize"
+	Initialized = "notifications/initialized"
+	Cancelled   = "notifications/cancelled"
+	Discover    = "server/discover"
+	Listen      = "subscriptions/listen"
+	ListTools   = "tools/list"
+	CallTool    = "tools/call"
+)
+
+// Error codes.
+const (
+	CodeParse          = -32700
+	CodeInvalidRequest = -32600
+	CodeNoMethod       = -32601
+	CodeInvalidParams  = -32602
+	CodeInternal       = -32603
+	CodeHeaderMismatch = -32020
+	CodeNoCapability   = -32021
+	CodeNoVersion      = -32022
+	// CodeRefused is Mandat's own, outside the range that JSON-RPC reserves.
+	CodeRefused = -31403
+)
+
+// Message is one JSON-RPC message. It is replaced, never changed.
+type Message struct {
+	Members Object
+	ID      jsontext.Value
+	Method  string
+	Params  Object
+	Result  Object
+	raw     []byte
+}
+
+// Parse reads a message as tolerantly as is safe for routing it.
+func Parse(data []byte) (*Message, error) {
+	members, err := ParseObject(data)
+	if err != nil {
+		return nil, err
+	}
+	m := build(members)
+	if m.Method == "" && members["result"] == nil && members["error"] == nil {
+		return nil, errors.New("not a JSON-RPC message")
+	}
+	m.raw = data
+	return m, nil
+}
+
+func build(members Object) *Message {
+	return &Message{
+		Members: members, ID: members["id"], Method: members.Text("method"),
+		Params: members.Object("params"), Result: members.Object("result"),
+	}
+}
+
+var version = jsontext.Value(`"2.0"`)
+
+// NewID returns a request id that no peer uses.
+func NewID() jsontext.Value { return JSON("mandat-" + rand.Text()) }
+
+// NewRequest returns a request with a new id.
+func NewRequest(method string, params Object) *Message {
+	return NewNotification(method, params).With("id", NewID())
+}
+
+// NewNotification returns a message that gets no answer.
+func NewNotification(method string, params Object) *Message {
+	return build(Object{"jsonrpc": version, "method": JSON(method), "params": params.Value()})
+}
+
+// NewResult answers the request with that id.
+func NewResult(id jsontext.Value, result Object) *Message {
+	return build(Object{"jsonrpc": version, "id": id, "result": result.Value()})
+}
+
+// NewError fails the request with that id, or with nil one that was unreadable.
+func NewError(id jsontext.Value, code int, text string, data jsontext.Value) *Message {
+	if id == nil {
+		id = jsontext.Value("null")
+	}
+	failure := Object{"code": JSON(code), "message": JSON(text)}.With("data", data)
+	return build(Object{"jsonrpc": version, "id": id, "error": failure.Value()})
+}
+
+// NewCancellation tells a server to give up the request with that id.
+func NewCancellation(id jsontext.Value) *Message {
+	return NewNotification(Cancelled, Object{"requestId": id})
+}
+
+// With returns a copy with a member set.
+func (m *Message) With(name string, value jsontext.Value) *Message {
+	return build(m.Members.With(name, value))
+}
+
+// WithParam returns a copy with a parameter set, or removed if value is nil.
+func (m *Message) WithParam(name string, value jsontext.Value) *Message {
+	return m.With("params", m.Params.With(name, value).Value())
+}
+
+// IsRequest reports whether the message expects an answer.
+func (m *Message) IsRequest() bool { return m != nil && m.Method != "" && m.ID != nil }
+
+// IsResponse reports whether the message is a result or an error.
+func (m *Message) IsResponse() bool { return m != nil && m.Method == "" }
+
+// Meta returns the _meta of the parameters.
+func (m *Message) Meta() Object { return m.Params.Object("_meta") }
+
+// Version returns the revision that a stateless message states, or "".
+func (m *Message) Version() string { return m.Meta().Text(MetaVersion) }
+
+// Task returns the id of the task that a result creates, or "".
+func (m *Message) Task() string {
+	if m.Result.Text("resultType") == "task" {
+		return m.Result.Text("taskId")
+	}
+	return m.Result.Object("task").Text("taskId")
+}
+
+// Failure returns an error's code and text, or zero for any other message.
+func (m *Message) Failure() (code int, text string) {
+	failure := m.Members.Object("error")
+	_, _ = fmt.Sscan(string(failure["code"]), &code)
+	return code, failure.Text("message")
+}
+
+// Status returns the HTTP status that the stateless revision gives a response.
+func (m *Message) Status() int {
+	switch code, _ := m.Failure(); code {
+	case CodeNoMethod:
+		return http.StatusNotFound
+	case CodeInvalidParams, CodeHeaderMismatch, CodeNoCapability, CodeNoVersion:
+		return http.StatusBadRequest
+	}
+	return http.StatusOK
+}
+
+// Bytes returns the message on one line.
+func (m *Message) Bytes() []byte {
+	data := m.raw
+	if data == nil {
+		data = m.Members.Value()
+	}
+	// In valid JSON a line break can only be white space.
+	for _, lineBreak := range []string{"\n", "\r"} {
+		if bytes.Contains(data, []byte(lineBreak)) {
+			data = bytes.ReplaceAll(data, []byte(lineBreak), []byte(" "))
+		}
+	}
+	return data
+}
+
+// Key returns a map key for an id or a progress token, however it is escaped.
+func Key(id jsontext.Value) string {
+	if id.Kind() == '"' {
+		return `"` + Text(id)
+	}
+	return string(id)
+}
