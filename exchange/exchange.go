@@ -16,21 +16,23 @@ import (
 
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/authority"
+	"github.com/mandat/mandat/internal/provider"
 )
 
 // Endpoints are one authority's OAuth endpoints.
 type Endpoints struct {
 	authority *authority.Authority
+	providers *provider.Set
 	grants    map[string]grantFunc
-	provider  fosite.OAuth2Provider
+	oauth     fosite.OAuth2Provider
 }
 
 // grantFunc serves one grant type.
 type grantFunc func(context.Context, authority.Caller, url.Values) (api.TokenReply, error)
 
 // New returns the endpoints.
-func New(a *authority.Authority) *Endpoints {
-	e := &Endpoints{authority: a}
+func New(a *authority.Authority, providers *provider.Set) *Endpoints {
+	e := &Endpoints{authority: a, providers: providers}
 	e.grants = map[string]grantFunc{
 		api.GrantClientCredentials: e.clientCredentials,
 		api.GrantTokenExchange:     e.tokenExchange,
@@ -42,7 +44,7 @@ func New(a *authority.Authority) *Endpoints {
 		config.TokenEndpointHandlers = append(config.TokenEndpointHandlers, handler{grantType, serve})
 	}
 	// The authority keeps the records, so fosite needs no storage.
-	e.provider = fosite.NewOAuth2Provider(nil, config)
+	e.oauth = fosite.NewOAuth2Provider(nil, config)
 	return e
 }
 
@@ -59,15 +61,15 @@ func (e *Endpoints) Token(w http.ResponseWriter, r *http.Request) error {
 			WithHint("use %s, %s or %s", api.GrantClientCredentials, api.GrantTokenExchange, api.GrantRefreshToken)
 	}
 	ctx := context.WithValue(r.Context(), bodyHashKey{}, bodyHash)
-	request, err := e.provider.NewAccessRequest(ctx, r, &fosite.DefaultSession{})
+	request, err := e.oauth.NewAccessRequest(ctx, r, &fosite.DefaultSession{})
 	if err != nil {
 		return err
 	}
-	response, err := e.provider.NewAccessResponse(ctx, request)
+	response, err := e.oauth.NewAccessResponse(ctx, request)
 	if err != nil {
 		return err
 	}
-	e.provider.WriteAccessResponse(ctx, w, request, response)
+	e.oauth.WriteAccessResponse(ctx, w, request, response)
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/authority"
+	"github.com/mandat/mandat/internal/provider"
 	"github.com/mandat/mandat/internal/token"
 )
 
@@ -35,7 +36,8 @@ func (e *Endpoints) refresh(ctx context.Context, by authority.Caller, form url.V
 	return e.authority.Refresh(ctx, by, form.Get("refresh_token"), ask)
 }
 
-// tokenExchange adds a hop below the subject token (RFC 8693).
+// tokenExchange adds a hop below a Mandat token, or starts a chain from a user's
+// token (RFC 8693).
 func (e *Endpoints) tokenExchange(ctx context.Context, by authority.Caller, form url.Values) (api.TokenReply, error) {
 	if err := checkTokenTypes(form); err != nil {
 		return api.TokenReply{}, err
@@ -51,6 +53,9 @@ func (e *Endpoints) tokenExchange(ctx context.Context, by authority.Caller, form
 	case api.Unavailable.Is(err):
 		return api.TokenReply{}, err
 	case err != nil:
+		if issuer := provider.IssuerInsecure(form.Get("subject_token")); issuer != "" && issuer != e.authority.Issuer {
+			return e.userRoot(ctx, by, form, ask)
+		}
 		return api.TokenReply{}, api.InvalidRequest.Errorf("subject_token: %v", err)
 	}
 	child := authority.Child{DID: by.DID, Consent: form.Get("actor_token")}
@@ -63,6 +68,25 @@ func (e *Endpoints) tokenExchange(ctx context.Context, by authority.Caller, form
 		by.Spent = append(by.Spent, singleUse(consent, "the consent in actor_token", api.InvalidRequest))
 	}
 	return e.authority.Delegate(ctx, by, parent, child, ask)
+}
+
+// userRoot gives a lead a root for the user whom a provider's token names.
+func (e *Endpoints) userRoot(ctx context.Context, by authority.Caller, form url.Values, ask authority.Ask) (api.TokenReply, error) {
+	if form.Has("actor_token") {
+		return api.TokenReply{}, api.InvalidRequest.Errorf("a user's token is exchanged without an actor_token").
+			WithHint("the lead takes the root, and delegates from that")
+	}
+	lead, err := e.authority.Lead(ctx, by)
+	if api.InvalidClient.Is(err) {
+		return api.TokenReply{}, api.InvalidRequest.Errorf("subject_token is not this authority's, and only a lead can exchange a user's token")
+	} else if err != nil {
+		return api.TokenReply{}, err
+	}
+	user, err := e.providers.User(ctx, provider.Lead{Name: lead.Name, DID: by.DID}, form.Get("subject_token"))
+	if err != nil {
+		return api.TokenReply{}, err
+	}
+	return e.authority.Root(ctx, by, user, ask)
 }
 
 func checkTokenTypes(form url.Values) error {

@@ -38,6 +38,11 @@ type Config struct {
 	// authority, and so about the longest that a stop waits: 15 s if zero.
 	Lease time.Duration
 
+	// File is the path of a YAML file of identity providers and settings for approvals.
+	File string
+	// PolicyFile is the path of the CEL rules, which are reloaded when it changes.
+	PolicyFile string
+
 	// MaxTokenBytes is the longest token issued: 8,000 if zero.
 	MaxTokenBytes int
 	// MaxDelegations bounds one lead's live delegations: 100,000 if zero.

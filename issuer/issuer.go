@@ -13,6 +13,8 @@ import (
 
 	"github.com/mandat/mandat/internal/authority"
 	"github.com/mandat/mandat/internal/dpop"
+	"github.com/mandat/mandat/internal/provider"
+	"github.com/mandat/mandat/internal/supervise"
 	"github.com/mandat/mandat/internal/token"
 )
 
@@ -24,8 +26,10 @@ const (
 
 // Server is one replica of the authority, and an [http.Handler].
 type Server struct {
-	authority *authority.Authority
-	handler   http.Handler
+	authority  *authority.Authority
+	supervisor *supervise.Supervisor
+	providers  *provider.Set
+	handler    http.Handler
 	// proofs refuses the replay of a request that changes nothing. One that
 	// does uses up its proof in SQL, for all replicas.
 	proofs *dpop.Memory
@@ -38,6 +42,11 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	files, err := config.readFiles(settled)
+	if err != nil {
+		return nil, err
+	}
+	settled.HasPolicy = func(lead string) bool { return files.supervision.Policy.Current().Covers(lead) }
 	if settled.Store, settled.Vault, err = config.openData(ctx); err != nil {
 		return nil, err
 	}
@@ -46,6 +55,7 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 		return nil, errors.Join(err, settled.Store.Close())
 	}
 	s := &Server{authority: a, proofs: dpop.NewMemory(time.Time{})}
+	s.supervisor, s.providers = supervise.New(a, files.supervision), files.providers
 	s.close = sync.OnceValue(func() error {
 		a.Close()
 		return a.Store.Close()

@@ -27,7 +27,7 @@ type handlerFunc func(http.ResponseWriter, *http.Request) error
 func (h handlerFunc) echo(c echo.Context) error { return h(c.Response(), c.Request()) }
 
 func (s *Server) routes() http.Handler {
-	a, oauth, agents := s.authority, exchange.New(s.authority), newGate(maxAgentRequests)
+	a, oauth, agents := s.authority, exchange.New(s.authority, s.providers), newGate(maxAgentRequests)
 	e := echo.New()
 	e.HTTPErrorHandler = s.writeError
 	e.Pre(s.stripIssuerPath())
@@ -55,6 +55,7 @@ func (s *Server) routes() http.Handler {
 	route(s, e, api.Revoke, a.Revoke)
 	route(s, e, api.Halted, a.Halted)
 	route(s, e, api.Resume, a.Resume)
+	s.supervisionRoutes(e)
 	return e
 }
 

@@ -15,10 +15,13 @@ var ErrClosed = errors.New("the agent is closed")
 type Error struct {
 	// Code is OAuth's, such as "invalid_scope".
 	Code string
-	// Reason is "revoked" or "expired" if the delegation is over.
+	// Reason is "revoked" or "expired" if the delegation is over. For a refused
+	// call it is one of package verify's.
 	Reason  string
 	Message string
 	Hint    string
+	// Approval is the id for [Agent.AwaitApproval], if people have been asked.
+	Approval string
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -23,6 +23,14 @@ type Call struct {
 	// Resolve follows symbolic links in a path before it is judged. Set it
 	// where the verifier shares the tool's file system.
 	Resolve func(path string) (string, error)
+	// Labels are what the Rule of Two counts.
+	Labels []Label
+	// Definition is a hash or version of the tool. Approvals given for one
+	// definition release no call under another.
+	Definition string
+	// Modifiable promises that the tool runs with [Caller.Args]. Without it, a
+	// call that policy would modify is refused.
+	Modifiable bool
 	// Discovery marks a request that needs no scope or tool, because it only
 	// opens a session or lists what [Caller.Offers] lets the caller see.
 	Discovery bool
@@ -77,17 +85,20 @@ func (v *Verifier) judge(caller *Caller, attempt *attempt, call Call, undescribe
 	if call.Discovery && call.Tool == "" && len(call.Scope) == 0 {
 		return nil
 	}
-	if err := caller.token.Grant.Allows(attempt.Call); err != nil {
-		denial, ok := errors.AsType[*grant.Error](err)
-		if !ok {
-			return refuse(ReasonUnavailable, "the grant could not be applied", "")
-		}
+	if refusal := grantRefusal(caller.token.Grant.Allows(attempt.Call)); refusal != nil || !caller.token.Supervised {
+		return refusal
+	}
+	return v.supervise(caller, attempt, call)
+}
+
+func grantRefusal(err error) *Error {
+	if err == nil {
+		return nil
+	}
+	if denial, ok := errors.AsType[*grant.Error](err); ok {
 		return refuse(Reason(denial.Field), denial.Message, denial.Hint)
 	}
-	if caller.token.Supervised {
-		return refuse(ReasonUnavailable, "the token needs supervision, which this verifier cannot give", "upgrade the verifier")
-	}
-	return nil
+	return refuse(ReasonUnavailable, "the grant could not be applied", "")
 }
 
 func (v *Verifier) checkStop(caller *Caller) *Error {

@@ -25,6 +25,13 @@ const (
 	ReasonArgument     Reason = "argument"
 	ReasonTier         Reason = "tier"
 	ReasonTooLarge     Reason = "too_large"
+	ReasonBudget       Reason = api.ReasonBudget
+	// ReasonPolicy is a no from a rule or from a person.
+	ReasonPolicy Reason = api.ReasonPolicy
+	// ReasonApproval says that people have been asked: see [Error.Approval].
+	ReasonApproval Reason = api.ReasonApproval
+	// ReasonDeferred says that the call may be allowed later.
+	ReasonDeferred Reason = api.ReasonDeferred
 	// ReasonUnavailable says that the verifier could not be sure.
 	ReasonUnavailable Reason = "unavailable"
 )
@@ -42,6 +49,8 @@ type Error struct {
 	Hint    string `json:"hint"`
 	// Decision is set if the caller was identified.
 	Decision string `json:"decision,omitzero"`
+	// Approval is the request that must be approved before the call is repeated.
+	Approval string `json:"approval,omitzero"`
 }
 
 func (e *Error) Error() string { return e.Message }

@@ -67,6 +67,7 @@ var (
 	InvalidScope         = Code{"invalid_scope", http.StatusBadRequest}
 	InvalidTarget        = Code{"invalid_target", http.StatusBadRequest}
 	InvalidDetails       = Code{"invalid_authorization_details", http.StatusBadRequest}
+	InvalidToken         = Code{"invalid_token", http.StatusUnauthorized}
 	InvalidProof         = Code{"invalid_dpop_proof", http.StatusBadRequest}
 	UnauthorizedClient   = Code{"unauthorized_client", http.StatusBadRequest}
 	UnsupportedGrantType = Code{"unsupported_grant_type", http.StatusBadRequest}

@@ -50,6 +50,8 @@ type Enrolment struct {
 	Grant    jsontext.Value `json:"grant,omitzero"`    // a lead's ceiling
 	Audience string         `json:"audience,omitzero"` // a verifier's public URL
 	Roles    []Role         `json:"roles,omitempty"`   // an operator's
+	// RuleOfTwo makes a lead's trees need approval for a call that gives them all three labels.
+	RuleOfTwo bool `json:"rule_of_two,omitzero"`
 }
 
 // Party is an enrolled key. A lead's grant has its defaults filled in.

@@ -17,7 +17,7 @@ import (
 	"github.com/mandat/mandat/revocation"
 )
 
-// Config sets up an Authority. Only Stream may be left out.
+// Config sets up an Authority. Only Stream and HasPolicy may be left out.
 type Config struct {
 	Issuer string
 	Store  *store.Store
@@ -27,6 +27,8 @@ type Config struct {
 	Limits Limits
 	Log    *slog.Logger
 	Now    func() time.Time
+	// HasPolicy reports whether policy covers the lead of that name.
+	HasPolicy func(lead string) bool
 }
 
 // Authority is one replica. It is safe for concurrent use.
@@ -40,6 +42,7 @@ type Authority struct {
 	advanced  signal // the view has changed
 	synced    signal // an instance's row has changed
 
+	upkeep   context.Context
 	draining context.Context
 	drain    context.CancelFunc
 	stop     context.CancelFunc
@@ -57,6 +60,7 @@ func New(ctx context.Context, config Config) (*Authority, error) {
 		return nil, err
 	}
 	ctx, a.stop = context.WithCancel(context.WithoutCancel(ctx))
+	a.upkeep = ctx
 	a.draining, a.drain = context.WithCancel(ctx)
 	a.every(ctx, pollEvery, "read the log", a.poll)
 	a.every(ctx, time.Second, "label stopped delegations", a.labelAll)

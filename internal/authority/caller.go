@@ -98,6 +98,15 @@ type Right struct {
 	roles []api.Role
 }
 
+// NewRight describes a right by what it lets those roles do.
+func NewRight(what string, roles ...api.Role) Right { return Right{what, roles} }
+
+// HeldBy reports whether a party is an operator with the right now.
+func (r Right) HeldBy(p store.Party) bool {
+	return p.Kind == api.Operator && p.RemovedMS == 0 &&
+		slices.ContainsFunc(rolesOf(p), func(role api.Role) bool { return slices.Contains(r.roles, role) })
+}
+
 // The operators' rights.
 var (
 	MayLook  = Right{"look at agents", []api.Role{api.Admin, api.OnCall, api.Approver, api.Auditor}}
@@ -114,7 +123,7 @@ func Operator(r store.Reader, by Caller, right Right) (store.Party, error) {
 	case err != nil || p.Kind != api.Operator || p.RemovedMS != 0:
 		return p, api.AccessDenied.Errorf("%s is not an operator", by.DID).
 			WithHint("use an operator's credential, such as operator.json in the authority's data folder")
-	case !slices.ContainsFunc(rolesOf(p), func(role api.Role) bool { return slices.Contains(right.roles, role) }):
+	case !right.HeldBy(p):
 		return p, api.AccessDenied.Errorf("operator %q may not %s", p.Name, right.what).
 			WithHint("that takes one of the roles: %s", joinRoles(right.roles))
 	}

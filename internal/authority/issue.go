@@ -14,22 +14,15 @@ import (
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/event"
 	"github.com/mandat/mandat/internal/jws"
+	"github.com/mandat/mandat/internal/provider"
 	"github.com/mandat/mandat/internal/replica"
 	"github.com/mandat/mandat/internal/store"
 	"github.com/mandat/mandat/internal/token"
 	"github.com/mandat/mandat/revocation"
 )
 
-// User is a person whom a trusted provider vouches for.
-type User struct {
-	Subject string
-	// Permissions are what the user may do, together.
-	Permissions []grant.Request
-	Ends        time.Time
-}
-
 // Root starts a chain for the calling lead, on behalf of a user if one is given.
-func (a *Authority) Root(ctx context.Context, by Caller, user *User, ask Ask) (api.TokenReply, error) {
+func (a *Authority) Root(ctx context.Context, by Caller, user *provider.User, ask Ask) (api.TokenReply, error) {
 	lead, err := a.Lead(ctx, by)
 	if err != nil {
 		return api.TokenReply{}, err
@@ -66,7 +59,7 @@ func (a *Authority) Lead(ctx context.Context, by Caller) (store.Party, error) {
 	return lead, err
 }
 
-func (a *Authority) forUser(ceiling grant.Grant, user *User) (grant.Grant, error) {
+func (a *Authority) forUser(ceiling grant.Grant, user *provider.User) (grant.Grant, error) {
 	if err := checkText(api.InvalidRequest, "the user's subject", user.Subject, maxNoteBytes); err != nil {
 		return grant.Grant{}, err
 	}
@@ -131,12 +124,12 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 	if n.Grant, err = a.narrow(ctx, n.Grant, n.step, n.ask); err != nil {
 		return reply, err
 	}
-	if n.Supervised = n.Supervised || n.Grant.Supervised(); n.Supervised {
-		return reply, errNoSupervision()
-	}
 	lead := n.Holder.String()
 	if len(n.Chain) > 0 {
 		lead = n.Lead()
+	}
+	if err := a.markSupervised(ctx, &n.Delegation, lead); err != nil {
+		return reply, err
 	}
 	release, err := a.reserve(ctx, lead)
 	if err != nil {

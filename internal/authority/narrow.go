@@ -68,7 +68,3 @@ func GrantError(err error) error {
 	}
 	return code.Errorf("%s", message).WithHint("%s", e.Hint)
 }
-
-func errNoSupervision() error {
-	return api.InvalidDetails.Errorf("budget, cost and approvals are not supported by this version")
-}

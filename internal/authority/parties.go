@@ -79,13 +79,15 @@ func (a *Authority) enrol(tx *store.Tx, by Caller, e api.Enrolment) (store.Party
 
 // newParty checks an enrolment, and puts it in the form that is stored.
 func newParty(e api.Enrolment, known verifiers) (p store.Party, err error) {
-	p = store.Party{DID: e.DID.String(), Kind: e.Kind, Name: e.Name, Owner: e.Owner}
+	p = store.Party{DID: e.DID.String(), Kind: e.Kind, Name: e.Name, Owner: e.Owner, RuleOfTwo: e.RuleOfTwo}
 	switch {
 	case e.DID.IsZero():
 		return p, api.InvalidRequest.Errorf("the enrolment has no did")
 	case !partyName.MatchString(e.Name) || checkName(api.InvalidRequest, e.Name) != nil:
 		return p, api.InvalidRequest.Errorf("%.70q is not a valid name", e.Name).
 			WithHint("use up to 63 lower-case letters, digits, dots, dashes and underscores, starting with a letter or digit")
+	case e.RuleOfTwo && e.Kind != api.Lead:
+		return p, api.InvalidRequest.Errorf("only a lead has the Rule of Two")
 	case (len(e.Grant) > 0) != (e.Kind == api.Lead), (e.Audience != "") != (e.Kind == api.Verifier), (len(e.Roles) > 0) != (e.Kind == api.Operator):
 		return p, api.InvalidRequest.Errorf("a lead needs a grant, a verifier an audience and an operator a role, and none takes another's")
 	}
@@ -124,9 +126,6 @@ func newCeiling(text jsontext.Value, known verifiers) (string, error) {
 	ceiling, err := request.MapAudience(known.canonical).Ceiling()
 	if err != nil {
 		return "", GrantError(err)
-	}
-	if ceiling.Supervised() {
-		return "", errNoSupervision()
 	}
 	if len(ceiling.Audience()) == 0 {
 		return "", api.InvalidTarget.Errorf("the grant reaches no verifier").WithHint("give it an audience, or tools such as files/*")
@@ -205,7 +204,7 @@ func describeWithBlock(r store.Reader, p store.Party) (api.Party, error) {
 
 func describeParty(p store.Party) (api.Party, error) {
 	id, err := did.Parse(p.DID)
-	e := api.Enrolment{Kind: p.Kind, Name: p.Name, DID: id, Owner: p.Owner, Audience: p.Audience, Roles: rolesOf(p)}
+	e := api.Enrolment{Kind: p.Kind, Name: p.Name, DID: id, Owner: p.Owner, Audience: p.Audience, Roles: rolesOf(p), RuleOfTwo: p.RuleOfTwo}
 	if p.Ceiling != "" {
 		e.Grant = jsontext.Value(p.Ceiling)
 	}

@@ -78,6 +78,9 @@ func (a *Authority) Refresh(ctx context.Context, by Caller, refreshToken string,
 	if d.Grant, err = a.narrow(ctx, d.Grant, grant.Grant.Root, ask); err != nil {
 		return reply, err
 	}
+	if err := a.markSupervised(ctx, &d, d.Lead()); err != nil {
+		return reply, err
+	}
 	marks := d.Marks(d.Chain.Last().Ends)
 	err = a.Store.Shared(ctx, func(tx *store.Tx) error {
 		v, err := a.trusted(tx.Reader)

@@ -42,6 +42,8 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.StringVar(&f.redis, "redis", "", "carry stops through the Redis at `URL`")
 	flags.StringVar(&f.config.Postgres, "postgres", "", "keep the records in the Postgres at `URL`")
 	flags.StringVar(&f.secretFile, "secret-file", "", "seal the signing keys with the secret in `FILE` (or set MANDAT_SECRET)")
+	flags.StringVar(&f.config.File, "config", "", "read identity providers and settings for approvals from `FILE`")
+	flags.StringVar(&f.config.PolicyFile, "policy", "", "apply the CEL rules in `FILE`, and reload them when it changes")
 	flags.DurationVar(&f.config.Lease, "lease", 15*time.Second, "how long a verifier admits calls without hearing from the authority")
 	flags.IntVar(&f.config.MaxTokenBytes, "max-token-bytes", limits.TokenBytes, "the longest token to issue")
 	flags.IntVar(&f.config.MaxDelegations, "max-delegations", limits.LivePerLead, "live delegations for each lead")

@@ -133,12 +133,13 @@ func (c *Client) Do(ctx context.Context, r Request, out any) error {
 	}
 	for attempt, pause := 1, firstPause; ; attempt, pause = attempt+1, 3*pause {
 		err := c.once(ctx, r, out)
-		transient := errors.Is(err, ErrUnreachable) || api.Unavailable.Is(err)
-		if !transient || attempt == attempts || !Sleep(ctx, pause) {
+		if !isTransient(err) || attempt == attempts || !Sleep(ctx, pause) {
 			return err
 		}
 	}
 }
+
+func isTransient(err error) bool { return errors.Is(err, ErrUnreachable) || api.Unavailable.Is(err) }
 
 func (c *Client) once(ctx context.Context, r Request, out any) error {
 	req, err := c.newRequest(ctx, r)

@@ -25,6 +25,7 @@ type Event struct {
 	Confirmation *Confirmation   `json:"confirmation,omitzero"`
 	Resumption   *api.Resumption `json:"resumption,omitzero"`
 	Decision     *Decision       `json:"decision,omitzero"`
+	Approval     *Approval       `json:"approval,omitzero"`
 }
 
 // Delegation is a new hop, with the child's consent if it had another key.

@@ -11,14 +11,15 @@ type Party struct {
 	Ceiling   string // a lead's grant, as JSON
 	Audience  string
 	Roles     string // separated by spaces
+	RuleOfTwo bool
 	CreatedMS int64
 	RemovedMS int64
 }
 
-const selectParties = `SELECT did, kind, name, owner, ceiling, audience, roles, created_ms, removed_ms FROM parties `
+const selectParties = `SELECT did, kind, name, owner, ceiling, audience, roles, rule_of_two, created_ms, removed_ms FROM parties `
 
 func partyFields(p *Party) []any {
-	return []any{&p.DID, &p.Kind, &p.Name, &p.Owner, &p.Ceiling, &p.Audience, &p.Roles, &p.CreatedMS, &p.RemovedMS}
+	return []any{&p.DID, &p.Kind, &p.Name, &p.Owner, &p.Ceiling, &p.Audience, &p.Roles, &p.RuleOfTwo, &p.CreatedMS, &p.RemovedMS}
 }
 
 // Party finds the party that has or had a key.
@@ -44,8 +45,8 @@ func (r Reader) Parties(kind api.PartyKind, after string, limit int) ([]Party, e
 
 // AddParty enrols a key.
 func (tx *Tx) AddParty(p Party) error {
-	err := tx.do(`INSERT INTO parties (did, kind, name, owner, ceiling, audience, roles, created_ms)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`, p.DID, p.Kind, p.Name, p.Owner, p.Ceiling, p.Audience, p.Roles, p.CreatedMS)
+	err := tx.do(`INSERT INTO parties (did, kind, name, owner, ceiling, audience, roles, rule_of_two, created_ms)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`, p.DID, p.Kind, p.Name, p.Owner, p.Ceiling, p.Audience, p.Roles, flag(p.RuleOfTwo), p.CreatedMS)
 	if err != nil || p.Kind != api.Verifier {
 		return err
 	}

@@ -35,6 +35,7 @@ type Token struct {
 	Delegation
 	Audience []string
 	Expires  time.Time
+	Compact  string // as it was sent
 	Hash     string // what a proof's ath must be
 	Marks    *replica.Chain
 }
@@ -68,7 +69,8 @@ func (o *Opener) Open(ctx context.Context, compact string, now time.Time) (*Toke
 	t, known := o.tokens.Get(compact)
 	if !known {
 		var err error
-		if t, err = o.verify(ctx, compact); err != nil {
+		// The text may be a slice of a much larger request.
+		if t, err = o.verify(ctx, strings.Clone(compact)); err != nil {
 			return nil, err
 		}
 	}
@@ -76,8 +78,7 @@ func (o *Opener) Open(ctx context.Context, compact string, now time.Time) (*Toke
 		return t, ErrExpired
 	}
 	if !known {
-		// The text may be a slice of a much larger request.
-		o.tokens.Add(strings.Clone(compact), t)
+		o.tokens.Add(t.Compact, t)
 	}
 	return t, nil
 }
@@ -107,7 +108,7 @@ func (o *Opener) verify(ctx context.Context, compact string) (*Token, error) {
 	}
 	marks := delegation.Marks(claims.Expires)
 	marks.Mark(revocation.SigningKey, signed.Header.KeyID, 0)
-	return &Token{delegation, claims.Audience, claims.Expires.Time(), dpop.Hash([]byte(compact)), marks}, nil
+	return &Token{delegation, claims.Audience, claims.Expires.Time(), compact, dpop.Hash([]byte(compact)), marks}, nil
 }
 
 // delegation checks that the claims agree with each other.

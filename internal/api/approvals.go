@@ -1,0 +1,142 @@
+package api
+
+import (
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// The routes for approvals: two for agents, the rest for operators.
+var (
+	AwaitApproval = Route[ApprovalRef, ApprovalStatus]{"/v1/approvals/await"}
+	RequestPlan   = Route[PlanRequest, ApprovalList]{"/v1/approvals/request"}
+
+	Approvals = Route[ApprovalQuery, ApprovalList]{"/v1/approvals/list"}
+	Answer    = Route[ApprovalAnswer, ApprovalList]{"/v1/approvals/answer"}
+	Withdraw  = Route[ApprovalRef, None]{"/v1/approvals/withdraw"}
+	Budgets   = Route[BudgetQuery, BudgetList]{"/v1/delegations/budgets"}
+)
+
+// The kinds of id that approvals have.
+const (
+	ApprovalID IDKind = "apr_"
+	PlanID     IDKind = "pln_"
+	StandingID IDKind = "sta_"
+)
+
+// ApprovalState says how a request stands.
+type ApprovalState string
+
+// A request is open while it is Pending or Approved.
+const (
+	Pending   ApprovalState = "pending"
+	Approved  ApprovalState = "approved"
+	Used      ApprovalState = "used"
+	Denied    ApprovalState = "denied"
+	Expired   ApprovalState = "expired"
+	Cancelled ApprovalState = "cancelled" // its delegation is over
+)
+
+// Approval is a request to release one exact call.
+type Approval struct {
+	ID         string        `json:"id"`
+	Plan       string        `json:"plan,omitzero"`
+	State      ApprovalState `json:"state"`
+	Delegation string        `json:"delegation"`
+	Name       string        `json:"name"`
+	Agent      string        `json:"agent"`
+	Lead       string        `json:"lead"` // its name
+	Subject    string        `json:"subject"`
+	Intent     string        `json:"intent,omitzero"`
+	// Tool is "VERIFIER/TOOL", or for a call that needs only scopes "VERIFIER/".
+	Tool  string   `json:"tool"`
+	Scope []string `json:"scope,omitempty"`
+	// Args are kept only while the request is open.
+	Args     jsontext.Value `json:"arguments,omitzero"`
+	Why      string         `json:"why"`
+	Needed   int            `json:"needed"`
+	Approved []string       `json:"approved_by"`
+	DeniedBy string         `json:"denied_by,omitzero"`
+	Note     string         `json:"note,omitzero"`
+	Created  time.Time      `json:"created"`
+	Expires  time.Time      `json:"expires"`
+}
+
+// Standing is one operator's approval, in advance, of a tool under one lead.
+type Standing struct {
+	ID      string         `json:"id"`
+	Lead    string         `json:"lead"`
+	Tool    string         `json:"tool"`
+	Limit   jsontext.Value `json:"limit,omitzero"`
+	By      string         `json:"by"`
+	Expires time.Time      `json:"expires"`
+}
+
+// ApprovalList holds requests, newest first. Next, if set, is the following
+// query's Before.
+type ApprovalList struct {
+	Approvals []Approval `json:"approvals"`
+	Standing  []Standing `json:"standing,omitempty"`
+	Next      string     `json:"next,omitzero"`
+}
+
+// ApprovalQuery asks for the pending requests and the standing approvals.
+type ApprovalQuery struct {
+	ID     string `json:"id,omitzero"` // just this request or plan
+	Ended  bool   `json:"ended,omitzero"`
+	Before string `json:"before,omitzero"`
+}
+
+// ApprovalRef names a request, a plan or a standing approval.
+type ApprovalRef struct {
+	ID string `json:"id"`
+}
+
+// ApprovalStatus is what an agent learns of its request or plan.
+type ApprovalStatus struct {
+	State ApprovalState `json:"state"`
+	Note  string        `json:"note,omitzero"`
+}
+
+// ApprovalAnswer approves or denies a request, or all of a plan.
+type ApprovalAnswer struct {
+	ID      string  `json:"id"`
+	Approve bool    `json:"approve"`
+	Note    string  `json:"note,omitzero"`
+	Always  *Always `json:"always,omitzero"`
+}
+
+// Always makes an approval a standing one as well.
+type Always struct {
+	Seconds int64 `json:"seconds"`
+	// Limit is a grant that must allow the call, too.
+	Limit jsontext.Value `json:"limit,omitzero"`
+}
+
+// PlanRequest asks for a list of calls to be reviewed together.
+type PlanRequest struct {
+	Token string        `json:"token"`
+	Calls []PlannedCall `json:"calls"`
+}
+
+// PlannedCall is one exact call of "VERIFIER/TOOL".
+type PlannedCall struct {
+	Tool string         `json:"tool"`
+	Args jsontext.Value `json:"arguments,omitzero"`
+}
+
+// BudgetQuery names delegations.
+type BudgetQuery struct {
+	Delegations []string `json:"delegations"`
+}
+
+// BudgetList maps a delegation to its budgets by name.
+type BudgetList struct {
+	Budgets map[string]map[string]Budget `json:"budgets"`
+}
+
+// Budget is a limit, and the least that is left of it anywhere up the chain.
+type Budget struct {
+	Limit string `json:"limit"`
+	Left  string `json:"left"`
+}

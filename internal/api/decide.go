@@ -1,0 +1,113 @@
+package api
+
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/grant"
+)
+
+// The host verifier's endpoints, from OpenID AuthZEN.
+const (
+	EvaluationPath = "/access/v1/evaluation"
+	AuthZENPath    = "/.well-known/authzen-configuration"
+)
+
+// Supervise is a verifier's route for a call under a supervised token. Watch is
+// an agent's, and is held open while its delegation lives.
+var (
+	Supervise = Route[Supervision, Ruling]{"/v1/decisions/supervise"}
+	Watch     = Route[WatchRequest, WatchReply]{"/v1/delegations/watch"}
+)
+
+// The reasons that only the authority gives.
+const (
+	ReasonBudget   = "budget"
+	ReasonPolicy   = "policy"
+	ReasonApproval = "approval_required"
+	ReasonDeferred = "deferred"
+)
+
+// Labels are what the Rule of Two counts.
+var Labels = []string{"untrusted_input", "sensitive_data", "external_effect"}
+
+// Supervision is a call whose sender the verifier has identified.
+type Supervision struct {
+	// Decision is the attempt's id: asked again, the authority answers alike
+	// and charges nothing more.
+	Decision   string     `json:"decision"`
+	Token      string     `json:"token"`
+	Proof      string     `json:"proof"`
+	Scope      []string   `json:"scope,omitempty"`
+	Tool       string     `json:"tool,omitzero"` // without "VERIFIER/"
+	Tier       grant.Tier `json:"tier,omitzero"`
+	Args       []byte     `json:"arguments,omitempty"`
+	Labels     []string   `json:"labels,omitempty"`
+	Definition string     `json:"definition,omitzero"`
+}
+
+// Ruling is the authority's recorded decision. Without a reason, it allows.
+type Ruling struct {
+	Decision string `json:"decision,omitzero"`
+	Reason   string `json:"reason,omitzero"`
+	Message  string `json:"message,omitzero"`
+	Hint     string `json:"hint,omitzero"`
+	Approval string `json:"approval,omitzero"`
+	// Args is set if policy modified the arguments. The tool must get these.
+	Args jsontext.Value `json:"arguments,omitzero"`
+}
+
+// Evaluation is an AuthZEN request: may this agent call this tool?
+type Evaluation struct {
+	Subject  Entity[None]           `json:"subject"`
+	Action   Action                 `json:"action"`
+	Resource Entity[ToolProperties] `json:"resource"`
+}
+
+// Entity is an AuthZEN subject or resource.
+type Entity[Properties any] struct {
+	Type       string     `json:"type"`
+	ID         string     `json:"id"`
+	Properties Properties `json:"properties,omitzero"`
+}
+
+// ToolProperties describe a tool.
+type ToolProperties struct {
+	Labels     []string `json:"labels,omitempty"`
+	Definition string   `json:"definition,omitzero"`
+}
+
+// Action is an AuthZEN action.
+type Action struct {
+	Name       string         `json:"name"`
+	Properties CallProperties `json:"properties,omitzero"`
+}
+
+// CallProperties describe a call.
+type CallProperties struct {
+	Args  jsontext.Value `json:"arguments,omitzero"`
+	Tier  grant.Tier     `json:"tier,omitzero"`
+	Scope []string       `json:"scope,omitempty"`
+}
+
+// NewEvaluation asks about one call. The tool is "host/TOOL" or just "TOOL".
+func NewEvaluation(agent, tool string, call CallProperties, about ToolProperties) Evaluation {
+	return Evaluation{Entity[None]{Type: "agent", ID: agent}, Action{"call", call}, Entity[ToolProperties]{"tool", tool, about}}
+}
+
+// Verdict is an AuthZEN response.
+type Verdict struct {
+	Allowed bool   `json:"decision"`
+	Context Ruling `json:"context"`
+}
+
+// WatchRequest names a delegation that the caller holds, or is above.
+type WatchRequest struct {
+	Delegation string `json:"delegation"`
+	Wait       bool   `json:"wait,omitzero"`
+}
+
+// WatchReply says how a delegation stands, and for how long to believe it.
+type WatchReply struct {
+	State  State `json:"state"`
+	Millis int64 `json:"lease_ms"`
+}

@@ -1,0 +1,128 @@
+package authority
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/replica"
+	"github.com/mandat/mandat/internal/store"
+	"github.com/mandat/mandat/internal/token"
+)
+
+// Act runs fn in a transaction that uses up the caller's proof and that no stop
+// can overlap. Within it, Stopped is exact.
+func (a *Authority) Act(ctx context.Context, by Caller, fn func(*store.Tx) error) error {
+	return a.Store.Shared(ctx, func(tx *store.Tx) error {
+		if _, err := a.trusted(tx.Reader); err != nil {
+			return err
+		}
+		if err := by.spend(tx); err != nil {
+			return err
+		}
+		return fn(tx)
+	})
+}
+
+// Stopped returns a refusal, with the reason revoked or expired, if a chain may
+// no longer act.
+func (a *Authority) Stopped(marks *replica.Chain) error { return a.checkStop(marks, api.AccessDenied) }
+
+// Verifier returns the caller's enrolment if it is a verifier.
+func (a *Authority) Verifier(ctx context.Context, by Caller) (store.Party, error) {
+	v, err := a.trusted(a.Store.Read(ctx))
+	if err != nil {
+		return store.Party{}, err
+	}
+	return v.verifiers.enrolled(by)
+}
+
+// StateOf says how a stored delegation stands, as of the last look at the log.
+func (a *Authority) StateOf(row store.Delegation) api.State {
+	switch {
+	case a.isStopped(row):
+		return api.Stopped
+	case a.Now().Unix() >= row.Ends:
+		return api.Ended
+	}
+	return api.Live
+}
+
+// InChain reports whether a DID holds a delegation, or one above it.
+func InChain(row store.Delegation, agent string) bool {
+	d, err := chainOf(row)
+	return err == nil && slices.ContainsFunc(d.Chain, func(link token.Link) bool { return link.Agent == agent })
+}
+
+// Watch tells an agent how its delegation stands, as soon as that changes. A
+// stop does not wait for watchers: they are not verifiers.
+func (a *Authority) Watch(ctx context.Context, by Caller, request api.WatchRequest) (api.WatchReply, error) {
+	r := a.Store.Read(ctx)
+	row, err := store.Delegation{}, store.ErrNotFound
+	if api.DelegationID.Matches(request.Delegation) {
+		row, err = r.Delegation(request.Delegation)
+	}
+	if errors.Is(err, store.ErrNotFound) || (err == nil && !InChain(row, by.DID.String())) {
+		return api.WatchReply{}, api.NotFound.Errorf("the caller holds no such delegation")
+	}
+	if err == nil {
+		_, err = a.trusted(r)
+	}
+	if err != nil {
+		return api.WatchReply{}, err
+	}
+	reply := api.WatchReply{Millis: a.Lease.Milliseconds()}
+	held := time.NewTimer(min(a.Lease/5, time.Unix(row.Ends, 0).Sub(a.Now())))
+	defer held.Stop()
+	for wait := request.Wait; ; {
+		advanced := a.advanced.next()
+		if reply.State = a.StateOf(row); reply.State != api.Live || !wait {
+			return reply, nil
+		}
+		select {
+		case <-advanced:
+		case <-held.C:
+			wait = false
+		case <-a.draining.Done():
+			wait = false
+		case <-ctx.Done():
+			return reply, ctx.Err()
+		}
+	}
+}
+
+// Draining is closed when held requests should be answered, for a shutdown.
+func (a *Authority) Draining() <-chan struct{} { return a.draining.Done() }
+
+// markSupervised sets the mark that sends a delegation's calls to the authority.
+// It is worked out for every token, so that a lead's new policy reaches its
+// running agents, and it is never taken off.
+func (a *Authority) markSupervised(ctx context.Context, d *token.Delegation, leadDID string) error {
+	if d.Supervised = d.Supervised || d.Grant.Supervised(); d.Supervised {
+		return nil
+	}
+	lead, err := a.Store.Read(ctx).Party(leadDID)
+	d.Supervised = lead.RuleOfTwo || (a.HasPolicy != nil && a.HasPolicy(lead.Name))
+	return err
+}
+
+// Every repeats a piece of upkeep until Close.
+func (a *Authority) Every(pause time.Duration, what string, work func(context.Context) error) {
+	a.every(a.upkeep, pause, what, work)
+}
+
+// Record adds an event in the caller's name.
+func (a *Authority) Record(tx *store.Tx, by Caller, e event.Event) error { return a.record(tx, by, e) }
+
+// Change runs an operator's change, with the right checked in its transaction.
+func (a *Authority) Change(ctx context.Context, by Caller, right Right, fn func(*store.Tx) error) error {
+	return a.change(ctx, by, right, fn)
+}
+
+// CheckText refuses what could not be shown faithfully on one line.
+func CheckText(code api.Code, field, text string, maxBytes int) error {
+	return checkText(code, field, text, maxBytes)
+}

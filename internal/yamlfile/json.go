@@ -1,0 +1,54 @@
+package yamlfile
+
+import (
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
+)
+
+// JSONObject converts a YAML mapping to JSON. Numbers keep their digits, and
+// dates stay text. Aliases are refused, since they could expand without bound.
+func JSONObject(node *yaml.Node) ([]byte, error) {
+	if node.Kind != yaml.MappingNode {
+		return nil, fmt.Errorf("line %d: expected a mapping", node.Line)
+	}
+	value, err := plain(node)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(value, json.Deterministic(true))
+}
+
+func plain(node *yaml.Node) (value any, err error) {
+	switch tag := node.ShortTag(); {
+	case node.Kind == yaml.AliasNode:
+		return nil, fmt.Errorf("line %d: an alias is not allowed here", node.Line)
+	case node.Kind == yaml.MappingNode:
+		object := map[string]any{}
+		for i := 0; i+1 < len(node.Content) && err == nil; i += 2 {
+			key := node.Content[i]
+			if _, repeated := object[key.Value]; repeated || key.Kind != yaml.ScalarNode {
+				return nil, fmt.Errorf("line %d: a key is repeated, or is not text", key.Line)
+			}
+			object[key.Value], err = plain(node.Content[i+1])
+		}
+		return object, err
+	case node.Kind == yaml.SequenceNode:
+		list := make([]any, len(node.Content))
+		for i := 0; i < len(list) && err == nil; i++ {
+			list[i], err = plain(node.Content[i])
+		}
+		return list, err
+	case tag == "!!int" || tag == "!!float":
+		if number := jsontext.Value(node.Value); number.IsValid() {
+			return number, nil
+		}
+		return nil, fmt.Errorf("line %d: write the number as JSON does, or quote it", node.Line)
+	case tag == "!!bool" || tag == "!!null":
+		err = node.Decode(&value)
+		return value, err
+	}
+	return node.Value, nil
+}

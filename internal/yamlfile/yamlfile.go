@@ -1,0 +1,100 @@
+// Package yamlfile reads an operator's settings file strictly, as people save it.
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/mandat/mandat/internal/textfile"
+)
+
+// MaxBytes is far above any file written by hand.
+const MaxBytes = 4 << 20
+
+// The library's messages name Go types, which mean nothing to a file's author.
+var (
+	unknownField = regexp.MustCompile(`field (\S+) not found in type .*`)
+	wrongType    = regexp.MustCompile("cannot unmarshal !!(\\w+)(?: `.*`)? into (.*)")
+	kinds        = map[string]string{"seq": "a list", "map": "a mapping", "str": "text", "bool": "true or false"}
+)
+
+// Read decodes the one YAML or JSON document in a file. Unknown and repeated
+// keys are errors.
+func Read(path string, into any) error {
+	text, err := textfile.Read(path, MaxBytes)
+	if err != nil {
+		return err
+	}
+	if err := Decode(text, into); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// Decode is Read for clean UTF-8 text.
+func Decode(text []byte, into any) error {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	err := decoder.Decode(into)
+	if errors.Is(err, io.EOF) {
+		return errors.New("the file is empty")
+	}
+	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
+		return errors.New(reword(wrong.Errors[0]))
+	}
+	if err != nil {
+		return errors.New(strings.TrimPrefix(err.Error(), "yaml: ") + advice(text))
+	}
+	var more any
+	if err := decoder.Decode(&more); more != nil || (err != nil && !errors.Is(err, io.EOF)) {
+		return errors.New("there is a second document, after \"---\"")
+	}
+	return nil
+}
+
+func reword(message string) string {
+	if m := wrongType.FindStringSubmatch(message); m != nil {
+		want := "a mapping"
+		switch into := m[2]; {
+		case strings.HasPrefix(into, "[]"):
+			want = "a list, such as [a, b]"
+		case into == "time.Duration":
+			want = "a duration, such as 15m"
+		case into == "string":
+			want = kinds["str"]
+		case into == "bool":
+			want = kinds["bool"]
+		case strings.Contains(into, "int") && !strings.Contains(into, "interface"):
+			want = "a whole number"
+		}
+		return strings.Replace(message, m[0], "expected "+want, 1)
+	}
+	return unknownField.ReplaceAllString(message, `unknown key "$1"`)
+}
+
+// advice names the usual causes of a syntax error.
+func advice(text []byte) string {
+	switch {
+	case bytes.Contains(text, []byte("\n\t")):
+		return " (indent with spaces: YAML allows no tabs there)"
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")):
+		return " (remove the Markdown fence around the file)"
+	case bytes.ContainsAny(text, "\u00a0“”‘’"):
+		return " (the file has no-break spaces or curly quotes, as from a word processor)"
+	}
+	return ""
+}
+
+// CheckVersion accepts the first version of a format, stated or not.
+func CheckVersion(version int) error {
+	if version != 0 && version != 1 {
+		return fmt.Errorf("the file has version %d, and this mandat reads only version 1", version)
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+package issuer
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/mandat/mandat/internal/authority"
+	"github.com/mandat/mandat/internal/policy"
+	"github.com/mandat/mandat/internal/provider"
+	"github.com/mandat/mandat/internal/supervise"
+	"github.com/mandat/mandat/internal/textfile"
+	"github.com/mandat/mandat/internal/webhook"
+	"github.com/mandat/mandat/internal/yamlfile"
+)
+
+const maxApprovalExpiry = 7 * 24 * time.Hour
+
+// settingsFile is the file that Config.File names.
+type settingsFile struct {
+	Version   int               `yaml:"version"`
+	Providers []provider.Config `yaml:"providers"`
+	Approvals struct {
+		Expire  time.Duration `yaml:"expire"`
+		Webhook *struct {
+			URL        string `yaml:"url"`
+			SecretFile string `yaml:"secret_file"`
+		} `yaml:"webhook"`
+	} `yaml:"approvals"`
+}
+
+// settings is what the operator's files set up.
+type settings struct {
+	providers   *provider.Set
+	supervision supervise.Config
+}
+
+func (c Config) readFiles(settled authority.Config) (s settings, err error) {
+	var file settingsFile
+	if c.File != "" {
+		if err := yamlfile.Read(c.File, &file); err != nil {
+			return s, err
+		}
+	}
+	if s, err = file.settle(filepath.Dir(c.File), settled); err != nil {
+		return s, fmt.Errorf("%s: %w", c.File, err)
+	}
+	if c.PolicyFile != "" {
+		s.supervision.Policy, err = policy.Load(c.PolicyFile)
+	}
+	return s, err
+}
+
+func (f settingsFile) settle(dir string, settled authority.Config) (s settings, err error) {
+	if err := yamlfile.CheckVersion(f.Version); err != nil {
+		return s, err
+	}
+	if s.supervision.Expiry = f.Approvals.Expire; f.Approvals.Expire < 0 || f.Approvals.Expire > maxApprovalExpiry {
+		return s, fmt.Errorf("approvals.expire must be between 0 and %v", maxApprovalExpiry)
+	}
+	if hook := f.Approvals.Webhook; hook != nil {
+		if hook.SecretFile == "" {
+			return s, errors.New("approvals.webhook needs a secret_file, to sign with")
+		}
+		if !filepath.IsAbs(hook.SecretFile) {
+			hook.SecretFile = filepath.Join(dir, hook.SecretFile)
+		}
+		secret, err := textfile.Read(hook.SecretFile, maxSecretBytes)
+		if err != nil {
+			return s, err
+		}
+		if s.supervision.Webhook, err = webhook.New(hook.URL, strings.TrimSpace(string(secret))); err != nil {
+			return s, err
+		}
+	}
+	s.providers, err = provider.NewSet(f.Providers, settled.Log, settled.Now)
+	return s, err
+}
