@@ -15,7 +15,7 @@ import (
 
 func (a *app) delegateCommand() *cobra.Command {
 	var f delegateFlags
-	var out string
+	var out, consent string
 	cmd := &cobra.Command{
 		Use:   "delegate --name NAME --out FILE",
 		Short: "Hand a sub-agent a narrower grant",
@@ -23,10 +23,16 @@ func (a *app) delegateCommand() *cobra.Command {
 			"anything wider than the parent's is refused, except --ttl, which is cut to fit.",
 		Example: "  mandat delegate --as lead.json --name reader --tier read --ttl 10m --out reader.json",
 		Args:    exactly(),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.delegate(cmd.Context(), &f, out) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("consent") {
+				return a.handOver(cmd.Context(), &f, consent, out)
+			}
+			return a.delegate(cmd.Context(), &f, out)
+		},
 	}
 	f.addTo(cmd)
 	cmd.Flags().StringVar(&out, "out", "", "write the sub-agent's credential to the new `FILE`")
+	cmd.Flags().StringVar(&consent, "consent", "", "delegate to the key that signed the consent in `FILE`; --out is then a handover")
 	require(cmd, "name", "out")
 	return cmd
 }
@@ -77,7 +83,7 @@ func (a *app) reportDelegation(ctx context.Context, agent *sdk.Agent, out string
 		return fmt.Errorf("%s is written, but: %w", out, err)
 	}
 	return a.report(held{d.ID, d.Name, agent.DID(), d.Subject, d.Intent, d.Grant, d.Ends.UTC()}, func() {
-		a.printf("delegated %s to %s, for %s\n", d.ID, d.Name, time.Until(d.Ends).Round(time.Second))
+		a.printf("delegated %s to %s, for %s\n", d.ID, d.Name, remaining(d.Ends))
 		a.printf("wrote its credential to %s\n", out)
 	})
 }

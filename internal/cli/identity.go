@@ -129,13 +129,24 @@ func (a *app) agent() (agent *sdk.Agent, lead bool, err error) {
 	if err != nil {
 		return nil, false, err
 	}
-	c, err := a.client(own)
-	if err != nil {
-		return nil, false, err
-	}
-	// a.client has applied --allow-http.
-	agent, err = sdk.Parse(own.Marshal(), sdk.WithTransport(c.Transport), sdk.AllowHTTP())
+	agent, err = a.agentOf(own)
 	return agent, own.RefreshToken == "", err
+}
+
+func (a *app) agentOf(own credential.Credential) (*sdk.Agent, error) {
+	options, err := a.agentOptions(own)
+	if err != nil {
+		return nil, err
+	}
+	return sdk.Parse(own.Marshal(), options...)
+}
+
+func (a *app) agentOptions(own credential.Credential) ([]sdk.Option, error) {
+	c, err := a.client(own) // applies --allow-http
+	if err != nil {
+		return nil, err
+	}
+	return []sdk.Option{sdk.WithTransport(c.Transport), sdk.AllowHTTP()}, nil
 }
 
 // transport returns a new transport that honours --ca.

@@ -66,12 +66,19 @@ func (a *app) rootCommand() *cobra.Command {
 		a.agentCommand(),
 		a.revokeCommand(),
 		a.resumeCommand(),
+		a.treeCommand(),
+		a.inspectCommand(),
 	)
 	section(root, "For agents",
 		a.delegateCommand(),
 		a.callCommand(),
+		a.keygenCommand(),
+		a.consentCommand(),
+		a.acceptCommand(),
 	)
 	root.AddCommand(
+		a.demoCommand(),
+		a.grantCommand(),
 		a.versionCommand(),
 	)
 	return root

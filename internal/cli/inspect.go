@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/sdk"
+)
+
+func (a *app) inspectCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "inspect [NAME | DID | DELEGATION | FILE]",
+		Short: "Show a delegation's chain and grant",
+		Long: "Show a delegation's chain and grant. A name, a DID or an id needs an operator.\n" +
+			"FILE is a credential or a token, or - for standard input; the default is the\n" +
+			"credential of --as. No secret is printed.",
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				return a.inspect(cmd.Context(), args[0])
+			}
+			path, err := a.credentialPath()
+			if err != nil {
+				return usagef("name what to inspect, or give --as FILE")
+			}
+			return a.inspectFile(cmd.Context(), path)
+		},
+	}
+}
+
+func (a *app) inspect(ctx context.Context, target string) error {
+	info, err := os.Stat(target)
+	isFile := err == nil && !info.IsDir()
+	switch {
+	case strings.HasPrefix(target, "eyJ") && strings.Count(target, ".") == 2:
+		return a.inspectToken(target)
+	case target == "-", strings.ContainsAny(target, `/\`) && err == nil, strings.HasSuffix(target, ".json"), isFile && strings.Contains(target, "."):
+		return a.inspectFile(ctx, target)
+	}
+	found, err := ask(ctx, a, api.Inspect, api.Target{Name: target})
+	if err != nil && isFile {
+		return a.inspectFile(ctx, target)
+	} else if err != nil {
+		return err
+	}
+	return a.report(found, func() { a.printInspection(found) })
+}
+
+func (a *app) printInspection(found api.Inspection) {
+	lead := found.Lead
+	if len(found.Chain) == 0 {
+		a.printFacts("lead", lead.Name, "did", lead.DID.String(), "state", leadState(lead), "owner", lead.Owner)
+		a.printGrant("ceiling", lead.Grant)
+		return
+	}
+	d := found.Chain[len(found.Chain)-1]
+	state := string(d.State)
+	if d.Stop != 0 {
+		state += fmt.Sprintf(", by stop %d", d.Stop)
+	}
+	a.printFacts("name", d.Name, "delegation", d.ID, "state", state, "did", d.Agent, "subject", d.Subject,
+		"intent", d.Intent, "lead", lead.Name, "owner", lead.Owner, "ends", describeEnd(d.Ends))
+	a.printf("\nchain, from the root:\n")
+	var rows [][]string
+	for _, hop := range found.Chain {
+		rows = append(rows, []string{"  " + hop.Name, string(hop.State), hop.ID, hop.Agent})
+	}
+	a.table(rows)
+	a.printGrant("grant", d.Grant)
+}
+
+func (a *app) inspectFile(ctx context.Context, path string) error {
+	text, err := a.readText(ctx, path)
+	if err != nil {
+		return err
+	}
+	if strings.HasPrefix(text, "eyJ") {
+		return a.inspectToken(text)
+	}
+	own, err := credential.Parse([]byte(text))
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return a.inspectCredential(ctx, own)
+}
+
+func (a *app) inspectToken(compact string) error {
+	claims, err := token.PeekInsecure(compact)
+	if err != nil {
+		return fmt.Errorf("read the token: %w", err)
+	}
+	result := struct {
+		Verified bool         `json:"verified"`
+		Claims   token.Claims `json:"claims"`
+	}{Claims: claims}
+	return a.report(result, func() {
+		a.printClaims(claims, "token", "not verified: neither its signature nor the stop was checked",
+			"expires", describeEnd(claims.Expires.Time()))
+	})
+}
+
+// inspectCredential asks the authority, with the credential's own key, what a
+// sub-agent holds now.
+func (a *app) inspectCredential(ctx context.Context, own credential.Credential) error {
+	result := struct {
+		DID        string        `json:"did"`
+		Issuer     string        `json:"issuer"`
+		Delegation string        `json:"delegation,omitzero"`
+		State      api.State     `json:"state,omitzero"`
+		Claims     *token.Claims `json:"claims,omitzero"`
+	}{DID: own.Key.DID().String(), Issuer: own.Issuer, Delegation: own.Delegation}
+	if own.RefreshToken != "" {
+		claims, err := a.currentClaims(ctx, own)
+		refusal, refused := errors.AsType[*sdk.Error](err)
+		switch {
+		case err == nil:
+			result.State, result.Claims = api.Live, &claims
+		case refused && refusal.Reason == api.ReasonRevoked:
+			result.State = api.Stopped
+		case refused && refusal.Reason == api.ReasonExpired:
+			result.State = api.Ended
+		default:
+			return err
+		}
+	}
+	return a.report(result, func() {
+		if result.Claims != nil {
+			a.printClaims(*result.Claims, "state", string(result.State))
+			return
+		}
+		a.printFacts("state", string(result.State), "delegation", result.Delegation, "did", result.DID, "issuer", result.Issuer)
+	})
+}
+
+func (a *app) currentClaims(ctx context.Context, own credential.Credential) (token.Claims, error) {
+	agent, err := a.agentOf(own)
+	if err != nil {
+		return token.Claims{}, err
+	}
+	compact, err := agent.Token(ctx)
+	if err != nil {
+		return token.Claims{}, err
+	}
+	return token.PeekInsecure(compact)
+}
+
+func (a *app) printClaims(claims token.Claims, first ...string) {
+	details, last := claims.Details[0], claims.Chain.Last()
+	a.printFacts(append(first, "name", details.Name, "delegation", last.ID, "did", claims.ClientID, "subject", claims.Subject,
+		"intent", details.Intent, "issuer", claims.Issuer, "audience", strings.Join(claims.Audience, " "), "ends", describeEnd(last.Ends.Time()))...)
+	a.printf("\nchain, from the root:\n")
+	for _, link := range claims.Chain {
+		a.printf("  %s  %s\n", link.ID, link.Agent)
+	}
+	a.printGrant("grant", details.Grant)
+}
+
+// printFacts takes labels and values in turn, and leaves out empty values.
+func (a *app) printFacts(facts ...string) {
+	var rows [][]string
+	for ; len(facts) > 0; facts = facts[2:] {
+		if facts[1] != "" {
+			rows = append(rows, facts[:2])
+		}
+	}
+	a.table(rows)
+}
+
+func describeEnd(end time.Time) string {
+	if time.Until(end) <= 0 {
+		return end.UTC().Format(time.RFC3339) + ", past"
+	}
+	return end.UTC().Format(time.RFC3339) + ", in " + remaining(end)
+}
