@@ -49,6 +49,7 @@ func (s *Server) routes() http.Handler {
 	route(s, e, api.Leave, a.Leave)
 
 	route(s, e, api.Enrol, a.Enrol)
+	route(s, e, api.Regrant, a.Regrant)
 	route(s, e, api.Parties, a.Parties)
 	route(s, e, api.Delegations, a.Delegations)
 	route(s, e, api.Inspect, a.Inspect)

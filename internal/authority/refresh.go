@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -88,7 +89,7 @@ func (a *Authority) Refresh(ctx context.Context, by Caller, refreshToken string,
 			return err
 		}
 		if err := a.checkStop(marks, api.InvalidGrant); err != nil {
-			return err
+			return whyOver(tx.Reader, d.ID(), err)
 		}
 		if err := by.spend(tx); err != nil {
 			return err
@@ -101,6 +102,16 @@ func (a *Authority) Refresh(ctx context.Context, by Caller, refreshToken string,
 	}
 	reply.RefreshToken = refreshToken
 	return reply, nil
+}
+
+// whyOver still says "revoked" after a stopped delegation's end, when its entry
+// is forgotten: a holder may replace one that expired, but not one that was stopped.
+func whyOver(r store.Reader, id string, refusal error) error {
+	row, err := r.Delegation(id)
+	if err == nil && row.Stop != 0 {
+		return errRevoked(api.InvalidGrant)
+	}
+	return cmp.Or(err, refusal)
 }
 
 // Active reports whether a token may be used now at the calling verifier.
