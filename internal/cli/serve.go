@@ -17,6 +17,8 @@ import (
 	"github.com/mandat/mandat/revocation/redis"
 )
 
+const authorityAddress = "127.0.0.1:8470"
+
 type serveFlags struct {
 	listen     listenFlags
 	config     issuer.Config
@@ -36,7 +38,7 @@ func (a *app) serveCommand() *cobra.Command {
 		Annotations: server,
 		RunE:        func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), &f) },
 	}
-	f.listen.addTo(cmd, "127.0.0.1:8470")
+	f.listen.addTo(cmd, authorityAddress)
 	flags, limits := cmd.Flags(), authority.DefaultLimits
 	flags.StringVar(&f.config.URL, "url", "", "the public `URL`, which is the tokens' issuer (default: from --listen)")
 	flags.StringVar(&f.redis, "redis", "", "carry stops through the Redis at `URL`")

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"errors"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/hook"
+	"github.com/mandat/mandat/internal/session"
+)
+
+func (a *app) hookCommand() *cobra.Command {
+	cmd := group("hook", "Answer a coding agent's hook", a.hostHookCommand(hook.ClaudeCode), a.hostHookCommand(hook.Cursor))
+	// Printing the help would exit with 0, which allows the call.
+	cmd.RunE = func(*cobra.Command, []string) error { return usagef("name the host: claude-code or cursor") }
+	return cmd
+}
+
+func (a *app) hostHookCommand(host hook.Host) *cobra.Command {
+	config := hook.Config{Host: host}
+	config.Open = func() (*session.Store, error) {
+		path, err := a.credentialPath()
+		if err != nil && config.Profile == "" {
+			return nil, errors.New("there is no credential: give --as FILE, or set MANDAT_CREDENTIAL")
+		} else if err != nil {
+			path = filepath.Join(config.Profile, hook.CredentialFile)
+		}
+		own, err := credential.Load(path)
+		if err != nil {
+			return nil, err
+		}
+		return a.sessions(own)
+	}
+	answer := func(cmd *cobra.Command, invalid error) error {
+		config.Invalid = invalid
+		return exitCode(hook.Run(cmd.Context(), config, a.stdin, a.stdout, a.stderr))
+	}
+	cmd := &cobra.Command{
+		Use:   host.Name,
+		Short: "Decide the tool call on standard input",
+		Long: "Decide the tool call on standard input, as the tool host/TOOL. Exit code 2 denies\n" +
+			"it, as after any failure. \"mandat init\" installs this command.",
+		RunE: func(cmd *cobra.Command, args []string) error { return answer(cmd, exactly()(cmd, args)) },
+	}
+	cmd.SetFlagErrorFunc(answer)
+	cmd.Flags().StringVar(&config.Profile, "profile", "", "take the sub-agents' grants, and by default the credential, from `DIR`")
+	cmd.Flags().DurationVar(&config.Wait, "wait", 0, "wait up to `DURATION` for an approval; keep it below the host's time-out")
+	return cmd
+}
+
+// sessions returns what hooks have stored for a credential.
+func (a *app) sessions(own credential.Credential) (*session.Store, error) {
+	c, err := a.client(own)
+	if err != nil {
+		return nil, err
+	}
+	return session.Open(own, c)
+}

@@ -1,0 +1,191 @@
+package hook
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mandat/mandat/internal/realpath"
+	"github.com/mandat/mandat/internal/shell"
+)
+
+// The arguments that the hook adds to a shell call if the grant names them: the
+// places that the line may read, and those that it may write.
+const (
+	readsArg  = "reads"
+	writesArg = "writes"
+)
+
+// maxDirs bounds the folders that a line's commands might run in.
+const maxDirs = 16
+
+// readers are programs that write to no operand, whatever their options.
+var readers = []string{"cat", "cd", "echo", "grep", "head", "ls", "pwd", "stat", "tail", "wc"}
+
+func (c *call) inspectShell(ctx context.Context, args arguments) (arguments, error) {
+	listed := c.names(readsArg) || c.names(writesArg)
+	if !listed && (!c.limits("command", "path_not_match") || !c.limits("command", "command")) {
+		return args, nil
+	}
+	commands, refusal := shell.Parse(args.text("command"))
+	if refusal != nil {
+		return args, refuse("argument \"command\" %s", refusal.Message).WithHint("%s", cmp.Or(refusal.Hint, "send plain commands, one after another"))
+	}
+	reads, writes, err := operands(ctx, commands, cmp.Or(args.text("working_directory"), args.text("cwd"), c.cwd))
+	if err != nil {
+		return nil, refuse("the command's operands cannot be resolved: %v", err)
+	}
+	args = c.withPlaces(args, reads, writes)
+	if err := c.check(args); err != nil {
+		return args, c.nameOperand(args, reads, writes, err)
+	}
+	if c.names(readsArg) || !c.limits("command", "path_not_match") {
+		return args, nil
+	}
+	// Excluded names hold for where the words lead, as for the words themselves.
+	for _, place := range reads {
+		reading := args.with("command", quote(append(slices.Clip(commands[0]), place)))
+		if c.check(reading) != nil {
+			return reading, refuse("the command reaches %q, which has an excluded name", place)
+		}
+	}
+	return args, nil
+}
+
+func (c *call) withPlaces(args arguments, reads, writes []string) arguments {
+	for name, places := range map[string][]string{readsArg: reads, writesArg: writes} {
+		if c.names(name) {
+			args = args.with(name, places)
+		}
+	}
+	return args
+}
+
+// nameOperand rewords a denial of the added arguments, which the model never saw.
+func (c *call) nameOperand(args arguments, reads, writes []string, denial error) error {
+	if c.check(c.withPlaces(args, nil, nil)) != nil {
+		return denial
+	}
+	for _, place := range reads {
+		if c.check(c.withPlaces(args, []string{place}, nil)) != nil {
+			return refuse("the command reaches %q, which the grant does not let it read", place)
+		}
+	}
+	for _, place := range writes {
+		if c.check(c.withPlaces(args, nil, []string{place})) != nil {
+			return refuse("the command could change %q, which the grant does not let it write", place)
+		}
+	}
+	return denial
+}
+
+func quote(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	return strings.Join(quoted, " ")
+}
+
+// operands returns every place that the commands name or run in, and those among
+// them that may be written. Any word may be a path.
+func operands(ctx context.Context, commands []shell.Command, cwd string) (reads, writes []string, err error) {
+	if cwd, err = realpath.Resolve(cwd); err != nil {
+		return nil, nil, refuse("the host named no usable working directory")
+	}
+	// A cd may fail, be skipped or run in a pipe, so earlier folders stay possible.
+	dirs := []string{cwd}
+	for _, words := range commands {
+		var places []string
+		for _, dir := range dirs {
+			found, err := placesOf(ctx, words, dir)
+			if err != nil {
+				return nil, nil, err
+			}
+			places = append(places, found...)
+		}
+		switch reads = append(reads, places...); {
+		case words[0] == "cd" && (len(words) != 2 || strings.HasPrefix(words[1], "-")):
+			return nil, nil, refuse("cd must be given one folder")
+		case words[0] == "cd" && len(dirs) > 1 && strings.Contains(words[1], ".."):
+			return nil, nil, refuse("a second cd cannot use ..")
+		case words[0] == "cd":
+			if dirs = asSet(append(dirs, places...)); len(dirs) > maxDirs {
+				return nil, nil, refuse("the line changes folder too often")
+			}
+		case !slices.Contains(readers, words[0]):
+			writes = append(append(writes, places...), dirs...)
+		}
+	}
+	return asSet(append(reads, dirs...)), asSet(writes), nil
+}
+
+func asSet(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
+
+func placesOf(ctx context.Context, words shell.Command, dir string) (places []string, err error) {
+	var paths []string
+	for _, word := range words[1:] {
+		paths = append(paths, pathsIn(word)...)
+	}
+	if len(words) > 1 && words[0] == "git" && words[1] == "add" {
+		paths = append(paths, stagedByAdd(ctx, words[2:], dir)...)
+	}
+	for _, path := range paths {
+		// The kernel follows a link before a "..", and cd drops both first.
+		for _, spelling := range asSet([]string{below(dir, path), filepath.Clean(below(dir, path))}) {
+			place, err := realpath.Resolve(spelling)
+			if err != nil {
+				return nil, err
+			}
+			places = append(places, withoutProse(place))
+		}
+	}
+	return places, ctx.Err()
+}
+
+// pathsIn returns a word and the parts of it that a program may take for a path:
+// --file=x, if=x, @x and -ofx.
+func pathsIn(word string) []string {
+	paths := []string{word}
+	if _, value, found := strings.Cut(word, "="); found && !strings.ContainsAny(word[:len(word)-len(value)], " \n") {
+		paths = append(paths, value)
+	}
+	if value, found := strings.CutPrefix(word, "@"); found {
+		paths = append(paths, value)
+	}
+	for i := 1; i < min(len(word)-1, 8) && word[0] == '-' && 'a' <= word[i]|0x20 && word[i]|0x20 <= 'z'; i++ {
+		// Short options come in clusters. Most such guesses name nothing.
+		paths = append(paths, word[i+1:])
+	}
+	return paths
+}
+
+var plainName = regexp.MustCompile(`^\.?[\pL\pN_@+-][\pL\pM\pN_@+. -]*$`)
+
+// withoutProse cuts a place short where it turns into something other than a
+// name, such as "..." or a commit message, which a grant would refuse as a path.
+func withoutProse(place string) string {
+	for at := place; at != filepath.Dir(at); at = filepath.Dir(at) {
+		if _, err := os.Lstat(at); err == nil {
+			break
+		}
+		if !plainName.MatchString(filepath.Base(at)) {
+			place = filepath.Dir(at)
+		}
+	}
+	return place
+}
+
+// stagedByAdd returns the new files that "git add" would take in, after which
+// "git diff" shows them.
+func stagedByAdd(ctx context.Context, words []string, dir string) []string {
+	specs := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return strings.HasPrefix(word, "-") })
+	if len(specs) == 0 {
+		specs = []string{":/"}
+	}
+	return untracked(ctx, dir, append([]string{"--"}, specs...)...)
+}

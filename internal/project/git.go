@@ -1,0 +1,41 @@
+package project
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strings"
+)
+
+func (p *Project) git(ctx context.Context, args ...string) (output string, ok bool) {
+	// A repository's configuration can name a program to run as its monitor.
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false"}, args...)...) //nolint:gosec // fixed words
+	cmd.Dir = p.Dir
+	out, err := cmd.Output()
+	return strings.TrimRight(string(out), "\r\n"), err == nil
+}
+
+// exclude adds or removes the host's file in git's list of exclusions for this
+// clone alone. Outside a repository it does nothing.
+func (p *Project) exclude(ctx context.Context, wanted bool) error {
+	path, inRepository := p.git(ctx, "rev-parse", "--path-format=absolute", "--git-path", "info/exclude")
+	if !inRepository {
+		return nil
+	}
+	data, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	prefix, _ := p.git(ctx, "rev-parse", "--show-prefix")
+	prefix = strings.NewReplacer(`\`, `\\`, "[", `\[`, "*", `\*`, "?", `\?`, "\n", "?").Replace(prefix)
+	entry := "\n# Added by mandat init: it names paths on this machine.\n/" + prefix + p.Host.file + "\n"
+	switch present := strings.Contains(string(data), entry); {
+	case wanted && !present:
+		return rewrite(path, string(data)+entry)
+	case !wanted && present:
+		return rewrite(path, strings.Replace(string(data), entry, "", 1))
+	}
+	return nil
+}

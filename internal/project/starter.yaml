@@ -1,0 +1,78 @@
+# What the coding agent may do in this project. Whatever is not here is denied.
+# To apply a change, run "mandat init {{.Host}}" in the project again.
+ttl: 24h
+depth: 1
+tools:
+  host/Read:
+    args:
+      file_path: &readable
+        path_under: [{{.Dir}}]
+        path_not_match: &secret [{{.Secret}}]
+    other_args: allow
+  host/Grep:
+    args:
+      path: *readable
+      glob: {path_not_match: *secret, optional: true}
+    other_args: allow
+  host/Glob:
+    args:
+      path: *readable
+      pattern: {path_not_match: *secret}
+    other_args: allow
+
+  host/Write: &change
+    args:
+      file_path: &writable
+        path_under: [{{.Dir}}]
+        # The secrets again, then git's files, the hosts' settings and instructions.
+        path_not_match: [{{.Secret}},
+          .git*, .husky, .ignore, .rgignore, .claude*, .cursor*, .vscode, .mcp.json, CLAUDE*.md, AGENTS.md]
+    other_args: allow
+  host/Edit: *change
+{{- if eq .Host "cursor"}}
+  host/Delete: *change
+{{- else}}
+  host/NotebookEdit:
+    args:
+      notebook_path: *writable
+    other_args: allow
+{{- end}}
+
+  host/Bash:
+    args:
+      command:
+        command: [cd, pwd, ls, cat, head, tail, wc, echo, mkdir,
+          git status, git diff, git log, git show, git blame, git ls-files, git rev-parse,
+          git branch --show-current, git add, git commit,
+          # These run the project's code, and so whatever the agent writes into it.
+          go build, go test, go vet, npm test, cargo build, cargo test, pytest]
+        # No word may be a secret, or an option that runs a program, writes a file or reads what git ignores.
+        path_not_match: [{{.Secret}},
+          -f*, "-[a-z]*f*", --f, --fo, --for, --forc*, --ou*, --no-ind*, --ext-d*, --textc*, --pathspec*,
+          -exec, --exec, "*-toolexec", "*-vettool", "*-overlay", "*-ldflags", --config, --script-sh*, --node-o*, --basetemp]
+      # The hook adds these two: where the line runs, and where its operands lead.
+      reads: {each: *readable}
+      writes: {each: *writable}
+      dangerouslyDisableSandbox: {equals: false, optional: true}
+    other_args: allow
+
+  # Sub-agents{{if ne .Host "cursor"}}, whose grants are in the folder "subagents",{{end}} and planning.
+  host/Task: {}
+  host/TodoWrite: {}
+{{- if ne .Host "cursor"}}
+  host/Agent: {}
+  host/TaskCreate: {}
+  host/TaskGet: {}
+  host/TaskList: {}
+  host/TaskUpdate: {}
+  host/TaskOutput: {}
+  host/TaskStop: {}
+  host/EnterPlanMode: {}
+  host/ExitPlanMode: {}
+  host/AskUserQuestion: {}
+  host/ToolSearch: {}
+
+  # host/Skill: {args: {skill: {one_of: [review]}}, other_args: allow}
+  # host/WebFetch: {args: {url: {url_under: ["https://pkg.go.dev"]}}, other_args: allow}
+  # host/mcp__files__*: {}
+{{- end}}
