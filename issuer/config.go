@@ -18,6 +18,8 @@ const (
 	// Below minLease verifiers flap; above maxLease a stop outwaits the tokens.
 	minLease = 200 * time.Millisecond
 	maxLease = 5 * time.Minute
+	// minRetention keeps an ended delegation for longer than clocks may differ.
+	minRetention = 5 * time.Minute
 )
 
 // Config sets up a [Server]. URL and DataDir are required.
@@ -37,6 +39,9 @@ type Config struct {
 	// Lease is how long a verifier admits calls without hearing from the
 	// authority, and so about the longest that a stop waits: 15 s if zero.
 	Lease time.Duration
+	// Retention is how long the record keeps decisions, stops and ended
+	// delegations: for good if zero. Their hashes always stay.
+	Retention time.Duration
 
 	// File is the path of a YAML file of identity providers and settings for approvals.
 	File string
@@ -62,6 +67,7 @@ func (c Config) settle() (authority.Config, error) {
 	defaults := authority.DefaultLimits
 	settled := authority.Config{
 		Stream: c.Stream, Lease: cmp.Or(c.Lease, defaultLease), Log: cmp.Or(c.Logger, slog.Default()), Now: c.Now,
+		Retention: c.Retention,
 		Limits: authority.Limits{
 			TokenBytes:  cmp.Or(c.MaxTokenBytes, defaults.TokenBytes),
 			LivePerLead: cmp.Or(c.MaxDelegations, defaults.LivePerLead),
@@ -80,6 +86,8 @@ func (c Config) settle() (authority.Config, error) {
 		return settled, errors.New("the authority needs a data folder")
 	case settled.Lease < minLease || settled.Lease > maxLease:
 		return settled, fmt.Errorf("the lease must be between %v and %v", minLease, maxLease)
+	case c.Retention != 0 && c.Retention < minRetention:
+		return settled, fmt.Errorf("the retention must be at least %v", minRetention)
 	case min(c.MaxTokenBytes, c.MaxDelegations, c.MaxDelegationRate) < 0:
 		return settled, errors.New("a limit cannot be negative")
 	case c.MaxTokenBytes > token.MaxBytes:

@@ -29,6 +29,7 @@ type Server struct {
 	authority  *authority.Authority
 	supervisor *supervise.Supervisor
 	providers  *provider.Set
+	meters     *meters
 	handler    http.Handler
 	// proofs refuses the replay of a request that changes nothing. One that
 	// does uses up its proof in SQL, for all replicas.
@@ -47,6 +48,8 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	settled.HasPolicy = func(lead string) bool { return files.supervision.Policy.Current().Covers(lead) }
+	meters := newMeters()
+	settled.Sequenced = meters.sequenced
 	if settled.Store, settled.Vault, err = config.openData(ctx); err != nil {
 		return nil, err
 	}
@@ -54,7 +57,7 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(err, settled.Store.Close())
 	}
-	s := &Server{authority: a, proofs: dpop.NewMemory(time.Time{})}
+	s := &Server{authority: a, meters: meters, proofs: dpop.NewMemory(time.Time{})}
 	s.supervisor, s.providers = supervise.New(a, files.supervision), files.providers
 	s.close = sync.OnceValue(func() error {
 		a.Close()

@@ -57,6 +57,7 @@ func (s *Server) routes() http.Handler {
 	route(s, e, api.Halted, a.Halted)
 	route(s, e, api.Resume, a.Resume)
 	s.supervisionRoutes(e)
+	s.evidenceRoutes(e)
 	return e
 }
 

@@ -48,6 +48,7 @@ func (v *Verifier) decide(r *http.Request, describe func() (Call, error), read r
 	began := v.config.Now()
 	sender, refusal := v.identify(r, read)
 	if refusal != nil {
+		v.observe(event.Attempt{Began: began}, refusal)
 		return nil, refusal
 	}
 	caller := newCaller(r.Context(), v, sender.token, api.DecisionID.New(began))

@@ -47,7 +47,7 @@ func (v *Verifier) supervise(caller *Caller, attempt *attempt, call Call) *Error
 	if err != nil || ruling.Decision != caller.Decision {
 		return refuse(ReasonUnavailable, "the call needs the authority's decision, and the authority did not give one", hintRetry)
 	}
-	attempt.recorded = true
+	attempt.recorded, attempt.allowed = true, ruling.Reason == ""
 	if ruling.Reason != "" {
 		return &Error{Reason: Reason(ruling.Reason), Message: ruling.Message, Hint: ruling.Hint, Approval: ruling.Approval}
 	}

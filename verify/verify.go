@@ -41,6 +41,11 @@ type Config struct {
 	RequireBodyHash bool
 	// MaxBody is the most that is buffered to check a body's hash: 32 MiB if zero.
 	MaxBody int64
+	// Recording says how decisions reach the authority's record.
+	Recording Recording
+	// Observe hears the outcome of every check, and must be quick. Package
+	// verify/metrics has one for Prometheus.
+	Observe func(Observation)
 	// AllowHTTP accepts a plain-HTTP issuer that is not on loopback.
 	AllowHTTP bool
 	// Transport carries requests to the authority.
@@ -67,6 +72,7 @@ type Verifier struct {
 	client   *client.Client
 	follower *client.Follower
 	tokens   *token.Opener
+	recorder *recorder
 	close    func() error
 }
 
@@ -95,6 +101,10 @@ func New(ctx context.Context, config Config) (*Verifier, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the verifier's audience: %w", err), follower.Close())
 	}
+	recorder, err := newRecorder(config, c)
+	if err != nil {
+		return nil, errors.Join(err, follower.Close())
+	}
 	return &Verifier{
 		config:   config,
 		name:     follower.Lease().Verifier,
@@ -102,7 +112,8 @@ func New(ctx context.Context, config Config) (*Verifier, error) {
 		client:   c,
 		follower: follower,
 		tokens:   token.NewOpener(c.Issuer, follower.Keys.Key),
-		close:    sync.OnceValue(follower.Close),
+		recorder: recorder,
+		close:    sync.OnceValue(func() error { return errors.Join(follower.Close(), recorder.close()) }),
 	}, nil
 }
 
@@ -133,6 +144,6 @@ func (v *Verifier) Issuer() string { return v.client.Issuer }
 // Ready reports whether the lease is current, so that calls can be admitted.
 func (v *Verifier) Ready() bool { return v.follower.Replica.Status().Current }
 
-// Close stops admitting, cancels the admitted calls and gives the lease back.
-// Without it, the next revocation has to wait for the lease to end.
+// Close stops admitting, cancels the admitted calls, gives the lease back and
+// ships the spool. Without it, the next revocation has to wait for the lease to end.
 func (v *Verifier) Close() error { return v.close() }

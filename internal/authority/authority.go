@@ -11,13 +11,15 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/event"
 	"github.com/mandat/mandat/internal/keys"
+	"github.com/mandat/mandat/internal/ledger"
 	"github.com/mandat/mandat/internal/store"
 	"github.com/mandat/mandat/internal/token"
 	"github.com/mandat/mandat/revocation"
 )
 
-// Config sets up an Authority. Only Stream and HasPolicy may be left out.
+// Config sets up an Authority. Stream, HasPolicy and what follows it may be left out.
 type Config struct {
 	Issuer string
 	Store  *store.Store
@@ -29,6 +31,10 @@ type Config struct {
 	Now    func() time.Time
 	// HasPolicy reports whether policy covers the lead of that name.
 	HasPolicy func(lead string) bool
+	// Retention is how long entries are kept: for good if zero.
+	Retention time.Duration
+	// Sequenced hears of each event that this replica adds to the log.
+	Sequenced func(*event.Event)
 }
 
 // Authority is one replica. It is safe for concurrent use.
@@ -37,6 +43,7 @@ type Authority struct {
 	Tokens *token.Opener
 
 	cache     cache
+	ledger    *ledger.Ledger
 	quotas    sync.Map // a lead's DID to its *quota
 	labelling sync.Mutex
 	advanced  signal // the view has changed
@@ -59,6 +66,9 @@ func New(ctx context.Context, config Config) (*Authority, error) {
 	if _, err := a.current(a.Store.Read(ctx)); err != nil {
 		return nil, err
 	}
+	if err := a.openLedger(ctx); err != nil {
+		return nil, err
+	}
 	ctx, a.stop = context.WithCancel(context.WithoutCancel(ctx))
 	a.upkeep = ctx
 	a.draining, a.drain = context.WithCancel(ctx)
@@ -66,6 +76,7 @@ func New(ctx context.Context, config Config) (*Authority, error) {
 	a.every(ctx, time.Second, "label stopped delegations", a.labelAll)
 	a.every(ctx, max(a.Lease/10, pollEvery), "forget silent verifiers", a.newJanitor())
 	a.every(ctx, time.Minute, "forget what has expired", a.forget)
+	a.keepLedger(ctx)
 	if a.Stream != nil {
 		a.running.Go(func() { a.publish(ctx) })
 		a.running.Go(func() { a.listen(ctx) })

@@ -18,6 +18,8 @@ type Verdict string
 const (
 	Allowed Verdict = "allowed"
 	Denied  Verdict = "denied"
+	// Overruled is how lists show an allowed decision that a denial followed.
+	Overruled Verdict = "overruled"
 )
 
 // A caller chooses the tool's name, so a decision keeps a bounded part of it.
@@ -35,6 +37,7 @@ type Decision struct {
 	Verifier   string    `json:"verifier"`
 	Delegation string    `json:"delegation"`
 	Agent      string    `json:"agent"`
+	Lead       string    `json:"lead"`
 	Subject    string    `json:"subject"`
 	Tool       string    `json:"tool,omitzero"` // VERIFIER/TOOL
 	Scope      []string  `json:"scope,omitempty"`
@@ -42,7 +45,7 @@ type Decision struct {
 	Verdict    Verdict   `json:"verdict"`
 	Reason     string    `json:"reason,omitzero"`
 	// Overrules marks a second entry under one id: the call was recorded as
-	// allowed, and then the last look at the stop refused it.
+	// allowed, and then the verifier refused it after all.
 	Overrules bool `json:"overrules,omitzero"`
 	// ArgsHash is [HashArgs] of the arguments as they were sent.
 	ArgsHash string `json:"args_hash,omitzero"`
@@ -81,8 +84,8 @@ type Attempt struct {
 func NewDecision(a Attempt, reason string, now time.Time) Decision {
 	d := Decision{
 		ID: a.ID, Time: now.UTC().Truncate(time.Millisecond), Verifier: a.Verifier,
-		Delegation: a.Holder.ID(), Agent: a.Holder.Chain.Last().Agent, Subject: a.Holder.Subject,
-		Tool: clip(a.Call.Tool), Verdict: Allowed, Reason: clip(reason),
+		Delegation: a.Holder.ID(), Agent: a.Holder.Chain.Last().Agent, Lead: a.Holder.Lead(), Subject: a.Holder.Subject,
+		Tool: Clip(a.Call.Tool), Verdict: Allowed, Reason: Clip(reason),
 		ArgsHash: HashArgs(a.ID, a.Call.Args), Proof: a.Proof,
 	}
 	if reason != "" {
@@ -92,7 +95,7 @@ func NewDecision(a Attempt, reason string, now time.Time) Decision {
 		d.Tier = cmp.Or(a.Call.Tier, grant.Critical).String()
 	}
 	for _, scope := range a.Call.Scope[:min(len(a.Call.Scope), maxScopes)] {
-		d.Scope = append(d.Scope, clip(scope))
+		d.Scope = append(d.Scope, Clip(scope))
 	}
 	if !a.Began.IsZero() {
 		d.Micros = max(now.Sub(a.Began).Microseconds(), 1)
@@ -112,7 +115,10 @@ func HashArgs(decision string, args []byte) string {
 	return hex.EncodeToString(hash.Sum(make([]byte, 0, sha256.Size)))
 }
 
-// clip makes text fit both databases and the record's bound.
-func clip(text string) string {
+// Clip makes text fit both databases and the record's bound.
+func Clip(text string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(text[:min(len(text), maxTextBytes)], "\uFFFD"), "\x00", "\uFFFD")
 }
+
+// Clipped reports whether a recorded text may differ from the caller's.
+func Clipped(text string) bool { return len(text) >= maxTextBytes || strings.Contains(text, "\uFFFD") }

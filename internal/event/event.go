@@ -26,6 +26,7 @@ type Event struct {
 	Resumption   *api.Resumption `json:"resumption,omitzero"`
 	Decision     *Decision       `json:"decision,omitzero"`
 	Approval     *Approval       `json:"approval,omitzero"`
+	Removal      *Removal        `json:"removal,omitzero"`
 }
 
 // Delegation is a new hop, with the child's consent if it had another key.

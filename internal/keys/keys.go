@@ -22,6 +22,8 @@ const (
 	MinSecretBytes = 32
 	// ForTokens is the purpose of the keys that sign tokens, leases and stops.
 	ForTokens = "token"
+	// ForLog is the purpose of the key that signs the record's checkpoints.
+	ForLog = "log"
 
 	sealVersion = 1
 )

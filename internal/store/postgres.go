@@ -61,7 +61,7 @@ func (p *postgres) Close() error { return errors.Join(p.DB.Close(), p.agents.Clo
 
 func (p *postgres) transact(ctx context.Context, m mode, fn func(*Tx) error) error {
 	db := p.DB
-	if m == shared {
+	if m == shared || m == background {
 		db = p.agents
 	}
 	if m == exclusive {
@@ -84,7 +84,7 @@ func (p *postgres) transact(ctx context.Context, m mode, fn func(*Tx) error) err
 		err = tx.do("SELECT pg_advisory_xact_lock_shared($1)", issueLock)
 	case exclusive:
 		err = tx.do("SELECT pg_advisory_xact_lock($1)", issueLock)
-	case control:
+	case control, background:
 	}
 	if err == nil {
 		err = fn(tx)

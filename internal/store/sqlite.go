@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/pressly/goose/v3"
 	_ "modernc.org/sqlite" // the driver
@@ -17,7 +18,9 @@ import (
 
 const (
 	// maxBatch bounds how long a stop can wait behind one commit.
-	maxBatch       = 128
+	maxBatch = 128
+	// backgroundTurn does the same for jobs that are large each.
+	backgroundTurn = 2 * time.Millisecond
 	sqliteReaders  = 8
 	sqlitePragmas  = "_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=temp_store(MEMORY)"
 	sqliteWriteSet = "&_pragma=cache_size(-32768)&_pragma=wal_autocheckpoint(4000)"
@@ -33,7 +36,7 @@ type sqlite struct {
 	conn             *sql.Conn
 	writer           *prepared
 
-	queues  [control + 1]chan *job
+	queues  [background + 1]chan *job
 	closing chan struct{}
 	writing sync.WaitGroup
 }
@@ -108,6 +111,8 @@ func (s *sqlite) write() {
 			s.commit(exclusive, j)
 		case j := <-s.queues[control]:
 			s.commit(control, j)
+		case j := <-s.queues[background]:
+			s.commit(background, j)
 		case <-s.closing:
 			return
 		}
@@ -118,10 +123,10 @@ func (s *sqlite) write() {
 func (s *sqlite) commit(m mode, first *job) {
 	// One caller's cancellation must not interrupt the others' statements.
 	tx := newTx(context.Background(), s.writer, m)
-	batch := []*job{first}
+	batch, began := []*job{first}, time.Now()
 	err := tx.do("BEGIN IMMEDIATE")
 	for i := 0; err == nil && i < len(batch); i++ {
-		if err = batch[i].run(tx); err == nil && len(batch) < maxBatch {
+		if err = batch[i].run(tx); err == nil && len(batch) < maxBatch && (m != background || time.Since(began) < backgroundTurn) {
 			select {
 			case next := <-s.queues[m]:
 				batch = append(batch, next)

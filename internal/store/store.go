@@ -35,6 +35,7 @@ const (
 	shared mode = iota
 	exclusive
 	control
+	background
 )
 
 // Read returns a reader of what is committed, each query on its own.
@@ -56,6 +57,12 @@ func (s *Store) Exclusive(ctx context.Context, fn func(*Tx) error) error {
 // and does not queue for a connection behind agents' work.
 func (s *Store) Control(ctx context.Context, fn func(*Tx) error) error {
 	return s.transact(ctx, control, fn)
+}
+
+// Background runs bulk work for the log. It excludes nothing, and takes short
+// turns, so that stops and leases never wait long behind it.
+func (s *Store) Background(ctx context.Context, fn func(*Tx) error) error {
+	return s.transact(ctx, background, fn)
 }
 
 // Reader has the queries.

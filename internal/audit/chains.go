@@ -1,0 +1,160 @@
+package audit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/audience"
+	"github.com/mandat/mandat/internal/event"
+)
+
+const (
+	cachedGrants = 256
+	// A longer grant is parsed each time, so that the cache stays small.
+	cachedGrantBytes = 16 << 10
+)
+
+// hop is what later entries are held to: a delegation, or a lead's ceiling.
+type hop struct {
+	Key     string         `json:"key"` // a delegation's id, or a lead's DID
+	Agent   string         `json:"agent"`
+	Lead    string         `json:"lead"`
+	Subject string         `json:"subject"`
+	Ends    time.Time      `json:"ends"`
+	Grant   jsontext.Value `json:"grant"`
+}
+
+// chains checks that every hop narrowed, and that every decision fits its hop.
+type chains struct {
+	hops   *shelf
+	names  map[string]string // verifiers' names, by URL
+	grants *lru.Cache[string, grant.Grant]
+}
+
+func newChains() *chains {
+	grants, _ := lru.New[string, grant.Grant](cachedGrants) // fails only for a size below one
+	return &chains{newShelf(), map[string]string{}, grants}
+}
+
+func (c *chains) close() { c.hops.close() }
+
+// take returns what is wrong with an event, apart from any trouble in finding out.
+func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
+	switch {
+	case e.Enrolment != nil && e.Enrolment.Kind == api.Verifier:
+		c.names[e.Enrolment.Audience] = e.Enrolment.Name
+	case e.Enrolment != nil && len(e.Enrolment.Grant) > 0:
+		// A later enrolment of the same key replaces the ceiling from there on.
+		lead := e.Enrolment.DID.String()
+		err = c.hops.put(hop{Key: lead, Agent: lead, Lead: lead, Grant: e.Enrolment.Grant})
+	case e.Delegation != nil:
+		report.Hops++
+		return c.takeDelegation(e.By, &e.Delegation.Delegation)
+	case e.Decision != nil:
+		held, found, err := c.hops.get(e.Decision.Delegation)
+		switch {
+		case err != nil:
+			return nil, err
+		case found:
+			return c.checkDecision(e.Decision, held), nil
+		case e.Decision.Verdict == event.Allowed && report.Removed == 0:
+			return fmt.Errorf("the verifier %q allowed a call under a delegation that the log lacks", e.Decision.Verifier), nil
+		}
+		report.Unchained++
+	}
+	return nil, err
+}
+
+func (c *chains) takeDelegation(by string, d *api.Delegation) (finding, err error) {
+	if _, repeated, err := c.hops.get(d.ID); err != nil {
+		return nil, err
+	} else if repeated || !api.DelegationID.Matches(d.ID) {
+		return errors.New("the delegation's id is malformed, or was used before"), nil
+	}
+	parent, found, err := c.hops.get(cmp.Or(d.Parent, d.Lead))
+	if err != nil {
+		return nil, err
+	}
+	if finding = errors.New("its parent or lead is not in the log"); found {
+		finding = c.checkHop(by, d, parent)
+	}
+	if finding != nil {
+		finding = fmt.Errorf("delegation %s: %w", d.ID, finding)
+	}
+	return finding, c.hops.put(hop{d.ID, d.Agent, d.Lead, d.Subject, d.Ends, d.Grant})
+}
+
+func (c *chains) checkHop(by string, d *api.Delegation, parent hop) error {
+	own, err := c.parse(d.Grant)
+	if err != nil {
+		return err
+	}
+	held, err := c.parse(parent.Grant)
+	if err != nil {
+		return err
+	}
+	root := d.Parent == ""
+	switch {
+	case by != parent.Agent || (root && d.Agent != d.Lead):
+		return errors.New("it was not made by its parent's holder")
+	case d.Lead != parent.Lead || (!root && d.Subject != parent.Subject):
+		return errors.New("it has another lead or subject than its parent")
+	case d.Ends.Sub(d.Created) > own.TTL() || (!root && d.Ends.After(parent.Ends)):
+		return errors.New("it outlives its parent or its own ttl")
+	case !root && own.Depth() >= held.Depth():
+		return errors.New("it spends none of its parent's depth")
+	}
+	return own.MapAudience(c.canonical).Within(held.MapAudience(c.canonical))
+}
+
+// checkDecision cannot judge the arguments, which the log does not hold.
+func (c *chains) checkDecision(d *event.Decision, held hop) error {
+	if d.Agent != held.Agent || d.Subject != held.Subject || d.Lead != held.Lead {
+		return fmt.Errorf("the verifier %q names another agent, lead or subject than the delegation has", d.Verifier)
+	}
+	if d.Verdict != event.Allowed {
+		return nil
+	}
+	granted, err := c.parse(held.Grant)
+	if err != nil {
+		return err
+	}
+	var tier grant.Tier
+	lacks := func(scope string) bool { return !slices.Contains(granted.Scope(), scope) }
+	if slices.ContainsFunc(d.Scope, lacks) || tier.UnmarshalText([]byte(d.Tier)) != nil ||
+		(d.Tool != "" && !event.Clipped(d.Tool) && !granted.Offers(d.Tool, tier)) {
+		return fmt.Errorf("the verifier %q allowed a scope, tool or tier that the delegation lacks", d.Verifier)
+	}
+	return nil
+}
+
+func (c *chains) parse(text jsontext.Value) (grant.Grant, error) {
+	parsed, cached := c.grants.Get(string(text))
+	if cached {
+		return parsed, nil
+	}
+	if err := parsed.UnmarshalJSON(text); err != nil {
+		return parsed, fmt.Errorf("a grant cannot be read: %w", err)
+	}
+	if len(text) <= cachedGrantBytes {
+		c.grants.Add(string(text), parsed)
+	}
+	return parsed, nil
+}
+
+// canonical spells an audience as its verifier's name, if it has one by now.
+func (c *chains) canonical(nameOrURL string) string {
+	u, err := audience.Parse(nameOrURL)
+	if err != nil {
+		return nameOrURL
+	}
+	return cmp.Or(c.names[u.String()], u.String())
+}

@@ -1,0 +1,111 @@
+package audit
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/event"
+)
+
+const (
+	// maxLineBytes is above a stop's confirmation by 100,000 processes.
+	maxLineBytes = 16 << 20
+	chunkBytes   = 1 << 20
+	chunkLines   = 1024
+)
+
+type rawLine struct {
+	number int64
+	text   []byte
+}
+
+// reader takes a file as editors and shells leave it: with a byte order mark,
+// in UTF-16, with CRLF or blank lines, or a receipt indented.
+type reader struct {
+	lines  *bufio.Scanner
+	number int64
+}
+
+func newReader(file io.Reader) *reader {
+	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(encoding.Nop.NewDecoder())))
+	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
+	return &reader{lines: lines}
+}
+
+// next returns some lines, and none at the end.
+func (r *reader) next() (chunk []rawLine, err error) {
+	for size := 0; size < chunkBytes && len(chunk) < chunkLines && r.lines.Scan(); {
+		r.number++
+		line := rawLine{r.number, bytes.Clone(bytes.TrimSpace(r.lines.Bytes()))}
+		if string(line.text) == "{" {
+			line.text = r.indented()
+		}
+		if len(line.text) > 0 {
+			chunk, size = append(chunk, line), size+len(line.text)
+		}
+	}
+	if err = r.lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		err = problem(r.number+1, "the line is over %d bytes", maxLineBytes)
+	}
+	return chunk, err
+}
+
+// indented joins the rest of an object whose closing brace has a line to itself.
+func (r *reader) indented() []byte {
+	text := jsontext.Value("{")
+	for len(text) < maxLineBytes && r.lines.Scan() {
+		r.number++
+		if text = append(text, r.lines.Bytes()...); bytes.HasPrefix(r.lines.Bytes(), []byte("}")) {
+			break
+		}
+	}
+	_ = text.Compact() // parseLine reports what is malformed
+	return text
+}
+
+func parseLine(text []byte) (line event.Line, err error) {
+	if err := json.Unmarshal(text, &line, json.RejectUnknownMembers(true)); err != nil {
+		return line, fmt.Errorf("not a line of an export or a receipt: %s", api.DescribeJSONError(err))
+	}
+	signed, indexed := line.Checkpoint != "", line.Index != nil
+	switch {
+	case signed && line.Version != event.Version:
+		return line, fmt.Errorf("the format has version %d, and this mandat reads version %d", line.Version, event.Version)
+	case !signed && (!indexed || line.Version != 0 || line.Inclusion != nil),
+		signed && indexed && line.Entry == nil,
+		!indexed && (line.Hash != "" || line.Entry != nil || line.Inclusion != nil):
+		return line, errors.New("neither an entry, a checkpoint nor a receipt")
+	}
+	return line, nil
+}
+
+// LastCheckpoint opens the checkpoint that ends a file: an export, a receipt,
+// or a checkpoint alone.
+func LastCheckpoint(file io.Reader) (Checkpoint, error) {
+	var last rawLine
+	for r := newReader(file); ; {
+		chunk, err := r.next()
+		if err != nil {
+			return Checkpoint{}, err
+		}
+		if len(chunk) == 0 {
+			break
+		}
+		last = chunk[len(chunk)-1]
+	}
+	line, err := parseLine(last.text)
+	if err != nil || line.Checkpoint == "" {
+		return Checkpoint{}, errors.New("it does not end in a checkpoint")
+	}
+	return OpenCheckpoint(line.Checkpoint)
+}

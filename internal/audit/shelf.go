@@ -1,0 +1,83 @@
+package audit
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"os"
+
+	"github.com/go-json-experiment/json"
+)
+
+// shelfMemory is how much of the hops stays in memory. The rest goes to a
+// temporary file, which leaves about 50 bytes in memory for each.
+const shelfMemory = 4 << 20
+
+// shelf stores hops by key. Any of them may be needed up to the last line,
+// since a decision can wait in a spool for long.
+type shelf struct {
+	offsets map[[16]byte]int64
+	file    *os.File
+	stored  int64  // bytes in the file
+	tail    []byte // the bytes after those
+}
+
+func newShelf() *shelf { return &shelf{offsets: map[[16]byte]int64{}} }
+
+func shelfKey(key string) [16]byte {
+	sum := sha256.Sum256([]byte(key))
+	return [16]byte(sum[:16])
+}
+
+func (s *shelf) put(h hop) error {
+	encoded, err := json.Marshal(&h)
+	if err != nil {
+		return err
+	}
+	s.offsets[shelfKey(h.Key)] = s.stored + int64(len(s.tail))
+	s.tail = append(binary.BigEndian.AppendUint64(s.tail, uint64(len(encoded))), encoded...)
+	if len(s.tail) < shelfMemory {
+		return nil
+	}
+	if s.file == nil {
+		if s.file, err = os.CreateTemp("", "mandat-audit-"); err != nil {
+			return fmt.Errorf("a log this long needs a temporary file: %w", err)
+		}
+		_ = os.Remove(s.file.Name()) // so that a kill leaves nothing; Windows waits for close
+	}
+	_, err = s.file.Write(s.tail)
+	s.stored, s.tail = s.stored+int64(len(s.tail)), s.tail[:0]
+	return err
+}
+
+func (s *shelf) get(key string) (h hop, found bool, err error) {
+	offset, found := s.offsets[shelfKey(key)]
+	if !found {
+		return h, false, nil
+	}
+	length, err := s.read(offset, 8)
+	if err != nil {
+		return h, false, err
+	}
+	encoded, err := s.read(offset+8, binary.BigEndian.Uint64(length))
+	if err != nil {
+		return h, false, err
+	}
+	return h, true, json.Unmarshal(encoded, &h)
+}
+
+func (s *shelf) read(offset int64, length uint64) ([]byte, error) {
+	if offset >= s.stored {
+		return s.tail[offset-s.stored:][:length], nil
+	}
+	data := make([]byte, length)
+	_, err := s.file.ReadAt(data, offset)
+	return data, err
+}
+
+func (s *shelf) close() {
+	if s.file != nil {
+		_ = s.file.Close()
+		_ = os.Remove(s.file.Name()) // gone already, except on Windows
+	}
+}

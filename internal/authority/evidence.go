@@ -1,0 +1,92 @@
+package authority
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/keys"
+	"github.com/mandat/mandat/internal/ledger"
+	"github.com/mandat/mandat/internal/store"
+)
+
+// sequenceEvery is how long events gather when nobody is reading the record.
+const sequenceEvery = 250 * time.Millisecond
+
+// openLedger opens the log, and makes its key on the first start.
+func (a *Authority) openLedger(ctx context.Context) error {
+	var sealed store.Key
+	err := a.Store.Exclusive(ctx, func(tx *store.Tx) error {
+		stored, err := tx.Keys(keys.ForLog)
+		if err != nil {
+			return err
+		}
+		if len(stored) > 0 {
+			sealed = stored[0]
+			return nil
+		}
+		sealed = a.Vault.New(keys.ForLog, a.Now())
+		return tx.AddKey(sealed)
+	})
+	if err != nil {
+		return err
+	}
+	key, err := a.Vault.Open(sealed)
+	if err == nil {
+		a.ledger, err = ledger.New(a.Store, key, a.Sequenced)
+	}
+	return err
+}
+
+// keepLedger starts the log's upkeep.
+func (a *Authority) keepLedger(ctx context.Context) {
+	a.every(ctx, sequenceEvery, "add events to the record", a.ledger.CatchUp)
+	if a.Retention == 0 {
+		return
+	}
+	// The limit moves in steps, since each removal is itself kept for good.
+	step := min(a.Retention/10, time.Hour)
+	a.every(ctx, min(step, time.Minute), "remove old entries", func(ctx context.Context) error {
+		return a.ledger.Prune(ctx, a.Now().Add(-a.Retention).Truncate(step), a.Now())
+	})
+}
+
+// Ship records a batch of a verifier's own decisions, once.
+func (a *Authority) Ship(ctx context.Context, by Caller, batch event.Batch) (api.None, error) {
+	v, err := a.current(a.Store.Read(ctx))
+	if err != nil {
+		return api.None{}, err
+	}
+	verifier, err := v.verifiers.enrolled(by)
+	if err != nil {
+		return api.None{}, err
+	}
+	if !event.BatchID.Matches(batch.ID) || len(batch.Decisions) > event.MaxBatch {
+		return api.None{}, api.InvalidRequest.Errorf("a batch needs an id, and at most %d decisions", event.MaxBatch)
+	}
+	now, events := a.Now().UnixMilli(), make([]event.Event, len(batch.Decisions))
+	for i, raw := range batch.Decisions {
+		var d event.Decision
+		if err := json.Unmarshal(raw, &d, json.RejectUnknownMembers(true)); err != nil {
+			return api.None{}, api.InvalidRequest.Errorf("decision %d: %s", i, api.DescribeJSONError(err)).
+				WithHint("upgrade the authority before its verifiers")
+		}
+		if err := d.CheckShipped(verifier.Name); err != nil {
+			return api.None{}, api.InvalidRequest.Errorf("decision %d: %v", i, err)
+		}
+		events[i] = event.Event{Time: timeOf(now), By: verifier.DID, Decision: &d}
+	}
+	encoded, err := store.Encode(events...)
+	if err != nil {
+		return api.None{}, err
+	}
+	return api.None{}, a.Store.Background(ctx, func(tx *store.Tx) error {
+		if fresh, err := tx.AddBatch(batch.ID, verifier.Name, now); err != nil || !fresh {
+			return err
+		}
+		return tx.Enqueue(encoded)
+	})
+}

@@ -1,0 +1,23 @@
+package issuer
+
+import (
+	"github.com/labstack/echo/v4"
+
+	"github.com/mandat/mandat/internal/event"
+)
+
+// maxShipments bounds the memory that batches under way can take.
+const maxShipments = 64
+
+func (s *Server) evidenceRoutes(e *echo.Echo) {
+	a := s.authority
+	s.meters.serve(e, a)
+	// A replayed batch is dropped by its id.
+	e.POST(event.Ship.Path, newGate(maxShipments).admit(signed(s, event.Ship, a.Ship)).echo)
+	route(s, e, event.List, a.Entries)
+	route(s, e, event.Explain, a.Explain)
+	route(s, e, event.Export, a.Export)
+	route(s, e, event.Receipt, a.Receipt)
+	route(s, e, event.Checkpoint, a.Checkpoint)
+	route(s, e, event.Health, a.Health)
+}
