@@ -7,6 +7,7 @@ package e2etest
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -16,12 +17,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/client"
 	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/dpop"
 	"github.com/mandat/mandat/internal/testenv"
 	"github.com/mandat/mandat/sdk"
 )
@@ -172,7 +175,30 @@ const Admitted = "admitted"
 // Outcome sends a GET as an agent. It returns Admitted, or the reason of the
 // verifier's refusal, or else the text of what went wrong.
 func Outcome(agent *sdk.Agent, url string) string {
-	resp, err := agent.Client().Get(url)
+	return outcome(agent.Client().Get(url))
+}
+
+// Stubborn returns a function like [Outcome] that keeps sending the agent's
+// present token, where the SDK would give up after a refusal.
+func Stubborn(t testing.TB, agent *sdk.Agent) func(url string) string {
+	t.Helper()
+	own, err := credential.Parse(agent.Credential())
+	must(t, err)
+	token, err := agent.Token(t.Context())
+	must(t, err)
+	prover, hash := dpop.NewProver(own.Key), dpop.Hash([]byte(token))
+	return func(url string) string {
+		req, err := http.NewRequest(http.MethodGet, url, http.NoBody)
+		proof, proofErr := prover.Prove(dpop.Request{Method: http.MethodGet, URL: url, TokenHash: hash}, time.Now())
+		if err := errors.Join(err, proofErr); err != nil {
+			return err.Error()
+		}
+		req.Header = http.Header{"Authorization": {"DPoP " + token}, "Dpop": {proof}}
+		return outcome(client.Transport.RoundTrip(req))
+	}
+}
+
+func outcome(resp *http.Response, err error) string {
 	if err != nil {
 		return err.Error()
 	}
