@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -106,6 +107,9 @@ func eachMember(n *yaml.Node, visit func(key, value *yaml.Node) error) error {
 }
 
 func list(n *yaml.Node, valid func(string) bool, what string) ([]string, error) {
+	if one := text(n); one != "" && !strings.Contains(one, ",") { // as in a grant, one item needs no brackets
+		n = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{n}}
+	}
 	if n.Kind != yaml.SequenceNode || len(n.Content) > maxListed {
 		return nil, at(n, "expected a list of at most %d, such as [a, b]", maxListed)
 	}
