@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -19,6 +20,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/mandat/mandat/internal/terminal"
+	"github.com/mandat/mandat/internal/textfile"
 )
 
 const (
@@ -74,9 +76,14 @@ func (a *app) call(ctx context.Context, url string, f callFlags) error {
 	}
 	defer resp.Body.Close()
 	if a.json {
-		return a.reportResponse(resp)
+		err = a.reportResponse(resp)
+	} else {
+		err = a.printResponse(resp, f.include)
 	}
-	return a.printResponse(resp, f.include)
+	if p, ok := errors.AsType[*problem](err); ok && lead && p.Approval != "" {
+		p.Hint = "an approval is for one delegation, and a lead takes a new one for each call: delegate, and call as the sub-agent"
+	}
+	return err
 }
 
 func (a *app) newCall(ctx context.Context, url string, f callFlags) (req *http.Request, err error) {
@@ -87,6 +94,10 @@ func (a *app) newCall(ctx context.Context, url string, f callFlags) (req *http.R
 	if path, fromFile := strings.CutPrefix(f.body, "@"); fromFile {
 		if body, err = a.readFile(ctx, path, maxCallBody); err != nil {
 			return nil, fmt.Errorf("read the body: %w", err)
+		}
+		// JSON is sent as UTF-8, however the file was saved. All else goes as it is.
+		if text, err := textfile.Decode(body); err == nil && !isJSON(body) && isJSON(text) && jsontext.Value(text).IsValid() {
+			body = text
 		}
 	}
 	req, err = http.NewRequestWithContext(ctx, strings.ToUpper(cmp.Or(f.method, method)), url, bytes.NewReader(body))
@@ -105,11 +116,16 @@ func (a *app) newCall(ctx context.Context, url string, f callFlags) (req *http.R
 	}
 	if len(body) > 0 && req.Header["Content-Type"] == nil {
 		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		if kind := jsontext.Value(body).Kind(); kind == '{' || kind == '[' {
+		if isJSON(body) {
 			req.Header.Set("Content-Type", "application/json")
 		}
 	}
 	return req, nil
+}
+
+func isJSON(body []byte) bool {
+	kind := jsontext.Value(body).Kind()
+	return (kind == '{' || kind == '[') && bytes.IndexByte(body, 0) < 0
 }
 
 func (a *app) printResponse(resp *http.Response, include bool) error {
@@ -188,7 +204,8 @@ func judgeResponse(resp *http.Response, body []byte) *problem {
 	}
 	var said problem
 	if json.Unmarshal(body, &said) == nil && said.Reason != "" && said.Message != "" {
-		p.Reason, p.Message, p.Hint = said.Reason, said.Message, said.Hint
+		said.exit, said.Code = p.exit, p.Code
+		return &said
 	}
 	return p
 }

@@ -30,6 +30,9 @@ type problem struct {
 	Reason  string `json:"reason,omitzero"`
 	Message string `json:"message"`
 	Hint    string `json:"hint,omitzero"`
+	// Decision and Approval are ids from a verifier's refusal.
+	Decision string `json:"decision,omitzero"`
+	Approval string `json:"approval,omitzero"`
 }
 
 func (p *problem) Error() string { return p.Message }
@@ -60,16 +63,17 @@ func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 func explain(err error) *problem {
 	p := failf("%v", err)
 	if e, ok := errors.AsType[*problem](err); ok {
-		p.exit, p.Code, p.Reason, p.Hint = e.exit, e.Code, e.Reason, e.Hint
+		*p = *e
+		p.Message = err.Error()
 	} else if e, ok := errors.AsType[*sdk.Error](err); ok {
-		p = &problem{exitRefused, e.Code, e.Reason, e.Message, e.Hint}
+		p = &problem{exit: exitRefused, Code: e.Code, Reason: e.Reason, Message: e.Message, Hint: e.Hint}
 	} else if e, ok := errors.AsType[*api.Error](err); ok {
 		p.Code, p.Reason, p.Hint = e.Code, e.Reason, e.Hint
 		if e.Status < http.StatusInternalServerError {
 			p.exit = exitRefused
 		}
 	} else if e, ok := errors.AsType[*verify.Error](err); ok {
-		p.Reason, p.Hint = string(e.Reason), e.Hint
+		p.Reason, p.Hint, p.Decision, p.Approval = string(e.Reason), e.Hint, e.Decision, e.Approval
 		if e.Status() < http.StatusInternalServerError {
 			p.exit, p.Code = exitRefused, "refused"
 		}

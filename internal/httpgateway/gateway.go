@@ -86,13 +86,6 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (g *gateway) forward(w http.ResponseWriter, r *http.Request, checked *request) {
 	caller, _ := verify.FromContext(r.Context())
-	if !bytes.Equal(caller.Args, checked.args) {
-		verify.WriteError(w, &verify.Error{
-			Reason: verify.ReasonArgument, Decision: caller.Decision,
-			Message: "the call is allowed only with changed arguments, and this gateway does not rewrite requests",
-		})
-		return
-	}
 	defer cutWhenDone(r.Context(), w)()
 	proxy := httputil.ReverseProxy{
 		Rewrite:        func(p *httputil.ProxyRequest) { g.rewrite(p, checked, caller) },

@@ -1,6 +1,7 @@
 package httpgateway
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/dpop"
 	"github.com/mandat/mandat/internal/toolsfile"
 	"github.com/mandat/mandat/verify"
 )
@@ -35,7 +37,6 @@ type request struct {
 	query       string // encoded
 	contentType string
 	body        []byte
-	args        []byte
 }
 
 // describe turns a request into a call, and keeps what is to be forwarded.
@@ -58,9 +59,20 @@ func (g *gateway) describe(r *http.Request, out *request) (call verify.Call, err
 	if err != nil {
 		return call, err
 	}
-	out.query, out.args = query.encode(), arguments(parameters, query.json(), body)
+	out.query = query.encode()
 	tool := g.Tools.Tools[name]
-	return verify.Call{Tool: name, Tier: cmp.Or(tool.Tier, tierOf(r.Method)), Scope: tool.Scope, Args: out.args}, nil
+	call = verify.Call{
+		Tool: name, Tier: cmp.Or(tool.Tier, tierOf(r.Method)), Scope: tool.Scope, Definition: tool.Route,
+		Args: arguments(parameters, query.json(), body),
+	}
+	for _, label := range tool.Labels {
+		call.Labels = append(call.Labels, verify.Label(label))
+	}
+	if bytes.Equal(body, opaque) {
+		// An approval is for one exact call, so it must tell two such bodies apart.
+		call.Definition += " " + dpop.Hash(out.body)
+	}
+	return call, nil
 }
 
 // route names the tool. Once the file has routes, a method is a tool only if it
