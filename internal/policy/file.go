@@ -101,7 +101,8 @@ func newEnv() (*cel.Env, error) {
 		cel.Variable("args", cel.MapType(cel.StringType, cel.DynType)),
 		cel.Variable("now", cel.TimestampType),
 		cel.Variable("depth", cel.IntType),
-		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), cel.ExtendedValidations(), ext.Strings(), ext.Math(),
+		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), ext.Strings(), ext.Math(),
+		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
 	}
 	for _, name := range []string{"agent", "name", "lead", "subject", "intent", "tool", "tier"} {
 		options = append(options, cel.Variable(name, cel.StringType))
