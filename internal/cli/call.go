@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -12,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
@@ -34,6 +34,7 @@ type callFlags struct {
 	hasBody      bool
 	headers      []string
 	include      bool
+	wait         time.Duration
 }
 
 func (a *app) callCommand() *cobra.Command {
@@ -55,6 +56,7 @@ func (a *app) callCommand() *cobra.Command {
 	cmd.Flags().StringVarP(&f.body, "body", "d", "", "send `BODY`; @FILE sends a file, and @- standard input")
 	cmd.Flags().StringArrayVarP(&f.headers, "header", "H", nil, "add a `HEADER`, as \"Name: value\" (repeatable)")
 	cmd.Flags().BoolVarP(&f.include, "include", "i", false, "print the status and headers too")
+	cmd.Flags().DurationVar(&f.wait, "wait", 0, "if the call needs approval, wait this long for it and call again")
 	return cmd
 }
 
@@ -63,27 +65,52 @@ func (a *app) call(ctx context.Context, url string, f callFlags) error {
 	if err != nil {
 		return err
 	}
-	agent, lead, err := a.agent()
+	holder, err := a.holder(ctx)
 	if err != nil {
 		return err
 	}
-	if lead {
-		defer endBriefly(ctx, agent)
-	}
-	resp, err := agent.Client().Transport.RoundTrip(req)
+	defer holder.release(ctx)
+	resp, err := a.send(holder, req, f.wait)
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
 	if a.json {
-		err = a.reportResponse(resp)
-	} else {
-		err = a.printResponse(resp, f.include)
+		return a.reportResponse(resp)
 	}
-	if p, ok := errors.AsType[*problem](err); ok && lead && p.Approval != "" {
-		p.Hint = "an approval is for one delegation, and a lead takes a new one for each call: delegate, and call as the sub-agent"
+	return a.printResponse(resp, f.include)
+}
+
+// send makes the call, and once more if it waited for an approval and got it.
+func (a *app) send(holder *holder, req *http.Request, wait time.Duration) (*http.Response, error) {
+	transport := holder.Client().Transport
+	resp, err := transport.RoundTrip(req)
+	if err != nil || resp.StatusCode != http.StatusForbidden {
+		return resp, err
 	}
-	return err
+	refusal, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // printing meets any error again
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(refusal), resp.Body), resp.Body}
+	id := judgeResponse(resp, refusal).Approval
+	if id == "" {
+		return resp, nil
+	}
+	if err = holder.keep(); err == nil && wait <= 0 {
+		return resp, nil
+	}
+	_ = resp.Body.Close() // it has been read
+	if err == nil {
+		err = a.await(req.Context(), holder.Agent, id, wait)
+	}
+	if err == nil {
+		req.Body, err = req.GetBody()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return transport.RoundTrip(req)
 }
 
 func (a *app) newCall(ctx context.Context, url string, f callFlags) (req *http.Request, err error) {

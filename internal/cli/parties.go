@@ -73,6 +73,7 @@ func (a *app) agentAddCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&grantFile, "grant", "", "the most that the lead may do, in a YAML or JSON `FILE`")
 	cmd.Flags().StringVar(&e.Owner, "owner", "", "who answers for the lead, as `TEXT`")
+	cmd.Flags().BoolVar(&e.RuleOfTwo, "rule-of-two", false, "ask a person before a tree has untrusted input, sensitive data and an external effect")
 	key.addTo(cmd)
 	require(cmd, "grant")
 	return cmd

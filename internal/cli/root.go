@@ -66,6 +66,8 @@ func (a *app) rootCommand() *cobra.Command {
 		a.agentCommand(),
 		a.revokeCommand(),
 		a.resumeCommand(),
+		a.approvalsCommand(),
+		a.policyCommand(),
 		a.treeCommand(),
 		a.inspectCommand(),
 	)

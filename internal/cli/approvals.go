@@ -1,0 +1,160 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/internal/api"
+)
+
+func (a *app) approvalsCommand() *cobra.Command {
+	return group("approvals", "Answer agents' requests for approval",
+		a.approvalsListCommand(), a.approveCommand(), a.denyCommand(), a.withdrawCommand(), a.planCommand(), a.awaitCommand(),
+	)
+}
+
+func (a *app) approvalsListCommand() *cobra.Command {
+	var query api.ApprovalQuery
+	cmd := &cobra.Command{
+		Use:   "list [ID]",
+		Short: "Show the pending requests with their arguments, and the standing approvals",
+		Args:  cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				query.ID = args[0]
+			}
+			var all api.ApprovalList
+			for more := true; more; more = query.Before != "" {
+				page, err := ask(cmd.Context(), a, api.Approvals, query)
+				if err != nil {
+					return err
+				}
+				all.Approvals, all.Standing = append(all.Approvals, page.Approvals...), append(all.Standing, page.Standing...)
+				query.Before = page.Next
+			}
+			return a.report(all, func() {
+				if len(all.Approvals) == 0 {
+					a.printf("no request is waiting\n")
+				}
+				a.printApprovals(all)
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&query.Ended, "all", false, "also show the requests that were answered or have ended")
+	return cmd
+}
+
+func (a *app) printApprovals(list api.ApprovalList) {
+	for i, r := range list.Approvals {
+		if i > 0 {
+			a.printf("\n")
+		}
+		a.printf("%s  %s, %d of %s\n", r.ID, string(r.State), len(r.Approved), count(r.Needed, "approval"))
+		rows := [][]string{{"  tool", strings.TrimSpace(r.Tool + " " + strings.Join(r.Scope, " "))}}
+		for _, row := range [][]string{
+			{"  arguments", string(r.Args)},
+			{"  agent", fmt.Sprintf("%q under the lead %s, delegation %s", r.Name, r.Lead, r.Delegation)},
+			{"  for", r.Subject},
+			{"  intent", r.Intent},
+			{"  why", r.Why},
+			{"  plan", r.Plan},
+			{"  approved by", strings.Join(r.Approved, ", ")},
+			{"  denied by", strings.TrimSuffix(r.DeniedBy+": "+r.Note, ": ")},
+		} {
+			if row[1] != "" {
+				rows = append(rows, row)
+			}
+		}
+		if r.State == api.Pending || r.State == api.Approved {
+			rows = append(rows, []string{"  expires", "in " + time.Until(r.Expires).Round(time.Second).String()})
+		}
+		a.table(rows)
+	}
+	if len(list.Standing) == 0 {
+		return
+	}
+	rows := [][]string{{"STANDING", "LEAD", "TOOL", "BY", "UNTIL", "LIMIT"}}
+	for _, s := range list.Standing {
+		rows = append(rows, []string{s.ID, s.Lead, s.Tool, s.By, s.Expires.Format(time.RFC3339), cmp.Or(string(s.Limit), "none")})
+	}
+	a.printf("\n")
+	a.table(rows)
+}
+
+func (a *app) approveCommand() *cobra.Command {
+	var always bool
+	var lasts time.Duration
+	var limit string
+	answer := api.ApprovalAnswer{Approve: true}
+	cmd := &cobra.Command{
+		Use:   "approve ID",
+		Short: "Release one exact call once, or each call of a plan",
+		Example: "  mandat approvals approve apr_…\n" +
+			"  mandat approvals approve apr_… --always --for 8h --limit small-transfers.yaml",
+		Args: exactly("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !always && (limit != "" || cmd.Flags().Changed("for")) {
+				return usagef("--for and --limit go with --always")
+			}
+			if always {
+				answer.Always = &api.Always{Seconds: int64(lasts.Seconds())}
+			}
+			if limit != "" {
+				request, err := a.readGrant(cmd.Context(), limit)
+				if err != nil {
+					return err
+				}
+				if answer.Always.Limit, err = request.MarshalJSON(); err != nil {
+					return err
+				}
+			}
+			return a.answer(cmd.Context(), args[0], answer)
+		},
+	}
+	cmd.Flags().StringVar(&answer.Note, "note", "", "record `TEXT` with the approval")
+	cmd.Flags().BoolVar(&always, "always", false, "also approve later calls of this tool under this lead")
+	cmd.Flags().DurationVar(&lasts, "for", 24*time.Hour, "how long --always lasts")
+	cmd.Flags().StringVar(&limit, "limit", "", "limit --always to the calls that the grant in `FILE` allows")
+	return cmd
+}
+
+func (a *app) denyCommand() *cobra.Command {
+	var answer api.ApprovalAnswer
+	cmd := &cobra.Command{
+		Use:   "deny ID",
+		Short: "Refuse a request or a plan, even one that is approved but not yet used",
+		Args:  exactly("ID"),
+		RunE:  func(cmd *cobra.Command, args []string) error { return a.answer(cmd.Context(), args[0], answer) },
+	}
+	cmd.Flags().StringVar(&answer.Note, "note", "", "tell the agent why, in `TEXT`")
+	return cmd
+}
+
+func (a *app) answer(ctx context.Context, id string, answer api.ApprovalAnswer) error {
+	answer.ID = strings.TrimSpace(id)
+	list, err := ask(ctx, a, api.Answer, answer)
+	if err != nil {
+		return err
+	}
+	return a.report(list, func() { a.printApprovals(list) })
+}
+
+func (a *app) withdrawCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "withdraw ID",
+		Short: "End a standing approval",
+		Args:  exactly("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ref := api.ApprovalRef{ID: strings.TrimSpace(args[0])}
+			if _, err := ask(cmd.Context(), a, api.Withdraw, ref); err != nil {
+				return err
+			}
+			return a.report(ref, func() { a.printf("withdrew %s\n", ref.ID) })
+		},
+	}
+}

@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/policy"
+	"github.com/mandat/mandat/internal/yamlfile"
+	"github.com/mandat/mandat/sdk"
+)
+
+type planFile struct {
+	Version int `yaml:"version"`
+	Calls   []struct {
+		Tool string      `yaml:"tool"`
+		Args policy.Args `yaml:"args"`
+	} `yaml:"calls"`
+}
+
+func (a *app) planCommand() *cobra.Command {
+	var path string
+	var wait time.Duration
+	cmd := &cobra.Command{
+		Use:     "request --plan FILE",
+		Short:   "As an agent, ask for a list of calls to be reviewed together",
+		Long:    "Ask for a list of calls to be reviewed together. The file is YAML or JSON:\n\n  calls:\n    - {tool: pay/transfer, args: {to: acct-1, amount: 250}}",
+		Example: "  mandat approvals request --as payer.json --plan payroll.yaml --wait 10m",
+		Args:    exactly(),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.requestPlan(cmd.Context(), path, wait) },
+	}
+	cmd.Flags().StringVar(&path, "plan", "", "the calls, in `FILE`")
+	cmd.Flags().DurationVar(&wait, "wait", 0, "wait this long for the answer")
+	require(cmd, "plan")
+	return cmd
+}
+
+func (a *app) requestPlan(ctx context.Context, path string, wait time.Duration) error {
+	var file planFile
+	if err := errors.Join(yamlfile.Read(path, &file), yamlfile.CheckVersion(file.Version)); err != nil {
+		return err
+	}
+	calls := make([]sdk.PlannedCall, len(file.Calls))
+	for i, call := range file.Calls {
+		calls[i] = sdk.PlannedCall{Tool: call.Tool, Args: call.Args}
+	}
+	holder, err := a.holder(ctx)
+	if err != nil {
+		return err
+	}
+	defer holder.release(ctx)
+	id, err := holder.RequestPlan(ctx, calls)
+	if err == nil {
+		err = holder.keep()
+	}
+	if err != nil {
+		return err
+	}
+	if wait > 0 {
+		return a.reportAnswer(ctx, holder.Agent, id, wait)
+	}
+	return a.report(planStatus{id, api.Pending}, func() {
+		a.printf("asked for %s as %s\nan approver answers with: mandat approvals approve %s\n", count(len(calls), "call"), id, id)
+	})
+}
+
+type planStatus struct {
+	ID    string            `json:"id"`
+	State api.ApprovalState `json:"state"`
+}
+
+func (a *app) awaitCommand() *cobra.Command {
+	var wait time.Duration
+	cmd := &cobra.Command{
+		Use:   "wait ID",
+		Short: "As an agent, wait for the answer to a request or a plan",
+		Args:  exactly("ID"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			agent, _, err := a.agent()
+			if err != nil {
+				return err
+			}
+			return a.reportAnswer(cmd.Context(), agent, args[0], wait)
+		},
+	}
+	cmd.Flags().DurationVar(&wait, "for", time.Hour, "give up after this long")
+	return cmd
+}
+
+func (a *app) reportAnswer(ctx context.Context, agent *sdk.Agent, id string, wait time.Duration) error {
+	if err := a.await(ctx, agent, id, wait); err != nil {
+		return err
+	}
+	return a.report(planStatus{id, api.Approved}, func() { a.printf("%s is approved\n", id) })
+}
+
+// await returns nil once a request is approved. No answer in time is a no.
+func (a *app) await(ctx context.Context, agent *sdk.Agent, id string, wait time.Duration) error {
+	a.notef("waiting for: mandat approvals approve %s\n", id)
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	err := agent.AwaitApproval(ctx, id)
+	if errors.Is(err, context.DeadlineExceeded) {
+		p := refusef("nobody answered within %v", wait).withHint("the request stays open until it expires")
+		p.Reason, p.Approval = api.ReasonApproval, id
+		return p
+	}
+	return err
+}
+
+// holder is the agent of --as, holding one delegation.
+//
+// A lead takes a root for one command. But an approval belongs to a delegation,
+// so a root that has asked for one is kept, in a file beside the credential
+// that is useless without the key, and later commands use it while it lives.
+type holder struct {
+	*sdk.Agent
+	rootFile string // set while the root is this command's to end
+}
+
+func (a *app) holder(ctx context.Context) (*holder, error) {
+	agent, lead, err := a.agent()
+	if err != nil || !lead {
+		return &holder{Agent: agent}, err
+	}
+	path, err := a.credentialPath()
+	if err != nil {
+		return nil, err
+	}
+	path += ".root"
+	if kept := a.keptRoot(ctx, path); kept != nil {
+		return &holder{Agent: kept}, nil
+	}
+	root, err := agent.Root(ctx, sdk.Request{})
+	return &holder{root, path}, err
+}
+
+func (a *app) keptRoot(ctx context.Context, path string) *sdk.Agent {
+	var kept sdk.Handover
+	data, err := os.ReadFile(path)
+	if err != nil || json.Unmarshal(data, &kept) != nil {
+		return nil
+	}
+	own, err := a.credential()
+	if err != nil || kept.Agent != own.Key.DID() {
+		return nil
+	}
+	own.Delegation, own.RefreshToken = kept.Delegation, kept.RefreshToken
+	root, err := a.agentOf(own)
+	if err == nil {
+		_, err = root.Delegation(ctx)
+	}
+	if _, over := errors.AsType[*sdk.Error](err); over {
+		_ = os.Remove(path) // else keep replaces it
+		return nil
+	}
+	return root
+}
+
+func (h *holder) keep() error {
+	if h.rootFile == "" {
+		return nil
+	}
+	var kept sdk.Handover // a credential without its key
+	err := json.Unmarshal(h.Credential(), &kept)
+	data, _ := json.Marshal(kept) // it was just decoded
+	if err = errors.Join(err, os.WriteFile(h.rootFile, data, 0o600)); err != nil {
+		return failf("cannot keep the lead's root for the approval: %v", err).withHint("make the call as a sub-agent, from \"mandat delegate\"")
+	}
+	h.rootFile = ""
+	return nil
+}
+
+func (h *holder) release(ctx context.Context) {
+	if h.rootFile != "" {
+		endBriefly(ctx, h.Agent)
+	}
+}
