@@ -49,13 +49,13 @@ func (s *Server) routes() http.Handler {
 	route(s, e, api.Leave, a.Leave)
 
 	route(s, e, api.Enrol, a.Enrol)
-	route(s, e, api.Regrant, a.Regrant)
 	route(s, e, api.Parties, a.Parties)
 	route(s, e, api.Delegations, a.Delegations)
 	route(s, e, api.Inspect, a.Inspect)
 	route(s, e, api.Revoke, a.Revoke)
 	route(s, e, api.Halted, a.Halted)
 	route(s, e, api.Resume, a.Resume)
+	s.operationRoutes(e)
 	s.supervisionRoutes(e)
 	s.evidenceRoutes(e)
 	return e

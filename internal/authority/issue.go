@@ -190,6 +190,8 @@ func (n *newborn) admit(tx *store.Tx) error {
 	block, err := tx.Blocking(n.Holder.String(), n.Subject)
 	if blocked, err := found(err); err != nil {
 		return err
+	} else if block.Kind == store.Ban {
+		return n.refusal.Errorf("the key %s is banned for good", block.Target).WithReason(api.ReasonRevoked).WithHint("make a new key")
 	} else if blocked {
 		what := string(block.Kind) + " " + block.Target + " is"
 		if block.Kind == revocation.All {

@@ -61,7 +61,7 @@ func (a *Authority) enrol(tx *store.Tx, by Caller, e api.Enrolment) (store.Party
 		if p.CreatedMS = old.CreatedMS; err != nil || old == p {
 			return p, err
 		}
-		return p, api.Conflict.Errorf("that key is or was the %s %q", old.Kind, old.Name).WithHint("give each party a key of its own")
+		return p, errKeyTaken(old)
 	}
 	if err := checkFree(tx.Reader, p, known); err != nil {
 		return p, err

@@ -141,6 +141,9 @@ func (a *Authority) Resume(ctx context.Context, by Caller, request api.Target) (
 			return api.InvalidRequest.Errorf("a delegation cannot be resumed: its stop is final").
 				WithHint("have its parent delegate again")
 		}
+		if err := refuseBanned(tx.Reader, t); err != nil {
+			return err
+		}
 		result = api.Resumption{Kind: t.kind, Target: t.id, Name: t.name}
 		if result.WasStopped, err = tx.RemoveBlock(t.kind, t.id); err != nil || !result.WasStopped {
 			return err

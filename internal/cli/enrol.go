@@ -46,7 +46,7 @@ func (f *keyFlags) use(issuer string, enrol func(did.DID) error) error {
 	if err == nil {
 		return file.Write(own)
 	}
-	if _, answered := errors.AsType[*api.Error](err); answered || neverSent(err) || file.Write(own) != nil {
+	if explain(err).exit == exitRefused || neverSent(err) || file.Write(own) != nil {
 		return err
 	}
 	return failf("%v", err).withHint("the key may have been enrolled, so %s is kept; repeat the command with --did %s", f.out, own.Key.DID())

@@ -167,8 +167,7 @@ func (a *app) enrolProject(ctx context.Context, operator *client.Client, p *proj
 	if err := sessions.EndAll(ctx); err != nil {
 		a.notef("warning: a session keeps its old grant, or is stopped: %s\n", err)
 	}
-	_, err = client.Call(ctx, operator, api.Regrant, api.RegrantRequest{Lead: e.DID, Grant: e.Grant})
-	return e.Name, true, err
+	return e.Name, true, a.regrant(ctx, e)
 }
 
 func (a *app) undoInit(ctx context.Context, p *project.Project) error {

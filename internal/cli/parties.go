@@ -7,20 +7,24 @@ import (
 )
 
 func (a *app) verifierCommand() *cobra.Command {
-	return group("verifier", "Enrol and list tool endpoints",
+	return group("verifier", "Enrol, list and remove tool endpoints",
 		a.verifierAddCommand(),
 		a.listCommand(api.Verifier, []string{"NAME", "AUDIENCE", "DID"}, func(p api.Party) []string {
 			return []string{p.Name, p.Audience, p.DID.String()}
 		}),
+		a.rekeyCommand(api.Verifier),
+		a.removeCommand(api.Verifier),
 	)
 }
 
 func (a *app) agentCommand() *cobra.Command {
-	return group("agent", "Enrol and list lead agents",
+	return group("agent", "Enrol, list and remove lead agents",
 		a.agentAddCommand(),
 		a.listCommand(api.Lead, []string{"NAME", "STATE", "DID", "OWNER"}, func(p api.Party) []string {
 			return []string{p.Name, leadState(p), p.DID.String(), p.Owner}
 		}),
+		a.rekeyCommand(api.Lead),
+		a.removeCommand(api.Lead),
 	)
 }
 

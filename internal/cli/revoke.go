@@ -102,20 +102,24 @@ func (a *app) printStop(stop api.Stop) {
 	if more := stop.Count - len(rows); more > 0 {
 		a.printf("  and %d more\n", more)
 	}
-	for _, v := range stop.Verifiers {
-		took := time.Duration(v.Millis * float64(time.Millisecond)).Round(100 * time.Microsecond)
-		if v.Acknowledged {
-			a.printf("verifier %s confirmed after %s\n", v.Verifier, took)
-		} else {
-			a.printf("verifier %s did not answer; its lease lapsed after %s, so it admits nothing\n", v.Verifier, took)
-		}
-	}
+	a.printConfirmations(stop.Verifiers)
 	if len(stop.Verifiers) == 0 && !stop.DryRun {
 		a.printf("no verifier is running\n")
 	}
 	for _, live := range stop.LiveParents {
 		a.notef("warning: the parent %s is still live and could delegate again; to stop it too: mandat revoke %s\n",
 			live.Name, terminal.Word(cmp.Or(live.Agent, live.ID)))
+	}
+}
+
+func (a *app) printConfirmations(verifiers []api.Confirmation) {
+	for _, v := range verifiers {
+		took := time.Duration(v.Millis * float64(time.Millisecond)).Round(100 * time.Microsecond)
+		if v.Acknowledged {
+			a.printf("verifier %s confirmed after %s\n", v.Verifier, took)
+		} else {
+			a.printf("verifier %s did not answer; its lease lapsed after %s, so it admits nothing\n", v.Verifier, took)
+		}
 	}
 }
 

@@ -64,6 +64,8 @@ func (a *app) rootCommand() *cobra.Command {
 	section(root, "For operators",
 		a.verifierCommand(),
 		a.agentCommand(),
+		a.operatorCommand(),
+		a.applyCommand(),
 		a.revokeCommand(),
 		a.resumeCommand(),
 		a.approvalsCommand(),

@@ -20,6 +20,7 @@ type Event struct {
 	Proof string `json:"proof,omitzero"`
 
 	Enrolment    *api.Enrolment  `json:"enrolment,omitzero"`
+	Change       *api.Change     `json:"change,omitzero"`
 	Delegation   *Delegation     `json:"delegation,omitzero"`
 	Stop         *Stop           `json:"stop,omitzero"`
 	Confirmation *Confirmation   `json:"confirmation,omitzero"`

@@ -14,6 +14,7 @@ type Kind string
 // The kinds of event.
 const (
 	KindEnrolment    Kind = "enrolment"
+	KindChange       Kind = "change"
 	KindDelegation   Kind = "delegation"
 	KindDecision     Kind = "decision"
 	KindApproval     Kind = "approval"
@@ -26,7 +27,7 @@ const (
 )
 
 // Kinds are those that a list can ask for.
-var Kinds = []Kind{KindEnrolment, KindDelegation, KindDecision, KindApproval, KindStop, KindConfirmation, KindResumption, KindRemoval}
+var Kinds = []Kind{KindEnrolment, KindChange, KindDelegation, KindDecision, KindApproval, KindStop, KindConfirmation, KindResumption, KindRemoval}
 
 // Topic is what an event is about, which is what lists filter by.
 type Topic struct {
@@ -59,6 +60,10 @@ func (e *Event) Topic() Topic {
 	case e.Enrolment != nil:
 		if t.Kind = KindEnrolment; e.Enrolment.Kind == api.Lead {
 			t.Agent = e.Enrolment.DID.String()
+		}
+	case e.Change != nil:
+		if t.Kind = KindChange; e.Change.Before != nil && e.Change.Before.Kind == api.Lead {
+			t.Agent = e.Change.Before.DID.String()
 		}
 	case e.Stop != nil:
 		t.Kind, t.ID = KindStop, StopID(e.Stop.Number)

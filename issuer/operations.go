@@ -1,0 +1,14 @@
+package issuer
+
+import (
+	"github.com/labstack/echo/v4"
+
+	"github.com/mandat/mandat/internal/api"
+)
+
+func (s *Server) operationRoutes(e *echo.Echo) {
+	a := s.authority
+	route(s, e, api.Apply, a.Apply)
+	route(s, e, api.Rekey, a.Rekey)
+	route(s, e, api.Remove, a.Remove)
+}
