@@ -88,15 +88,13 @@ func (s signer) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, 
 			return reply, nil
 		}
 		s.config.Logger.Info("waiting for approval", "approval", approval)
-		if err := s.await(waiting, approval); err != nil {
+		if err := s.agent.AwaitApproval(waiting, approval); err != nil {
 			return unapproved(req.Message, reply, approval, err), nil
 		}
 		reply.Close()
 		awaited = approval
 	}
 }
-
-func (s signer) await(context.Context, string) error { return errors.ErrUnsupported }
 
 // unapproved keeps the gateway's refusal, unless the authority has said no since.
 func unapproved(m *mcpwire.Message, refused *mcpwire.Reply, approval string, err error) *mcpwire.Reply {

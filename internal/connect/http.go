@@ -57,7 +57,7 @@ type handler struct {
 func checkOrigin(r *http.Request) error {
 	origin, site := r.Header.Get("Origin"), r.Header.Get("Sec-Fetch-Site")
 	if !isLoopback(r.Host) || (origin != "" && origin != "http://"+r.Host) || site == "cross-site" || site == "same-site" {
-		return &mcpwire.Error{Status: http.StatusForbidden, Code: mcpwire.CodeInvalidRequest, Text: "requests from other hosts and origins are refused"}
+		return mcpwire.ErrOrigin
 	}
 	return nil
 }

@@ -24,8 +24,6 @@ const (
 type Endpoint struct {
 	URL       string
 	Transport http.RoundTripper
-	// Header is added to each request.
-	Header http.Header
 }
 
 // Send implements [Server].
@@ -39,7 +37,6 @@ func (e Endpoint) Send(ctx context.Context, req Request) (*Reply, error) {
 		return nil, err
 	}
 	maps.Copy(out.Header, req.Header)
-	maps.Copy(out.Header, e.Header)
 	out.Header.Set("Accept", "application/json, text/event-stream")
 	if body != nil {
 		out.Header.Set("Content-Type", "application/json")

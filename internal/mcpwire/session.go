@@ -61,6 +61,9 @@ func (s *Session) initialize(ctx context.Context, req Request) (*Reply, *opened,
 // Send implements [Server].
 func (s *Session) Send(ctx context.Context, req Request) (*Reply, error) {
 	for retried := false; ; retried = true {
+		if req.Message != nil && !req.Message.IsRequest() && s.state() == nil {
+			return &Reply{Status: http.StatusAccepted}, nil // what it refers to is gone
+		}
 		state, refused, err := s.open(ctx, req)
 		if state == nil {
 			return refused, err
@@ -73,7 +76,7 @@ func (s *Session) Send(ctx context.Context, req Request) (*Reply, error) {
 			return reply, nil
 		}
 		// The server did nothing with the message, so it is safe to repeat.
-		if s.replace(state, nil); retried || req.Message.IsResponse() {
+		if s.replace(state, nil); retried {
 			return reply, nil
 		}
 		reply.Close()

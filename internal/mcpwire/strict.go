@@ -30,6 +30,9 @@ func Invalid(code int, format string, args ...any) *Error {
 // ErrNoSession is the answer for a session that is unknown, over, or another's.
 var ErrNoSession = &Error{http.StatusNotFound, CodeInvalidRequest, "no such session: send initialize again"}
 
+// ErrOrigin is the answer for a request that a foreign web page may have made.
+var ErrOrigin = &Error{http.StatusForbidden, CodeInvalidRequest, "requests from other hosts and origins are refused"}
+
 // Failure answers m, which may be nil, with err.
 func Failure(m *Message, err error) *Reply {
 	fault, ok := errors.AsType[*Error](err)

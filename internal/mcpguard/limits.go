@@ -1,0 +1,32 @@
+package mcpguard
+
+import "time"
+
+const (
+	// maxChannels bounds the sessions of all delegations, and maxOwnChannels those
+	// of one. Past either, the longest idle one is closed to make room.
+	maxChannels    = 4096
+	maxOwnChannels = 16
+	// maxCalls bounds the requests and streams under way in one channel.
+	maxCalls = 256
+	// idleTime ends a channel that nobody uses, and with it a stdio server.
+	idleTime = 30 * time.Minute
+
+	// maxHandles bounds each of a channel's lists of tasks, of event ids and of
+	// unanswered questions. One that drops out can no longer be used.
+	maxHandles = 1024
+	// maxStates bounds the record of who was given which requestState.
+	maxStates = 1 << 16
+
+	// listTime allows for a server that downloads itself at its first start.
+	listTime = time.Minute
+	// listLife is how long the definition of a tool that is not pinned is trusted.
+	listLife = 5 * time.Second
+	// maxPages ends a list whose cursor never does.
+	maxPages = 256
+
+	// farewell is the time given to cancel work and end a session at the server.
+	farewell = 3 * time.Second
+	// cutGrace lets a last word out, after a stop, before the connection is cut.
+	cutGrace = time.Second
+)
