@@ -48,6 +48,7 @@ func (a *app) gatewayCommand() *cobra.Command {
 	g := &gateway{app: a}
 	modes := []gatewayMode{
 		&httpMode{},
+		&mcpMode{},
 	}
 	cmd := &cobra.Command{
 		Short: "Check calls in front of a server that knows nothing of Mandat",

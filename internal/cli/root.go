@@ -76,6 +76,7 @@ func (a *app) rootCommand() *cobra.Command {
 	section(root, "For agents",
 		a.delegateCommand(),
 		a.callCommand(),
+		a.connectCommand(),
 		a.runCommand(),
 		a.initCommand(),
 		a.hookCommand(),
