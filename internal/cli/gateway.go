@@ -35,6 +35,7 @@ type gateway struct {
 	config                   verify.Config
 	redis, toolsFile         string
 	secretFile, secretHeader string
+	metrics                  string
 	shareReplays             bool
 
 	// These are set by the time a mode is opened.
@@ -65,6 +66,7 @@ func (a *app) gatewayCommand() *cobra.Command {
 		},
 	}
 	g.addFlags(cmd)
+	g.addEvidenceFlags(cmd)
 	var usages []string
 	for _, mode := range modes {
 		usages = append(usages, mode.addTo(cmd, g))
@@ -151,6 +153,11 @@ func (g *gateway) run(ctx context.Context, mode gatewayMode, command []string) e
 			g.log.Warn("the next stop may wait for this gateway's lease to end", "error", err)
 		}
 	}()
+	stopMetrics, err := g.serveMetrics(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
 	handler, stop, err := mode.open(ctx, g, command)
 	if err != nil {
 		return err
@@ -179,5 +186,6 @@ func (g *gateway) newVerifier(ctx context.Context) (v *verify.Verifier, err erro
 		return nil, err
 	}
 	g.config.Transport, g.config.AllowHTTP, g.config.Logger = c.Transport, g.allowHTTP, g.log
+	g.config.Observe = g.observer()
 	return verify.New(ctx, g.config)
 }

@@ -12,15 +12,17 @@ import (
 
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/event"
 	"github.com/mandat/mandat/internal/token"
 	"github.com/mandat/mandat/sdk"
 )
 
 func (a *app) inspectCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "inspect [NAME | DID | DELEGATION | FILE]",
-		Short: "Show a delegation's chain and grant",
+		Use:   "inspect [NAME | DID | DELEGATION | DECISION | FILE]",
+		Short: "Show a delegation's chain and grant, or who made a call",
 		Long: "Show a delegation's chain and grant. A name, a DID or an id needs an operator.\n" +
+			"For a decision's id, or stop_N, it shows the record's entries too.\n" +
 			"FILE is a credential or a token, or - for standard input; the default is the\n" +
 			"credential of --as. No secret is printed.",
 		Args: cobra.MaximumNArgs(1),
@@ -43,6 +45,8 @@ func (a *app) inspect(ctx context.Context, target string) error {
 	switch {
 	case strings.HasPrefix(target, "eyJ") && strings.Count(target, ".") == 2:
 		return a.inspectToken(target)
+	case api.DecisionID.Matches(strings.TrimSpace(target)), event.IsStopID(target):
+		return a.inspectEntry(ctx, target)
 	case target == "-", strings.ContainsAny(target, `/\`) && err == nil, strings.HasSuffix(target, ".json"), isFile && strings.Contains(target, "."):
 		return a.inspectFile(ctx, target)
 	}

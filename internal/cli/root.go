@@ -72,6 +72,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.policyCommand(),
 		a.treeCommand(),
 		a.inspectCommand(),
+		a.auditCommand(),
 	)
 	section(root, "For agents",
 		a.delegateCommand(),

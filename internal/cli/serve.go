@@ -47,6 +47,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.StringVar(&f.config.File, "config", "", "read identity providers and settings for approvals from `FILE`")
 	flags.StringVar(&f.config.PolicyFile, "policy", "", "apply the CEL rules in `FILE`, and reload them when it changes")
 	flags.DurationVar(&f.config.Lease, "lease", 15*time.Second, "how long a verifier admits calls without hearing from the authority")
+	flags.Var((*span)(&f.config.Retention), "retention", "remove decisions and ended delegations after this long, such as 90d (default: keep all)")
 	flags.IntVar(&f.config.MaxTokenBytes, "max-token-bytes", limits.TokenBytes, "the longest token to issue")
 	flags.IntVar(&f.config.MaxDelegations, "max-delegations", limits.LivePerLead, "live delegations for each lead")
 	flags.IntVar(&f.config.MaxDelegationRate, "max-delegation-rate", limits.RatePerLead, "delegations a second for each lead")

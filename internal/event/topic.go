@@ -2,6 +2,7 @@ package event
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mandat/mandat/internal/api"
@@ -92,6 +93,12 @@ func (t *Topic) target(kind revocation.Kind, target string) {
 
 // StopID is the id that a stop and its confirmation share.
 func StopID(number uint64) string { return "stop_" + strconv.FormatUint(number, 10) }
+
+// IsStopID reports whether text has the form of a [StopID].
+func IsStopID(text string) bool {
+	number, err := strconv.ParseUint(strings.TrimPrefix(text, "stop_"), 10, 64)
+	return err == nil && StopID(number) == text
+}
 
 // Removal says which entries retention took out. Nothing else excuses a
 // missing body, and a removal is itself never removed.

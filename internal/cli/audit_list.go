@@ -1,0 +1,247 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/terminal"
+)
+
+const (
+	timeLayout  = "2006-01-02T15:04:05.000Z"
+	followEvery = 300 * time.Millisecond
+	maxListed   = 1000
+)
+
+func (a *app) auditListCommand() *cobra.Command {
+	var q event.Query
+	var follow bool
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the record, newest first",
+		Long: "List the record, newest first. All the filters given must hold. A TIME is a span\n" +
+			"back from now, such as 90m or 7d, a date, or an RFC 3339 time. Without a zone it is UTC.",
+		Example: "  mandat audit list --under reader --verdict denied --since 1h",
+		Args:    exactly(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			switch {
+			case q.Limit < 1 || q.Limit > maxListed:
+				return usagef("--limit must be from 1 to %d", maxListed).withHint("page with --after, or use \"mandat audit export\"")
+			case !q.Until.IsZero() && !q.Since.Before(q.Until):
+				return usagef("--since must be earlier than --until")
+			case follow:
+				return a.follow(cmd.Context(), q)
+			}
+			return a.listEntries(cmd.Context(), q)
+		},
+	}
+	flags := cmd.Flags()
+	flags.Var((*moment)(&q.Since), "since", "from `TIME` on")
+	flags.Var((*moment)(&q.Until), "until", "before `TIME`")
+	flags.StringVar(&q.Agent, "agent", "", "of one `AGENT`: a name, a DID or a delegation's id")
+	flags.StringVar(&q.Under, "under", "", "of an `AGENT` and all below it")
+	flags.StringVar(&q.Subject, "subject", "", "on behalf of `SUBJECT`: a user or a lead")
+	flags.StringVar(&q.Verifier, "verifier", "", "decided by the verifier `NAME`")
+	flags.StringVar(&q.Tool, "tool", "", "of the tool `ID`, as VERIFIER/TOOL")
+	flags.StringVar((*string)(&q.Verdict), "verdict", "", "decisions with a `VERDICT`: allowed, denied or overruled")
+	flags.StringVar((*string)(&q.Kind), "kind", "", fmt.Sprintf("of one `KIND`: %v", event.Kinds))
+	flags.IntVar(&q.Limit, "limit", 50, "entries on a page")
+	flags.StringVar(&q.After, "after", "", "continue after the page that ended at `MARK`")
+	flags.BoolVarP(&follow, "follow", "f", false, "print entries as they come, oldest first; with --json, one a line")
+	cmd.MarkFlagsMutuallyExclusive("follow", "after")
+	cmd.MarkFlagsMutuallyExclusive("follow", "until")
+	return cmd
+}
+
+func (a *app) listEntries(ctx context.Context, q event.Query) error {
+	page, err := ask(ctx, a, event.List, q)
+	if err != nil {
+		return err
+	}
+	return a.report(page, func() {
+		if len(page.Entries) == 0 {
+			a.notef("no entry matches\n")
+			return
+		}
+		rows := [][]string{{"TIME", "EVENT", "ID", "AGENT", "WHAT"}}
+		for _, e := range page.Entries {
+			rows = append(rows, entryRow(e))
+		}
+		if a.table(rows); page.Next != "" {
+			a.notef("for older entries, add --after %s\n", page.Next)
+		}
+	})
+}
+
+// follow prints the latest page and then all that comes, across restarts of the authority.
+func (a *app) follow(ctx context.Context, q event.Query) error {
+	c, err := a.operator()
+	if err != nil {
+		return err
+	}
+	a.reported = true
+	for waiting := false; ; {
+		page, err := client.Call(ctx, c, event.List, q)
+		switch away := errors.Is(err, client.ErrUnreachable) || api.Unavailable.Is(err); {
+		case ctx.Err() != nil:
+			return nil //nolint:nilerr // an interrupt is how following ends
+		case away && q.Follow != nil:
+			if !waiting {
+				a.notef("waiting: %s\n", err)
+			}
+		case err != nil:
+			return err
+		default:
+			if q.Follow == nil {
+				slices.Reverse(page.Entries)
+			}
+			if err := a.printFollowed(page.Entries); err != nil {
+				return err
+			}
+			q.Follow, q.Limit = &page.Tail, maxListed
+		}
+		if waiting = err != nil; page.Next == "" {
+			client.Sleep(ctx, followEvery)
+		}
+	}
+}
+
+func (a *app) printFollowed(entries []event.Entry) error {
+	for _, e := range entries {
+		if !a.json {
+			row := entryRow(e)
+			a.printf("%s  %-12s  %-30s  %-12s  %s\n", row[0], row[1], row[2], row[3], row[4])
+			continue
+		}
+		line, err := json.Marshal(e)
+		if err == nil {
+			_, err = io.WriteString(a.stdout, escapeJSON(line)+"\n")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func entryRow(e event.Entry) []string {
+	agent := e.Name
+	switch ev := e.Event; {
+	case agent != "":
+	case ev.Stop != nil:
+		agent = ev.Stop.Name
+	case ev.Resumption != nil:
+		agent = ev.Resumption.Name
+	case ev.Enrolment != nil && e.Agent != "":
+		agent = ev.Enrolment.Name
+	}
+	return []string{
+		e.Time.Format(timeLayout), cmp.Or(string(e.Verdict), string(e.Kind)), cmp.Or(e.ID, "-"),
+		terminal.Shorten(cmp.Or(agent, e.Agent, "-"), 32), terminal.Shorten(summarise(e), 120),
+	}
+}
+
+// summarise says in a few words what happened.
+func summarise(e event.Entry) string {
+	switch ev := e.Event; {
+	case ev.Decision != nil:
+		d := ev.Decision
+		return explained(cmp.Or(d.Tool, joinWords(append([]string{d.Verifier}, d.Scope...))), d.Reason)
+	case ev.Delegation != nil:
+		return explained("from "+cmp.Or(ev.Delegation.Parent, "its ceiling"), ev.Delegation.Intent)
+	case ev.Approval != nil:
+		return explained(joinWords([]string{ev.Approval.Step, ev.Approval.Tool}), ev.Approval.Operator)
+	case ev.Enrolment != nil:
+		return string(ev.Enrolment.Kind) + " " + ev.Enrolment.Name
+	case ev.Stop != nil:
+		return explained(joinWords([]string{string(ev.Stop.Kind), ev.Stop.Target}), ev.Stop.Reason)
+	case ev.Resumption != nil:
+		return joinWords([]string{string(ev.Resumption.Kind), ev.Resumption.Target})
+	case ev.Confirmation != nil:
+		var each []string
+		for _, v := range ev.Confirmation.Verifiers {
+			each = append(each, v.Verifier+" "+confirmedBy(v))
+		}
+		return cmp.Or(strings.Join(each, ", "), "no verifier was running")
+	case ev.Removal != nil:
+		return "entries from before " + ev.Removal.Before.Format(time.RFC3339)
+	}
+	return ""
+}
+
+func confirmedBy(v api.Confirmation) string {
+	if v.Acknowledged {
+		return "acknowledged"
+	}
+	return "lease ended"
+}
+
+func explained(what, why string) string {
+	if why == "" {
+		return what
+	}
+	return what + " (" + why + ")"
+}
+
+func joinWords(list []string) string { return strings.TrimSpace(strings.Join(list, " ")) }
+
+// span is a duration flag that also takes whole days, such as 90d.
+type span time.Duration
+
+func (s *span) Type() string { return "duration" }
+
+func (s *span) String() string {
+	if *s == 0 {
+		return ""
+	}
+	return time.Duration(*s).String()
+}
+
+func (s *span) Set(text string) error {
+	text = strings.TrimSpace(text)
+	d, err := time.ParseDuration(text)
+	if number, inDays := strings.CutSuffix(text, "d"); inDays {
+		var days uint64
+		days, err = strconv.ParseUint(number, 10, 16)
+		d = time.Duration(days) * 24 * time.Hour //nolint:gosec // it has 16 bits
+	}
+	if *s = span(d); err != nil || d < 0 {
+		return errors.New("write a span such as 90m, 12h or 30d")
+	}
+	return nil
+}
+
+// moment is a flag for a time, or a span back from now.
+type moment time.Time
+
+func (m *moment) Type() string   { return "time" }
+func (m *moment) String() string { return "" }
+
+func (m *moment) Set(text string) error {
+	var ago span
+	if ago.Set(text) == nil {
+		*m = moment(time.Now().Add(-time.Duration(ago)))
+		return nil
+	}
+	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil {
+			*m = moment(t)
+			return nil
+		}
+	}
+	return errors.New("write a span such as 90m or 7d, a date such as 2026-03-01, or a time such as 2026-03-01T14:00:00Z")
+}

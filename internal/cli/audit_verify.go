@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/internal/audit"
+)
+
+func (a *app) auditVerifyCommand() *cobra.Command {
+	var key, earlier string
+	cmd := &cobra.Command{
+		Use:   "verify FILE",
+		Short: "Check an export or a receipt, offline",
+		Long: "Check an export or a receipt, offline: the tree, the agents' own signatures, and\n" +
+			"that every hop narrowed. FILE may be - for standard input. A fault exits with 1.",
+		Example: "  mandat audit verify record.jsonl --earlier last-month.jsonl",
+		Args:    exactly("FILE"),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			var options audit.Options
+			// An unset shell variable must not switch a check off.
+			if cmd.Flags().Changed("key") {
+				if options.Key, err = did.Parse(strings.TrimSpace(key)); err != nil {
+					return usagef("--key: %v", err)
+				}
+			}
+			if cmd.Flags().Changed("earlier") {
+				if options.Earlier, err = readCheckpoint(earlier); err != nil {
+					return fmt.Errorf("--earlier: %w", err)
+				}
+			}
+			return a.verifyRecord(cmd.Context(), args[0], options)
+		},
+	}
+	cmd.Flags().StringVar(&key, "key", "", "accept only the log key with this `DID`")
+	cmd.Flags().StringVar(&earlier, "earlier", "", "hold the record to the checkpoint that ends `FILE`, and to its key")
+	return cmd
+}
+
+func readCheckpoint(path string) (*audit.Checkpoint, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	checkpoint, err := audit.LastCheckpoint(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return &checkpoint, nil
+}
+
+func (a *app) verifyRecord(ctx context.Context, path string, options audit.Options) error {
+	input := &metered{Reader: a.stdin, meter: a.newMeter("verifying", true)}
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if info, err := file.Stat(); err == nil {
+			input.total = info.Size()
+		}
+		input.Reader = file
+	}
+	report, err := audit.Verify(ctx, input, options)
+	if input.meter.clear(); err != nil {
+		return err
+	}
+	result := struct {
+		OK bool `json:"ok"`
+		audit.Report
+	}{len(report.Problems) == 0, report}
+	if err := a.report(result, func() { a.printAudit(report, options) }); err != nil || result.OK {
+		return err
+	}
+	for _, p := range report.Problems {
+		a.notef("error: %s: %s\n", path, p)
+	}
+	if report.MoreProblems > 0 {
+		a.notef("error: %s: and %d more\n", path, report.MoreProblems)
+	}
+	return exitCode(exitFailure)
+}
+
+func (a *app) printAudit(r audit.Report, options audit.Options) {
+	if len(r.Problems) > 0 {
+		return
+	}
+	some := func(n int64, what string) string {
+		if n == 0 {
+			return ""
+		}
+		return fmt.Sprintf("%d%s", n, what)
+	}
+	key, extends := r.Key+" (pinned)", ""
+	if !r.Pinned {
+		key = r.Key + " (taken from the file: pin it with --key)"
+	}
+	if options.Earlier != nil {
+		extends = fmt.Sprintf("the earlier checkpoint, of %d entries", options.Earlier.N)
+	}
+	if e := r.Receipt; e != nil {
+		a.printf("ok: entry %d is in a record of %d\n", e.Index, r.Size)
+		a.printFacts("  "+string(e.Kind), e.ID, "  time", e.Time.Format(timeLayout), "  verdict", string(e.Verdict), "  what", summarise(*e), "  agent", e.Agent)
+	} else {
+		a.printf("ok: a record of %d entries\n", r.Size)
+	}
+	a.printFacts("  log key", key, "  root", r.Root, "  extends", extends,
+		"  signatures", some(r.Signatures, " by agents and operators"), "  hops", some(r.Hops, ", each within its parent"),
+		"  decisions", some(r.Decisions, ""), "  unsigned", some(r.Unsigned, " without the agent's proof"),
+		"  unchained", some(r.Unchained, " under a delegation that is not in the file"), "  removed", some(r.Removed, " by retention"))
+}
+
+// metered shows how much has been read.
+type metered struct {
+	io.Reader
+	meter       *meter
+	done, total int64
+}
+
+func (m *metered) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	m.done += int64(n)
+	m.meter.show(m.done, m.total)
+	return n, err
+}

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/verify"
+	"github.com/mandat/mandat/verify/metrics"
+)
+
+func (g *gateway) addEvidenceFlags(cmd *cobra.Command) {
+	flags, r := cmd.Flags(), &g.config.Recording
+	flags.StringVar(&r.Dir, "spool", "", "keep decisions in `DIR` until they are shipped (default: beside the credential)")
+	flags.Int64Var(&r.MaxBytes, "max-spool", 256<<20, "refuse calls once the spool holds this many `BYTES`")
+	flags.StringVar((*string)(&r.Durability), "durability", string(verify.Spooled),
+		"admit a call once its decision is in a `STATE`: spooled, synced to disk, or shipped")
+	flags.BoolVar(&r.OmitProofs, "omit-proofs", false, "keep agents' proofs, which hold the URL's path, out of the record")
+	flags.StringVar(&g.metrics, "metrics", "", "serve Prometheus metrics at http://`ADDR`/metrics")
+}
+
+// observer returns the verifier's hook, if there is to be a metrics listener.
+func (g *gateway) observer() func(verify.Observation) {
+	if g.metrics == "" {
+		return nil
+	}
+	return metrics.Observe
+}
+
+// serveMetrics has a listener of its own, since every path of the gateway's is
+// the upstream's, and agents must not read them.
+func (g *gateway) serveMetrics(ctx context.Context) (stop func(), err error) {
+	if g.metrics == "" {
+		return func() {}, nil
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", g.metrics)
+	if err != nil {
+		return nil, fmt.Errorf("--metrics: %w", err)
+	}
+	g.log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
+	mux, unwatch := http.NewServeMux(), metrics.Watch(g.verifier)
+	mux.Handle("GET /metrics", metrics.Handler())
+	ctx, cancel := context.WithCancel(ctx)
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		if err := serveUntil(ctx, listener, mux, g.log); err != nil {
+			g.log.Error("cannot serve metrics", "error", err)
+		}
+	})
+	return func() {
+		cancel()
+		serving.Wait()
+		unwatch()
+	}, nil
+}
