@@ -93,6 +93,11 @@ func TestOperatorRequests(t *testing.T) {
 	wantReply(t, s, post(revoke, all, prove(admin.Key, revoke, "")), 400, "bh")
 	wantReply(t, s, post(revoke, all, prove(admin.Key, api.Resume.Path, hash)), 400, "htu")
 	wantReply(t, s, post(revoke, all, prove(did.NewKey(), revoke, hash)), 403, "access_denied")
+	for _, path := range []string{revoke, api.Sync.Path} {
+		long := post(path, "", prove(did.NewKey(), path, hash))
+		long.ContentLength, long.Body = 1<<20, nil // which must stay unread
+		wantReply(t, s, long, 403, "access_denied")
+	}
 
 	proof := prove(admin.Key, revoke, hash)
 	wantReply(t, s, post(revoke, all, proof), 200, `"number":1,`) // so nothing above added an entry

@@ -12,15 +12,19 @@ import (
 	"github.com/mandat/mandat/internal/dpop"
 )
 
-// maxRequestBytes bounds the body of one of Mandat's own operations.
-const maxRequestBytes = 4 << 20
+const (
+	// maxRequestBytes bounds the body of one of Mandat's own operations.
+	maxRequestBytes = 4 << 20
+	// maxStrangerBytes is the most that a route without a gate reads from just any key.
+	maxStrangerBytes = 32 << 10
+)
 
 // operation is a method of the authority, which decides what its caller may do.
 type operation[In, Out any] func(context.Context, authority.Caller, In) (Out, error)
 
 // route serves an operation to enrolled parties, once for each proof.
 func route[In, Out any](s *Server, e *echo.Echo, r api.Route[In, Out], serve operation[In, Out]) {
-	e.POST(r.Path, signed(s, r, func(ctx context.Context, by authority.Caller, in In) (out Out, err error) {
+	e.POST(r.Path, s.longIfEnrolled(r.Path, signed(s, r, func(ctx context.Context, by authority.Caller, in In) (out Out, err error) {
 		// Anyone can make a key, and strangers must not fill the memory.
 		if err := s.authority.Enrolled(ctx, by); err != nil {
 			return out, err
@@ -34,7 +38,23 @@ func route[In, Out any](s *Server, e *echo.Echo, r api.Route[In, Out], serve ope
 			return out, proof.Replayed()
 		}
 		return serve(ctx, by, in)
-	}).echo)
+	})).echo)
+}
+
+// longIfEnrolled finds out who sent a long body before next reads it.
+func (s *Server) longIfEnrolled(path string, next handlerFunc) handlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if r.ContentLength < 0 || r.ContentLength > maxStrangerBytes {
+			by, err := s.authority.Prove(r, authority.Signed{Path: path, BodyUnread: true})
+			if err == nil {
+				err = s.authority.Enrolled(r.Context(), by)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return next(w, r)
+	}
 }
 
 // signed serves an operation to whoever signs its body.

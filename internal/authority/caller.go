@@ -39,6 +39,8 @@ type Signed struct {
 	BodyHash string
 	// MustCoverBody refuses a proof without bh. One that has it is always held to it.
 	MustCoverBody bool
+	// BodyUnread skips bh. The caller may then serve only to refuse a request early.
+	BodyUnread bool
 	// Token, if set, came with the request, and its holder must have signed.
 	Token *token.Token
 }
@@ -58,7 +60,7 @@ func (a *Authority) Prove(r *http.Request, signed Signed) (Caller, error) {
 	if err != nil {
 		return Caller{}, api.InvalidProof.Errorf("%v", err)
 	}
-	if proof.BodyHash != signed.BodyHash && (proof.BodyHash != "" || signed.MustCoverBody) {
+	if !signed.BodyUnread && proof.BodyHash != signed.BodyHash && (proof.BodyHash != "" || signed.MustCoverBody) {
 		return Caller{}, api.InvalidProof.Errorf("the proof's bh is not the base64url SHA-256 of the body")
 	}
 	use := SingleUse{proof.ID, proof.IssuedAt.Add(dpop.Window), "the DPoP proof", api.InvalidProof}
