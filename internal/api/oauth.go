@@ -3,6 +3,8 @@ package api
 import "github.com/mandat/mandat/internal/token"
 
 // Grant types and token types at the token endpoint.
+//
+//nolint:gosec // names of types, not credentials
 const (
 	GrantClientCredentials = "client_credentials"
 	GrantTokenExchange     = "urn:ietf:params:oauth:grant-type:token-exchange"

@@ -1,6 +1,7 @@
 package audience
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -51,7 +52,7 @@ func TestPublic(t *testing.T) {
 		"/a%2Fb":                     "/team/svc/a%2Fb",
 		"http://internal.example/x/": "/team/svc/x/",
 	} {
-		if got := a.Public(httptest.NewRequest("GET", arrives, nil)); got != "https://a.example"+want {
+		if got := a.Public(httptest.NewRequest(http.MethodGet, arrives, nil)); got != "https://a.example"+want {
 			t.Errorf("%s: got %s", arrives, got)
 		}
 	}

@@ -286,7 +286,7 @@ func testCacheHalts(t *testing.T, w *world) {
 	other.wantHalted()
 }
 
-func testLiveLimit(t *testing.T, w *world) {
+func testLiveLimit(_ *testing.T, w *world) {
 	w.Limits.LivePerLead = 3
 	w.grow("lead→a→b")
 	_, err := w.delegate(w.hops["lead"], stranger(), "")

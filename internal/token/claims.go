@@ -65,7 +65,7 @@ type Details struct {
 	Name   string `json:"name,omitzero"`
 	Intent string `json:"intent,omitzero"`
 	// Grant holds all other members, as one object.
-	Grant jsontext.Value `json:",embed"`
+	Grant jsontext.Value `json:",embed"` //nolint:staticcheck // an option of json v2
 }
 
 // Chain lists a delegation's hops, root first.
@@ -80,7 +80,7 @@ type Link struct {
 	// Scope is set at the root and wherever it changed.
 	Scope *string `json:"scope,omitzero"`
 	// Unknown collects members from a later release, which deny.
-	Unknown jsontext.Value `json:",embed"`
+	Unknown jsontext.Value `json:",embed"` //nolint:staticcheck // an option of json v2
 }
 
 // Last returns the holder's own link.
