@@ -69,15 +69,19 @@ func fprintf(w io.Writer, format string, args ...any) {
 
 // table prints rows in aligned columns, escaped.
 func (a *app) table(rows [][]string) {
-	w := tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0)
+	var aligned strings.Builder
+	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
 			cells[i] = terminal.Line(cell)
 		}
-		fmt.Fprintln(w, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
-	_ = w.Flush() // as with printf, nobody is left to tell
+	_ = w.Flush() // into memory
+	for line := range strings.Lines(aligned.String()) {
+		fmt.Fprintln(a.stdout, strings.TrimRight(line, " \n"))
+	}
 }
 
 // logger returns a server's log, on standard error: JSON lines with --json.

@@ -124,10 +124,10 @@ func (a *app) printConfirmations(verifiers []api.Confirmation) {
 }
 
 func describeTarget(kind revocation.Kind, name, id string) string {
-	switch {
-	case kind == revocation.All:
+	switch kind {
+	case revocation.All:
 		return "everything"
-	case kind == revocation.Subject:
+	case revocation.Subject:
 		return "all that acts for " + id
 	}
 	return cmp.Or(name, id)

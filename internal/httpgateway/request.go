@@ -62,15 +62,17 @@ func (g *gateway) describe(r *http.Request, out *request) (call verify.Call, err
 	out.query = query.encode()
 	tool := g.Tools.Tools[name]
 	call = verify.Call{
-		Tool: name, Tier: cmp.Or(tool.Tier, tierOf(r.Method)), Scope: tool.Scope, Definition: tool.Route,
+		Tool: name, Tier: cmp.Or(tool.Tier, tierOf(r.Method)), Scope: tool.Scope,
 		Args: arguments(parameters, query.json(), body),
 	}
 	for _, label := range tool.Labels {
 		call.Labels = append(call.Labels, verify.Label(label))
 	}
+	// An approval holds for one route, and must tell two opaque bodies apart.
 	if bytes.Equal(body, opaque) {
-		// An approval is for one exact call, so it must tell two such bodies apart.
-		call.Definition += " " + dpop.Hash(out.body)
+		call.Definition = dpop.Hash([]byte(tool.Route + "\n" + dpop.Hash(out.body)))
+	} else if tool.Route != "" {
+		call.Definition = dpop.Hash([]byte(tool.Route))
 	}
 	return call, nil
 }

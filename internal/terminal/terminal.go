@@ -57,7 +57,7 @@ func Copy(w io.Writer, r io.Reader) error {
 		next, _, err := in.ReadRune()
 		if err != nil {
 			if last != '\n' {
-				out.WriteByte('\n')
+				_ = out.WriteByte('\n') // Flush reports a failure
 			}
 			if errors.Is(err, io.EOF) {
 				return out.Flush()
@@ -68,7 +68,7 @@ func Copy(w io.Writer, r io.Reader) error {
 			continue
 		}
 		last = next
-		out.WriteString(Text(string(next))) // Flush reports a failure
+		_, _ = out.WriteString(Text(string(next))) // Flush reports a failure
 		if in.Buffered() == 0 {
 			if err := out.Flush(); err != nil {
 				return err
