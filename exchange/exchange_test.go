@@ -164,6 +164,9 @@ func TestNoDescendantOutlivesItsParent(t *testing.T) {
 	for looks := range int64(40) {
 		e.clock.Store(ends.Time().UnixNano() - looks)
 		if got := e.delegate(h); got.status == 200 {
+			if e.countDelegations() == 5 {
+				t.Error("no token was withheld for an end that came after its commit")
+			}
 			return
 		} else if got.is(t, "invalid_request", ""); got.Reason != api.ReasonExpired || got.AccessToken != "" {
 			t.Errorf("with %d looks left: %+v", looks, got.answer)
