@@ -49,12 +49,16 @@ func (c *chains) close() { c.hops.close() }
 // take returns what is wrong with an event, apart from any trouble in finding out.
 func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
 	switch {
-	case e.Enrolment != nil && e.Enrolment.Kind == api.Verifier:
-		c.names[e.Enrolment.Audience] = e.Enrolment.Name
-	case e.Enrolment != nil && len(e.Enrolment.Grant) > 0:
-		// A later enrolment of the same key replaces the ceiling from there on.
-		lead := e.Enrolment.DID.String()
-		err = c.hops.put(hop{Key: lead, Agent: lead, Lead: lead, Grant: e.Enrolment.Grant})
+	case e.Enrolment != nil:
+		err = c.enrol(e.Enrolment)
+	case e.Change != nil:
+		// From here on the old key starts nothing, or does so under the new ceiling.
+		if was := e.Change.Before; was != nil && was.Kind == api.Lead {
+			c.hops.drop(was.DID.String())
+		}
+		if e.Change.After != nil {
+			err = c.enrol(e.Change.After)
+		}
 	case e.Delegation != nil:
 		report.Hops++
 		return c.takeDelegation(e.By, &e.Delegation.Delegation)
@@ -71,6 +75,16 @@ func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
 		report.Unchained++
 	}
 	return nil, err
+}
+
+func (c *chains) enrol(e *api.Enrolment) error {
+	switch id := e.DID.String(); {
+	case e.Kind == api.Verifier:
+		c.names[e.Audience] = e.Name
+	case e.Kind == api.Lead && len(e.Grant) > 0:
+		return c.hops.put(hop{Key: id, Agent: id, Lead: id, Grant: e.Grant})
+	}
+	return nil
 }
 
 func (c *chains) takeDelegation(by string, d *api.Delegation) (finding, err error) {

@@ -50,6 +50,8 @@ func (s *shelf) put(h hop) error {
 	return err
 }
 
+func (s *shelf) drop(key string) { delete(s.offsets, shelfKey(key)) }
+
 func (s *shelf) get(key string) (h hop, found bool, err error) {
 	offset, found := s.offsets[shelfKey(key)]
 	if !found {

@@ -144,10 +144,11 @@ func (a *Authority) Explain(ctx context.Context, by Caller, ref event.Reference)
 	if result.Entries, err = describeEntries(rows); err != nil || rows[0].Delegation == "" {
 		return result, err
 	}
-	result.Inspection, err = a.Inspect(ctx, by, api.Target{Name: rows[0].Delegation})
+	inspection, err := a.Inspect(ctx, by, api.Target{Name: rows[0].Delegation})
 	if api.NotFound.Is(err) {
 		return result, nil
 	}
+	result.Inspection = &inspection
 	return result, err
 }
 

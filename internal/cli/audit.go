@@ -151,13 +151,13 @@ func (a *app) inspectEntry(ctx context.Context, id string) error {
 	}
 	return a.report(result, func() {
 		a.printEntries(found.Entries)
-		if len(found.Chain) > 0 {
+		if found.Inspection != nil {
 			a.printf("\n")
-			a.printInspection(found.Inspection)
+			a.printInspection(*found.Inspection)
 		}
 		switch {
 		case result.StopWith == "":
-		case len(found.Chain) > 0 && found.Chain[len(found.Chain)-1].State != api.Live:
+		case found.Inspection != nil && len(found.Chain) > 0 && found.Chain[len(found.Chain)-1].State != api.Live:
 			a.printf("\nThis delegation can no longer act. To stop its agent's others too:\n  mandat revoke %s\n", terminal.Word(found.Entries[0].Agent))
 		default:
 			a.printf("\nTo stop this delegation and all below it:\n  %s\n", result.StopWith)

@@ -166,6 +166,10 @@ func summarise(e event.Entry) string {
 		return explained(joinWords([]string{ev.Approval.Step, ev.Approval.Tool}), ev.Approval.Operator)
 	case ev.Enrolment != nil:
 		return string(ev.Enrolment.Kind) + " " + ev.Enrolment.Name
+	case ev.Change != nil && ev.Change.After != nil:
+		return string(ev.Change.After.Kind) + " " + ev.Change.After.Name + " changed"
+	case ev.Change != nil && ev.Change.Before != nil:
+		return string(ev.Change.Before.Kind) + " " + ev.Change.Before.Name + " removed"
 	case ev.Stop != nil:
 		return explained(joinWords([]string{string(ev.Stop.Kind), ev.Stop.Target}), ev.Stop.Reason)
 	case ev.Resumption != nil:

@@ -81,8 +81,8 @@ type Explanation struct {
 	// Entries are oldest first: a decision and what overruled it, or a stop and
 	// its confirmation.
 	Entries []Entry `json:"entries"`
-	// Inspection is empty if the first entry has no delegation that is still kept.
-	api.Inspection
+	// Inspection is nil if the first entry has no delegation that is still kept.
+	*api.Inspection
 }
 
 // ExportQuery asks for the first page of an export if it is zero.
