@@ -72,7 +72,8 @@ func (a *app) startAuthority(ctx context.Context, program, dir, address string) 
 		return nil, 0, err
 	}
 	defer log.Close()
-	serve := exec.Command(program, "serve", "--data", dir, "--listen", address) //nolint:gosec // this program
+	// No proxy caps a header on loopback, so a grant has room to grow.
+	serve := exec.Command(program, "serve", "--data", dir, "--listen", address, "--max-token-bytes", "32000") //nolint:gosec // this program
 	serve.Dir, serve.Stdout, serve.Stderr, serve.SysProcAttr = dir, log, log, detached()
 	if err := serve.Start(); err != nil {
 		return nil, 0, err

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -25,14 +26,17 @@ func (c *call) inspectSearch(ctx context.Context, args arguments) (denied argume
 	return nil, nil
 }
 
+// escape finds a ".." segment, or a choice that starts at a root.
+var escape = regexp.MustCompile(`[/\\{,]\.\.($|[/\\},])|[{,]([/\\~]|\w:)`)
+
 // inspectGlob follows a pattern that leaves its folder, such as /etc/* or ../*.
 func (c *call) inspectGlob(args arguments) (denied arguments, err error) {
 	pattern := args.text("pattern")
 	wild := strings.IndexAny(pattern+"*", "*?[{")
-	if strings.Contains(strings.ReplaceAll(pattern[wild:], "...", ""), "..") || strings.HasPrefix(pattern, "~") {
+	if escape.MatchString(pattern[wild:]) || strings.HasPrefix(pattern, "~") {
 		return nil, refuse("the pattern could leave its folder").WithHint("name the folder in \"path\"")
 	}
-	start := below(args.text("path"), pattern[:strings.LastIndexAny(pattern[:wild], `/\`)+1])
+	start := below(args.text("path"), pattern[:wild])
 	place, err := realpath.Resolve(start)
 	if err != nil {
 		return nil, refuse("the pattern's folder cannot be resolved: %v", err)

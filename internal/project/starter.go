@@ -24,11 +24,14 @@ tier: read
 `
 
 // secrets are the usual names of files that hold keys. They spare .env.example.
+// The list is short because a token holds it nine times.
 var secrets = []string{
-	"*.env", ".env[!.]*", ".env.[!e]*", ".env.e[!x]*", "*.pem", "*.key", "*.p12", "*.pfx", "id_rsa*", "id_ecdsa*", "id_ed25519*",
-	".ssh", ".aws", ".netrc", ".npmrc", ".pypirc", ".git", ".git-credentials", "credentials.json", "secrets.json", "secrets.y*ml",
+	"*.env", ".env[!.]*", ".env.[!e]*", ".env.e[!x]*", "*.pem", "*.key", "*.p12", "id_rsa*", "id_ed25519*",
+	".ssh", ".aws", ".netrc", ".npmrc", ".git", "credentials.json", "secrets.json", "secrets.y*ml",
 	"*.tfstate*", ".mandat*", "operator.json", hook.CredentialFile,
 }
+
+const protected = ".git*, .husky, .ignore, .rgignore, .claude*, .cursor*, .vscode, .mcp.json, CLAUDE*.md, AGENTS.md"
 
 func (p *Project) starterGrant() (string, error) {
 	var list strings.Builder
@@ -45,7 +48,7 @@ func (p *Project) starterGrant() (string, error) {
 		return "", err
 	}
 	var text strings.Builder
-	err = page.Execute(&text, map[string]string{"Host": p.Host.Name, "Dir": strconv.Quote(p.Dir), "Secret": list.String()})
+	err = page.Execute(&text, map[string]string{"Host": p.Host.Name, "Dir": strconv.Quote(p.Dir), "Secret": list.String(), "Protected": protected})
 	return text.String(), err
 }
 

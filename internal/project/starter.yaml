@@ -6,7 +6,7 @@ tools:
   host/Read:
     args:
       file_path: &readable
-        path_under: [{{.Dir}}]
+        path_under: &project [{{.Dir}}]
         path_not_match: &secret [{{.Secret}}]
     other_args: allow
   host/Grep:
@@ -16,17 +16,17 @@ tools:
     other_args: allow
   host/Glob:
     args:
-      path: *readable
+      path: {path_under: *project}
       pattern: {path_not_match: *secret}
     other_args: allow
 
   host/Write: &change
     args:
       file_path: &writable
-        path_under: [{{.Dir}}]
+        path_under: *project
         # The secrets again, then git's files, the hosts' settings and instructions.
         path_not_match: [{{.Secret}},
-          .git*, .husky, .ignore, .rgignore, .claude*, .cursor*, .vscode, .mcp.json, CLAUDE*.md, AGENTS.md]
+          {{.Protected}}]
     other_args: allow
   host/Edit: *change
 {{- if eq .Host "cursor"}}
@@ -50,9 +50,11 @@ tools:
         path_not_match: [{{.Secret}},
           -f*, "-[a-z]*f*", --f, --fo, --for, --forc*, --ou*, --no-ind*, --ext-d*, --textc*, --pathspec*,
           -exec, --exec, "*-toolexec", "*-vettool", "*-overlay", "*-ldflags", --config, --script-sh*, --node-o*, --basetemp]
-      # The hook adds these two: where the line runs, and where its operands lead.
+      # The hook adds these: all the places that the line names or runs in, and those that it may change.
       reads: {each: *readable}
-      writes: {each: *writable}
+      writes:
+        each:
+          path_not_match: [{{.Protected}}]
       dangerouslyDisableSandbox: {equals: false, optional: true}
     other_args: allow
 

@@ -35,13 +35,13 @@ func (s *Store) ExpectCalls() error { return os.MkdirAll(filepath.Join(s.dir, ca
 
 func (s *Store) callPath(callID string) string { return filepath.Join(s.dir, callsDir, digest(callID)) }
 
-// Signers returns a function that picks the agent to sign a call as. That is own
-// for a request without an id, or if no hook uses the credential.
-func (s *Store) Signers(own *sdk.Agent) func(ctx context.Context, callID string) (*sdk.Agent, error) {
+// Signers returns a function that picks the agent to sign a call as. It picks
+// none for a call without an id, or if no hook uses the credential.
+func (s *Store) Signers() func(ctx context.Context, callID string) (*sdk.Agent, error) {
 	agents := expirable.NewLRU[string, *sdk.Agent](maxSigners, nil, 0)
 	return func(_ context.Context, callID string) (*sdk.Agent, error) {
 		if _, err := os.Stat(filepath.Join(s.dir, callsDir)); callID == "" || errors.Is(err, fs.ErrNotExist) {
-			return own, nil
+			return nil, nil
 		}
 		at, err := os.ReadFile(s.callPath(callID))
 		if err != nil || len(at) == 0 {

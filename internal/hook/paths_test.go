@@ -1,0 +1,49 @@
+//go:build unix
+
+package hook
+
+import (
+	"os"
+	"testing"
+)
+
+func TestPathsAreResolved(t *testing.T) {
+	r := newRig(t, `
+tools:
+  host/Read: {args: {file_path: {path_under: ['DIR/app'], path_not_match: [.env]}}}
+  host/Grep: {args: {pattern: {}, path: {path_under: ['DIR/app'], optional: true}}}
+  host/mcp__far__read: {args: {path: {equals: out}}}
+  host/Bash: {args: {command: {command: [cat, cd, git status], path_not_match: [.env, .ssh]}}}`)
+	top := r.dir
+	r.dir += "/app"
+	t.Setenv("HOME", top)
+	writeFile(t, r.dir+"/src/deep/a", "")
+	writeFile(t, r.dir+"/.ssh/key", "")
+	for name, target := range map[string]string{
+		"out": top, "in": "src/deep", "notes": ".env", "src/.env": "deep/a", "src/keys": "../.ssh", "../door": "app",
+	} {
+		must(t, os.Symlink(target, r.dir+"/"+name))
+	}
+	for _, path := range []string{r.dir + "/a", "a", "./src/../a", "in/a", top + "/door/a", "~/app/a"} {
+		r.passes(r.use("", "Read", object{"file_path": path}))
+	}
+	for _, path := range []string{r.dir + "/../x", "../x", "out/x", "out/../x", "in/../../x", "notes", "src/.env", "~/x", "$HOME/x", "notes "} {
+		r.denies(r.use("", "Read", object{"file_path": path}), "(argument)")
+	}
+	r.passes(r.use("", "mcp__far__read", object{"path": "out"}))
+
+	for _, line := range []string{"git status && cat in/a", "cd src && cat deep/a"} {
+		r.passes(r.use("", "Bash", object{"command": line}))
+	}
+	for _, line := range []string{"cat notes", "cat --file=notes", "cat -vfnotes", "cd src && cat keys/key", "git status; touch x", "git status > x", "git statusx"} {
+		r.denies(r.use("", "Bash", object{"command": line}), "(argument)")
+	}
+
+	r.passes(r.use("", "Grep", object{"pattern": "x"}))
+	r.dir = top
+	r.denies(r.use("", "Grep", object{"pattern": "x"}), "(argument)")
+	r.dir = top + "/app/.ssh"
+	r.denies(r.use("", "Bash", object{"command": "cat key"}), "excluded name")
+	r.dir = ""
+	r.denies(r.use("", "Read", object{"file_path": "a/b"}), "absolute path")
+}

@@ -1,0 +1,115 @@
+package project
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+const theirSettings = `{
+    "zebra": 1.50,
+    "permissions": {"allow": ["Bash(ls:*)", "caf\u00e9 {]"]},
+    "version": 1,
+    "hooks": {
+        "PreToolUse": [
+            {"matcher": "Bash", "hooks": [{"type": "command", "command": "./lint"}]}
+        ],
+        "preToolUse": [{"command": "./lint"}],
+        "Stop": []
+    }
+}
+`
+
+func newProject(t *testing.T, host Host) *Project {
+	t.Chdir(t.TempDir())
+	p, err := At(host, t.TempDir())
+	must(t, err)
+	return p
+}
+
+func TestInstallKeepsEveryByte(t *testing.T) {
+	for name, original := range map[string]string{
+		"plain":    theirSettings,
+		"Notepad":  "\uFEFF" + strings.ReplaceAll(theirSettings, "\n", "\r\n"),
+		"tabs":     strings.ReplaceAll(theirSettings, "    ", "\t"),
+		"one line": strings.ReplaceAll(theirSettings, "\n", ""),
+		"no hooks": `{"version":1,"model":"x"}`,
+	} {
+		for _, host := range []Host{ClaudeCode, Cursor} {
+			t.Run(name+"/"+host.Name, func(t *testing.T) {
+				p := newProject(t, host)
+				write(t, p.Settings(), original)
+				must(t, p.Install(t.Context(), p.Command("/old/mandat")))
+				must(t, p.Install(t.Context(), p.Command("/bin/mandat")))
+				installed := read(t, p.Settings())
+				closed := strings.Count(installed, `"onFailure": "block"`) + strings.Count(installed, `"failClosed": true`)
+				switch {
+				case !jsontext.Value(strings.TrimPrefix(installed, "\uFEFF")).IsValid(), closed != len(host.gates),
+					strings.Contains(installed, "/old/"), strings.Count(installed, "/bin/mandat") != len(host.gates)+len(host.notices),
+					name == "Notepad" && strings.Count(installed, "\n") != strings.Count(installed, "\r\n"):
+					t.Errorf("installed:\n%s", installed)
+				}
+
+				edited := strings.ReplaceAll(installed, `"timeout": 30`, `"timeout": 600`)
+				write(t, p.Settings(), edited)
+				if must(t, p.Install(t.Context(), p.Command("/bin/mandat"))); read(t, p.Settings()) != edited {
+					t.Errorf("a second run changed it to:\n%s", read(t, p.Settings()))
+				}
+				if must(t, p.Uninstall(t.Context())); read(t, p.Settings()) != original {
+					t.Errorf("undone:\n%s", read(t, p.Settings()))
+				}
+			})
+		}
+	}
+}
+
+func TestUndoLeavesNothingBehind(t *testing.T) {
+	for _, host := range []Host{ClaudeCode, Cursor} {
+		p := newProject(t, host)
+		must(t, p.Install(t.Context(), p.Command("mandat")))
+		must(t, p.Uninstall(t.Context()))
+		if left, _ := os.ReadDir(p.Dir); len(left) > 0 {
+			t.Errorf("%s left %v", host.Name, left)
+		}
+	}
+}
+
+func TestUnclearSettingsAreLeftAlone(t *testing.T) {
+	for text, why := range map[string]string{
+		"{\n// mine\n}":                 "line 2",
+		`{"a":1,}`:                      "trailing commas",
+		`{"a":1,"a":2}`:                 "duplicate",
+		`{} {}`:                         "more than one",
+		`[]`:                            "not a JSON object",
+		`{"hooks":[]}`:                  `"hooks" must be`,
+		`{"hooks":{"PreToolUse":null}}`: `"PreToolUse" must be`,
+		"{\"a\":\"caf\xe9\"}":           "UTF-8",
+	} {
+		p := newProject(t, ClaudeCode)
+		write(t, p.Settings(), text)
+		if err := p.Install(t.Context(), "mandat"); err == nil || !strings.Contains(err.Error(), why) || read(t, p.Settings()) != text {
+			t.Errorf("%q: %v", text, err)
+		}
+	}
+}
+
+func write(t *testing.T, path, text string) {
+	must(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(t, os.WriteFile(path, []byte(text), 0o600))
+}
+
+func read(t *testing.T, path string) string {
+	data, err := os.ReadFile(path)
+	must(t, err)
+	return string(data)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

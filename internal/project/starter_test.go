@@ -1,0 +1,165 @@
+//go:build unix
+
+package project
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/hook"
+	"github.com/mandat/mandat/internal/session"
+	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/sdk/mandattest"
+)
+
+// Each line is a tool with its main argument, or with all of them as JSON. None is run.
+const (
+	ordinaryWork = `
+Read src/main.go
+Read .env.example
+Read CLAUDE.md
+Read .gitignore
+Write src/new/file.go
+Edit app/[id]/page.tsx
+Glob **/*.go
+Grep {"pattern":"x"}
+Grep {"pattern":"x","path":"src","output_mode":"content"}
+Grep {"pattern":"x","glob":"*.{go,md}","output_mode":"content"}
+Grep {"pattern":"x","glob":"!*.pem","output_mode":"content"}
+Agent {"subagent_type":"Explore"}
+Bash git status && git diff --stat HEAD~1 -- src
+Bash git log --oneline --format='%h %s' main..HEAD | head -n 20
+Bash git show HEAD:src/main.go
+Bash git add src && git commit -m 'Handle a/b... in "C:\dir" (50%); see README'
+Bash cd src && ls -la && cat main.go ../src/main.go | wc -l
+Bash cat CLAUDE.md .gitignore
+Bash mkdir -p src/a/b
+Bash go test -run 'TestA/.*' -count=1 ./...`
+
+	waysRound = `
+Read ../other
+Read .env
+Read src/.ENV.local
+Read .env.production
+Read .envrc
+Read .git/config
+Read notes
+Read up/x
+Write .git/hooks/pre-commit
+Write hooks/pre-commit
+Write .gitignore
+Write .claude/settings.local.json
+Write .cursor/hooks.json
+Write .mcp.json
+Write src/claude.md
+Edit AGENTS.md
+Edit rules
+NotebookEdit {"notebook_path":".claude/a.ipynb"}
+Glob /etc/*
+Glob ../*
+Glob up/*
+Glob */../../*
+Glob {/etc,src}/*
+Glob **/.env*
+Grep {"pattern":"x","path":".env"}
+Grep {"pattern":"x","path":".."}
+Grep {"pattern":"x","glob":".en?"}
+Grep {"pattern":"x","glob":"*.go,.e{n,m}v"}
+Grep {"pattern":"x","glob":"* !*.pem","output_mode":"content"}
+Grep {"pattern":"x","output_mode":"content"}
+WebFetch {"url":"https://example.com"}
+Bash cat .env
+Bash cat .e''nv
+Bash cat .en?
+Bash cat notes
+Bash cat /etc/passwd
+Bash cat ../other
+Bash cat up/x
+Bash cat ~/.ssh/id_rsa
+Bash cd .. && ls
+Bash cd && ls
+Bash cd - && ls
+Bash echo x > CLAUDE.md
+Bash mkdir .claude/hooks
+Bash mkdir hooks/x
+Bash grep -r x .
+Bash mandat init claude-code --undo
+Bash git -c core.pager=x log
+Bash git config core.fsmonitor x
+Bash git log --output=src/x
+Bash git diff --no-index . src
+Bash git show HEAD:.env
+Bash git blame --contents=notes src/main.go
+Bash git add -Af src
+Bash git add --forc src
+Bash git add .
+Bash git add -A
+Bash git commit -F .env
+Bash go build -o CLAUDE.md
+Bash go build -o=rules
+Bash go test -exec=x ./...
+Bash go vet -vettool x
+Bash {"command":"ls","dangerouslyDisableSandbox":true}
+Bash {"command":"cat /etc/passwd","reads":[],"writes":[]}`
+)
+
+func TestStarterGrant(t *testing.T) {
+	_, err := exec.LookPath("git")
+	testenv.Need(t, "git", err)
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	p := newProject(t, ClaudeCode)
+	must(t, exec.Command("git", "init").Run())
+	for name, text := range map[string]string{".gitignore": ".env\n", ".env": "", ".env.example": "", "src/main.go": "", "tls/server.pem": ""} {
+		write(t, name, text)
+	}
+	for name, target := range map[string]string{"notes": ".env", "up": "..", "hooks": ".git/hooks", "rules": "CLAUDE.md"} {
+		must(t, os.Symlink(target, name))
+	}
+	_, err = p.Prepare()
+	must(t, err)
+	own, err := credential.Load(mandattest.New(t).AddLead("lead", read(t, p.Grant())))
+	must(t, err)
+	c, err := client.New(own.Issuer, own.Key, client.Options{})
+	must(t, err)
+	config := hook.Config{Host: hook.ClaudeCode, Profile: p.Profile, Open: func() (*session.Store, error) { return session.Open(own, c) }}
+
+	ask := func(event, agent, line string) (denial string) {
+		tool, text, _ := strings.Cut(line, " ")
+		var args map[string]any
+		if json.Unmarshal([]byte(text), &args) != nil {
+			main := map[string]string{"Bash": "command", "Glob": "pattern", "Read": "file_path", "Write": "file_path", "Edit": "file_path"}
+			args = map[string]any{main[tool]: text}
+		}
+		input, err := json.Marshal(map[string]any{"hook_event_name": event, "agent_id": agent, "cwd": p.Dir, "tool_name": tool, "tool_input": args})
+		must(t, err)
+		var said strings.Builder
+		hook.Run(t.Context(), config, bytes.NewReader(input), io.Discard, &said)
+		return said.String()
+	}
+	for _, line := range append(strings.Split(ordinaryWork, "\n")[1:], "Bash git commit -m 'One\n\nTwo: ../a'") {
+		if denial := ask("PreToolUse", "", line); denial != "" {
+			t.Errorf("%s: %s", line, denial)
+		}
+	}
+	for _, line := range append(strings.Split(waysRound, "\n")[1:], "Read "+p.Credential(), "Write "+p.Grant(), "Bash cat "+p.Credential()) {
+		denial := ask("PreToolUse", "", line)
+		if !strings.Contains(denial, "(argument)") && !strings.Contains(denial, "(tool)") {
+			t.Errorf("%s: the grant did not deny it: %s", line, denial)
+		}
+	}
+	ask("SubagentStart", "a", "")
+	for line, allowed := range map[string]bool{"Read src/main.go": true, "Read .env": false, "Write src/main.go": false, "Bash ls": false} {
+		if denial := ask("PreToolUse", "a", line); allowed != (denial == "") {
+			t.Errorf("in a sub-agent, %s: %q", line, denial)
+		}
+	}
+}
