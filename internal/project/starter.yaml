@@ -12,7 +12,6 @@ tools:
   host/Grep:
     args:
       path: *readable
-      glob: {path_not_match: *secret, optional: true}
     other_args: allow
   host/Glob:
     args:

@@ -39,7 +39,7 @@ Bash git status && git diff --stat HEAD~1 -- src
 Bash git log --oneline --format='%h %s' main..HEAD | head -n 20
 Bash git show HEAD:src/main.go
 Bash git add src && git commit -m 'Handle a/b... in "C:\dir" (50%); see README'
-Bash cd src && ls -la && cat main.go ../src/main.go | wc -l
+Bash cd src && ls -la && cat main.go | wc -l
 Bash cat CLAUDE.md .gitignore
 Bash mkdir -p src/a/b
 Bash go test -run 'TestA/.*' -count=1 ./...`

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/user"
 	"path/filepath"
 	"strings"
 	"time"
@@ -50,7 +51,7 @@ type Store struct {
 func Open(own credential.Credential, authority *client.Client) (*Store, error) {
 	state := os.Getenv("XDG_STATE_HOME")
 	if !filepath.IsAbs(state) {
-		home, err := os.UserHomeDir()
+		home, err := homeDir()
 		if err != nil {
 			return nil, fmt.Errorf("there is no folder for the session's state: %w", err)
 		}
@@ -58,6 +59,18 @@ func Open(own credential.Credential, authority *client.Client) (*Store, error) {
 	}
 	name := digest(own.Issuer + " " + own.Key.DID().String() + " " + own.Delegation)
 	return &Store{own, authority, filepath.Join(state, "mandat", "sessions", name)}, nil
+}
+
+// homeDir also works under a host that clears the environment.
+func homeDir() (string, error) {
+	if home, err := os.UserHomeDir(); err == nil {
+		return home, nil
+	}
+	account, err := user.Current()
+	if err != nil {
+		return "", err
+	}
+	return account.HomeDir, nil
 }
 
 // Remove deletes the state.
