@@ -40,6 +40,14 @@ func (a *app) connect(ctx context.Context, config connect.Config, listen string)
 		defer endBriefly(ctx, agent)
 	}
 	config.Agent = agent
+	own, err := a.credential()
+	if err != nil {
+		return err
+	}
+	// Without a folder for sessions, no hook has run either.
+	if sessions, err := a.sessions(own); err == nil {
+		config.Pick = sessions.Signers()
+	}
 	proxy, err := connect.New(config)
 	if err != nil {
 		return usagef("%v", err)

@@ -61,6 +61,7 @@ func TestConnectSignsAsTheRecordedSubagent(t *testing.T) {
 	lines := bufio.NewScanner(replies)
 	call := func(message jsontext.Value, want string) {
 		t.Helper()
+		message = message.Clone()
 		d.ok(message.Compact())
 		_, err := io.WriteString(requests, string(message)+"\n")
 		d.ok(err)
