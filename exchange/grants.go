@@ -8,6 +8,7 @@ import (
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/authority"
 	"github.com/mandat/mandat/internal/provider"
+	"github.com/mandat/mandat/internal/replica"
 	"github.com/mandat/mandat/internal/token"
 )
 
@@ -48,7 +49,7 @@ func (e *Endpoints) tokenExchange(ctx context.Context, by authority.Caller, form
 	}
 	parent, err := e.authority.Tokens.Open(ctx, form.Get("subject_token"), e.authority.Now())
 	switch {
-	case errors.Is(err, token.ErrExpired):
+	case errors.Is(err, token.ErrExpired), errors.Is(err, replica.ErrKeyRevoked):
 		return api.TokenReply{}, api.InvalidRequest.Errorf("subject_token has expired").WithReason(api.ReasonExpired).WithHint("refresh it first")
 	case api.Unavailable.Is(err):
 		return api.TokenReply{}, err

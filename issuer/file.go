@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/internal/authority"
+	"github.com/mandat/mandat/internal/datadir"
 	"github.com/mandat/mandat/internal/policy"
 	"github.com/mandat/mandat/internal/provider"
 	"github.com/mandat/mandat/internal/supervise"
@@ -67,7 +68,7 @@ func (f settingsFile) settle(dir string, settled authority.Config) (s settings, 
 		if !filepath.IsAbs(hook.SecretFile) {
 			hook.SecretFile = filepath.Join(dir, hook.SecretFile)
 		}
-		secret, err := textfile.Read(hook.SecretFile, maxSecretBytes)
+		secret, err := textfile.Read(hook.SecretFile, datadir.MaxSecretBytes)
 		if err != nil {
 			return s, err
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/authority"
 	"github.com/mandat/mandat/internal/dpop"
+	"github.com/mandat/mandat/internal/replica"
 	"github.com/mandat/mandat/internal/token"
 )
 
@@ -56,6 +57,10 @@ func (s *Server) evaluate(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("X-Request-Id", id)
 	}
 	t, err := s.presentedToken(r)
+	if errors.Is(err, replica.ErrKeyRevoked) { // as for an expired token, after which clients refresh
+		api.Write(w, http.StatusOK, api.Verdict{Context: api.Ruling{Reason: api.ReasonExpired, Message: err.Error(), Hint: "refresh the token"}})
+		return nil
+	}
 	if err != nil {
 		return challenge(w, err)
 	}
@@ -89,7 +94,7 @@ func (s *Server) presentedToken(r *http.Request) (*token.Token, error) {
 	switch {
 	case t != nil:
 		return t, nil
-	case api.Unavailable.Is(err):
+	case api.Unavailable.Is(err), errors.Is(err, replica.ErrKeyRevoked):
 		return nil, err
 	}
 	return nil, api.InvalidToken.Errorf("%v", err)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/internal/authority"
+	"github.com/mandat/mandat/internal/datadir"
 	"github.com/mandat/mandat/internal/dpop"
 	"github.com/mandat/mandat/internal/provider"
 	"github.com/mandat/mandat/internal/supervise"
@@ -50,7 +51,8 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	settled.HasPolicy = func(lead string) bool { return files.supervision.Policy.Current().Covers(lead) }
 	meters := newMeters()
 	settled.Sequenced = meters.sequenced
-	if settled.Store, settled.Vault, err = config.openData(ctx); err != nil {
+	place := datadir.Place{Dir: config.DataDir, Postgres: config.Postgres, Secret: config.Secret}
+	if settled.Store, settled.Vault, err = place.Open(ctx); err != nil {
 		return nil, err
 	}
 	a, err := authority.New(ctx, settled)

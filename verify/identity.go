@@ -10,6 +10,7 @@ import (
 
 	"github.com/mandat/mandat/internal/client"
 	"github.com/mandat/mandat/internal/dpop"
+	"github.com/mandat/mandat/internal/replica"
 	"github.com/mandat/mandat/internal/token"
 )
 
@@ -65,6 +66,8 @@ func (v *Verifier) openToken(r *http.Request) (*token.Token, *Error) {
 	switch {
 	case errors.Is(err, client.ErrUnreachable):
 		return nil, refuse(ReasonUnavailable, "the token's signing key is unknown, and the authority is out of reach", hintRetry)
+	case errors.Is(err, replica.ErrKeyRevoked):
+		return nil, refuse(ReasonExpired, err.Error(), "refresh the token")
 	case err != nil && !errors.Is(err, token.ErrExpired):
 		return nil, refuse(ReasonInvalidToken, err.Error(), "get a token from "+v.Issuer())
 	case !t.IsFor(v.Audience()):

@@ -111,7 +111,7 @@ func New(ctx context.Context, config Config) (*Verifier, error) {
 		audience: public,
 		client:   c,
 		follower: follower,
-		tokens:   token.NewOpener(c.Issuer, follower.Keys.Key),
+		tokens:   token.NewOpener(c.Issuer, follower.TokenKey),
 		recorder: recorder,
 		close:    sync.OnceValue(func() error { return errors.Join(follower.Close(), recorder.close()) }),
 	}, nil

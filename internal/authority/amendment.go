@@ -144,7 +144,14 @@ func (m *amendment) stopChains(p store.Party, why string) (uint64, error) {
 // a root is within it, so nothing else can exceed the ceiling.
 func (m *amendment) stopExceeding(lead store.Party) (int, error) {
 	const why = "it exceeds the lead's new grant"
-	roots, err := m.liveRoots(lead, func(root store.Delegation) bool { return !m.known.within(root.Grant, lead.Ceiling) })
+	var ceiling grant.Grant
+	if err := ceiling.UnmarshalJSON([]byte(lead.Ceiling)); err != nil {
+		return 0, err
+	}
+	roots, err := m.liveRoots(lead, func(root store.Delegation) bool {
+		var held grant.Grant
+		return held.UnmarshalJSON([]byte(root.Grant)) != nil || !m.known.within(held, ceiling)
+	})
 	if err != nil {
 		return 0, err
 	}
@@ -158,13 +165,6 @@ func (m *amendment) stopExceeding(lead store.Party) (int, error) {
 		}
 	}
 	return len(roots), nil
-}
-
-// within compares two stored grants. One that cannot be read is within nothing.
-func (v verifiers) within(inner, outer string) bool {
-	var in, out grant.Grant
-	return in.UnmarshalJSON([]byte(inner)) == nil && out.UnmarshalJSON([]byte(outer)) == nil &&
-		in.MapAudience(v.canonical).Within(out.MapAudience(v.canonical)) == nil
 }
 
 // liveRoots returns a lead's roots that match, and that some clock may still

@@ -76,6 +76,7 @@ func New(ctx context.Context, config Config) (*Authority, error) {
 	a.every(ctx, time.Second, "label stopped delegations", a.labelAll)
 	a.every(ctx, max(a.Lease/10, pollEvery), "forget silent verifiers", a.newJanitor())
 	a.every(ctx, time.Minute, "forget what has expired", a.forget)
+	a.every(ctx, min(a.Lease, time.Minute), "retire old keys", a.retireKeys)
 	a.keepLedger(ctx)
 	if a.Stream != nil {
 		a.running.Go(func() { a.publish(ctx) })

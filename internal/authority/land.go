@@ -42,7 +42,7 @@ func (a *Authority) land(ctx context.Context, number uint64, record bool) ([]api
 		waiting = slices.DeleteFunc(waiting, func(was store.Instance) bool {
 			now, present := latest[instanceKey(was)]
 			acknowledged := present && now.Generation == v.Generation && now.Acknowledged >= number
-			if present && !acknowledged && elapsed < outlasted(was) {
+			if present && !acknowledged && elapsed < a.outlasted(was) {
 				return false
 			}
 			done = append(done, api.Confirmation{
@@ -80,7 +80,10 @@ func (a *Authority) recordLanding(ctx context.Context, number uint64, verifiers 
 }
 
 // outlasted is an instance's lease, and a tenth for clocks that run unevenly.
-func outlasted(i store.Instance) time.Duration {
+func (a *Authority) outlasted(i store.Instance) time.Duration {
+	if i.Verifier == store.Unknown {
+		i.LeaseMS = max(i.LeaseMS, a.Lease.Milliseconds())
+	}
 	return time.Duration(i.LeaseMS) * time.Millisecond * 11 / 10
 }
 
@@ -112,7 +115,7 @@ func (a *Authority) newJanitor() func(context.Context) error {
 			}
 		}
 		for _, row := range rows {
-			if time.Since(since[row]) > outlasted(row) {
+			if time.Since(since[row]) > a.outlasted(row) {
 				if err := a.Store.Control(ctx, func(tx *store.Tx) error { return tx.RemoveSilent(row) }); err != nil {
 					return err
 				}

@@ -93,7 +93,7 @@ func (a *Authority) trusted(r store.Reader) (view, error) {
 
 func errHalted(why string) error {
 	return api.Unavailable.Errorf("the authority has halted: %s", why).
-		WithHint("its database was rolled back; run \"mandat restore\" to start a new generation")
+		WithHint("its database was rolled back; run \"mandat restore --in-place\" on its host to start a new generation")
 }
 
 // poll notices what other replicas did, and tells them of a rollback.
@@ -144,13 +144,16 @@ func (a *Authority) loadDirectory(r store.Reader, revision uint64) (*directory, 
 		return nil, err
 	}
 	dir := &directory{revision: revision, verifiers: newVerifiers(a.Issuer, enrolled), publicKeys: map[string]ed25519.PublicKey{}}
-	for _, key := range sealed { // the newest signs
+	for _, key := range sealed {
 		private, err := a.Vault.Open(key)
 		if err != nil {
 			return nil, err
 		}
 		dir.publicKeys[key.ID] = key.Public
 		dir.keyIDs = append(dir.keyIDs, key.ID)
+		if key.State != api.KeySigning {
+			continue
+		}
 		signer := func(typ string) *jws.Signer { return jws.NewSigner(private, jws.Header{Type: typ, KeyID: key.ID}) }
 		dir.tokenSigner, dir.leaseSigner, dir.stopSigner = signer(token.Type), signer(api.LeaseType), signer(api.StopType)
 	}
@@ -171,6 +174,9 @@ func (a *Authority) publicKey(ctx context.Context, id string) (ed25519.PublicKey
 	}
 	if key, ok := v.publicKeys[id]; ok {
 		return key, nil
+	}
+	if a.cache.bans(id) {
+		return nil, replica.ErrKeyRevoked
 	}
 	return nil, client.ErrUnknownKey
 }
@@ -259,4 +265,10 @@ func (c *cache) check(marks *replica.Chain) error {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.stops.Check(marks)
+}
+
+func (c *cache) bans(keyID string) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.stops.Bans(keyID)
 }

@@ -46,7 +46,8 @@ func (f *keyFlags) use(issuer string, enrol func(did.DID) error) error {
 	if err == nil {
 		return file.Write(own)
 	}
-	if explain(err).exit == exitRefused || neverSent(err) || file.Write(own) != nil {
+	unsure := api.Unavailable.Is(err) || (errors.Is(err, client.ErrUnreachable) && !neverSent(err))
+	if !unsure || file.Write(own) != nil {
 		return err
 	}
 	return failf("%v", err).withHint("the key may have been enrolled, so %s is kept; repeat the command with --did %s", f.out, own.Key.DID())

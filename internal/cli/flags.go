@@ -13,6 +13,9 @@ import (
 // --max-body is MANDAT_MAX_BODY.
 var server = map[string]string{"server": "true"}
 
+// variables is the annotation that names which flags of another command have one.
+const variables = "variables"
+
 // readEnvironment fills in the flags that the command line left out.
 func readEnvironment(cmd *cobra.Command) (err error) {
 	flags := cmd.Flags()
@@ -36,7 +39,7 @@ func readEnvironment(cmd *cobra.Command) (err error) {
 			return fmt.Errorf("--%s is empty", name)
 		}
 	}
-	for _, name := range []string{"ca", "allow-http"} {
+	for _, name := range append(strings.Fields(cmd.Annotations[variables]), "ca", "allow-http") {
 		if flag := flags.Lookup(name); flag != nil {
 			byName(flag)
 		}

@@ -1,11 +1,15 @@
 package cli
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/audience"
+	"github.com/mandat/mandat/internal/authority"
 )
 
 func (a *app) operatorCommand() *cobra.Command {
@@ -20,6 +24,7 @@ func (a *app) operatorCommand() *cobra.Command {
 		}),
 		a.rekeyCommand(api.Operator),
 		a.removeCommand(api.Operator),
+		a.operatorRecoverCommand(),
 	)
 }
 
@@ -46,4 +51,57 @@ func (a *app) operatorAddCommand() *cobra.Command {
 	key.addTo(cmd)
 	require(cmd, "role")
 	return cmd
+}
+
+func (a *app) operatorRecoverCommand() *cobra.Command {
+	var key keyFlags
+	var flags placeFlags
+	var url string
+	cmd := &cobra.Command{
+		Use:   "recover NAME (--out FILE | --did DID)",
+		Short: "Enrol an admin from the authority's host, without an operator's key",
+		Long: "Make a key the admin NAME, and ban the key that had that name. It works on the\n" +
+			"database itself, and needs the authority's secret. The authority may be running.",
+		Example: "  mandat operator recover operator --url https://mandat.example --out admin.json",
+		Args:    exactly("NAME"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			p, err := a.place(cmd.Context(), flags)
+			if err != nil {
+				return err
+			}
+			issuer, err := audience.Parse(cmp.Or(url, a.localIssuer()))
+			if err != nil {
+				return usagef("--url: %v", err)
+			}
+			var made api.Changes
+			err = key.use(issuer.String(), func(id did.DID) error {
+				return p.Change(cmd.Context(), func(o authority.Offline) (err error) {
+					made, err = o.Recover(args[0], id)
+					return err
+				})
+			})
+			if err != nil {
+				return err
+			}
+			return a.report(made, func() {
+				a.printf("%s is an admin\n", args[0])
+				for _, change := range made.Changes {
+					a.printEffects(change, false)
+				}
+				if key.out != "" {
+					a.printf("wrote its credential, for the authority at %s, to %s\n", issuer.String(), key.out)
+				}
+			})
+		},
+	}
+	cmd.Flags().StringVar(&url, "url", "", "the authority's public `URL`, for the credential (MANDAT_URL)")
+	key.addTo(cmd)
+	flags.addTo(cmd, true)
+	return cmd
+}
+
+// localIssuer returns the URL in the operator's credential, or the default one.
+func (a *app) localIssuer() string {
+	own, _ := a.operatorCredential() // it may well be what was lost
+	return cmp.Or(own.Issuer, "http://"+authorityAddress)
 }

@@ -74,6 +74,11 @@ func (a *app) rootCommand() *cobra.Command {
 		a.inspectCommand(),
 		a.auditCommand(),
 	)
+	section(root, "For running the authority",
+		a.keyCommand(),
+		a.backupCommand(),
+		a.restoreCommand(),
+	)
 	section(root, "For agents",
 		a.delegateCommand(),
 		a.callCommand(),

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -145,7 +146,20 @@ func (f *Follower) sync(ctx context.Context, wait bool) error {
 		// Only a head start: a token under the key triggers a fetch as well.
 		_, _ = f.Keys.Expect(ctx, id)
 	}
+	for _, id := range last.Keys {
+		if !slices.Contains(lease.Keys, id) {
+			f.Keys.forget(id)
+		}
+	}
 	return nil
+}
+
+// TokenKey finds the key that a token names, unless it was revoked.
+func (f *Follower) TokenKey(ctx context.Context, id string) (ed25519.PublicKey, error) {
+	if f.Replica.Bans(id) {
+		return nil, replica.ErrKeyRevoked
+	}
+	return f.Keys.Key(ctx, id)
 }
 
 // listen applies the stream's entries. Whatever it misses, a sync brings.

@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,6 +74,15 @@ func (k *Keys) find(ctx context.Context, id string, limited bool) (ed25519.Publi
 		return nil, k.lastErr
 	}
 	return nil, ErrUnknownKey
+}
+
+// forget drops a key that the authority has withdrawn.
+func (k *Keys) forget(id string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	keys := maps.Clone(*k.keys.Load())
+	delete(keys, id)
+	k.keys.Store(&keys)
 }
 
 func (k *Keys) fetch(ctx context.Context) error {

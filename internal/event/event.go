@@ -27,6 +27,9 @@ type Event struct {
 	Resumption   *api.Resumption `json:"resumption,omitzero"`
 	Decision     *Decision       `json:"decision,omitzero"`
 	Approval     *Approval       `json:"approval,omitzero"`
+	Key          *api.Key        `json:"key,omitzero"`
+	Resealing    *Resealing      `json:"resealing,omitzero"`
+	Restore      *Restore        `json:"restore,omitzero"`
 	Removal      *Removal        `json:"removal,omitzero"`
 }
 

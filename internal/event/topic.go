@@ -22,13 +22,19 @@ const (
 	KindStop         Kind = "stop"
 	KindConfirmation Kind = "confirmation"
 	KindResumption   Kind = "resumption"
+	KindKey          Kind = "key"
+	KindResealing    Kind = "resealing"
+	KindRestore      Kind = "restore"
 	KindRemoval      Kind = "removal"
 	// KindOther is an event that this version cannot tell apart.
 	KindOther Kind = "other"
 )
 
 // Kinds are those that a list can ask for.
-var Kinds = []Kind{KindEnrolment, KindChange, KindDelegation, KindDecision, KindApproval, KindStop, KindConfirmation, KindResumption, KindRemoval}
+var Kinds = []Kind{
+	KindEnrolment, KindChange, KindDelegation, KindDecision, KindApproval, KindStop, KindConfirmation, KindResumption,
+	KindKey, KindResealing, KindRestore, KindRemoval,
+}
 
 // Topic is what an event is about, which is what lists filter by.
 type Topic struct {
@@ -74,6 +80,12 @@ func (e *Event) Topic() Topic {
 	case e.Resumption != nil:
 		t.Kind = KindResumption
 		t.target(e.Resumption.Kind, e.Resumption.Target)
+	case e.Key != nil:
+		t.Kind, t.ID = KindKey, e.Key.ID
+	case e.Resealing != nil:
+		t.Kind = KindResealing
+	case e.Restore != nil:
+		t.Kind = KindRestore
 	case e.Removal != nil:
 		t.Kind = KindRemoval
 	}

@@ -44,7 +44,7 @@ func TestWhatStopsAChain(t *testing.T) {
 		"an entry from before":           {entry(5, revocation.Agent, "agent"), nil},
 		"another agent's":                {entry(6, revocation.Agent, "other"), nil},
 		"another kind's":                 {entry(6, revocation.Subject, "agent"), nil},
-		"a key's, whatever the epoch":    {entry(1, revocation.SigningKey, "kid"), ErrRevoked},
+		"a key's, whatever the epoch":    {entry(1, revocation.SigningKey, "kid"), ErrKeyRevoked},
 		"an unknown kind":                {entry(6, "future", "x"), ErrRevoked},
 		"the stream":                     {streamed(2), ErrRevoked},
 		"an old generation's stream":     {streamed(1), nil},

@@ -16,7 +16,14 @@ var (
 	ErrRevoked = errors.New("the delegation, or one above it, was revoked")
 	ErrEnded   = errors.New("the delegation has ended")
 	ErrStale   = errors.New("the view of revocations is out of date")
+	// ErrKeyRevoked ends a token but not its delegation: the holder can refresh.
+	ErrKeyRevoked error = keyRevoked{}
 )
+
+type keyRevoked struct{}
+
+func (keyRevoked) Error() string { return "the token's signing key was revoked" }
+func (keyRevoked) Unwrap() error { return ErrEnded }
 
 // name stands for an entry's kind and target. Hashing keeps a stop at a fixed
 // size; a collision could only deny.
@@ -41,6 +48,7 @@ type Chain struct {
 type mark struct {
 	name  name
 	epoch uint64
+	isKey bool
 }
 
 // NewChain describes a token of a generation that expires at a Unix time.
@@ -50,7 +58,7 @@ func NewChain(generation uint64, expires int64) *Chain {
 
 // Mark adds something by which the chain can be stopped, as of an epoch.
 func (c *Chain) Mark(kind revocation.Kind, target string, epoch uint64) {
-	c.marks = append(c.marks, mark{nameOf(kind, target), epoch})
+	c.marks = append(c.marks, mark{nameOf(kind, target), epoch, kind == revocation.SigningKey})
 }
 
 // versions numbers the states of all sets, so that a Chain cleared by one set
@@ -129,13 +137,20 @@ func (s *Set) match(c *Chain) error {
 	case c.clearAt.Load() == s.version:
 		return nil
 	}
+	var err error
 	for _, m := range c.marks {
-		if s.stops[m.name].number > m.epoch {
+		if s.stops[m.name].number <= m.epoch {
+			continue
+		}
+		if !m.isKey {
 			return ErrRevoked
 		}
+		err = ErrKeyRevoked
 	}
-	c.clearAt.Store(s.version)
-	return nil
+	if err == nil {
+		c.clearAt.Store(s.version)
+	}
+	return err
 }
 
 // Bans reports whether a signing key has been revoked.

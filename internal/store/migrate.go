@@ -25,12 +25,13 @@ var toPostgres = []string{
 	" WITHOUT ROWID", "",
 }
 
+// versionTable is where goose notes the migrations that have run.
+const versionTable = "schema_versions"
+
 // migrate brings the schema up to date, and leaves a newer one untouched.
 func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect) error {
-	translate := strings.NewReplacer()
-	options := []goose.ProviderOption{goose.WithDisableGlobalRegistry(true), goose.WithTableName("schema_versions")}
+	options := []goose.ProviderOption{goose.WithDisableGlobalRegistry(true), goose.WithTableName(versionTable)}
 	if dialect == goose.DialectPostgres {
-		translate = strings.NewReplacer(toPostgres...)
 		// Replicas may start together. Try each second, for ten minutes.
 		locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 600))
 		if err != nil {
@@ -38,11 +39,14 @@ func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect) error {
 		}
 		options = append(options, goose.WithSessionLocker(locker))
 	}
-	migrations, err := loadMigrations(translate)
+	steps, err := readMigrations(dialect)
 	if err != nil {
 		return err
 	}
-	provider, err := goose.NewProvider(dialect, db, nil, append(options, goose.WithGoMigrations(migrations...))...)
+	for _, step := range steps {
+		options = append(options, goose.WithGoMigrations(goose.NewGoMigration(step.version, &goose.GoFunc{RunTx: step.run}, nil)))
+	}
+	provider, err := goose.NewProvider(dialect, db, nil, options...)
 	if err != nil {
 		return err
 	}
@@ -50,19 +54,38 @@ func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect) error {
 	if err != nil {
 		return err
 	}
-	if known := migrations[len(migrations)-1].Version; found > known {
-		return fmt.Errorf("the database has schema version %d, and this mandat knows only %d: upgrade mandat", found, known)
+	if known := steps[len(steps)-1].version; found > known {
+		return errNewer("database", found, known)
 	}
 	_, err = provider.Up(ctx)
 	return err
 }
 
-func loadMigrations(translate *strings.Replacer) ([]*goose.Migration, error) {
+func errNewer(what string, found, known int64) error {
+	return fmt.Errorf("the %s has schema version %d, and this mandat knows only %d: upgrade mandat", what, found, known)
+}
+
+type migration struct {
+	version int64
+	text    string
+}
+
+func (m migration) run(ctx context.Context, tx *sql.Tx) error {
+	_, err := tx.ExecContext(ctx, m.text)
+	return err
+}
+
+// readMigrations returns them all, in order.
+func readMigrations(dialect goose.Dialect) ([]migration, error) {
+	translate := strings.NewReplacer()
+	if dialect == goose.DialectPostgres {
+		translate = strings.NewReplacer(toPostgres...)
+	}
 	names, err := fs.Glob(migrationFiles, "migrations/*.sql")
 	if err != nil {
 		return nil, err
 	}
-	var migrations []*goose.Migration
+	var steps []migration
 	for _, name := range names {
 		version, err := goose.NumericComponent(name)
 		if err != nil {
@@ -72,11 +95,7 @@ func loadMigrations(translate *strings.Replacer) ([]*goose.Migration, error) {
 		if err != nil {
 			return nil, err
 		}
-		up := func(ctx context.Context, tx *sql.Tx) error {
-			_, err := tx.ExecContext(ctx, translate.Replace(string(text)))
-			return err
-		}
-		migrations = append(migrations, goose.NewGoMigration(version, &goose.GoFunc{RunTx: up}, nil))
+		steps = append(steps, migration{version, translate.Replace(string(text))})
 	}
-	return migrations, nil
+	return steps, nil
 }

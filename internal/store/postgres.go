@@ -33,13 +33,9 @@ type postgres struct {
 
 // OpenPostgres opens the primary at a connection URL, and migrates it.
 func OpenPostgres(ctx context.Context, url string) (*Store, error) {
-	config, err := pgx.ParseConfig(url)
-	if err != nil { // its text can quote the password
-		return nil, errors.New("the Postgres URL is malformed, or names a file that cannot be read: " +
-			"expected postgres://USER:PASSWORD@HOST:PORT/DATABASE")
-	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectTimeout
+	config, err := parsePostgres(url)
+	if err != nil {
+		return nil, err
 	}
 	// A replica that freezes with the shared lock must not hold up a stop.
 	config.RuntimeParams["idle_in_transaction_session_timeout"] = "5s"
@@ -48,6 +44,18 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 		return nil, errors.Join(fmt.Errorf("open Postgres: %w", err), p.Close())
 	}
 	return &Store{p}, nil
+}
+
+func parsePostgres(url string) (*pgx.ConnConfig, error) {
+	config, err := pgx.ParseConfig(url)
+	if err != nil { // its text can quote the password
+		return nil, errors.New("the Postgres URL is malformed, or names a file that cannot be read: " +
+			"expected postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = connectTimeout
+	}
+	return config, nil
 }
 
 func pool(config *pgx.ConnConfig, size int) *sql.DB {

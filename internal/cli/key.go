@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/keys"
+)
+
+func (a *app) keyCommand() *cobra.Command {
+	return group("key", "List and replace the authority's own keys", a.keyListCommand(), a.keyRotateCommand(), a.keyResealCommand())
+}
+
+func (a *app) keyListCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "list",
+		Short: "List the keys that sign, or have signed, tokens and the record",
+		Args:  exactly(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			list, err := ask(cmd.Context(), a, api.Keys, api.None{})
+			if err != nil {
+				return err
+			}
+			return a.report(list.Keys, func() {
+				rows := [][]string{{"FOR", "STATE", "SINCE", "KEY"}}
+				for _, key := range list.Keys {
+					name := key.ID
+					if key.Purpose == keys.ForLog { // as checkpoints name it
+						name = key.DID
+					}
+					rows = append(rows, []string{key.Purpose, string(key.State), key.Since.Format(time.RFC3339), name})
+				}
+				a.table(rows)
+			})
+		},
+	}
+}
+
+func (a *app) keyRotateCommand() *cobra.Command {
+	var request api.RotateRequest
+	cmd := &cobra.Command{
+		Use:   "rotate",
+		Short: "Replace the key that signs tokens",
+		Long: "Replace the key that signs tokens, leases and stops. The new key is published for\n" +
+			"one lease before it signs, so no call fails. The record has a key of its own, and\n" +
+			"its receipts are not affected.\n\n" +
+			"--compromised kills at once all that the earlier keys signed, and stops the\n" +
+			"delegations that were made from forged tokens. Honest agents refresh and go on.",
+		Args: exactly(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			c, err := a.operator()
+			if err != nil {
+				return err
+			}
+			cancel := a.noteIfSlow("waiting for every verifier to learn of the new key, which can take a lease\n")
+			rotation, err := client.Call(cmd.Context(), c, api.Rotate, request)
+			if cancel(); err != nil {
+				return unconfirmed(err)
+			}
+			return a.report(rotation, func() {
+				a.printf("the key %s signs now\n", rotation.Key)
+				if request.Compromised {
+					a.printf("revoked all earlier keys, and stopped %s\n", count(rotation.Forged, "forged delegation"))
+					a.printConfirmations(rotation.Verifiers)
+				}
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&request.Compromised, "compromised", false, "revoke the earlier keys, and all that they signed")
+	return cmd
+}
+
+func (a *app) keyResealCommand() *cobra.Command {
+	var flags placeFlags
+	var newSecretFile string
+	var newLogKey bool
+	cmd := &cobra.Command{
+		Use:   "reseal --new-secret-file FILE",
+		Short: "Put the keys under a new secret",
+		Long: "Put the keys under a new secret. It works on the database itself: stop the replicas\n" +
+			"first, and start them with the new secret. Earlier backups still need the old one.\n\n" +
+			"If the database or a backup may have leaked with the old secret, so have the keys.\n" +
+			"Then give --new-log-key, and afterwards run \"mandat key rotate --compromised\".",
+		Args: exactly(),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			p, err := a.place(cmd.Context(), flags)
+			if err != nil {
+				return err
+			}
+			secret, err := a.readText(cmd.Context(), newSecretFile)
+			if err != nil {
+				return fmt.Errorf("--new-secret-file: %w", err)
+			}
+			log, err := p.Reseal(cmd.Context(), []byte(secret), newLogKey)
+			if err != nil {
+				return err
+			}
+			result := struct {
+				Resealed bool   `json:"resealed"`
+				LogKey   string `json:"log_key,omitzero"`
+			}{true, log.DID}
+			return a.report(result, func() {
+				a.printf("the keys are under the new secret; start each replica with it\n")
+				if newLogKey {
+					a.printf("the record's key is now %s\n", log.DID)
+				}
+			})
+		},
+	}
+	cmd.Flags().StringVar(&newSecretFile, "new-secret-file", "", "the new secret, at least 32 random bytes, is in `FILE`")
+	cmd.Flags().BoolVar(&newLogKey, "new-log-key", false, "also replace the key that signs the record, which auditors must be told")
+	flags.addTo(cmd, true)
+	require(cmd, "new-secret-file")
+	return cmd
+}
