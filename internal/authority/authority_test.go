@@ -315,13 +315,13 @@ func testEnrolment(t *testing.T, w *world) {
 		code api.Code
 		e    api.Enrolment
 	}{
-		"already enrolled": {api.Conflict, api.Enrolment{Kind: api.Verifier, Name: "files", DID: key, Audience: "https://new.example"}},
-		"is the audience":  {api.Conflict, api.Enrolment{Kind: api.Verifier, Name: "new", DID: key, Audience: "HTTPS://files.example:443/"}},
-		"taken for good":   {api.Conflict, api.Enrolment{Kind: api.Verifier, Name: "host", DID: key, Audience: "https://new.example"}},
-		"that key is the lead":        {api.Conflict, api.Enrolment{Kind: api.Verifier, Name: "new", DID: w.lead.DID, Audience: "https://new.example"}},
-		"not a valid name": {api.InvalidRequest, api.Enrolment{Kind: api.Verifier, Name: "a/b", DID: key, Audience: "https://new.example"}},
-		"not enrolled":     {api.InvalidTarget, api.Enrolment{Kind: api.Lead, Name: "new", DID: key, Grant: []byte(`{"audience":["mail"]}`)}},
-		"unknown role":     {api.InvalidRequest, api.Enrolment{Kind: api.Operator, Name: "new", DID: key, Roles: []api.Role{"root"}}},
+		"already enrolled":     {api.Conflict, api.Enrolment{Kind: api.Verifier, Name: "files", DID: key, Audience: "https://new.example"}},
+		"is the audience":      {api.Conflict, api.Enrolment{Kind: api.Verifier, Name: "new", DID: key, Audience: "HTTPS://files.example:443/"}},
+		"taken for good":       {api.Conflict, api.Enrolment{Kind: api.Verifier, Name: "host", DID: key, Audience: "https://new.example"}},
+		"that key is the lead": {api.Conflict, api.Enrolment{Kind: api.Verifier, Name: "new", DID: w.lead.DID, Audience: "https://new.example"}},
+		"not a valid name":     {api.InvalidRequest, api.Enrolment{Kind: api.Verifier, Name: "a/b", DID: key, Audience: "https://new.example"}},
+		"not enrolled":         {api.InvalidTarget, api.Enrolment{Kind: api.Lead, Name: "new", DID: key, Grant: []byte(`{"audience":["mail"]}`)}},
+		"unknown role":         {api.InvalidRequest, api.Enrolment{Kind: api.Operator, Name: "new", DID: key, Roles: []api.Role{"root"}}},
 	} {
 		_, err := w.Enrol(t.Context(), w.admin, c.e)
 		w.refused(err, c.code, text)
