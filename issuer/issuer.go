@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/internal/authority"
+	"github.com/mandat/mandat/internal/console"
 	"github.com/mandat/mandat/internal/datadir"
 	"github.com/mandat/mandat/internal/dpop"
 	"github.com/mandat/mandat/internal/provider"
@@ -31,6 +32,7 @@ type Server struct {
 	supervisor *supervise.Supervisor
 	providers  *provider.Set
 	meters     *meters
+	console    *console.Console
 	handler    http.Handler
 	// proofs refuses the replay of a request that changes nothing. One that
 	// does uses up its proof in SQL, for all replicas.
@@ -65,6 +67,9 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 		a.Close()
 		return a.Store.Close()
 	})
+	if s.console, err = console.New(a, s.supervisor); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	s.handler = s.routes()
 	if err := s.ensureOperator(ctx, config.DataDir); err != nil {
 		return nil, errors.Join(err, s.Close())

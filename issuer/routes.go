@@ -57,6 +57,7 @@ func (s *Server) routes() http.Handler {
 	route(s, e, api.Resume, a.Resume)
 	s.operationRoutes(e)
 	s.supervisionRoutes(e)
+	s.consoleRoutes(e)
 	s.evidenceRoutes(e)
 	return e
 }

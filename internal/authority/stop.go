@@ -16,30 +16,14 @@ import (
 
 // Revoke stops a target, and returns once no verifier can admit it.
 func (a *Authority) Revoke(ctx context.Context, by Caller, request api.StopRequest) (api.Stop, error) {
-	r := a.Store.Read(ctx)
-	if _, err := Operator(r, by, MayStop); err != nil {
-		return api.Stop{}, err
-	}
-	if err := checkText(api.InvalidRequest, "the reason", request.Reason, maxNoteBytes); err != nil {
-		return api.Stop{}, err
-	}
-	v, err := a.trusted(r)
-	if err != nil {
-		return api.Stop{}, err
-	}
-	t, err := resolve(r, request.Target, a.liveByName)
+	t, head, err := a.aim(ctx, by, request)
 	if err != nil {
 		return api.Stop{}, err
 	}
 	if request.DryRun {
-		return a.preview(ctx, t, v.Head)
+		return a.preview(ctx, t, head)
 	}
-	var stop store.Stop
-	var repeated bool
-	err = a.change(ctx, by, MayStop, func(tx *store.Tx) (err error) {
-		stop, repeated, err = a.addStop(tx, by, t, request.Reason)
-		return err
-	})
+	stop, repeated, err := a.commitStop(ctx, by, t, request.Reason)
 	if err != nil {
 		return api.Stop{}, err
 	}
@@ -49,6 +33,31 @@ func (a *Authority) Revoke(ctx context.Context, by Caller, request api.StopReque
 	}
 	err = a.listHalted(ctx, stop, &report)
 	return report, err
+}
+
+// aim checks a request, and returns its target and the log's head.
+func (a *Authority) aim(ctx context.Context, by Caller, request api.StopRequest) (target, uint64, error) {
+	r := a.Store.Read(ctx)
+	if _, err := Operator(r, by, MayStop); err != nil {
+		return target{}, 0, err
+	}
+	if err := checkText(api.InvalidRequest, "the reason", request.Reason, maxNoteBytes); err != nil {
+		return target{}, 0, err
+	}
+	v, err := a.trusted(r)
+	if err != nil {
+		return target{}, 0, err
+	}
+	t, err := resolve(r, request.Target, a.liveByName)
+	return t, v.Head, err
+}
+
+func (a *Authority) commitStop(ctx context.Context, by Caller, t target, reason string) (stop store.Stop, repeated bool, err error) {
+	err = a.change(ctx, by, MayStop, func(tx *store.Tx) (err error) {
+		stop, repeated, err = a.addStop(tx, by, t, reason)
+		return err
+	})
+	return stop, repeated, err
 }
 
 // addStop appends an entry, unless one for the target still stands.

@@ -4,15 +4,20 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/demo"
+	"github.com/mandat/mandat/internal/terminal"
 )
 
 func (a *app) demoCommand() *cobra.Command {
-	return &cobra.Command{
+	var live bool
+	cmd := &cobra.Command{
 		Use:   "demo",
 		Short: "See a chain delegated, checked and stopped",
 		Long:  "Run a real authority, a tool server and a chain of agents on loopback. It leaves nothing behind.",
 		Args:  exactly(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if live {
+				return demo.Live(cmd.Context(), a.printLiveDemo)
+			}
 			var steps []demo.Step
 			err := demo.Run(cmd.Context(), func(step demo.Step) {
 				if steps = append(steps, step); !a.json {
@@ -25,6 +30,15 @@ func (a *app) demoCommand() *cobra.Command {
 			return a.report(steps, func() { a.printf("To do this yourself, start with \"mandat serve\".\n") })
 		},
 	}
+	cmd.Flags().BoolVar(&live, "console", false, "stay up with busy agents, and print a link to the console")
+	return cmd
+}
+
+func (a *app) printLiveDemo(c demo.Console) error {
+	return a.report(c, func() {
+		a.printf("Two teams of agents are at work, and a payment and a plan wait for you. Open:\n\n  %s\n\n", c.URL)
+		a.printf("The link works once. For another: mandat console --data %s\nCtrl-C ends the demo.\n", terminal.Word(c.Data))
+	})
 }
 
 func (a *app) printStep(number int, step demo.Step) {

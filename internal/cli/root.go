@@ -70,6 +70,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.resumeCommand(),
 		a.approvalsCommand(),
 		a.policyCommand(),
+		a.consoleCommand(),
 		a.treeCommand(),
 		a.inspectCommand(),
 		a.auditCommand(),

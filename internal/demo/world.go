@@ -35,17 +35,31 @@ type world struct {
 
 // open starts everything, and returns a lead with the ceiling.
 func (w *world) open(ctx context.Context, ceiling string) (lead *sdk.Agent, err error) {
-	if w.dir, err = os.MkdirTemp("", "mandat-demo-"); err != nil {
-		return nil, err
-	}
-	w.closers = append(w.closers, func() error { return os.RemoveAll(w.dir) })
 	if err := w.startAuthority(ctx); err != nil {
 		return nil, err
 	}
-	if err := w.startTool(ctx); err != nil {
+	w.tool, err = w.startTool(ctx, "files", func(v *verify.Verifier) http.Handler {
+		mux := http.NewServeMux()
+		mux.Handle("POST /read", tool(v, "read", grant.Read))
+		mux.Handle("POST /write", tool(v, "write", grant.Write))
+		return mux
+	})
+	if err != nil {
 		return nil, err
 	}
-	path, err := w.enrol(ctx, api.Enrolment{Kind: api.Lead, Name: "lead", Grant: []byte(ceiling)})
+	return w.addLead(ctx, "lead", ceiling)
+}
+
+func (w *world) addLead(ctx context.Context, name, ceiling string) (*sdk.Agent, error) {
+	request, err := grant.Parse([]byte(ceiling))
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := request.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	path, err := w.enrol(ctx, api.Enrolment{Kind: api.Lead, Name: name, Grant: encoded})
 	if err != nil {
 		return nil, err
 	}
@@ -75,8 +89,12 @@ func (w *world) serve(build func(url string) (http.Handler, error)) error {
 	return nil
 }
 
-func (w *world) startAuthority(ctx context.Context) error {
-	err := w.serve(func(url string) (http.Handler, error) {
+func (w *world) startAuthority(ctx context.Context) (err error) {
+	if w.dir, err = os.MkdirTemp("", "mandat-demo-"); err != nil {
+		return err
+	}
+	w.closers = append(w.closers, func() error { return os.RemoveAll(w.dir) })
+	err = w.serve(func(url string) (http.Handler, error) {
 		s, err := issuer.Open(ctx, issuer.Config{URL: url, DataDir: w.dir, Logger: quiet})
 		if err == nil {
 			w.closers = append(w.closers, s.Close)
@@ -103,9 +121,9 @@ func (w *world) enrol(ctx context.Context, e api.Enrolment) (path string, err er
 	return path, own.Save(path)
 }
 
-func (w *world) startTool(ctx context.Context) error {
-	return w.serve(func(url string) (http.Handler, error) {
-		path, err := w.enrol(ctx, api.Enrolment{Kind: api.Verifier, Name: "files", Audience: url})
+func (w *world) startTool(ctx context.Context, name string, build func(*verify.Verifier) http.Handler) (at string, err error) {
+	err = w.serve(func(url string) (http.Handler, error) {
+		path, err := w.enrol(ctx, api.Enrolment{Kind: api.Verifier, Name: name, Audience: url})
 		if err != nil {
 			return nil, err
 		}
@@ -113,12 +131,10 @@ func (w *world) startTool(ctx context.Context) error {
 		if err != nil {
 			return nil, err
 		}
-		w.tool, w.closers = url, append(w.closers, v.Close)
-		mux := http.NewServeMux()
-		mux.Handle("POST /read", tool(v, "read", grant.Read))
-		mux.Handle("POST /write", tool(v, "write", grant.Write))
-		return mux, nil
+		at, w.closers = url, append(w.closers, v.Close)
+		return build(v), nil
 	})
+	return at, err
 }
 
 // tool makes the real check, and then touches no file.

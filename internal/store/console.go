@@ -1,0 +1,85 @@
+package store
+
+import "strings"
+
+// Session is a sign-in to the console, or a link that starts one.
+type Session struct {
+	Operator  string // its DID
+	ExpiresMS int64
+}
+
+const (
+	sessionColumns = ` operator, expires_ms `
+	currentSession = ` FROM sessions WHERE hash = $1 AND expires_ms > $2 AND generation = (SELECT generation FROM state) `
+)
+
+func sessionFields(s *Session) []any { return []any{&s.Operator, &s.ExpiresMS} }
+
+// AddSession stores a session under the hash of its secret.
+func (tx *Tx) AddSession(hash []byte, s Session) error {
+	return tx.do(`INSERT INTO sessions VALUES ($1, $2, (SELECT generation FROM state), $3)`, hash, s.Operator, s.ExpiresMS)
+}
+
+// Session finds a session that has not expired.
+func (r Reader) Session(hash []byte, nowMS int64) (Session, error) {
+	return one(r, sessionFields, `SELECT`+sessionColumns+currentSession, hash, nowMS)
+}
+
+// TakeSession removes a session and returns it, to one caller only.
+func (tx *Tx) TakeSession(hash []byte, nowMS int64) (Session, error) {
+	return one(tx.Reader, sessionFields, `DELETE`+currentSession+`RETURNING`+sessionColumns, hash, nowMS)
+}
+
+// ForgetSessions drops those that have expired.
+func (tx *Tx) ForgetSessions(nowMS int64) error {
+	return tx.do(`DELETE FROM sessions WHERE expires_ms <= $1`, nowMS)
+}
+
+// Level selects delegations side by side: a parent's children, the roots, or
+// with Text those anywhere that match it.
+type Level struct {
+	Parent      string
+	Text        string
+	EndsAfter   int64
+	WithStopped bool
+}
+
+func (l Level) from() (string, []any) {
+	where, key := `parent = $1 AND parent <> ''`, l.Parent
+	if l.Text != "" {
+		where = `lower(name || ' ' || intent || ' ' || subject || ' ' || id || ' ' || agent) LIKE lower($1) ESCAPE '!'`
+		key = "%" + strings.NewReplacer("!", "!!", "%", "!%", "_", "!_").Replace(l.Text) + "%"
+	} else if l.Parent == "" {
+		where = `parent = '' AND subject <> $1`
+	}
+	return ` FROM delegations WHERE ` + where + ` AND ends > $2 AND (stop + 0 = 0 OR $3 = 1) `, []any{key, l.EndsAfter, flag(l.WithStopped)}
+}
+
+// Level returns the delegations of a level whose ids follow after, oldest first.
+func (r Reader) Level(l Level, after string, limit int) ([]Delegation, error) {
+	from, args := l.from()
+	id := `id`
+	if l.Parent == "" {
+		id = `id || ''` // or SQLite would read every delegation in order of id
+	}
+	return all(r, delegationFields, `SELECT `+delegationColumns+from+`AND `+id+` > $4 ORDER BY `+id+` LIMIT $5`, append(args, after, limit)...)
+}
+
+// CountLevel counts the delegations of a level.
+func (r Reader) CountLevel(l Level) (int, error) {
+	from, args := l.from()
+	return one(r, single[int], `SELECT count(*)`+from, args...)
+}
+
+// Blocks returns the blocks from before a stop's number, newest first, but
+// not those on removed keys, which are for good.
+func (r Reader) Blocks(before int64, limit int) ([]Block, error) {
+	return all(r, blockFields, selectBlocks+`WHERE stop < $1
+		AND NOT EXISTS (SELECT 1 FROM parties WHERE did = blocks.target AND removed_ms <> 0) ORDER BY stop DESC LIMIT $2`, before, limit)
+}
+
+// CountPending counts the requests that wait for an answer, a plan as one.
+func (r Reader) CountPending(nowMS int64) (int, error) {
+	return one(r, single[int], `SELECT count(DISTINCT CASE WHEN plan = '' THEN id ELSE plan END) FROM approvals
+		WHERE`+isOpen+`AND state = 'pending' AND expires_ms > $1`, nowMS)
+}
