@@ -180,6 +180,12 @@ func summarise(e event.Entry) string {
 			each = append(each, v.Verifier+" "+confirmedBy(v))
 		}
 		return cmp.Or(strings.Join(each, ", "), "no verifier was running")
+	case ev.Key != nil:
+		return "the " + ev.Key.Purpose + " key is " + string(ev.Key.State)
+	case ev.Resealing != nil:
+		return "the keys are under a new secret"
+	case ev.Restore != nil:
+		return fmt.Sprintf("generation %d begins", ev.Restore.Generation)
 	case ev.Removal != nil:
 		return "entries from before " + ev.Removal.Before.Format(time.RFC3339)
 	}
