@@ -1,0 +1,2 @@
+// Package sdks tests the Python and TypeScript clients against real servers.
+package sdks

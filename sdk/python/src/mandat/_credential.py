@@ -1,0 +1,87 @@
+"""The credential file. No error quotes it, or keeps a cause that does."""
+
+import json
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ._key import Key, decode
+
+_VERSION = 1
+_MAX_BYTES = 64 << 10
+
+
+class CredentialError(ValueError):
+    """The credential cannot be used."""
+
+
+@dataclass(frozen=True)
+class Credential:
+    issuer: str
+    key: Key
+    delegation: str = ""
+    refresh_token: str = field(default="", repr=False)
+
+    def dump(self) -> str:
+        stored = {"version": _VERSION, "issuer": self.issuer, "did": self.key.did, "key": self.key.private_jwk()}
+        if self.delegation:
+            stored |= {"delegation": self.delegation, "refresh_token": self.refresh_token}
+        return json.dumps(stored, indent=2) + "\n"
+
+
+def read(path: str | os.PathLike[str] | None) -> Credential:
+    name = os.fspath(path or os.environ.get("MANDAT_CREDENTIAL", ""))
+    if not name:
+        raise CredentialError("no credential: give a path or set MANDAT_CREDENTIAL")
+    if '"key"' in name:  # the system's error would print it
+        raise CredentialError("this is a credential's text, not its path: use Agent.parse")
+    with Path(name).open("rb") as file:
+        return parse(file.read(_MAX_BYTES + 1), name)
+
+
+def parse(data: str | bytes, name: str = "the credential") -> Credential:
+    try:
+        return _members(_json(data))
+    except CredentialError as error:
+        raise CredentialError(f"{name}: {error}") from None
+
+
+def _json(data: str | bytes) -> Any:
+    if len(data) > _MAX_BYTES:
+        raise CredentialError(f"it is larger than {_MAX_BYTES >> 10} KiB")
+    problem = "it is not UTF-8 or UTF-16 text; save it as UTF-8"
+    with suppress(UnicodeDecodeError, RecursionError):
+        text = (data if isinstance(data, str) else data.decode(json.detect_encoding(data))).lstrip("\ufeff")
+        try:
+            return json.loads(text, object_pairs_hook=_unique)
+        except json.JSONDecodeError as error:
+            problem = f"it is not valid JSON at line {error.lineno}" if text.strip() else "it is empty"
+    raise CredentialError(problem)
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) != len(pairs):
+        raise CredentialError("it repeats a member")
+    return members
+
+
+def _members(stored: Any) -> Credential:
+    if not isinstance(stored, dict) or stored.get("version") != _VERSION:
+        raise CredentialError(f'it does not have "version": {_VERSION}, the only one that this client reads')
+    texts = [stored.get(name, "") for name in ("issuer", "did", "delegation", "refresh_token")]
+    if not all(isinstance(text, str) for text in texts):
+        raise CredentialError('its "issuer", "did", "delegation" and "refresh_token" must be strings')
+    issuer, did, delegation, refresh_token = (text.strip() for text in texts)
+    key = None
+    with suppress(KeyError, TypeError, ValueError):
+        key = Key(decode(stored["key"]["d"]))
+    if key is None or any(stored["key"].get(name) != value for name, value in key.public_jwk.items()):
+        raise CredentialError('its "key" is not a private Ed25519 JWK')
+    if did != key.did:
+        raise CredentialError(f'its "did" does not match its key, which is {key.did}')
+    if bool(delegation) != bool(refresh_token):
+        raise CredentialError('a sub-agent needs both "delegation" and "refresh_token", and it has only one')
+    return Credential(issuer, key, delegation, refresh_token)

@@ -1,0 +1,122 @@
+"""Signing for httpx clients. The token goes only to its audiences."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Generator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+import httpx
+
+from ._authority import json_of
+from ._errors import Refused, Stopped, refusal
+from ._holder import Holder, Holding
+
+_REFUSAL_STATUSES = (401, 403, 413, 503)
+
+
+@dataclass
+class _Trip:
+    """One request and its redirects."""
+
+    held: Holding | None = None
+    strayed: bool = False
+
+
+class Signer(httpx.Auth):
+    """httpx runs an Auth once for a request and a hook once for each hop, so the hook signs."""
+
+    def __init__(self, holder: Holder) -> None:
+        self._holder = holder
+
+    def options(self, given: dict[str, Any], hook: object) -> dict[str, Any]:
+        hooks = given.get("event_hooks") or {}
+        hooks = {**hooks, "request": [*hooks.get("request", ()), hook]}
+        return {"verify": self._holder.authority.tls, **given, "event_hooks": hooks}
+
+    def sign(self, request: httpx.Request) -> None:
+        self._sign(request, self._holder.hold())
+
+    async def asign(self, request: httpx.Request) -> None:
+        if (held := self._holder.peek()) is None:
+            held = await asyncio.to_thread(self._holder.hold)
+        self._sign(request, held)
+
+    def _sign(self, request: httpx.Request, held: Holding) -> None:
+        trip = request.extensions.setdefault("mandat", _Trip())
+        for name in ("Authorization", "DPoP"):  # httpx copies them from the hop before
+            request.headers.pop(name, None)
+        audiences = held.claims["aud"] if isinstance(held.claims["aud"], list) else [held.claims["aud"]]
+        # Every hop counts: a stranger must not redirect a signed call back in.
+        if not trip.strayed and any(_covers(httpx.URL(audience), request.url) for audience in audiences):
+            trip.held = held
+            request.headers.update(self._holder.key.headers(request.method, request.url, _body(request), held.token))
+        elif trip.held:
+            trip.strayed = True
+        else:
+            place = request.url.copy_with(userinfo=b"", query=None, fragment=None)
+            hint = "it holds: " + " ".join(audiences)
+            raise Refused("invalid_target", f"{place} is not at an audience of this delegation", hint)
+
+    def sync_auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        for last in (False, True):
+            request.extensions["mandat"] = trip = _Trip()
+            response = yield request
+            if not _may_be_refusal(response, trip):
+                return
+            response.read()
+            if not self._should_repeat(response, trip, last):
+                return
+
+    async def async_auth_flow(self, request: httpx.Request) -> AsyncGenerator[httpx.Request, httpx.Response]:
+        for last in (False, True):
+            request.extensions["mandat"] = trip = _Trip()
+            response = yield request
+            if not _may_be_refusal(response, trip):
+                return
+            await response.aread()
+            if not self._should_repeat(response, trip, last):
+                return
+
+    def _should_repeat(self, response: httpx.Response, trip: _Trip, last: bool) -> bool:
+        """Raise a verifier's refusal, unless a new token may mend it."""
+        fields = json_of(response)
+        refused = refusal(fields)
+        if not refused or not {"reason", "hint"} <= fields.keys():  # the tool's own error
+            return False
+        if isinstance(refused, Stopped) and trip.held:
+            self._holder.discard(trip.held)
+        # After a redirect, the first hop has already had its effect.
+        if refused.reason != "expired" or last or response.history or _body(response.request) is None:
+            raise refused
+        return True
+
+
+def _may_be_refusal(response: httpx.Response, trip: _Trip) -> bool:
+    is_json = response.headers.get("Content-Type", "").startswith("application/json")
+    return response.status_code in _REFUSAL_STATUSES and is_json and not trip.strayed
+
+
+def _body(request: httpx.Request) -> bytes | None:
+    """Return a body that is in memory, and None for a stream."""
+    return request.read() if isinstance(request.stream, httpx.ByteStream) else None
+
+
+def _covers(audience: httpx.URL, url: httpx.URL) -> bool:
+    if url.userinfo or (url.scheme, url.netloc) != (audience.scheme, audience.netloc):
+        return False
+    base = _segments(audience)
+    while base and not base[-1]:
+        base.pop()
+    return _segments(url)[: len(base)] == base
+
+
+def _segments(url: httpx.URL) -> list[bytes]:
+    """Split a path as a server would, which reads %2e%2e as two dots."""
+    kept: list[bytes] = []
+    for segment in map(unquote_to_bytes, url.raw_path.partition(b"?")[0].split(b"/")[1:]):
+        if segment == b"..":
+            del kept[-1:]
+        elif segment != b".":
+            kept.append(segment)
+    return kept

@@ -1,0 +1,93 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { CredentialError } from "./credential.js";
+import { isObject, refusal, text, Unavailable, type Fields, type Refused } from "./errors.js";
+import type { Key } from "./key.js";
+
+const defaultTimeout = 30_000;
+// A few quick tries outlast the loss of one replica.
+const pauses = [50, 150, 450];
+const loopback = /^(localhost|127(\.\d+){3}|\[::1\])$/;
+
+export interface Sending {
+  token?: string;
+  timeout?: number | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+/** Sends signed requests to the authority. It follows no redirects. */
+export class Authority {
+  readonly issuer: string;
+
+  constructor(
+    issuer: string,
+    allowHttp: boolean,
+    readonly send: typeof fetch,
+  ) {
+    const url = URL.canParse(issuer) ? new URL(issuer) : undefined;
+    if (!url || !["http:", "https:"].includes(url.protocol) || url.username || url.password) {
+      throw new CredentialError("the credential's issuer is not an http or https URL");
+    }
+    if (url.protocol === "http:" && !allowHttp && !loopback.test(url.hostname)) {
+      throw new CredentialError(`the issuer ${issuer} is plain HTTP off loopback: use https, or set allowHttp`);
+    }
+    this.issuer = issuer.replace(/\/$/, "");
+  }
+
+  /** Posts a form or JSON, and throws unless the answer is a 200 with a JSON object. */
+  async post(key: Key, path: string, message: object, sending: Sending = {}): Promise<Fields> {
+    const url = new URL(this.issuer + path);
+    const [type, body] =
+      message instanceof URLSearchParams
+        ? ["application/x-www-form-urlencoded", message.toString()]
+        : ["application/json", JSON.stringify(message)];
+    // AbortSignal.any would not do: on Node 20 it loses a time-out to the garbage collector.
+    const limit = new AbortController();
+    const abort = (): void => {
+      limit.abort();
+    };
+    const timer = setTimeout(abort, sending.timeout ?? defaultTimeout);
+    sending.signal?.addEventListener("abort", abort);
+    try {
+      for (let tries = 0; ; tries++) {
+        sending.signal?.throwIfAborted();
+        const headers = { "content-type": type, ...(await key.headers("POST", url, body, sending.token)) };
+        const reply = await this.#once(url, {
+          method: "POST",
+          headers,
+          body,
+          redirect: "manual",
+          signal: limit.signal,
+        });
+        sending.signal?.throwIfAborted();
+        if (!(reply instanceof Error)) return reply;
+        if (!(reply instanceof Unavailable) || tries === pauses.length || limit.signal.aborted) throw reply;
+        await sleep(pauses[tries]);
+      }
+    } finally {
+      clearTimeout(timer);
+      sending.signal?.removeEventListener("abort", abort);
+    }
+  }
+
+  async #once(url: URL, init: RequestInit): Promise<Fields | Refused> {
+    let cause: string;
+    try {
+      const response = await this.send(url, init);
+      const reply = await jsonOf(response);
+      const answer = response.status === 200 && isObject(reply) ? reply : refusal(reply);
+      if (answer) return answer;
+      cause = `the reply was HTTP ${String(response.status)}, and not Mandat's`;
+    } catch (error) {
+      const code = isObject(error) && isObject(error.cause) ? text(error.cause.code) : "";
+      cause = init.signal?.aborted ? "it did not answer in time" : code || "the request failed";
+    }
+    return new Unavailable(
+      "unavailable",
+      `cannot reach the authority at ${this.issuer}: ${cause}`,
+      "try again shortly",
+    );
+  }
+}
+
+/** Returns a body's JSON, or undefined: the parser's error could quote a token. */
+export const jsonOf = (response: Response): Promise<unknown> => response.json().catch(() => undefined);

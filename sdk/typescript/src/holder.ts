@@ -1,0 +1,144 @@
+// A key's delegation over time: renewal, a lead's next root, and the end.
+
+import { decodeJwt } from "jose";
+import type { Authority } from "./authority.js";
+import { Stopped, text, Unavailable, type Fields } from "./errors.js";
+import type { Key } from "./key.js";
+
+const minute = 60_000;
+// While the old token still works, a renewal gets little time, and after a
+// failure the next one waits, so that an outage does not slow tool calls.
+const earlyTimeout = 2_000;
+const earlyPause = 5_000;
+// A revocation may wait out the longest lease.
+const revokeTimeout = 6 * minute;
+
+interface Claims {
+  sub: string;
+  aud: string | string[];
+  iat: number;
+  exp: number;
+  authorization_details: [Fields];
+  chain: { exp: number }[];
+}
+
+interface Renewable {
+  id: string;
+  refreshToken: string;
+}
+
+/** A delegation with its latest token. Times are milliseconds on the local clock, which need not be the authority's. */
+export interface Holding extends Renewable {
+  token: string;
+  claims: Claims;
+  renewAt: number;
+  expires: number;
+  ends: number;
+  lifetime: number;
+}
+
+export async function requestToken(
+  authority: Authority,
+  key: Key,
+  form: Record<string, string>,
+  timeout?: number,
+): Promise<Holding> {
+  const asked = Date.now();
+  const reply = await authority.post(key, "/token", new URLSearchParams(form), { timeout });
+  const [id, refreshToken, token] = [text(reply.delegation), text(reply.refresh_token), text(reply.access_token)];
+  try {
+    const claims = decodeJwt<Claims>(token); // read only for timing and routing: verifiers check it
+    const valid = (claims.exp - claims.iat) * 1000;
+    const lifetime = (Math.min(...claims.chain.map((link) => link.exp)) - claims.iat) * 1000;
+    const renewAt = asked + (valid === lifetime ? valid : valid * 0.8); // no later token may last longer
+    return { id, refreshToken, token, claims, renewAt, expires: asked + valid, ends: asked + lifetime, lifetime };
+  } catch {
+    throw new Unavailable("unavailable", "the authority's reply is not a Mandat token");
+  }
+}
+
+/** A number of seconds, or for a delegation that asks for none, half a root's lifetime. */
+type Need = number | "half";
+
+/** Tells whether a root will last as needed, or as nearly as a new one would. */
+function lasts({ ends, lifetime }: Holding, need: Need): boolean {
+  const wanted = Math.max(need === "half" ? lifetime / 2 : need * 1000, minute);
+  return ends - Date.now() >= Math.min(wanted, lifetime - Math.min(lifetime / 10, minute));
+}
+
+export class Holder {
+  /** The one delegation of an agent that is not a lead. */
+  readonly fixed: Renewable | undefined;
+  #current: Holding | undefined;
+  /** What `close` must end: for a lead, every root that may still have children. */
+  readonly #open = new Map<string, Renewable & { ends?: number }>();
+  #renewal: Promise<Holding> | undefined;
+  #closed = false;
+
+  constructor(
+    readonly authority: Authority,
+    readonly key: Key,
+    held?: Renewable | Holding,
+  ) {
+    this.fixed = held;
+    if (held) this.#open.set(held.id, held);
+    if (held && "token" in held) this.#current = held;
+  }
+
+  checkOpen(): void {
+    if (this.#closed) throw new Stopped("expired", "the agent is closed", "use it only inside its block");
+  }
+
+  /** Returns a delegation with a valid token. A lead's will last as needed. */
+  async hold(need: Need = 0): Promise<Holding> {
+    for (;;) {
+      this.checkOpen();
+      const held = this.#current;
+      if (held && Date.now() < held.renewAt && (this.fixed || lasts(held, need))) return held;
+      if (!this.#renewal) return (this.#renewal = this.#renew(need).finally(() => (this.#renewal = undefined)));
+      await this.#renewal;
+    }
+  }
+
+  async #renew(need: Need): Promise<Holding> {
+    const next = await this.#next(need);
+    for (const { id, ends = Infinity } of this.#open.values()) {
+      if (ends < Date.now()) this.#open.delete(id);
+    }
+    this.#open.set(next.id, next);
+    return (this.#current = next);
+  }
+
+  async #next(need: Need): Promise<Holding> {
+    const held = this.#current;
+    const renewable = this.fixed ?? (held && lasts(held, need) ? held : undefined);
+    if (renewable) {
+      const form = { grant_type: "refresh_token", refresh_token: renewable.refreshToken };
+      const timeout = held && Date.now() < held.expires ? earlyTimeout : undefined;
+      try {
+        const next = await requestToken(this.authority, this.key, form, timeout);
+        return { ...next, lifetime: Math.max(next.lifetime, held?.lifetime ?? 0) };
+      } catch (error) {
+        if (error instanceof Unavailable && held && Date.now() < held.expires) {
+          return { ...held, renewAt: Math.min(Date.now() + earlyPause, held.expires) };
+        }
+        if (this.fixed || !(error instanceof Stopped)) throw error;
+      }
+    }
+    return requestToken(this.authority, this.key, { grant_type: "client_credentials" });
+  }
+
+  /** Makes the next use ask for a new token, unless one has come since. */
+  discard(held: Holding): void {
+    if (this.#current?.token === held.token) this.#current = { ...held, renewAt: 0, expires: 0 };
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.#renewal?.catch(() => undefined); // it may bring one more root
+    for (const { id, refreshToken: token } of this.#open.values()) {
+      await this.authority.post(this.key, "/revoke", new URLSearchParams({ token }), { timeout: revokeTimeout });
+      this.#open.delete(id);
+    }
+  }
+}

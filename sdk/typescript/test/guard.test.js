@@ -1,0 +1,144 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ApprovalRequired, guard, Stopped, Unavailable } from "mandat";
+import { enrol, operator, reason, refusal } from "./world.js";
+
+const echo = guard(({ value }) => value, { name: "echo", tier: "read" });
+
+function only(tool, values) {
+  const args = Object.fromEntries(Object.entries(values).map(([name, equals]) => [name, { equals }]));
+  return { name: "child", tools: { [`host/${tool}`]: { args } } };
+}
+
+test("the function keeps its name, properties, receiver and context", async (t) => {
+  const { lead } = await enrol(t);
+  function search(args, context) {
+    return [this, context];
+  }
+  const holder = { search: guard(Object.assign(search, { description: "Search." }), { agent: lead }) };
+  assert.deepEqual([holder.search.name, holder.search.length, holder.search.description], ["search", 2, "Search."]);
+  assert.deepEqual(await holder.search({ limit: 1 }, Map), [holder, Map]);
+  assert.throws(() => guard(() => 1), /needs a name/);
+});
+
+test("positional arguments and defaults are checked under their names", async (t) => {
+  const { lead } = await enrol(t);
+  const run = (a, b = 9) => [a, b];
+  const guarded = guard(run, { parameters: ["a", "b"], defaults: { b: 2 } });
+  await lead.delegate(only("run", { a: 1, b: 2 }), async () => {
+    assert.deepEqual(await guarded(1), [1, 2]);
+    assert.equal(await reason(guarded(1, 3)), "argument");
+    await assert.rejects(guarded(1, 2, 3), /more arguments/);
+    await assert.rejects(guard(run, { parameters: ["a", "b"] })(1), /default of "b"/);
+    await assert.rejects(guard(run)(1, 2), /not an object/);
+    assert.deepEqual(await guard((args) => args, { name: "run", defaults: { b: 2 } })({ a: 1, b: undefined }), {
+      a: 1,
+      b: 2,
+    });
+  });
+});
+
+test("what JSON cannot hold is refused unasked", async (t) => {
+  const { lead, wire } = await enrol(t);
+  const loop = [];
+  loop.push(loop);
+  const values = [
+    NaN,
+    2 ** 60,
+    1n,
+    new Date(),
+    new Map(),
+    "\ud800",
+    { "\ud800": 1 },
+    [undefined],
+    { toJSON: () => 1 },
+    loop,
+  ];
+  for (const value of values)
+    await assert.rejects(
+      lead.run(() => echo({ value })),
+      { reason: "argument", message: /"value"/ },
+    );
+  assert.deepEqual(wire.sent, []);
+});
+
+test("the function gets the value that was checked", async (t) => {
+  const { lead } = await enrol(t);
+  const value = ["😀"];
+  const result = lead.run(() => echo({ value }));
+  value.push("b");
+  assert.deepEqual(await result, ["😀"]);
+});
+
+test("policy modifies arguments, and sees tier and labels", async (t) => {
+  const { lead } = await enrol(t);
+  const same = (name, options) => guard((...args) => args, { name, tier: "read", ...options });
+  await lead.delegate({ name: "child", tier: "write" }, async () => {
+    assert.deepEqual(await same("search")({ limit: 100 }), [{ limit: 50 }]);
+    assert.deepEqual(await same("search", { parameters: ["limit"] })(100), [50]);
+    assert.deepEqual(await same("remove")({ path: "a", force: true }), [{ path: "a" }]);
+    await assert.rejects(same("misfit", { parameters: [] })(), /no parameter "unknown"/);
+    await assert.rejects(
+      guard((force = true) => force, { name: "remove", tier: "read", parameters: ["force"] })(false),
+      /default of "force"/,
+    );
+    assert.equal(await reason(same("echo", { tier: undefined })()), "tier");
+    assert.equal(await reason(same("echo", { labels: ["sensitive_data"] })()), "policy");
+  });
+});
+
+test("each block acts as its own agent", async (t) => {
+  const { lead } = await enrol(t);
+  const stream = guard(async function* echo({ value }) {
+    yield value;
+  });
+  async function work(_, value) {
+    let release;
+    const { straggler } = await lead.delegate(only("echo", { value }), async () => {
+      assert.equal(await echo({ value }), value);
+      assert.equal((await stream({ value }).next()).value, value);
+      assert.equal(await reason(stream({ value: value + 1 }).next()), "argument");
+      return { straggler: new Promise((resolve) => (release = resolve)).then(() => echo({ value })) };
+    });
+    release();
+    await assert.rejects(straggler, Stopped);
+  }
+  await lead.run(() => Promise.all(Array.from({ length: 8 }, work)));
+  assert.equal(await reason(echo({})), "no_agent");
+});
+
+test("unsure means no", async (t) => {
+  const { lead, wire } = await enrol(t);
+  await lead.delegation();
+  for (const reply of [{}, { decision: "true", context: {} }, { decision: false }, [], "down"]) {
+    wire.answer = () => (reply === "down" ? Promise.reject(new TypeError("fetch failed")) : Response.json(reply));
+    await assert.rejects(
+      lead.run(() => echo({})),
+      Unavailable,
+    );
+  }
+});
+
+test("approvals", async (t) => {
+  const { lead } = await enrol(t);
+  const paid = [];
+  const pay = (wait, context) =>
+    guard(({ amount }) => paid.push(amount), { name: "pay", agent: lead, wait })({ amount: 5 }, context);
+  const asked = await refusal(pay(0));
+  assert.ok(asked instanceof ApprovalRequired);
+  assert.equal((await refusal(pay(0.2))).approval, asked.approval);
+  await assert.rejects(pay(30, { abortSignal: AbortSignal.timeout(200) }), { name: "TimeoutError" });
+
+  const approved = pay(30);
+  await sleep(200);
+  assert.deepEqual(paid, []);
+  operator("approvals", "approve", asked.approval);
+  await approved;
+
+  const second = await refusal(pay(0));
+  const denied = lead.waitForApproval(second.approval);
+  operator("approvals", "deny", second.approval);
+  assert.equal(await reason(denied), "policy");
+  assert.deepEqual(paid, [5]);
+});

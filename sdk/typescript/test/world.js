@@ -1,0 +1,58 @@
+// The suites run against the real servers that `make test-sdks` starts.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { Agent, Refused } from "mandat";
+
+export const { TEST_API: api, TEST_BARE: bare } = process.env;
+const ceiling = {
+  tools: { "api/*": {}, "bare/*": {}, "files/*": {}, "host/*": {}, "host/pay": { approvals: 1 } },
+  ttl: "1h",
+};
+
+export const operator = (...args) =>
+  execFileSync(process.env.TEST_BINARY, [...args, "--as", process.env.TEST_OPERATOR]);
+
+/** Enrols a lead. Its wire sees what it sends, and can answer in the servers' place. */
+export async function enrol(t, name = `lead-${randomUUID()}`) {
+  const dir = mkdtempSync(join(tmpdir(), "mandat-"));
+  const [grant, file] = [join(dir, "grant.json"), join(dir, "lead.json")];
+  writeFileSync(grant, JSON.stringify(ceiling));
+  operator("agent", "add", name, "--grant", grant, "--out", file);
+  const wire = { sent: [], answer: () => undefined, count: (path) => wire.sent.filter((sent) => sent === path).length };
+  const lead = await Agent.load(file, {
+    async fetch(url, init) {
+      wire.sent.push(url.pathname);
+      return wire.answer(url.pathname) ?? fetch(url, init);
+    },
+  });
+  t.after(() => {
+    rmSync(dir, { recursive: true });
+    wire.answer = () => undefined;
+    return lead.close();
+  });
+  return { lead, wire, file };
+}
+
+export async function refusal(promise) {
+  const error = await promise.then(
+    () => assert.fail("it was allowed"),
+    (error) => error,
+  );
+  if (error instanceof Refused) return error;
+  throw error;
+}
+
+export const reason = async (promise) => (await refusal(promise)).reason;
+export const seen = async (promise) => (await promise).json();
+
+/** Returns a way to move the clock that times renewals. */
+export function clock(t) {
+  let ahead = 0;
+  t.mock.method(Date, "now", () => new Date().getTime() + ahead * 1000);
+  return (seconds) => (ahead = seconds);
+}
