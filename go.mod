@@ -2,6 +2,9 @@ module github.com/mandat/mandat
 
 go 1.26.0
 
+// Some npm packages ship Go files.
+ignore node_modules
+
 require (
 	cel.dev/cel-go v0.33.4
 	filippo.io/edwards25519 v1.2.0

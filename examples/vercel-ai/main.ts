@@ -20,13 +20,13 @@ const tools = {
   read_note: tool({
     description: "Return the text of a note.",
     inputSchema: z.object({ path: z.string() }),
-    execute: guard(({ path }) => notes.get(path), { name: "read_note", tier: "read" }),
+    execute: guard(({ path }: { path: string }) => notes.get(path), { name: "read_note", tier: "read" }),
   }),
   write_note: tool({
     description: "Save a note.",
     inputSchema: z.object({ path: z.string(), text: z.string() }),
     execute: guard(
-      ({ path, text }) => {
+      ({ path, text }: { path: string; text: string }) => {
         notes.set(path, text);
         return "saved";
       },
