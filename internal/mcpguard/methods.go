@@ -40,6 +40,11 @@ var (
 	}
 )
 
+// sessionRequests are not in the stateless revision.
+var sessionRequests = []string{
+	mcpwire.Initialize, "ping", "logging/setLevel", subscribe, "resources/unsubscribe", "tasks/list", "tasks/result",
+}
+
 const rootsChanged = "notifications/roots/list_changed"
 
 // checkedParams are all the parameters that any decision here depends on.
@@ -65,6 +70,8 @@ func callOf(m *mcpwire.Message) (verify.Call, error) {
 		return verify.Call{Discovery: true}, nil
 	case !m.IsRequest():
 		return verify.Call{}, mcpwire.Invalid(mcpwire.CodeNoMethod, "%.60q is not a notification that Mandat knows; a request needs an id", m.Method)
+	case m.Version() != "" && slices.Contains(sessionRequests, m.Method):
+		return verify.Call{}, &mcpwire.Error{Status: http.StatusOK, Code: mcpwire.CodeNoMethod, Text: "method not found: this revision has removed it"}
 	case slices.Contains(openRequests, m.Method), slices.Contains(taskRequests, m.Method):
 		return verify.Call{Discovery: true}, nil
 	case m.Method == mcpwire.CallTool:

@@ -98,6 +98,8 @@ func CheckMirror(header http.Header, m *Message, tool Object) (err error) {
 	}
 	if version := m.Version(); version != "" {
 		check(HeaderVersion, version, true)
+	} else if required && err == nil {
+		return Invalid(CodeInvalidParams, "params._meta must state %s", MetaVersion)
 	}
 	mirrored(tool.Object("inputSchema"), m.Params.Object("arguments"), check)
 	return err

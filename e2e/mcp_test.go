@@ -1,0 +1,77 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/mandat/mandat/internal/e2etest"
+	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/toolsfile"
+)
+
+// filesystemServer returns the words after "--", and the folder that it serves.
+func filesystemServer(t *testing.T) (command []string, folder string) {
+	t.Helper()
+	folder, err := filepath.EvalSymlinks(t.TempDir())
+	if err == nil {
+		err = os.Mkdir(filepath.Join(folder, "app"), 0o700)
+	}
+	for name, text := range map[string]string{"secret.txt": "outside", "app/note.txt": "inside", "app/large.txt": strings.Repeat("0123456789", 1<<20)} {
+		if err == nil {
+			err = os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600)
+		}
+	}
+	if err == nil {
+		err = os.Symlink("../secret.txt", filepath.Join(folder, "app", "link.txt"))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	script := filepath.Join(testenv.Root(), "interop/node_modules/@modelcontextprotocol/server-filesystem/dist/index.js")
+	return []string{"--", testenv.Node(t, script).Path, script, folder}, folder
+}
+
+func TestOfficialClientAndFilesystemServer(t *testing.T) {
+	t.Parallel()
+	command, folder := filesystemServer(t)
+	a := e2etest.Serve(t)
+
+	draft := a.Run(append([]string{"gateway", "tools"}, command...)...)
+	drafted, err := toolsfile.Parse([]byte(draft))
+	if tool := drafted.Tools["create_directory"]; err != nil || tool.Tier.String() != "write" || tool.Definition == "" {
+		t.Fatalf("%v in the draft:\n%s", err, draft)
+	}
+	pins := filepath.Join(t.TempDir(), "tools.yaml")
+	if err := os.WriteFile(pins, []byte(draft), 0o600); err != nil {
+		t.Fatal(err)
+	}
+
+	gateway := a.Gateway("files", append([]string{"--tools", pins}, command...)...)
+	lead := a.AddLead("lead", fmt.Sprintf(`tools:
+  files/list_allowed_directories: {}
+  files/*: {args: {path: {path_under: [%q]}}, other_args: allow}`, filepath.Join(folder, "app")))
+	reader := filepath.Join(t.TempDir(), "reader.json")
+	a.Run("delegate", "--as", lead, "--name", "reader", "--tier", "read", "--out", reader)
+
+	node := testenv.Start(t, testenv.Node(t, "mcp-client.js", testenv.Binary(t), gateway.URL+"/mcp", folder, a.Operator, reader, lead))
+	if err := node.Wait(); err != nil || !strings.Contains(node.Stdout(), "done") {
+		t.Fatalf("the script did not reach its end: %v", err)
+	}
+}
+
+func TestPlainJSONRPCThroughCall(t *testing.T) {
+	t.Parallel()
+	command, folder := filesystemServer(t)
+	a := e2etest.Serve(t)
+	gateway := a.Gateway("files", command...)
+	lead := a.AddLead("lead", "tools: {files/read_text_file: {}}")
+	out := a.Run("call", "--as", lead, gateway.URL+"/mcp", "-d", fmt.Sprintf(
+		`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"read_text_file","arguments":{"path":%q}}}`,
+		filepath.Join(folder, "app", "note.txt")))
+	if !strings.HasPrefix(out, `{"id":7,`) || !strings.Contains(out, `"text":"inside"`) {
+		t.Errorf("got %s", out)
+	}
+}
