@@ -2,12 +2,16 @@ package e2e
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/mandat/mandat/internal/e2etest"
+	"github.com/mandat/mandat/internal/mcpwire"
 	"github.com/mandat/mandat/internal/testenv"
 	"github.com/mandat/mandat/internal/toolsfile"
 )
@@ -52,7 +56,7 @@ func TestOfficialClientAndFilesystemServer(t *testing.T) {
 	gateway := a.Gateway("files", append([]string{"--tools", pins}, command...)...)
 	lead := a.AddLead("lead", fmt.Sprintf(`tools:
   files/list_allowed_directories: {}
-  files/*: {args: {path: {path_under: [%q]}}, other_args: allow}`, filepath.Join(folder, "app")))
+  files/*: {args: {path: {path_under: [%q]}, content: {optional: true}}}`, filepath.Join(folder, "app")))
 	reader := filepath.Join(t.TempDir(), "reader.json")
 	a.Run("delegate", "--as", lead, "--name", "reader", "--tier", "read", "--out", reader)
 
@@ -72,6 +76,30 @@ func TestPlainJSONRPCThroughCall(t *testing.T) {
 		`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"read_text_file","arguments":{"path":%q}}}`,
 		filepath.Join(folder, "app", "note.txt")))
 	if !strings.HasPrefix(out, `{"id":7,`) || !strings.Contains(out, `"text":"inside"`) {
+		t.Errorf("got %s", out)
+	}
+}
+
+func TestHTTPServerGetsItsSecretAndTheCaller(t *testing.T) {
+	t.Parallel()
+	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		if m, err := mcpwire.Parse(body); err == nil && m.IsRequest() {
+			_, _ = w.Write(mcpwire.NewResult(m.ID, mcpwire.Object{"headers": mcpwire.JSON(r.Header)}).Bytes())
+		}
+	}))
+	defer upstream.Close()
+	secret := filepath.Join(t.TempDir(), "secret")
+	if err := os.WriteFile(secret, []byte("upstream-key\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	a, addr := e2etest.Serve(t), testenv.FreeAddr(t)
+	endpoint := "http://" + addr + "/mcp" // here the audience is the endpoint itself
+	listening(t, addr, e2etest.Command(t, "gateway", "--as", a.AddVerifier("srv", endpoint), "--listen", addr,
+		"--mcp", upstream.URL, "--upstream-secret-file", secret))
+	out := a.Run("call", "--as", a.AddLead("lead", "tools: {srv/*: {}}"), endpoint, "-H", "Mandat-Agent: other",
+		"-d", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo"}}`)
+	if !strings.Contains(out, `"Authorization":["Bearer upstream-key"]`) || !strings.Contains(out, `"Mandat-Agent":["did:key:`) || strings.Contains(out, "Dpop") {
 		t.Errorf("got %s", out)
 	}
 }

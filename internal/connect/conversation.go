@@ -10,6 +10,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/mandat/mandat/internal/mcpwire"
+	"github.com/mandat/mandat/sdk"
 )
 
 // A conversation is one host's view of the server. Sub-agents share it, but at
@@ -128,7 +129,7 @@ func (c *conversation) route(ctx context.Context, req *mcpwire.Request) (*link, 
 func (c *conversation) pick(ctx context.Context, toolUseID string) (*link, error) {
 	agent, err := c.proxy.config.Pick(ctx, toolUseID)
 	if err != nil {
-		return nil, err
+		return nil, &sdk.Error{Message: err.Error()} // a verdict, not an outage
 	}
 	if agent == nil || agent == c.proxy.config.Agent {
 		return c.own, nil

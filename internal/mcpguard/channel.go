@@ -40,7 +40,7 @@ type channel struct {
 
 	ctx     context.Context
 	end     context.CancelFunc
-	watch   sync.Once
+	bound   atomic.Bool
 	running sync.WaitGroup
 	calls   sync.Map // a client's request id → *context.CancelFunc
 	catalog atomic.Pointer[catalog]
@@ -93,6 +93,9 @@ func (c *channel) release() {
 	c.guard.mu.Lock()
 	defer c.guard.mu.Unlock()
 	c.busy, c.used = c.busy-1, time.Now()
+	if c.busy == 0 && !c.bound.Load() { // nothing was admitted, so no stop would end it
+		c.guard.retire(c)
+	}
 	if c.ctx.Err() == nil {
 		c.idle.Reset(idleTime)
 	}
@@ -140,7 +143,9 @@ func (g *Guard) makeRoom(delegation string, limit int) bool {
 
 // bind ends the channel when its delegation is stopped.
 func (c *channel) bind(caller *verify.Caller) {
-	c.watch.Do(func() { context.AfterFunc(caller.Watch(c.ctx), c.close) })
+	if !c.bound.Swap(true) {
+		context.AfterFunc(caller.Watch(c.ctx), c.close)
+	}
 }
 
 func (c *channel) close() {

@@ -37,11 +37,12 @@ func TestCallsAreCheckedWithTheirArguments(t *testing.T) {
 	if f.saw("tools/call") != 0 {
 		t.Fatal("a denied call was forwarded")
 	}
+	f.await("DELETE") // no session is kept for a delegation that was never admitted
 	resp := f.send(agent, call("look", "{\n\"n\": 1.50}"), "Cookie", "a=b", "Mandat-Agent", "other")
 	if resp.Header.Get("Mandat-Decision") == "" || resp.Header.Get(mcpwire.HeaderApproval) != "" || resp.Header.Get(mcpwire.HeaderSession) != "" {
 		t.Errorf("the headers are %v", resp.Header)
 	}
-	if f.saw(`{ "n": 1.50}`) != 1 || f.saw("Dpop")+f.saw("Cookie")+f.saw("Mandat-Agent") != 0 || f.saw(`"initialize"`) != 1 {
+	if f.saw(`{ "n": 1.50}`) != 1 || f.saw("Dpop")+f.saw("Cookie")+f.saw("Mandat-Agent") != 0 {
 		t.Errorf("the server saw %q", f.seen)
 	}
 }

@@ -93,9 +93,7 @@ func (x *exchange) outgoing() (req mcpwire.Request, err error) {
 	if req.Message.IsRequest() && x.channel.kind != inSession {
 		req.Message = req.Message.With("id", mcpwire.NewID())
 	}
-	if x.channel.kind == stateless || req.Header.Get(mcpwire.HeaderMethod) != "" {
-		mcpwire.Mirror(req.Header, req.Message, x.definition)
-	}
+	mcpwire.Mirror(req.Header, req.Message, x.definition)
 	return req, nil
 }
 

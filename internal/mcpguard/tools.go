@@ -170,6 +170,9 @@ func ListTools(ctx context.Context, server mcpwire.Server) ([]mcpwire.Object, er
 // name would otherwise leave a tool with the tier that the server claims.
 func (g *Guard) Survey(ctx context.Context) {
 	listed, err := ListTools(ctx, g.config.Server)
+	if g.config.Forget != nil {
+		g.config.Forget("")
+	}
 	if err != nil {
 		if ctx.Err() == nil {
 			g.config.Log.Warn("could not compare the tools file with the MCP server", "error", err)

@@ -57,13 +57,16 @@ func (m *Message) name() (string, bool) {
 	return "", false
 }
 
-// Mirror sets the headers in which the stateless revision repeats a message.
-// For a tool call it takes the tool's definition.
+// Mirror sets the headers in which the stateless revision repeats a message, and
+// in another revision removes them. For a tool call it takes the tool's definition.
 func Mirror(header http.Header, m *Message, tool Object) {
 	for name := range header {
-		if strings.HasPrefix(name, headerParam) {
+		if name == HeaderMethod || name == HeaderName || strings.HasPrefix(name, headerParam) {
 			delete(header, name)
 		}
+	}
+	if !IsStateless(header, m) || m.IsResponse() {
+		return
 	}
 	if version := m.Version(); version != "" {
 		header.Set(HeaderVersion, encodeHeader(version))

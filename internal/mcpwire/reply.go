@@ -23,12 +23,7 @@ type Request struct {
 func (r Request) WithMessage(m *Message) Request {
 	r.Verb, r.Message, r.Header = http.MethodPost, m, r.Header.Clone()
 	r.Header.Del(HeaderLastEvent)
-	r.Header.Del(HeaderName)
-	if IsStateless(r.Header, m) {
-		Mirror(r.Header, m, nil)
-	} else {
-		r.Header.Del(HeaderMethod)
-	}
+	Mirror(r.Header, m, nil)
 	return r
 }
 

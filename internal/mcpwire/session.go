@@ -47,14 +47,18 @@ func (s *Session) Begin(ctx context.Context, req Request) (*Reply, error) {
 }
 
 func (s *Session) initialize(ctx context.Context, req Request) (*Reply, *opened, error) {
-	reply, err := Ask(ctx, s.server, req)
+	reply, err := s.server.Send(ctx, req)
 	if err != nil {
 		return nil, nil, err
 	}
+	defer reply.Close()
 	state := &opened{id: reply.Header.Get(HeaderSession), owner: req.Owner}
-	if reply.Message != nil {
-		state.version = reply.Message.Result.Text("protocolVersion")
+	reply, err = reply.Collapse(ctx, s.server, state.address(req))
+	if err != nil || reply.Message == nil || reply.Message.Result == nil {
+		s.end(ctx, state) // a stream gives the id before it gives the answer
+		return reply, &opened{}, err
 	}
+	state.version = reply.Message.Result.Text("protocolVersion")
 	return reply, state, nil
 }
 
@@ -145,8 +149,14 @@ func (s *Session) replace(old, next *opened) {
 
 // Close ends the session, if one is open.
 func (s *Session) Close(ctx context.Context) {
-	if state := s.state(); state != nil && state.id != "" {
+	if state := s.state(); state != nil {
 		s.replace(state, nil)
+		s.end(ctx, state)
+	}
+}
+
+func (s *Session) end(ctx context.Context, state *opened) {
+	if state.id != "" {
 		Tell(ctx, s.server, state.address(Request{Verb: http.MethodDelete, Header: http.Header{}, Owner: state.owner}))
 	}
 }

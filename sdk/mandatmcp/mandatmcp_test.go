@@ -50,7 +50,7 @@ func TestOfficialServerAndClient(t *testing.T) {
 			reader, err := a.Lead("lead", "tools: {notes/*: {}}").Delegate(t.Context(), sdk.Request{Name: "reader", Tier: grant.Read})
 			must(t, err)
 			session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).
-				Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: url + "/mcp", HTTPClient: reader.Client(), MaxRetries: -1}, nil)
+				Connect(t.Context(), &mcp.StreamableClientTransport{Endpoint: url + "/mcp", HTTPClient: reader.Client(), DisableStandaloneSSE: true}, nil)
 			must(t, err)
 			defer session.Close()
 			if got := session.InitializeResult().ProtocolVersion; got != revision {
