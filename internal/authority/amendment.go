@@ -124,6 +124,10 @@ func (m *amendment) ban(p store.Party, why string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	// Under an earlier block there would be no new entry to wait for.
+	if _, err := m.tx.RemoveBlock(revocation.Agent, p.DID); err != nil {
+		return 0, err
+	}
 	stop, err := m.stopChains(p, why)
 	if err != nil {
 		return 0, err
