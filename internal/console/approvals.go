@@ -27,6 +27,11 @@ type inboxRow struct {
 	Preview string
 }
 
+type standingRow struct {
+	api.Standing
+	Limits []string
+}
+
 func (c *Console) inbox(v *visit) error {
 	query := api.ApprovalQuery{Ended: v.field("show") == "all", Before: v.field("after")}
 	list, err := c.s.Approvals(v.ctx, v.by, query)
@@ -44,12 +49,22 @@ func (c *Console) inbox(v *visit) error {
 		}
 		rows[i].Preview = terminal.Shorten(string(rows[i].Args), previewRunes)
 	}
+	standing := make([]standingRow, len(list.Standing))
+	for i, st := range list.Standing {
+		if standing[i].Standing = st; len(st.Limit) > 0 {
+			limit, err := parseTerms(st.Limit)
+			if err != nil {
+				return err
+			}
+			standing[i].Limits = limit.Tools[limit.bestMatch(st.Tool)].Limits()
+		}
+	}
 	return c.show(v, page{Name: "inbox", Title: "Approvals", Section: "approvals", Refresh: usualRefresh}, struct {
 		All      bool
 		Rows     []inboxRow
-		Standing []api.Standing
+		Standing []standingRow
 		Pager    pager
-	}{query.Ended, rows, list.Standing, newPager(v, list.Next)})
+	}{query.Ended, rows, standing, newPager(v, list.Next)})
 }
 
 // argument is one member of a call's arguments: a string as the tool will read
@@ -184,7 +199,8 @@ func limitOf(tool, args string) ([]byte, error) {
 	args = strings.NewReplacer("\r\n", indent, "\n", indent, "\r", indent).Replace(strings.TrimPrefix(args, "\uFEFF"))
 	request, err := grant.Parse(fmt.Appendf(nil, "tools:\n  %s:\n    args:%s%s", quoted, indent, args))
 	if e, ok := errors.AsType[*grant.Error](err); ok {
-		return nil, api.InvalidRequest.Errorf("the limits, line %d: %s", max(e.Line-headLines, 1), e.Message).WithHint("%s", e.Hint)
+		place := strings.TrimPrefix(e.Field, "tools."+tool+".")
+		return nil, api.InvalidRequest.Errorf("the limits, line %d: %s: %s", max(e.Line-headLines, 1), place, e.Message).WithHint("%s", e.Hint)
 	} else if err != nil {
 		return nil, err
 	}

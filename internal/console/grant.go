@@ -29,7 +29,10 @@ type toolTerms struct {
 	Rest map[string]jsontext.Value `json:",embed"`
 }
 
-func parseTerms(grant []byte) (t terms, err error) { return t, json.Unmarshal(grant, &t) }
+func parseTerms(grant []byte) (t terms, err error) {
+	err = json.Unmarshal(grant, &t)
+	return t, err
+}
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
@@ -84,7 +87,7 @@ func losses(parent, child terms) (all []loss) {
 	for _, tool := range sortedKeys(child.Tools) {
 		from := parent.bestMatch(tool)
 		if i := slices.Index(dropped, from); i >= 0 {
-			dropped[i] = "the rest of " + from
+			dropped[i] = from + " (in part)"
 		}
 		was, is := parent.Tools[from].Limits(), child.Tools[tool].Limits()
 		if added := without(is, was); len(added) > 0 {

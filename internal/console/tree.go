@@ -88,14 +88,14 @@ type outline struct {
 	Pager pager
 }
 
-func (c *Console) outline(v *visit, query authority.OutlineQuery) (outline, error) {
+func (c *Console) outline(v *visit, query authority.OutlineQuery, intentAbove string) (outline, error) {
 	show := v.field("show")
 	query.After, query.WithEnded = v.field("after"), query.WithEnded || show == "all"
-	query.WithStopped = query.WithStopped || query.WithEnded || show == "stopped"
+	query.WithStopped = query.WithEnded || show == "stopped"
 	found, err := c.a.Outline(v.ctx, v.by, query)
 	o := outline{OutlineQuery: query, Show: show, Count: found.Count, Pager: newPager(v, found.Next)}
 	for i := 0; i < len(found.Top) && err == nil; i++ {
-		err = o.add(found.Top[i], "", nil)
+		err = o.add(found.Top[i], intentAbove, nil)
 	}
 	if err != nil {
 		return o, err
@@ -128,7 +128,7 @@ func (o *outline) add(b *authority.Branch, intentAbove string, guides []string) 
 }
 
 func (c *Console) tree(v *visit) error {
-	o, err := c.outline(v, authority.OutlineQuery{Text: strings.TrimSpace(v.field("q"))})
+	o, err := c.outline(v, authority.OutlineQuery{Text: strings.TrimSpace(v.field("q"))}, "")
 	if err != nil {
 		return err
 	}
@@ -177,8 +177,8 @@ func (c *Console) delegation(v *visit) error {
 	}
 	data.Own = data.Chain.Hops[len(data.Chain.Hops)-1]
 	// Below a delegation that is over, nothing is live.
-	state := data.Own.State
-	data.Outline, err = c.outline(v, authority.OutlineQuery{Parent: id, WithStopped: state != api.Live, WithEnded: state != api.Live})
+	over := data.Own.State != api.Live
+	data.Outline, err = c.outline(v, authority.OutlineQuery{Parent: id, WithEnded: over}, data.Own.Intent)
 	if err != nil {
 		return err
 	}

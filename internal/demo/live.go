@@ -21,10 +21,12 @@ import (
 )
 
 const (
-	// taskLife is about how long the smallest budget lasts.
-	taskLife     = 10 * time.Minute
+	// Within a task's life, the smaller budgets run out.
+	taskLife     = 15 * time.Minute
 	restartPause = 15 * time.Second
-	callPause    = 3 * time.Second
+	// headStart rounds of calls give the first look some history.
+	headStart = 12
+	callPause = 3 * time.Second
 )
 
 // Console is how to reach a live demo.
@@ -88,7 +90,7 @@ func pretend(v *verify.Verifier, tiers map[string]grant.Tier) http.Handler {
 	})(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 }
 
-// begin delegates to a team's members, in order, and has each make its calls once.
+// begin delegates to a team's members, in order, and gives each a head start.
 func (o *office) begin(ctx context.Context, lead *sdk.Agent, t team) ([]*sdk.Agent, error) {
 	agents := make([]*sdk.Agent, len(t.members))
 	for i, m := range t.members {
@@ -105,8 +107,8 @@ func (o *office) begin(ctx context.Context, lead *sdk.Agent, t team) ([]*sdk.Age
 		if err == nil && m.plan != nil {
 			_, err = agents[i].RequestPlan(ctx, m.plan)
 		}
-		for j := 0; j < len(m.calls) && err == nil; j++ {
-			err = o.call(ctx, agents[i], m.calls[j])
+		for j := 0; j < headStart*len(m.calls) && err == nil; j++ {
+			err = o.call(ctx, agents[i], m.calls[j%len(m.calls)])
 		}
 		if err != nil {
 			return nil, err

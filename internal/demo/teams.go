@@ -41,18 +41,18 @@ tools:
   files/*: {args: {path: {path_under: [/project]}}}
   files/delete: {args: {path: {path_under: [/project]}}, approvals: 1}`,
 	members: []member{
-		{name: "release-4.2", intent: "prepare the 4.2 release", grant: `budget: {calls: 1500}`},
+		{name: "release-4.2", intent: "prepare the 4.2 release", grant: `budget: {calls: 1000}`},
 		{
-			name: "researcher", intent: "find what changed since 4.1", grant: `{tier: read, budget: {calls: 600}}`,
+			name: "researcher", intent: "find what changed since 4.1", grant: `{tier: read, budget: {calls: 400}}`,
 			calls: calls("files/list", `{"path":"/project/src"}`, "files/read", `{"path":"/project/CHANGES.md"}`),
 		},
 		{
 			parent: 1, name: "docs-reader", intent: "read the guides",
-			grant: `{budget: {calls: 300}, tools: {files/read: {args: {path: {path_under: [/project/docs]}}}}}`,
+			grant: `{budget: {calls: 120}, tools: {files/read: {args: {path: {path_under: [/project/docs]}}}}}`,
 			calls: calls("files/read", `{"path":"/project/docs/install.md"}`),
 		},
 		{
-			parent: 2, name: "summarizer", intent: "sum up each page", grant: `budget: {calls: 40}`,
+			parent: 2, name: "summarizer", intent: "sum up each page", grant: `budget: {calls: 20}`,
 			calls: calls("files/read", `{"path":"/project/docs/api.md"}`, "files/read", `{"path":"/project/docs/../.env"}`),
 		},
 		{
