@@ -181,9 +181,7 @@ func (a *app) undoInit(ctx context.Context, p *project.Project) error {
 		if _, err := ask(ctx, a, api.Revoke, stop); err != nil {
 			a.notef("warning: the lead's key is deleted, but it could not be stopped: %s\n", err)
 		}
-		if sessions, err := a.sessions(lead); err == nil {
-			_ = sessions.Remove() // they hold nothing without the key
-		}
+		a.forgetSessions(p.Credential())
 	}
 	if known {
 		if err := os.Remove(p.Credential()); err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mandat/mandat/internal/credential"
 	"github.com/mandat/mandat/internal/process"
 	"github.com/mandat/mandat/sdk"
 )
@@ -87,6 +88,7 @@ func (a *app) run(ctx context.Context, f *delegateFlags, named, args []string) e
 	if err := errors.Join(ctx.Err(), child.Save(path)); err != nil {
 		return err
 	}
+	defer a.forgetSessions(path)
 	command.Env = append(env, "MANDAT_CREDENTIAL="+path) //nolint:gocritic // env is not used again
 	command.Stdin, command.Stdout, command.Stderr = a.stdin, a.stdout, a.stderr
 	tree, err := process.StartInForeground(command)
@@ -145,6 +147,15 @@ func (a *app) endRun(ctx context.Context, p *parent, child *sdk.Agent) {
 	}
 	if err := top.End(ctx); err != nil {
 		a.notef("warning: the delegation may last until its end time: %s\n", err)
+	}
+}
+
+// forgetSessions removes what hooks stored for a credential that is over.
+func (a *app) forgetSessions(path string) {
+	if own, err := credential.Load(path); err == nil {
+		if sessions, err := a.sessions(own); err == nil {
+			_ = sessions.Remove() // they hold nothing by now
+		}
 	}
 }
 

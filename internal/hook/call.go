@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,8 +78,13 @@ func (c *call) inspect(ctx context.Context, text jsontext.Value) (arguments, err
 	if _, own := builtIn[c.tool]; !own {
 		return args, nil
 	}
-	if searches := c.tool == "Grep" || c.tool == "Glob"; searches && c.names("path") && args.text("path") == "" {
-		args = args.with("path", c.absolute(args.text("file_path")))
+	// Cursor's searches may name their place file_path. The default is cwd.
+	if searches := c.tool == "Grep" || c.tool == "Glob"; searches && c.names("path") {
+		path, other := args.text("path"), args.text("file_path")
+		if path != "" && other != "" && c.absolute(path) != c.absolute(other) {
+			return args, refuse("the search names two places")
+		}
+		args = args.with("path", c.absolute(cmp.Or(path, other)))
 	}
 	resolved := maps.Clone(args)
 	for _, name := range pathArgs {

@@ -13,7 +13,7 @@ tools:
   host/Read: {args: {file_path: {path_under: ['DIR/app'], path_not_match: [.env]}}}
   host/Grep: {args: {pattern: {}, path: {path_under: ['DIR/app'], optional: true}}}
   host/mcp__far__read: {args: {path: {equals: out}}}
-  host/Bash: {args: {command: {command: [cat, cd, git status], path_not_match: [.env, .ssh]}}}`)
+  host/Bash: {args: {command: {command: [cat, cd, git status, git diff], path_not_match: [.env, .ssh]}}}`)
 	top := r.dir
 	r.dir += "/app"
 	t.Setenv("HOME", top)
@@ -35,7 +35,7 @@ tools:
 	for _, line := range []string{"git status && cat in/a", "cd src && cat deep/a"} {
 		r.passes(r.use("", "Bash", object{"command": line}))
 	}
-	for _, line := range []string{"cat notes", "cat --file=notes", "cat -vfnotes", "cd src && cat keys/key", "git status; touch x", "git status > x", "git statusx"} {
+	for _, line := range []string{"cat notes", "cat --file=notes", "cat -vfnotes", "cd src && cat keys/key", "git status; touch x", "git status > x", "git statusx", "git diff . src"} {
 		r.denies(r.use("", "Bash", object{"command": line}), "(argument)")
 	}
 

@@ -3,7 +3,6 @@ package hook
 import (
 	"context"
 	"io/fs"
-	"os/exec"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -76,16 +75,6 @@ func (c *call) inspectGrep(ctx context.Context, args arguments) (denied argument
 		return nil
 	})
 	return denied, err
-}
-
-// untracked lists files that git does not track, and none outside a repository.
-func untracked(ctx context.Context, dir string, options ...string) []string {
-	// A repository's configuration can name a program to run as its monitor.
-	args := []string{"-c", "core.fsmonitor=false", "ls-files", "-z", "--others", "--exclude-standard"}
-	git := exec.CommandContext(ctx, "git", append(args, options...)...) //nolint:gosec // an agent's words come after "--"
-	git.Dir = dir
-	out, _ := git.Output()
-	return strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })
 }
 
 // A filter is a search's globs, read so as to err towards more files.

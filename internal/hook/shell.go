@@ -35,9 +35,13 @@ func (c *call) inspectShell(ctx context.Context, args arguments) (arguments, err
 	if refusal != nil {
 		return args, refuse("argument \"command\" %s", refusal.Message).WithHint("%s", cmp.Or(refusal.Hint, "send plain commands, one after another"))
 	}
-	reads, writes, err := operands(ctx, commands, cmp.Or(args.text("working_directory"), args.text("cwd"), c.cwd))
+	cwd := c.cwd
+	if c.tool == "Shell" {
+		cwd = cmp.Or(args.text("working_directory"), args.text("cwd"), cwd)
+	}
+	reads, writes, err := operands(ctx, commands, cwd)
 	if err != nil {
-		return nil, refuse("the command's operands cannot be resolved: %v", err)
+		return args, refuse("cannot tell what the command reaches: %v", err)
 	}
 	args = c.withPlaces(args, reads, writes)
 	if err := c.check(args); err != nil {
@@ -134,6 +138,9 @@ func placesOf(ctx context.Context, words shell.Command, dir string) (places []st
 	if len(words) > 1 && words[0] == "git" && words[1] == "add" {
 		paths = append(paths, stagedByAdd(ctx, words[2:], dir)...)
 	}
+	if len(words) > 1 && words[0] == "git" && words[1] == "diff" && comparesFolders(words[2:], dir) {
+		return nil, refuse("outside a repository, git diff shows every file in two folders")
+	}
 	for _, path := range paths {
 		// The kernel follows a link before a "..", and cd drops both first.
 		for _, spelling := range asSet([]string{below(dir, path), filepath.Clean(below(dir, path))}) {
@@ -178,14 +185,4 @@ func withoutProse(place string) string {
 		}
 	}
 	return place
-}
-
-// stagedByAdd returns the new files that "git add" would take in, after which
-// "git diff" shows them.
-func stagedByAdd(ctx context.Context, words []string, dir string) []string {
-	specs := slices.DeleteFunc(slices.Clone(words), func(word string) bool { return strings.HasPrefix(word, "-") })
-	if len(specs) == 0 {
-		specs = []string{":/"}
-	}
-	return untracked(ctx, dir, append([]string{"--"}, specs...)...)
 }

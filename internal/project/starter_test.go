@@ -37,6 +37,7 @@ Grep {"pattern":"x","glob":"!*.pem","output_mode":"content"}
 Agent {"subagent_type":"Explore"}
 Bash git status && git diff --stat HEAD~1 -- src
 Bash git log --oneline --format='%h %s' main..HEAD | head -n 20
+Bash git diff src tls
 Bash git show HEAD:src/main.go
 Bash git add src && git commit -m 'Handle a/b... in "C:\dir" (50%); see README'
 Bash cd src && ls -la && cat main.go | wc -l
@@ -71,6 +72,8 @@ Glob {/etc,src}/*
 Glob **/.env*
 Grep {"pattern":"x","path":".env"}
 Grep {"pattern":"x","path":".."}
+Grep {"pattern":"x","path":"src","file_path":".env"}
+Bash {"command":"cat notes","cwd":"src"}
 Grep {"pattern":"x","glob":".en?"}
 Grep {"pattern":"x","glob":"*.go,.e{n,m}v"}
 Grep {"pattern":"x","glob":"* !*.pem","output_mode":"content"}
