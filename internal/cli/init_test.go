@@ -35,7 +35,8 @@ type desk struct {
 func newDesk(t testing.TB) *desk {
 	home := filepath.Join(t.TempDir(), "O'Neil $HOME")
 	d := &desk{t: t, dir: filepath.Join(home, "My {app}")}
-	d.env = append(e2etest.Command(t).Env, "HOME="+home, "MANDAT_LISTEN="+testenv.FreeAddr(t))
+	d.env = e2etest.Command(t).Env
+	d.env = append(d.env, "HOME="+home, "MANDAT_LISTEN="+testenv.FreeAddr(t))
 	d.ok(os.MkdirAll(d.dir, 0o700))
 	return d
 }
