@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -179,7 +178,7 @@ func (a *app) printEntries(entries []event.Entry) {
 				facts = append(facts, "  "+v.Verifier, fmt.Sprintf("%s after %.1f ms (process %s)", confirmedBy(v), v.Millis, v.Instance))
 			}
 		default:
-			facts = append(facts, "what", summarise(e), "by", ev.By)
+			facts = append(facts, "agent", agentName(e), "what", summarise(e), "by", ev.By)
 		}
 		a.printFacts(facts...)
 	}
@@ -189,7 +188,7 @@ func decisionFacts(e event.Entry) []string {
 	d := e.Event.Decision
 	facts := []string{
 		"verdict", string(e.Verdict), "reason", d.Reason, "verifier", d.Verifier, "tool", d.Tool, "tier", d.Tier,
-		"scope", joinWords(d.Scope), "arguments' hash", d.ArgsHash, "agent", cmp.Or(e.Name, d.Agent),
+		"scope", joinWords(d.Scope), "arguments' hash", d.ArgsHash, "agent", agentName(e),
 	}
 	if d.Micros > 0 {
 		facts = append(facts, "checked in", (time.Duration(d.Micros) * time.Microsecond).String())

@@ -137,7 +137,7 @@ func (a *app) printFollowed(entries []event.Entry) error {
 	return nil
 }
 
-func entryRow(e event.Entry) []string {
+func agentName(e event.Entry) string {
 	agent := e.Name
 	switch ev := e.Event; {
 	case agent != "":
@@ -148,9 +148,13 @@ func entryRow(e event.Entry) []string {
 	case ev.Enrolment != nil && e.Agent != "":
 		agent = ev.Enrolment.Name
 	}
+	return cmp.Or(agent, e.Agent)
+}
+
+func entryRow(e event.Entry) []string {
 	return []string{
 		e.Time.Format(timeLayout), cmp.Or(string(e.Verdict), string(e.Kind)), cmp.Or(e.ID, "-"),
-		terminal.Shorten(cmp.Or(agent, e.Agent, "-"), 32), terminal.Shorten(summarise(e), 120),
+		terminal.Shorten(cmp.Or(agentName(e), "-"), 32), terminal.Shorten(summarise(e), 120),
 	}
 }
 
