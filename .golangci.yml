@@ -63,6 +63,7 @@ linters:
             - {pkg: github.com/jackc, desc: *light}
             - {pkg: github.com/pressly, desc: *light}
             - {pkg: github.com/redis, desc: *light}
+            - {pkg: github.com/prometheus, desc: *light}
             - {pkg: modernc.org, desc: *light}
             - {pkg: cel.dev, desc: *light}
             - {pkg: github.com/mandat/mandat/revocation/redis, desc: *light}

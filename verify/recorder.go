@@ -157,7 +157,7 @@ func (r *recorder) send(ctx context.Context, batch event.Batch) error {
 	ctx, cancel := context.WithTimeout(ctx, shipTimeout)
 	defer cancel()
 	_, err := client.Call(ctx, r.client, event.Ship, batch)
-	if api.InvalidRequest.Is(err) {
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Reason == event.ReasonBadBatch {
 		return fmt.Errorf("%w: %w", spool.ErrRefused, err)
 	}
 	return err

@@ -65,17 +65,17 @@ func (a *Authority) Ship(ctx context.Context, by Caller, batch event.Batch) (api
 		return api.None{}, err
 	}
 	if !event.BatchID.Matches(batch.ID) || len(batch.Decisions) > event.MaxBatch {
-		return api.None{}, api.InvalidRequest.Errorf("a batch needs an id, and at most %d decisions", event.MaxBatch)
+		return api.None{}, api.InvalidRequest.Errorf("a batch needs an id, and at most %d decisions", event.MaxBatch).WithReason(event.ReasonBadBatch)
 	}
 	now, events := a.Now().UnixMilli(), make([]event.Event, len(batch.Decisions))
 	for i, raw := range batch.Decisions {
 		var d event.Decision
 		if err := json.Unmarshal(raw, &d, json.RejectUnknownMembers(true)); err != nil {
 			return api.None{}, api.InvalidRequest.Errorf("decision %d: %s", i, api.DescribeJSONError(err)).
-				WithHint("upgrade the authority before its verifiers")
+				WithReason(event.ReasonBadBatch).WithHint("upgrade the authority before its verifiers")
 		}
 		if err := d.CheckShipped(verifier.Name); err != nil {
-			return api.None{}, api.InvalidRequest.Errorf("decision %d: %v", i, err)
+			return api.None{}, api.InvalidRequest.Errorf("decision %d: %v", i, err).WithReason(event.ReasonBadBatch)
 		}
 		events[i] = event.Event{Time: timeOf(now), By: verifier.DID, Decision: &d}
 	}

@@ -28,6 +28,9 @@ const BatchID api.IDKind = "bat_"
 // keep a stop from SQLite's single writer.
 const MaxBatch = 256
 
+// ReasonBadBatch marks the refusal of a batch that is no use sending again.
+const ReasonBadBatch = "bad_batch"
+
 // Batch is stored once, however often it is sent.
 type Batch struct {
 	ID        string           `json:"id"`

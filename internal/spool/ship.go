@@ -3,6 +3,7 @@ package spool
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -29,9 +30,10 @@ const (
 )
 
 var (
-	// ErrRefused, wrapped by a Sender, says that a batch can never be accepted.
-	ErrRefused = errors.New("the batch was refused")
-	errLocked  = errors.New("the file is being written")
+	// ErrRefused is how a Sender says that a batch can never be accepted.
+	ErrRefused    = errors.New("the batch was refused")
+	errUnreadable = errors.New("a batch cannot be read")
+	errLocked     = errors.New("the file is being written")
 )
 
 // Sender returns nil only once a batch is stored for good.
@@ -41,23 +43,23 @@ type Sender func(context.Context, event.Batch) error
 func (s *Spool) Run(ctx context.Context, send Sender, log *slog.Logger) {
 	pace, look := rate.NewLimiter(rate.Every(shipEvery), shipBurst), time.NewTicker(lookEvery)
 	defer look.Stop()
-	for failing := false; pace.Wait(ctx) == nil; {
-		if !failing { // an outage must not leave a file for each attempt
+	for failing, stalled := false, false; pace.Wait(ctx) == nil; {
+		if !stalled { // an outage must not leave a file for each attempt
 			s.rotate()
 		}
 		err := s.Ship(ctx, send, log)
-		written := s.written
 		switch {
 		case ctx.Err() != nil:
 			return
-		case err != nil:
-			if written = nil; !failing {
-				log.Warn("cannot ship decisions; calls are refused once the spool is full", "spool", s.config.Dir, "error", err)
-			}
-		case failing:
+		case err != nil && !failing:
+			log.Warn("cannot ship decisions; calls are refused once the spool is full", "spool", s.config.Dir, "error", err)
+		case err == nil && failing:
 			log.Info("decisions are being shipped again")
 		}
-		failing = err != nil
+		written := s.written
+		if failing, stalled = err != nil, err != nil && !errors.Is(err, errUnreadable); stalled {
+			written = nil
+		}
 		select {
 		case <-written:
 		case <-look.C:
@@ -78,7 +80,7 @@ func (s *Spool) Ship(ctx context.Context, send Sender, log *slog.Logger) error {
 		if errors.Is(readErr, errLocked) || errors.Is(readErr, fs.ErrNotExist) {
 			continue
 		} else if readErr != nil {
-			err = readErr // and the others may still go
+			err = fmt.Errorf("%w: %w", errUnreadable, readErr) // and the others may still go
 			continue
 		}
 		if err := shipFile(ctx, path, data, send, log); err != nil {
