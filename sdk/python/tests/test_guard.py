@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx
 import pytest
 from conftest import operator, refusal
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
@@ -67,6 +68,17 @@ def test_a_method_and_what_a_framework_injects(lead):
     with lead.delegate("x", tools=only("run", a=1)):
         assert Tools().run(1, Path) is Path
         assert refusal(no_method, "unseen", 1).reason == "argument"
+
+
+def test_langchain_still_injects_its_config(lead):
+    @tool
+    @guard(unchecked=["config"])
+    def run(a: int, config: RunnableConfig) -> list[str]:
+        """Return the run's tags."""
+        return config["tags"]
+
+    with lead.delegate("x", tools=only("run", a=1)):
+        assert run.invoke({"a": 1}, {"tags": ["t"]}) == ["t"]
 
 
 def test_what_json_cannot_hold_is_refused_unasked(lead, wire):
@@ -179,9 +191,8 @@ def test_approvals(lead, asynchronous):
         assert not paid
         operator("approvals", "approve", asked.approval)
         waiting.result()
-        second = refusal(pay, 5, 0).approval
-        waiting = pool.submit(pay, 5, 30)
-        time.sleep(0.2)
-        operator("approvals", "deny", second)
-        assert waiting.exception().reason == "policy"
+    second = refusal(pay, 5, 0).approval
+    operator("approvals", "deny", second)
+    wait = (lambda id: asyncio.run(lead.await_approval(id))) if asynchronous else lead.wait_for_approval
+    assert refusal(wait, second).reason == "policy"
     assert paid == [5]
