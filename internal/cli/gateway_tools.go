@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
@@ -56,6 +57,7 @@ func (g *gateway) draftTools(ctx context.Context, m *mcpMode, command []string) 
 	if err := g.load(ctx); err != nil {
 		return err
 	}
+	g.log = slog.New(slog.DiscardHandler) // a failure here is the command's own error
 	config, stop, err := m.server(g, command)
 	if err != nil {
 		return err

@@ -155,8 +155,8 @@ func ListTools(ctx context.Context, server mcpwire.Server) ([]mcpwire.Object, er
 	defer session.Close(ctx)
 	like := mcpwire.Request{Header: http.Header{}, Message: mcpwire.NewRequest(mcpwire.ListTools, nil)}
 	tools, err := list(ctx, session, like)
-	if _, refused := errors.AsType[listRefused](err); !refused {
-		return tools, err
+	if err == nil {
+		return tools, nil
 	}
 	meta := mcpwire.Object{mcpwire.MetaVersion: mcpwire.JSON(mcpwire.StatelessRevision), mcpwire.MetaCapabilities: mcpwire.Object{}.Value()}
 	like.Message = like.Message.WithParam("_meta", meta.Value())

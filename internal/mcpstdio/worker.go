@@ -118,7 +118,7 @@ func (w *worker) read() error {
 func (w *worker) finish(cause error) error {
 	if errors.Is(cause, io.EOF) {
 		w.stop()
-		cause = fmt.Errorf("it exited with code %d", w.tree.Wait())
+		cause = fmt.Errorf("the server exited with code %d", w.tree.Wait())
 	}
 	w.cause = cause
 	close(w.gone)

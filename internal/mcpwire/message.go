@@ -80,7 +80,7 @@ func Parse(data []byte) (*Message, error) {
 		return nil, err
 	}
 	m := build(members)
-	if m.Method == "" && members["result"] == nil && members["error"] == nil {
+	if m.Method == "" && members["result"] == nil && members["error"].Kind() != '{' {
 		return nil, errors.New("not a JSON-RPC message")
 	}
 	m.raw = data

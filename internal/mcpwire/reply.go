@@ -86,7 +86,7 @@ func (r *Reply) Response(other func(*Message)) (*Message, error) {
 		return r.Message, nil
 	}
 	if r.Next == nil {
-		return nil, fmt.Errorf("the MCP server answered with HTTP status %d: %.200q", r.Status, r.Text)
+		return nil, fmt.Errorf("the answer, with HTTP status %d, is not MCP", r.Status)
 	}
 	for {
 		switch e, err := r.Next(); {
