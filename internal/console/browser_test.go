@@ -99,6 +99,7 @@ func (b browser) signIn(link string) {
 }
 
 func TestBrowser(t *testing.T) {
+	t.Parallel()
 	b, s := newBrowser(t), newSite(t)
 	base := s.URL + api.ConsolePath
 	worker := must(s.lead.Delegate(t.Context(), sdk.Request{Name: "name" + markup, Intent: "intent" + markup}))

@@ -64,7 +64,8 @@ func TestPlanAndDenial(t *testing.T) {
 }
 
 func TestStopWaitsOutASilentVerifier(t *testing.T) {
-	s := newSite(t, func(c *issuer.Config) { c.Lease = 4 * time.Second })
+	t.Parallel()
+	s := newSite(t, func(c *issuer.Config) { c.Lease = 6 * time.Second })
 	v := s.signIn(s.admin)
 	wire := testenv.Proxy(t, strings.TrimPrefix(s.URL, "http://"))
 	s.Tool("far", guard, func(c *verify.Config) {

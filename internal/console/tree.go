@@ -132,7 +132,11 @@ func (c *Console) tree(v *visit) error {
 	if err != nil {
 		return err
 	}
-	return c.show(v, page{Name: "tree", Title: "Delegations", Section: "tree", Refresh: usualRefresh}, struct{ Outline outline }{o})
+	p := page{Name: "tree", Title: "Delegations", Section: "tree"}
+	if o.Text == "" { // a search reads every delegation
+		p.Refresh = usualRefresh
+	}
+	return c.show(v, p, struct{ Outline outline }{o})
 }
 
 // chain is a lead and the hops below it.

@@ -36,6 +36,7 @@ function swap(region, fresh) {
 }
 
 async function refresh() {
+  const began = performance.now();
   if (!paused && !document.hidden) {
     const { status, response: page } = await load();
     if (status === 401 || status === 403) return location.reload();
@@ -46,7 +47,8 @@ async function refresh() {
       period = Number(page.body.dataset.refresh);
     }
   }
-  if (period) setTimeout(refresh, period);
+  // The slower the authority, the less it is asked.
+  if (period) setTimeout(refresh, period + Math.min(4 * (performance.now() - began), 2 * period));
 }
 
 if (period) {
