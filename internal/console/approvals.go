@@ -74,6 +74,11 @@ type argument struct {
 	IsString    bool
 }
 
+// hides lets tabs pass: they are spelled out too, but too common to warn of.
+func (a argument) hides() bool {
+	return strings.ContainsFunc(a.Name+a.Value, func(r rune) bool { return r != '\t' && isHidden(r) })
+}
+
 func arguments(args []byte) (all []argument, err error) {
 	if len(args) == 0 {
 		return nil, nil
@@ -139,7 +144,7 @@ func (c *Console) showReview(v *visit, problem *api.Error) error {
 		r.Calls = append(r.Calls, reviewedCall{a, args})
 		r.CanApprove = r.CanApprove || (a.State == api.Pending && !slices.Contains(a.Approved, v.operator.Name))
 		r.CanDeny = r.CanDeny || a.State == api.Pending || a.State == api.Approved
-		r.Hidden = r.Hidden || slices.ContainsFunc(args, func(a argument) bool { return strings.ContainsFunc(a.Name+a.Value, isHidden) })
+		r.Hidden = r.Hidden || slices.ContainsFunc(args, argument.hides)
 	}
 	p := page{Name: "approval", Title: "Approval", Section: "approvals", Refresh: usualRefresh}
 	if problem != nil {
