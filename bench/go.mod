@@ -1,0 +1,8 @@
+// A module of its own keeps the peers out of Mandat's. go.work joins the two.
+module github.com/mandat/mandat/bench
+
+go 1.26.0
+
+require github.com/biscuit-auth/biscuit-go/v2 v2.2.0
+
+require github.com/alecthomas/participle/v2 v2.0.0 // indirect

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/go-json-experiment/json"
+)
+
+const hookCalls = 200
+
+// hook times whole processes, in a project that "mandat init" has set up.
+func (r *run) hook() {
+	a := r.serve(0)
+	project := filepath.Join(must(filepath.EvalSymlinks(r.dir)), "project")
+	ok(os.Mkdir(project, 0o700))
+	binary := must(filepath.Abs(r.binary))
+	mandat := func(input []byte, args ...string) []byte {
+		cmd := exec.CommandContext(r.ctx, binary, args...) //nolint:gosec // the binary that was asked for
+		var stderr bytes.Buffer
+		cmd.Dir, cmd.Stdin, cmd.Stderr = project, bytes.NewReader(input), &stderr
+		cmd.Env = []string{"HOME=" + r.dir, "MANDAT_DATA=" + a.data, "PATH=" + os.Getenv("PATH")}
+		output, err := cmd.Output()
+		if err != nil {
+			ok(fmt.Errorf("mandat %s: %w: %s", args[0], err, stderr.Bytes()))
+		}
+		return output
+	}
+	var setUp struct {
+		Grant string `json:"grant"`
+	}
+	ok(json.Unmarshal(mandat(nil, "init", "claude-code", "--json"), &setUp))
+	input := must(json.Marshal(map[string]any{
+		"session_id": "bench", "cwd": project, "hook_event_name": "PreToolUse",
+		"tool_name": "Bash", "tool_input": map[string]string{"command": "git diff src"},
+	}))
+
+	defer r.profile(a.process, "hook")()
+	var hooks, versions []time.Duration
+	for range hookCalls {
+		hooks = append(hooks, timed(func() { mandat(input, "hook", "claude-code", "--profile", filepath.Dir(setUp.Grant)) }))
+		versions = append(versions, timed(func() { mandat(nil, "version") }))
+	}
+	hook, version := percentile(hooks, 50), percentile(versions, 50)
+	r.report(figure{
+		work: "hook: one call against mandat version", value: ratio(hook, version), unit: "×", target: 3,
+		detail: fmt.Sprintf("medians %s and %s; the hook's p99 %s", millis(hook), millis(version), millis(percentile(hooks, 99))),
+	})
+}

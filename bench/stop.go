@@ -1,0 +1,121 @@
+package main
+
+import (
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/jws"
+	"github.com/mandat/mandat/verify"
+)
+
+const (
+	verifiers = 50
+	smallTree = 10
+	// Stops and bare syncs take turns, of perTurn samples each.
+	stopTurns = 10
+	perTurn   = 20
+)
+
+// stop times a revocation from the operator's request to its reply.
+func (r *run) stop() {
+	a := r.serve(0)
+	a.addVerifier("files", filesAudience)
+	lead := a.lead(filesGrant)
+	largeTree := r.scaled(100_000)
+	small, large := make([]string, stopTurns*perTurn), make([]string, min(max(300_000/largeTree, 1), 3))
+	parallel(clients, len(small), func(i int) {
+		top := lead.delegate("")
+		top.children(smallTree - 1)
+		small[i] = top.delegation
+	})
+	for i := range large {
+		top := lead.delegate("")
+		a.records.addSiblings(top.delegate("").delegation, largeTree-2)
+		large[i] = top.delegation
+	}
+	syncers := make([]*syncer, verifiers)
+	for i := range syncers {
+		name := fmt.Sprint("tool", i)
+		path := a.addVerifier(name, "https://"+name+".example")
+		a.verifier(verify.Config{Credential: path})
+		syncers[i] = &syncer{run: r, client: a.operator.As(must(credential.Load(path)).Key)}
+	}
+	a.catchUp()
+
+	var head uint64
+	revoke := func(delegation string) time.Duration {
+		var stop api.Stop
+		took := timed(func() { stop = a.revoke(delegation) })
+		if len(stop.Verifiers) != verifiers || slices.ContainsFunc(stop.Verifiers, func(c api.Confirmation) bool { return !c.Acknowledged }) {
+			ok(fmt.Errorf("stop %d was not acknowledged by exactly %d verifiers", stop.Number, verifiers))
+		}
+		head = stop.Number
+		return took
+	}
+	var syncs, smalls, larges []time.Duration
+	endProfile := r.profile(a.process, "stop")
+	for trees := range slices.Chunk(small, perTurn) {
+		syncs = append(syncs, bareSyncs(syncers, head)...)
+		for _, top := range trees {
+			smalls = append(smalls, revoke(top))
+		}
+	}
+	endProfile()
+	var labelling time.Duration
+	for _, top := range large {
+		r.await("the stops are labelled", a.records.labelled)
+		larges = append(larges, revoke(top))
+		labelling = timed(func() { r.await("the stops are labelled", a.records.labelled) })
+		if halted := must(client.Call(r.ctx, a.operator, api.Halted, api.StopQuery{Number: head})); halted.Count != largeTree {
+			ok(fmt.Errorf("the stop halted %d delegations, not %d", halted.Count, largeTree))
+		}
+	}
+	bare := percentile(syncs, 99)
+	r.report(figure{
+		work: "stop: tree of 10, p99 against 50 bare syncs", value: ratio(percentile(smalls, 99), bare), unit: "×", target: 3,
+		detail: fmt.Sprintf("p50 %s, p99 %s; syncs p50 %s, p99 %s", millis(percentile(smalls, 50)), millis(percentile(smalls, 99)),
+			millis(percentile(syncs, 50)), millis(bare)),
+	})
+	r.report(figure{
+		work: fmt.Sprintf("stop: tree of %d, slowest of %d", largeTree, len(large)), value: ratio(slices.Max(larges), bare), unit: "×", target: 3,
+		detail: fmt.Sprintf("median %s, slowest %s; labelled %.1f s later", millis(percentile(larges, 50)), millis(slices.Max(larges)), labelling.Seconds()),
+	})
+}
+
+// syncer is a verifier's process that only sends syncs.
+type syncer struct {
+	run        *run
+	client     *client.Client
+	generation uint64
+}
+
+const syncerInstance = "bare"
+
+func (s *syncer) sync(have uint64) api.SyncReply {
+	request := api.SyncRequest{Instance: syncerInstance, Nonce: rand.Text(), Generation: s.generation, Have: have}
+	return must(client.Call(s.run.ctx, s.client, api.Sync, request))
+}
+
+// bareSyncs times rounds in which every syncer syncs once, without waiting and
+// with nothing to fetch. Then they leave, so that no stop waits for them.
+func bareSyncs(syncers []*syncer, head uint64) []time.Duration {
+	all := func(work func(*syncer)) { parallel(verifiers, verifiers, func(i int) { work(syncers[i]) }) }
+	all(func(s *syncer) {
+		var lease api.Lease
+		ok(must(jws.Parse(s.sync(head).Lease, api.MaxSignedBytes)).DecodeInsecure(&lease))
+		s.generation = lease.Generation
+	})
+	samples := make([]time.Duration, perTurn)
+	for i := range samples {
+		samples[i] = timed(func() { all(func(s *syncer) { s.sync(head) }) })
+	}
+	all(func(s *syncer) {
+		must(client.Call(s.run.ctx, s.client, api.Leave, api.LeaveRequest{Instance: syncerInstance}))
+	})
+	return samples
+}
