@@ -213,6 +213,16 @@ func TestCeilingsAndSpellingsAreReadAsOfEachEntry(t *testing.T) {
 	wantProblem(t, check(t, audit.Options{}, lowered(rootAt)...), "wider", rootAt+2)
 }
 
+func TestARestoreMayLoseADelegation(t *testing.T) {
+	lines := newRecord(t).rewritten(did.NewKey(), func(e []event.Event) []event.Event {
+		e[childAt] = event.Event{Version: 1, Restore: &event.Restore{}}
+		return e
+	})
+	if got := check(t, audit.Options{}, lines...); len(got.Problems) > 0 || got.Unchained != 2 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestAPinnedKeyAndAnEarlierCheckpoint(t *testing.T) {
 	r, key := newRecord(t), did.NewKey()
 	first := func(n int) []string { return r.rewritten(key, func(e []event.Event) []event.Event { return e[:n] }) }

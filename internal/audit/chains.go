@@ -37,11 +37,13 @@ type chains struct {
 	hops   *shelf
 	names  map[string]string // verifiers' names, by URL
 	grants *lru.Cache[string, grant.Grant]
+	// restored says that the log went back to a backup, and so may lack delegations.
+	restored bool
 }
 
 func newChains() *chains {
 	grants, _ := lru.New[string, grant.Grant](cachedGrants) // fails only for a size below one
-	return &chains{newShelf(), map[string]string{}, grants}
+	return &chains{hops: newShelf(), names: map[string]string{}, grants: grants}
 }
 
 func (c *chains) close() { c.hops.close() }
@@ -59,6 +61,8 @@ func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
 		if e.Change.After != nil {
 			err = c.enrol(e.Change.After)
 		}
+	case e.Restore != nil:
+		c.restored = true
 	case e.Delegation != nil:
 		report.Hops++
 		return c.takeDelegation(e.By, &e.Delegation.Delegation)
@@ -69,7 +73,7 @@ func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
 			return nil, err
 		case found:
 			return c.checkDecision(e.Decision, held), nil
-		case e.Decision.Verdict == event.Allowed && report.Removed == 0:
+		case e.Decision.Verdict == event.Allowed && report.Removed == 0 && !c.restored:
 			return fmt.Errorf("the verifier %q allowed a call under a delegation that the log lacks", e.Decision.Verifier), nil
 		}
 		report.Unchained++
