@@ -11,7 +11,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
+	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/e2etest"
 	"github.com/mandat/mandat/internal/testenv"
 	"github.com/mandat/mandat/sdk"
@@ -70,12 +72,18 @@ func twoReplicas(t *testing.T) *e2etest.Authority {
 	var addrs [2]string
 	var turn atomic.Uint32
 	balancer := httptest.NewUnstartedServer(&httputil.ReverseProxy{
-		Rewrite:      func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", addrs[turn.Add(1)%2] },
+		Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", addrs[turn.Add(1)%2] },
+		ModifyResponse: func(resp *http.Response) error {
+			if resp.Request.URL.Path == api.Sync.Path { // so that a token can overtake a lease
+				time.Sleep(300 * time.Millisecond)
+			}
+			return nil
+		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
 	})
 	t.Cleanup(balancer.Close)
 	flags := []string{
-		"--postgres", testenv.Postgres(t).URL, "--secret-file", writeSecret(t), "--lease", "4s", "--url", "http://" + balancer.Listener.Addr().String(),
+		"--postgres", testenv.Postgres(t).URL, "--secret-file", writeSecret(t), "--lease", "6s", "--url", "http://" + balancer.Listener.Addr().String(),
 	}
 	first := e2etest.Serve(t, flags...)
 	addrs = [2]string{first.Link.Addr, testenv.FreeAddr(t)}
@@ -85,6 +93,7 @@ func twoReplicas(t *testing.T) *e2etest.Authority {
 }
 
 func TestRotationFailsNoCall(t *testing.T) {
+	t.Parallel()
 	a, upstream := twoReplicas(t), idleUpstream(t)
 	urls := []string{a.Gateway("one", "--http", upstream).URL, a.Gateway("two", "--http", upstream).URL}
 	lead := a.Lead("lead", "tools: [one/*, two/*, host/*]")

@@ -33,6 +33,9 @@ func (l Location) Restore(ctx context.Context, from *backup.Reader, finish func(
 	}
 	err = l.within(ctx, false, func(sqlTx *sql.Tx) error {
 		tx := newTx(ctx, sqlTx, exclusive)
+		if l.Postgres == "" {
+			tx.run = &prepared{on: sqlTx} // which closes the statements
+		}
 		if schema, err := l.schema(tx.Reader); err != nil {
 			return err
 		} else if schema != 0 {
