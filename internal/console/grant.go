@@ -26,7 +26,7 @@ type terms struct {
 type toolTerms struct {
 	Args map[string]map[string]jsontext.Value `json:"args"`
 	// Rest shows whatever else a grant says of a tool.
-	Rest map[string]jsontext.Value `json:",embed"`
+	Rest map[string]jsontext.Value `json:",embed"` //nolint:staticcheck // it does not know this option of json v2
 }
 
 func parseTerms(grant []byte) (t terms, err error) {
