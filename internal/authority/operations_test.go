@@ -27,6 +27,7 @@ func TestOperations(t *testing.T) {
 		"a key is published, signs and retires": testRotation,
 		"a compromised key's work is undone":    testCompromise,
 		"a renewal lifts a halt":                testRenewal,
+		"a new secret opens all":                testReseal,
 	})
 }
 
@@ -380,4 +381,31 @@ func testRenewal(t *testing.T, w *world) {
 	w.ok(err)
 	w.grow("lead#2")
 	w.wantLive("lead#2")
+}
+
+func testReseal(t *testing.T, w *world) {
+	next, err := keys.NewVault([]byte(rand.Text() + rand.Text()))
+	w.ok(err)
+	w.ok(w.Store.Control(t.Context(), func(tx *store.Tx) error {
+		return tx.AddApproval(store.Approval{ID: "open", SealedArgs: w.Vault.Seal("open", []byte("{}"))})
+	}))
+	w.offline(func(o Offline) error {
+		_, err := o.Reseal(next, false)
+		return err
+	})
+	r := w.Store.Read(t.Context())
+	approvals, err := r.ApprovalsOf("open")
+	w.ok(err)
+	if args, err := next.Unseal("open", approvals[0].SealedArgs); string(args) != "{}" {
+		t.Errorf("an open request's arguments: %q, %v", args, err)
+	}
+	stored, err := r.AllKeys()
+	w.ok(err)
+	for _, key := range stored {
+		_, err := next.Open(key)
+		w.ok(err)
+	}
+	if err := w.Ready(t.Context()); !errors.Is(err, keys.ErrWrongSecret) {
+		t.Errorf("a replica with the old secret: %v", err)
+	}
 }

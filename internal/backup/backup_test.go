@@ -65,7 +65,7 @@ func TestDamageIsNoticed(t *testing.T) {
 		{pack(strings.Replace(frozen, "993", "992", 1)), "damaged"},
 		{pack(strings.Replace(frozen, `"schema":5`, `"schema":4`, 1)), "damaged"},
 		{pack(strings.Replace(frozen, ",null", "", 1)), "damaged"},
-		{pack(frozen[:strings.Index(frozen, `{"sha256`)]), "cut short"},
+		{pack(strings.Split(frozen, `{"sha256`)[0]), "cut short"},
 		{pack(frozen + frozen), "damaged"},
 		{pack(strings.Replace(frozen, `"version":1`, `"version":2`, 1)), "upgrade mandat"},
 		{pack("SQLite format 3"), "not a file from"},

@@ -35,8 +35,8 @@ func (a *app) operatorAddCommand() *cobra.Command {
 		Use:   "add NAME --role ROLE (--out FILE | --did DID)",
 		Short: "Enrol an operator",
 		Long: "Enrol an operator. Every role may look at agents. An admin may do everything,\n" +
-			"on-call may stop and resume, an approver may answer requests, and an auditor\n" +
-			"may read the record.",
+			"on-call may stop, resume and read the record, an approver may answer requests,\n" +
+			"and an auditor may read the record.",
 		Example: "  mandat operator add pager --role on-call --role approver --out pager.json",
 		Args:    exactly("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
