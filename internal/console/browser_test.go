@@ -170,6 +170,7 @@ func TestBrowser(t *testing.T) {
 	}
 
 	t.Log("an open page ends with its operator")
+	b.open(base)
 	must(client.Call(t.Context(), s.admin, api.Remove, api.PartyName{Kind: api.Operator, Name: "duty"}))
 	b.shows("Sign in from your terminal")
 }
