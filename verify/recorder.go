@@ -156,7 +156,11 @@ func (r *recorder) record(ctx context.Context, d *event.Decision) (err error) {
 func (r *recorder) send(ctx context.Context, batch event.Batch) error {
 	ctx, cancel := context.WithTimeout(ctx, shipTimeout)
 	defer cancel()
-	_, err := client.Call(ctx, r.client, event.Ship, batch)
+	ship := client.Call[event.Batch, api.None]
+	if r.spool == nil { // a call is waiting
+		ship = client.CallHedged
+	}
+	_, err := ship(ctx, r.client, event.Ship, batch)
 	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Reason == event.ReasonBadBatch {
 		return fmt.Errorf("%w: %w", spool.ErrRefused, err)
 	}

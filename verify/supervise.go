@@ -21,7 +21,8 @@ const (
 )
 
 const (
-	superviseTimeout = 5 * time.Second
+	// superviseTimeout outlasts the locks that a frozen replica can hold.
+	superviseTimeout = 10 * time.Second
 	// maxSupervisedArgs fits the authority's limit on a request, in base64.
 	maxSupervisedArgs = 2 << 20
 )
@@ -40,7 +41,7 @@ func (v *Verifier) supervise(caller *Caller, attempt *attempt, call Call) *Error
 	}
 	ctx, cancel := context.WithTimeout(caller.ctx, superviseTimeout)
 	defer cancel()
-	ruling, err := client.Call(ctx, v.client, api.Supervise, request)
+	ruling, err := client.CallHedged(ctx, v.client, api.Supervise, request)
 	if api.InvalidRequest.Is(err) {
 		return refuse(ReasonUnavailable, "the authority cannot rule on the call: "+err.Error(), "")
 	}

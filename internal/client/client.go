@@ -90,19 +90,31 @@ func IsLoopback(host string) bool {
 
 // Call runs one of the authority's operations. A refusal is an *api.Error.
 func Call[In, Out any](ctx context.Context, c *Client, route api.Route[In, Out], in In) (Out, error) {
+	return call(ctx, c, route, in, false)
+}
+
+// CallHedged is [Call] for an operation that may run twice. See [Request.Hedged].
+func CallHedged[In, Out any](ctx context.Context, c *Client, route api.Route[In, Out], in In) (Out, error) {
+	return call(ctx, c, route, in, true)
+}
+
+func call[In, Out any](ctx context.Context, c *Client, route api.Route[In, Out], in In, hedged bool) (Out, error) {
 	var out Out
 	body, err := json.Marshal(in)
 	if err != nil {
 		return out, fmt.Errorf("encode the request: %w", err)
 	}
-	err = c.Do(ctx, Request{Path: route.Path, ContentType: "application/json", Body: body}, &out)
+	err = c.Do(ctx, Request{Path: route.Path, ContentType: "application/json", Body: body, Hedged: hedged}, &out)
 	return out, err
 }
 
 // Token asks the token endpoint.
 func (c *Client) Token(ctx context.Context, form url.Values) (api.TokenReply, error) {
 	var reply api.TokenReply
-	err := c.Do(ctx, formRequest(api.TokenPath, form), &reply)
+	r := formRequest(api.TokenPath, form)
+	// An exchange may carry a consent, which is good only once.
+	r.Hedged = form.Get("grant_type") != api.GrantTokenExchange
+	err := c.Do(ctx, r, &reply)
 	return reply, err
 }
 
@@ -117,6 +129,9 @@ type Request struct {
 	ContentType string
 	Body        []byte
 	AccessToken string // sent under the DPoP scheme, if set
+	// Hedged sends the request again while no answer comes, in the hope of
+	// another replica. Set it only where serving both does no harm.
+	Hedged bool
 }
 
 func formRequest(path string, form url.Values) Request {
@@ -131,42 +146,45 @@ func (c *Client) Do(ctx context.Context, r Request, out any) error {
 		ctx, cancel = context.WithTimeout(ctx, Timeout)
 		defer cancel()
 	}
-	for attempt, pause := 1, firstPause; ; attempt, pause = attempt+1, 3*pause {
-		err := c.once(ctx, r, out)
-		if !isTransient(err) || attempt == attempts || !Sleep(ctx, pause) {
-			return err
-		}
+	send := c.once
+	if r.Hedged {
+		send = c.hedge
 	}
+	body, err := send(ctx, r)
+	for attempt, pause := 1, firstPause; isTransient(err) && attempt < attempts && Sleep(ctx, pause); attempt, pause = attempt+1, 3*pause {
+		body, err = send(ctx, r)
+	}
+	// The decoder's error could quote a token, so it is left out.
+	if err == nil && out != nil && json.Unmarshal(body, out) != nil {
+		return fmt.Errorf("the reply from %s%s is not the expected JSON", c.Issuer, r.Path)
+	}
+	return err
 }
 
 func isTransient(err error) bool { return errors.Is(err, ErrUnreachable) || api.Unavailable.Is(err) }
 
-func (c *Client) once(ctx context.Context, r Request, out any) error {
+func (c *Client) once(ctx context.Context, r Request) ([]byte, error) {
 	req, err := c.newRequest(ctx, r)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	resp, err := c.Transport.RoundTrip(req)
 	if err != nil {
-		return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.Issuer, err)
+		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, c.Issuer, err)
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
 	if err != nil {
-		return fmt.Errorf("%w at %s: %w", ErrUnreachable, c.Issuer, err)
+		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, c.Issuer, err)
 	}
 	if resp.StatusCode != http.StatusOK {
 		refusal := &api.Error{Status: resp.StatusCode}
 		if json.Unmarshal(body, refusal) != nil || refusal.Code == "" {
-			return fmt.Errorf("%w at %s: the reply was HTTP %d", ErrUnreachable, c.Issuer, resp.StatusCode)
+			return nil, fmt.Errorf("%w at %s: the reply was HTTP %d", ErrUnreachable, c.Issuer, resp.StatusCode)
 		}
-		return refusal
+		return nil, refusal
 	}
-	// The decoder's error could quote a token, so it is left out.
-	if out != nil && json.Unmarshal(body, out) != nil {
-		return fmt.Errorf("the reply from %s%s is not the expected JSON", c.Issuer, r.Path)
-	}
-	return nil
+	return body, nil
 }
 
 func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, error) {

@@ -120,7 +120,8 @@ func (f *Follower) sync(ctx context.Context, wait bool) error {
 		Instance: f.Instance, Nonce: rand.Text(), Generation: last.Generation, Have: last.Through,
 		Witness: f.witness, Wait: wait,
 	}
-	reply, err := Call(ctx, f.client, api.Sync, request)
+	// Silence means nothing while the authority may be holding the sync.
+	reply, err := call(ctx, f.client, api.Sync, request, !wait)
 	if err != nil {
 		return err
 	}

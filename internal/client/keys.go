@@ -90,7 +90,7 @@ func (k *Keys) fetch(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
 	defer cancel()
 	var set jose.JSONWebKeySet
-	if err := k.client.Do(ctx, Request{Path: api.KeysPath}, &set); err != nil {
+	if err := k.client.Do(ctx, Request{Path: api.KeysPath, Hedged: true}, &set); err != nil {
 		if errors.Is(err, ErrUnreachable) {
 			return err
 		}
