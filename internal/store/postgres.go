@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -16,6 +17,11 @@ const (
 	agentConnections   = 16
 	controlConnections = 8
 	connectTimeout     = 5 * time.Second
+	// idleLimit is how long a frozen replica's transaction can keep its locks.
+	idleLimit = "3s"
+	// hangUpGrace lets a transaction whose caller has gone end in good order. To
+	// interrupt it costs its connection, and making new ones feeds an overload.
+	hangUpGrace = 2 * time.Second
 	// issueLock is "mandat" in ASCII. A waiting exclusive advisory lock holds
 	// back new shared ones; with FOR SHARE, issuing would starve a revocation.
 	issueLock int64 = 0x6d616e646174
@@ -29,6 +35,7 @@ type postgres struct {
 	// exclusiveTurn queues Exclusive transactions here. Waiting for the lock in
 	// Postgres, a crowd of them would hold every connection that leases need.
 	exclusiveTurn chan struct{}
+	accountTurns  turns
 }
 
 // OpenPostgres opens the primary at a connection URL, and migrates it.
@@ -37,9 +44,8 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A replica that freezes with the shared lock must not hold up a stop.
-	config.RuntimeParams["idle_in_transaction_session_timeout"] = "5s"
-	p := &postgres{pool(config, controlConnections), pool(config, agentConnections), make(chan struct{}, 1)}
+	config.RuntimeParams["idle_in_transaction_session_timeout"] = idleLimit
+	p := &postgres{pool(config, controlConnections), pool(config, agentConnections), make(chan struct{}, 1), newTurns()}
 	if err := migrate(ctx, p.DB, goose.DialectPostgres); err != nil {
 		return nil, errors.Join(fmt.Errorf("open Postgres: %w", err), p.Close())
 	}
@@ -80,13 +86,22 @@ func (p *postgres) transact(ctx context.Context, m mode, fn func(*Tx) error) err
 			return ctx.Err()
 		}
 	}
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	lasting, interrupt := context.WithCancel(context.WithoutCancel(ctx))
+	defer interrupt()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(hangUpGrace, interrupt) })()
+
 	// Each statement must see what was committed before the lock was granted.
-	sqlTx, err := db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+	sqlTx, err := conn.BeginTx(lasting, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	if err != nil {
 		return err
 	}
 	defer func() { _ = sqlTx.Rollback() }() // does nothing after a commit
-	tx := newTx(ctx, sqlTx, m)
+	tx := newTx(lasting, sqlTx, m)
 	switch m {
 	case shared:
 		err = tx.do("SELECT pg_advisory_xact_lock_shared($1)", issueLock)
@@ -97,7 +112,7 @@ func (p *postgres) transact(ctx context.Context, m mode, fn func(*Tx) error) err
 	if err == nil {
 		err = fn(tx)
 	}
-	if err != nil {
+	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
 	return sqlTx.Commit()

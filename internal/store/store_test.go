@@ -38,6 +38,8 @@ func TestBackends(t *testing.T) {
 	t.Run("postgres", func(t *testing.T) {
 		server := testenv.Postgres(t)
 		cases["replicas can start together"] = testStartTogether
+		cases["a caller that hangs up costs no connection"] = testHangUp
+		cases["an account has one turn at a time"] = testAccountTurn
 		cases["waiting stops leave room for leases"] = testControlIsNotCrowdedOut
 		for name, test := range cases {
 			t.Run(name, func(t *testing.T) {
@@ -164,8 +166,8 @@ func testControlIsNotCrowdedOut(t *testing.T, open opener) {
 		stops.Go(func() { _ = s.Exclusive(t.Context(), func(*Tx) error { return nil }) })
 	}
 	time.Sleep(100 * time.Millisecond)
-	// Postgres ends the held transaction after five seconds.
-	ctx, cancel := context.WithTimeout(t.Context(), 4*time.Second)
+	// Postgres ends the held transaction after idleLimit.
+	ctx, cancel := context.WithTimeout(t.Context(), 2500*time.Millisecond)
 	defer cancel()
 	noError(t, s.Control(ctx, func(*Tx) error { return nil }))
 }

@@ -82,17 +82,31 @@ func (b *book) left(name string) (decimal.Decimal, error) {
 // books are a chain's locked accounts. Nothing is stored until save.
 type books []*book
 
-// lock takes the accounts from the top down, so that calls cannot deadlock. The
-// root's account also guards its tree's labels and approvals.
-func (s *Supervisor) lock(tx *store.Tx, c *call, withRoot bool) (locked books, err error) {
+func (c *call) labelled() bool { return c.lead.RuleOfTwo && len(c.labels) > 0 }
+
+// accounts lists what a call must lock, from the top down, so that calls cannot
+// deadlock. The root's account also guards its tree's labels and approvals.
+func (c *call) accounts() []budget {
 	root, budgets := c.token.Chain[0], c.budgets
 	if budgets == nil {
 		budgets = []budget{{account: root.ID, until: int64(root.Ends)}}
 	}
-	for _, b := range budgets {
-		if len(b.limits) == 0 && (!withRoot || b.account != root.ID) {
-			continue
-		}
+	withRoot := c.labelled() || c.approvals > 0
+	return slices.DeleteFunc(slices.Clone(budgets), func(b budget) bool {
+		return len(b.limits) == 0 && (!withRoot || b.account != root.ID)
+	})
+}
+
+// topAccount is empty if the call locks none.
+func (c *call) topAccount() string {
+	if accounts := c.accounts(); len(accounts) > 0 && c.refusal == nil {
+		return accounts[0].account
+	}
+	return ""
+}
+
+func (s *Supervisor) lock(tx *store.Tx, c *call) (locked books, err error) {
+	for _, b := range c.accounts() {
 		account, err := tx.LockAccount(b.account, b.until)
 		if err != nil {
 			return nil, err

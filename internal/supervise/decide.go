@@ -33,6 +33,11 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Caller, c *call) (
 	if repeatable {
 		asked = hashOf(c.Verifier, c.token.ID(), c.Call.Tool, c.definition, string(c.Call.Args), string(c.modified))
 	}
+	endTurn, err := s.a.Store.AccountTurn(ctx, c.topAccount())
+	if err != nil {
+		return ruling, err
+	}
+	defer endTurn()
 	err = s.a.Act(ctx, by, func(tx *store.Tx) error {
 		if repeatable {
 			if earlier, err := tx.Ruling(c.ID); !isMissing(err) {
@@ -82,8 +87,7 @@ func (s *Supervisor) rule(tx *store.Tx, by authority.Caller, c *call) (*api.Ruli
 	if c.refusal != nil {
 		return c.refusal, nil
 	}
-	labelled := c.lead.RuleOfTwo && len(c.labels) > 0
-	books, err := s.lock(tx, c, labelled || c.approvals > 0)
+	books, err := s.lock(tx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +95,7 @@ func (s *Supervisor) rule(tx *store.Tx, by authority.Caller, c *call) (*api.Ruli
 	if refusal, err := books.charge(c); refusal != nil || err != nil {
 		return refusal, err
 	}
-	if labelled && books.touch(c.token.Chain[0].ID, c.labels) && c.approvals == 0 {
+	if c.labelled() && books.touch(c.token.Chain[0].ID, c.labels) && c.approvals == 0 {
 		c.approvals, c.why = 1, "Rule of Two: with this call the tree has untrusted input, sensitive data and an external effect"
 	}
 	if c.approvals > 0 {
