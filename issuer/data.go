@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/mandat/mandat/did"
@@ -19,38 +18,28 @@ const operatorFile = "operator.json"
 // crash cannot leave an authority that nobody can operate.
 func (s *Server) ensureOperator(ctx context.Context, dataDir string) error {
 	path := filepath.Join(dataDir, operatorFile)
-	operated, err := s.authority.HasOperator(ctx)
+	enrolled, err := s.authority.EnrolFirstOperator(ctx, func() (did.DID, error) {
+		own, err := credential.Load(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			own = credential.Credential{Issuer: s.URL(), Key: did.NewKey()}
+			err = datadir.ReplaceFile(path, own.Marshal())
+		}
+		if err != nil {
+			return did.DID{}, err
+		}
+		return own.Key.DID(), nil
+	})
 	if err != nil {
 		return err
 	}
-	own, err := credential.Load(path)
-	fresh := errors.Is(err, fs.ErrNotExist)
-	switch {
-	case err != nil && operated:
-		return nil // the operator has moved it elsewhere
-	case fresh:
-		own.Key = did.NewKey()
-	case err != nil:
-		return err
-	}
-	if own.Issuer != s.URL() {
-		if !fresh {
-			s.authority.Log.Warn("the authority's URL has changed; other credentials still name the old one", "was", own.Issuer)
-		}
-		own.Issuer = s.URL()
-		if err := datadir.ReplaceFile(path, own.Marshal()); err != nil {
-			return err
-		}
-	}
-	if operated {
-		return nil
-	}
-	enrolled, err := s.authority.EnrolFirstOperator(ctx, own.Key.DID())
-	switch {
-	case enrolled:
+	if enrolled {
 		s.authority.Log.Info("enrolled the first operator", "credential", path)
-	case err == nil && fresh: // another replica was first
-		return os.Remove(path)
 	}
-	return err
+	// The operator may have moved the file elsewhere.
+	if own, err := credential.Load(path); err == nil && own.Issuer != s.URL() {
+		s.authority.Log.Warn("the authority's URL has changed; other credentials still name the old one", "was", own.Issuer)
+		own.Issuer = s.URL()
+		return datadir.ReplaceFile(path, own.Marshal())
+	}
+	return nil
 }

@@ -28,17 +28,16 @@ func (a *Authority) Enrol(ctx context.Context, by Caller, e api.Enrolment) (api.
 	return describeParty(enrolled)
 }
 
-// HasOperator reports whether anyone can operate the authority.
-func (a *Authority) HasOperator(ctx context.Context) (bool, error) {
-	operators, err := a.Store.Read(ctx).Parties(api.Operator, "", 1)
-	return len(operators) > 0, err
-}
-
 // EnrolFirstOperator makes a key the admin, unless there is an operator already.
-func (a *Authority) EnrolFirstOperator(ctx context.Context, key did.DID) (enrolled bool, err error) {
+// Of replicas that start together, only the one that enrols it is asked for a key.
+func (a *Authority) EnrolFirstOperator(ctx context.Context, makeKey func() (did.DID, error)) (enrolled bool, err error) {
 	err = a.Store.Exclusive(ctx, func(tx *store.Tx) error {
 		operators, err := tx.Parties(api.Operator, "", 1)
 		if enrolled = len(operators) == 0; err != nil || !enrolled {
+			return err
+		}
+		key, err := makeKey()
+		if err != nil {
 			return err
 		}
 		_, err = a.enrol(tx, Caller{}, api.Enrolment{Kind: api.Operator, Name: "operator", DID: key, Roles: []api.Role{api.Admin}})

@@ -62,7 +62,7 @@ func newWorld(t *testing.T, driver, source string) *world {
 		t: t, driver: driver, source: source, admin: stranger(), files: stranger(), lead: stranger(),
 		hops: map[string]hop{}, ahead: new(atomic.Int64), lease: 300 * time.Millisecond,
 	}.replica()
-	_, err := w.EnrolFirstOperator(t.Context(), w.admin.DID)
+	_, err := w.EnrolFirstOperator(t.Context(), func() (did.DID, error) { return w.admin.DID, nil })
 	w.ok(err)
 	_, err = w.Enrol(t.Context(), w.admin, api.Enrolment{Kind: api.Verifier, Name: "files", DID: w.files.DID, Audience: "https://files.example"})
 	w.ok(err)
