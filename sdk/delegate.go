@@ -72,15 +72,20 @@ func (r Request) form(grantType string) (url.Values, error) {
 // Delegate makes a sub-agent with a new key and a narrower grant.
 func (a *Agent) Delegate(ctx context.Context, r Request) (*Agent, error) {
 	key := did.NewKey()
-	consent, err := Consent(key, a.Issuer(), a.DID())
-	if err != nil {
-		return nil, err
+	for retried := false; ; retried = true {
+		consent, err := Consent(key, a.Issuer(), a.DID())
+		if err != nil {
+			return nil, err
+		}
+		held, err := a.exchange(ctx, consent, r)
+		if err == nil {
+			return newAgent(a.client.As(key), held), nil
+		}
+		// A replica that stored the delegation and then failed has used up the consent.
+		if e, ok := errors.AsType[*Error](err); retried || !ok || e.Reason != api.ReasonReplayed {
+			return nil, err
+		}
 	}
-	held, err := a.exchange(ctx, consent, r)
-	if err != nil {
-		return nil, err
-	}
-	return newAgent(a.client.As(key), held), nil
 }
 
 func (a *Agent) exchange(ctx context.Context, consent string, r Request) (*holding, error) {

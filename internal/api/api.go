@@ -30,6 +30,9 @@ const (
 	ReasonExpired = "expired"
 )
 
+// ReasonReplayed says that a proof, a consent or an assertion was used before.
+const ReasonReplayed = "replayed"
+
 // Error is a refusal or failure in OAuth's form. Its text is safe to show.
 type Error struct {
 	Status  int    `json:"-"`

@@ -69,7 +69,7 @@ func (a *Authority) Prove(r *http.Request, signed Signed) (Caller, error) {
 
 // Replayed is the refusal of a second use.
 func (u SingleUse) Replayed() error {
-	return u.Code.Errorf("%s was used before", u.What).WithHint("sign a new one for each request")
+	return u.Code.Errorf("%s was used before", u.What).WithReason(api.ReasonReplayed).WithHint("sign a new one for each request")
 }
 
 func (c Caller) spend(tx *store.Tx) error {
