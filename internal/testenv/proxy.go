@@ -12,6 +12,7 @@ type Link struct {
 	Addr string // host:port
 
 	mu      sync.Mutex
+	target  string
 	up      context.Context // ends with a cut, and takes its connections along
 	cut     context.CancelFunc
 	flowing chan struct{} // closed except during silence
@@ -24,7 +25,7 @@ func Proxy(t testing.TB, target string) *Link {
 	if err != nil {
 		t.Fatal(err)
 	}
-	l := &Link{Addr: listener.Addr().String(), flowing: make(chan struct{})}
+	l := &Link{Addr: listener.Addr().String(), target: target, flowing: make(chan struct{})}
 	l.Heal()
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -33,7 +34,7 @@ func Proxy(t testing.TB, target string) *Link {
 			if err != nil {
 				return
 			}
-			running.Go(func() { l.serve(client, target) })
+			running.Go(func() { l.serve(client) })
 		}
 	})
 	t.Cleanup(func() {
@@ -49,6 +50,13 @@ func (l *Link) Cut() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.cut()
+}
+
+// Redirect sends new connections to another host:port, as a failover does.
+func (l *Link) Redirect(target string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.target = target
 }
 
 // Silence holds back all bytes until Heal, and closes nothing.
@@ -81,10 +89,11 @@ func (l *Link) isFlowing() bool {
 	}
 }
 
-func (l *Link) serve(client net.Conn, target string) {
+func (l *Link) serve(client net.Conn) {
 	defer client.Close()
 	l.mu.Lock()
 	ctx, hangUp := context.WithCancel(l.up)
+	target := l.target
 	l.mu.Unlock()
 	defer hangUp()
 

@@ -1,0 +1,268 @@
+//go:build linux
+
+package fault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/dpop"
+	"github.com/mandat/mandat/sdk"
+)
+
+const (
+	opTimeout = 45 * time.Second
+	hanging   = 3 * time.Second
+	// Siblings make twice as many calls as their parent's small budget allows.
+	smallBudget = 4
+	largeBudget = 1_000_000
+)
+
+// workload delegates, calls and revokes, all at once, until it is finished.
+type workload struct {
+	*cluster
+	history
+	ctx     context.Context // ends when no more work is to begin
+	finish  func()
+	running sync.WaitGroup
+
+	stoppedMu sync.Mutex
+	stopped   []agent
+}
+
+// agent is a delegation's holder that keeps to its first token, as one that
+// ignores its stop would.
+type agent struct {
+	*sdk.Agent
+	chain  []string
+	token  string
+	client *client.Client
+}
+
+func newWorkload(c *cluster) *workload {
+	ctx, cancel := context.WithCancel(c.t.Context())
+	w := &workload{cluster: c, ctx: ctx}
+	w.finish = func() {
+		cancel()
+		w.running.Wait()
+	}
+	c.t.Cleanup(w.finish)
+	return w
+}
+
+func (w *workload) start(seed uint64) *workload {
+	plain, supervised := w.mustDelegate(0), w.mustDelegate(largeBudget)
+	for v := range verifiers {
+		w.every(100*time.Millisecond, seed, func(*rand.Rand) { w.callBySDK(calling<<v, plain, v) })
+		w.every(100*time.Millisecond, seed, func(*rand.Rand) { w.callBySDK(charging<<v, supervised, v) })
+	}
+	w.every(200*time.Millisecond, seed, func(*rand.Rand) { w.renew(renewing, plain) })
+	w.every(300*time.Millisecond, seed, w.stopTree)
+	w.every(400*time.Millisecond, seed+1, w.stopTree)
+	w.every(500*time.Millisecond, seed, w.exhaustBudget)
+	w.every(100*time.Millisecond, seed, w.retryStopped)
+	return w
+}
+
+// every begins work at a pace, or slower if the machine is: the next piece waits
+// for the last, unless that hangs.
+func (w *workload) every(pace time.Duration, seed uint64, work func(*rand.Rand)) {
+	w.running.Go(func() {
+		for n := uint64(0); client.Sleep(w.ctx, pace); n++ {
+			busy, finished := context.WithTimeout(w.ctx, hanging)
+			w.running.Go(func() {
+				defer finished()
+				work(rand.New(rand.NewPCG(seed, n)))
+			})
+			<-busy.Done()
+		}
+	})
+}
+
+// stopTree revokes a→b while b is calling, and then has b try everything.
+func (w *workload) stopTree(random *rand.Rand) {
+	a, ok := w.delegate(delegating, agent{Agent: w.lead}, 0)
+	if !ok {
+		return
+	}
+	b, ok := w.delegate(delegating, a, largeBudget*(random.IntN(4)/3))
+	if !ok {
+		return
+	}
+	w.probe(b)
+	w.running.Go(func() { w.delegate(probing, b, 0) })
+	for how := random.IntN(3); !w.stop(a, how); {
+		if !client.Sleep(w.ctx, 100*time.Millisecond) {
+			return
+		}
+	}
+	w.probe(b)
+	w.running.Go(func() { w.delegate(probing, b, 0) })
+	w.running.Go(func() { w.renew(probing, b) })
+	w.stoppedMu.Lock()
+	defer w.stoppedMu.Unlock()
+	w.stopped = append(w.stopped, b)
+}
+
+func (w *workload) probe(a agent) {
+	for v := range verifiers {
+		w.running.Go(func() { w.call(probing, a, v) })
+	}
+}
+
+// retryStopped looks for a chain that a fault has brought back.
+func (w *workload) retryStopped(random *rand.Rand) {
+	w.stoppedMu.Lock()
+	recent := w.stopped[max(0, len(w.stopped)-50):]
+	w.stoppedMu.Unlock()
+	if len(recent) > 0 {
+		w.call(probing, recent[random.IntN(len(recent))], random.IntN(verifiers))
+	}
+}
+
+// exhaustBudget has two siblings race for their parent's budget.
+func (w *workload) exhaustBudget(random *rand.Rand) {
+	parent, ok := w.delegate(delegating, agent{Agent: w.lead}, smallBudget)
+	var siblings [2]agent
+	for i := 0; ok && i < len(siblings); i++ {
+		siblings[i], ok = w.delegate(delegating, parent, 0)
+	}
+	var calls sync.WaitGroup
+	for i := 0; ok && i < 2*smallBudget; i++ {
+		v := random.IntN(verifiers)
+		calls.Go(func() { w.call(spending, siblings[i%2], v) })
+	}
+	calls.Wait()
+}
+
+// do records an operation that is done if it returns nil.
+func (w *workload) do(o op, run func(context.Context, *op) error) op {
+	return w.record(o, func(o *op) string {
+		ctx, cancel := context.WithTimeout(w.t.Context(), opTimeout)
+		defer cancel()
+		if err := run(ctx, o); err != nil {
+			return err.Error()
+		}
+		return done
+	})
+}
+
+func (w *workload) mustDelegate(limit int) agent {
+	a, ok := w.delegate(delegating, agent{Agent: w.lead}, limit)
+	if !ok {
+		w.t.Fatalf("cannot delegate: %+v", w.since(time.Time{}))
+	}
+	return a
+}
+
+// delegate gives the child a budget of its own, unless limit is zero.
+func (w *workload) delegate(l lane, parent agent, limit int) (child agent, ok bool) {
+	o := w.do(op{lane: l, chain: parent.chain, verifier: -1, limit: limit}, func(ctx context.Context, o *op) (err error) {
+		var request sdk.Request
+		if limit > 0 {
+			if request.Grant, err = grant.Parse(fmt.Appendf(nil, "budget: {calls: %d}", limit)); err != nil {
+				return err
+			}
+		}
+		if child.Agent, err = parent.Delegate(ctx, request); err != nil {
+			return err
+		}
+		own, err := credential.Parse(child.Credential())
+		if err != nil {
+			return err
+		}
+		o.made, child.client = own.Delegation, w.operator.As(own.Key)
+		child.chain = append(slices.Clip(parent.chain), own.Delegation)
+		child.token, err = child.Token(ctx)
+		return err
+	})
+	return child, o.outcome == done
+}
+
+// renew gets a new token, as a process does that starts with the agent's file.
+func (w *workload) renew(l lane, a agent) {
+	w.do(op{lane: l, chain: a.chain, verifier: -1}, func(ctx context.Context, _ *op) error {
+		restarted, err := sdk.Parse(a.Credential())
+		if err == nil {
+			_, err = restarted.Token(ctx)
+		}
+		return err
+	})
+}
+
+// The ways to stop an agent.
+const (
+	byDelegation = iota
+	byKey
+	byHolder
+)
+
+func (w *workload) stop(a agent, how int) bool {
+	return w.do(op{lane: stopping, chain: a.chain, verifier: -1}, func(ctx context.Context, _ *op) error {
+		target := api.Target{Name: a.chain[len(a.chain)-1]}
+		switch how {
+		case byHolder:
+			return a.End(ctx)
+		case byKey:
+			target.Name = a.DID().String()
+		}
+		_, err := client.Call(ctx, w.operator, api.Revoke, api.StopRequest{Target: target})
+		return err
+	}).outcome == done
+}
+
+func (w *workload) callBySDK(l lane, a agent, verifier int) {
+	w.do(op{lane: l, chain: a.chain, verifier: verifier}, func(ctx context.Context, o *op) error {
+		return refusal(a.Client().Do(w.request(ctx, o)))
+	})
+}
+
+func (w *workload) call(l lane, a agent, verifier int) string {
+	return w.do(op{lane: l, chain: a.chain, verifier: verifier}, func(ctx context.Context, o *op) error {
+		req := w.request(ctx, o)
+		if err := a.sign(req); err != nil {
+			return err
+		}
+		return refusal(client.Transport.RoundTrip(req))
+	}).outcome
+}
+
+// request is a POST, which net/http does not repeat by itself.
+func (w *workload) request(ctx context.Context, o *op) *http.Request {
+	req, _ := http.NewRequestWithContext(ctx, http.MethodPost, fmt.Sprintf("http://%s/%d", w.gateways[o.verifier].addr, o.id), http.NoBody)
+	return req
+}
+
+func (a agent) sign(req *http.Request) error {
+	proof, err := a.client.Prover.Prove(dpop.Request{Method: req.Method, URL: req.URL.String(), TokenHash: dpop.Hash([]byte(a.token))}, time.Now())
+	req.Header = http.Header{"Authorization": {"DPoP " + a.token}, "Dpop": {proof}}
+	return err
+}
+
+// refusal returns nil for an admitted call, and otherwise the reason.
+func refusal(resp *http.Response, err error) error {
+	if err != nil {
+		return errors.New("no answer")
+	}
+	defer resp.Body.Close()
+	var refused api.Error
+	switch {
+	case resp.StatusCode == http.StatusOK:
+		return nil
+	case json.UnmarshalRead(resp.Body, &refused) == nil && refused.Reason != "":
+		return errors.New(refused.Reason)
+	}
+	return errors.New(resp.Status)
+}

@@ -1,0 +1,15 @@
+# make fault   the long fault run; docs/faults.md says what it does
+
+.PHONY: fault
+
+# The product runs in other processes, so the detector would only slow the load.
+NO_RACE += ./e2e/fault
+
+# Seed 0 picks one, and prints it.
+FAULT_SEED ?= 0
+FAULT_ROUNDS ?= 10
+FAULT_LEASE ?= 2s
+
+fault: setup build
+	$(GO_TEST) -timeout=0 -v -run '^TestLawsHoldUnderFaults$$' ./e2e/fault \
+		-fault.seed=$(FAULT_SEED) -fault.rounds=$(FAULT_ROUNDS) -fault.lease=$(FAULT_LEASE)
