@@ -31,7 +31,7 @@ func (a *Authority) Root(ctx context.Context, by Caller, user *provider.User, as
 	if err := ceiling.UnmarshalJSON([]byte(lead.Ceiling)); err != nil {
 		return api.TokenReply{}, err
 	}
-	n := newborn{by: by, ask: ask, step: grant.Grant.Root, refusal: api.UnauthorizedClient}
+	n := newborn{by: by, ask: ask, step: sameHop, refusal: api.UnauthorizedClient}
 	n.Delegation = token.Delegation{Subject: lead.DID, Holder: by.DID, Name: lead.Name, Grant: ceiling}
 	if user != nil {
 		n.Subject, n.latest, n.refusal = user.Subject, user.Ends, api.InvalidRequest
@@ -88,7 +88,7 @@ func (a *Authority) Delegate(ctx context.Context, by Caller, parent *token.Token
 		return api.TokenReply{}, api.InvalidRequest.Errorf("subject_token is bound to another key than the DPoP proof's").
 			WithHint("only a token's holder can exchange it")
 	}
-	n := newborn{by: by, ask: ask, step: grant.Grant.Narrow, consent: child.Consent, latest: parent.Ends(), refusal: api.InvalidRequest}
+	n := newborn{by: by, ask: ask, step: nextHop, consent: child.Consent, latest: parent.Ends(), refusal: api.InvalidRequest}
 	n.Delegation = parent.Delegation
 	if n.Holder = child.DID; child.DID != parent.Holder {
 		id := child.DID.String()
@@ -107,7 +107,7 @@ type newborn struct {
 	token.Delegation
 	by      Caller
 	ask     Ask
-	step    func(grant.Grant, grant.Request) (grant.Grant, error)
+	step    step
 	consent string
 	latest  time.Time // the latest that it may end, if not zero
 	refusal api.Code  // for a stop or an end
@@ -128,9 +128,6 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 	if len(n.Chain) > 0 {
 		lead = n.Lead()
 	}
-	if err := a.markSupervised(ctx, &n.Delegation, lead); err != nil {
-		return reply, err
-	}
 	release, err := a.reserve(ctx, lead)
 	if err != nil {
 		return reply, err
@@ -146,7 +143,7 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 		}
 		now := a.Now()
 		d := n.linked(v, now)
-		if reply, err = a.mint(v, &d, now, n.refusal); err != nil {
+		if reply, err = a.mint(tx.Reader, v, &d, now, n.refusal); err != nil {
 			return err
 		}
 		row, err := newRow(&d, reply.Details[0].Grant, now)
@@ -167,19 +164,6 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 		return api.TokenReply{}, err
 	}
 	return reply, nil
-}
-
-// narrow tries the cached verifiers first, and SQL's before it refuses.
-func (a *Authority) narrow(ctx context.Context, parent grant.Grant, step func(grant.Grant, grant.Request) (grant.Grant, error), ask Ask) (grant.Grant, error) {
-	narrowed, err := a.cache.latest().verifiers.narrow(parent, step, ask)
-	if !api.InvalidTarget.Is(err) {
-		return narrowed, err
-	}
-	v, err := a.current(a.Store.Read(ctx))
-	if err != nil {
-		return grant.Grant{}, err
-	}
-	return v.verifiers.narrow(parent, step, ask)
 }
 
 // admit refuses a delegation from what is stopped, or to it.
@@ -219,9 +203,12 @@ func (n *newborn) linked(v view, now time.Time) token.Delegation {
 }
 
 // mint signs a token for a delegation.
-func (a *Authority) mint(v view, d *token.Delegation, now time.Time, refusal api.Code) (api.TokenReply, error) {
+func (a *Authority) mint(r store.Reader, v view, d *token.Delegation, now time.Time, refusal api.Code) (api.TokenReply, error) {
 	if !now.Before(d.Ends()) {
 		return api.TokenReply{}, errEnded(refusal)
+	}
+	if err := a.markSupervised(r, v, d); err != nil {
+		return api.TokenReply{}, err
 	}
 	audience, err := v.verifiers.audience(d.Grant.Audience())
 	if err != nil {

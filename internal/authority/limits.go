@@ -38,6 +38,11 @@ const (
 	// labelBatch bounds how long labelling holds up other writes.
 	labelBatch = 250
 
+	// The caches that spare an exchange a query and a narrowing.
+	cachedLeads        = 4096
+	cachedNarrowings   = 512
+	maxCachedNarrowing = 16 << 10 // bytes of JSON
+
 	// clockMargin is how far apart the replicas' clocks may be.
 	clockMargin = 2 * time.Minute
 	// pollEvery is how soon a replica learns of another's stop without a stream.

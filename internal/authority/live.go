@@ -100,13 +100,23 @@ func (a *Authority) Draining() <-chan struct{} { return a.draining.Done() }
 // markSupervised sets the mark that sends a delegation's calls to the authority.
 // It is worked out for every token, so that a lead's new policy reaches its
 // running agents, and it is never taken off.
-func (a *Authority) markSupervised(ctx context.Context, d *token.Delegation, leadDID string) error {
-	if d.Supervised = d.Supervised || d.Grant.Supervised(); d.Supervised {
-		return nil
+func (a *Authority) markSupervised(r store.Reader, v view, d *token.Delegation) error {
+	lead, known := v.leads.Get(d.Lead())
+	if !known {
+		p, err := r.Party(d.Lead())
+		if err != nil {
+			return err
+		}
+		lead = leadSettings{p.Name, p.RuleOfTwo}
+		v.leads.Add(p.DID, lead)
 	}
-	lead, err := a.Store.Read(ctx).Party(leadDID)
-	d.Supervised = lead.RuleOfTwo || (a.HasPolicy != nil && a.HasPolicy(lead.Name))
-	return err
+	d.Supervised = d.Supervised || d.Grant.Supervised() || lead.ruleOfTwo || (a.HasPolicy != nil && a.HasPolicy(lead.name))
+	return nil
+}
+
+type leadSettings struct {
+	name      string
+	ruleOfTwo bool
 }
 
 // Every repeats a piece of upkeep until Close.

@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"context"
 	"errors"
 	"strings"
 
@@ -19,9 +20,37 @@ type Ask struct {
 	Resources []string
 }
 
-// narrow applies step, which is Narrow or Root, with both sides' audiences
-// spelled alike.
-func (v verifiers) narrow(parent grant.Grant, step func(grant.Grant, grant.Request) (grant.Grant, error), ask Ask) (grant.Grant, error) {
+// step says whether narrowing spends a hop of the grant's depth.
+type step bool
+
+const (
+	sameHop step = false // a root, or one token
+	nextHop step = true
+)
+
+// narrowing is all that a narrowed grant depends on. The siblings of a fan-out
+// mostly ask the same of the same parent.
+type narrowing struct {
+	parent, request string // as JSON
+	step            step
+}
+
+// narrow tries the cached verifiers first, and SQL's before it refuses.
+func (a *Authority) narrow(ctx context.Context, parent grant.Grant, s step, ask Ask) (grant.Grant, error) {
+	narrowed, err := a.cache.latest().narrow(parent, s, ask)
+	if !api.InvalidTarget.Is(err) {
+		return narrowed, err
+	}
+	v, err := a.current(a.Store.Read(ctx))
+	if err != nil {
+		return grant.Grant{}, err
+	}
+	return v.narrow(parent, s, ask)
+}
+
+// narrow spells both sides' audiences alike, and then applies the request.
+func (d *directory) narrow(parent grant.Grant, s step, ask Ask) (grant.Grant, error) {
+	v := d.verifiers
 	request := ask.Grant.MapAudience(v.canonical)
 	if len(ask.Resources) > 0 {
 		audiences, _ := request.Audience()
@@ -30,9 +59,28 @@ func (v verifiers) narrow(parent grant.Grant, step func(grant.Grant, grant.Reque
 		}
 		request = request.WithAudience(audiences...)
 	}
-	narrowed, err := step(parent.MapAudience(v.canonical), request)
+	held, err := parent.MarshalJSON()
+	if err != nil {
+		return grant.Grant{}, err
+	}
+	asked, err := request.MarshalJSON()
 	if err != nil {
 		return grant.Grant{}, GrantError(err)
+	}
+	key := narrowing{string(held), string(asked), s}
+	if narrowed, known := d.narrowed.Get(key); known {
+		return narrowed, nil
+	}
+	apply := grant.Grant.Root
+	if s == nextHop {
+		apply = grant.Grant.Narrow
+	}
+	narrowed, err := apply(parent.MapAudience(v.canonical), request)
+	if err != nil {
+		return grant.Grant{}, GrantError(err)
+	}
+	if len(held)+len(asked) <= maxCachedNarrowing {
+		d.narrowed.Add(key, narrowed)
 	}
 	return narrowed, nil
 }

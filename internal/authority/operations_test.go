@@ -298,7 +298,7 @@ func (w *world) forge(label string, from hop, change func(*token.Delegation)) {
 	change(&d)
 	v, err := w.trusted(w.Store.Read(w.t.Context()))
 	w.ok(err)
-	from.reply, err = w.mint(v, &d, w.Now(), api.InvalidRequest)
+	from.reply, err = w.mint(w.Store.Read(w.t.Context()), v, &d, w.Now(), api.InvalidRequest)
 	w.ok(err)
 	w.hops[label], err = w.delegate(from, stranger(), label)
 	w.ok(err)

@@ -13,7 +13,6 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/store"
 	"github.com/mandat/mandat/internal/token"
@@ -76,10 +75,7 @@ func (a *Authority) Refresh(ctx context.Context, by Caller, refreshToken string,
 	if err != nil {
 		return reply, err
 	}
-	if d.Grant, err = a.narrow(ctx, d.Grant, grant.Grant.Root, ask); err != nil {
-		return reply, err
-	}
-	if err := a.markSupervised(ctx, &d, d.Lead()); err != nil {
+	if d.Grant, err = a.narrow(ctx, d.Grant, sameHop, ask); err != nil {
 		return reply, err
 	}
 	marks := d.Marks(d.Chain.Last().Ends)
@@ -94,7 +90,7 @@ func (a *Authority) Refresh(ctx context.Context, by Caller, refreshToken string,
 		if err := by.spend(tx); err != nil {
 			return err
 		}
-		reply, err = a.mint(v, &d, a.Now(), api.InvalidGrant)
+		reply, err = a.mint(tx.Reader, v, &d, a.Now(), api.InvalidGrant)
 		return err
 	})
 	if err != nil {

@@ -8,7 +8,9 @@ import (
 	"sync"
 
 	"github.com/go-jose/go-jose/v4"
+	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/client"
 	"github.com/mandat/mandat/internal/jws"
@@ -25,7 +27,8 @@ type view struct {
 	*directory
 }
 
-// directory is what changes seldom. It is never changed once loaded.
+// directory is what changes seldom. A new revision replaces it whole, and with
+// it all that was worked out from it.
 type directory struct {
 	revision    uint64
 	verifiers   verifiers
@@ -34,6 +37,9 @@ type directory struct {
 	tokenSigner *jws.Signer
 	leaseSigner *jws.Signer
 	stopSigner  *jws.Signer
+
+	leads    *lru.Cache[string, leadSettings] // by DID
+	narrowed *lru.Cache[narrowing, grant.Grant]
 }
 
 // cache holds committed records only, and SQL says when it is behind.
@@ -144,6 +150,9 @@ func (a *Authority) loadDirectory(r store.Reader, revision uint64) (*directory, 
 		return nil, err
 	}
 	dir := &directory{revision: revision, verifiers: newVerifiers(a.Issuer, enrolled), publicKeys: map[string]ed25519.PublicKey{}}
+	// lru.New fails only for a size below one.
+	dir.leads, _ = lru.New[string, leadSettings](cachedLeads)
+	dir.narrowed, _ = lru.New[narrowing, grant.Grant](cachedNarrowings)
 	for _, key := range sealed {
 		private, err := a.Vault.Open(key)
 		if err != nil {

@@ -12,7 +12,7 @@ const Ban revocation.Kind = "ban"
 func (tx *Tx) AmendParty(p Party) error {
 	err := tx.do(`UPDATE parties SET owner = $2, ceiling = $3, audience = $4, roles = $5, rule_of_two = $6 WHERE did = $1`,
 		p.DID, p.Owner, p.Ceiling, p.Audience, p.Roles, flag(p.RuleOfTwo))
-	if err != nil || p.Kind != api.Verifier {
+	if err != nil {
 		return err
 	}
 	return tx.Revise()

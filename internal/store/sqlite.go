@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -127,11 +128,7 @@ func (s *sqlite) commit(m mode, first *job) {
 	err := tx.do("BEGIN IMMEDIATE")
 	for i := 0; err == nil && i < len(batch); i++ {
 		if err = batch[i].run(tx); err == nil && len(batch) < maxBatch && (m != background || time.Since(began) < backgroundTurn) {
-			select {
-			case next := <-s.queues[m]:
-				batch = append(batch, next)
-			default:
-			}
+			batch = s.gather(batch, m)
 		}
 	}
 	if err == nil {
@@ -145,6 +142,22 @@ func (s *sqlite) commit(m mode, first *job) {
 			j.err = err
 		}
 		close(j.done)
+	}
+}
+
+// gather adds a waiting job to a batch. If there is none it yields once, so that
+// requests which only lack a processor can share this commit's sync.
+func (s *sqlite) gather(batch []*job, m mode) []*job {
+	for yielded := false; ; yielded = true {
+		select {
+		case next := <-s.queues[m]:
+			return append(batch, next)
+		default:
+		}
+		if yielded {
+			return batch
+		}
+		runtime.Gosched()
 	}
 }
 

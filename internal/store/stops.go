@@ -115,8 +115,9 @@ func (r Reader) Block(kind revocation.Kind, target string) (Block, error) {
 
 // Blocking finds a block on a delegation to an agent for a subject.
 func (r Reader) Blocking(agent, subject string) (Block, error) {
-	return one(r, blockFields, selectBlocks+`WHERE (target = '' AND kind = 'all') OR (target = $1 AND kind IN ('agent', 'ban'))
-		OR (target = $2 AND kind = 'subject')`, agent, subject)
+	return one(r, blockFields, selectBlocks+`WHERE target = $1 AND kind <> 'subject'
+		UNION ALL `+selectBlocks+`WHERE target = $2 AND kind = 'subject'
+		UNION ALL `+selectBlocks+`WHERE target = '' AND kind = 'all'`, agent, subject)
 }
 
 // BlocksNamed returns the blocks on agents that had a name.
