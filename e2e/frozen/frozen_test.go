@@ -1,0 +1,98 @@
+package frozen
+
+import (
+	"bytes"
+	"net/url"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/audit"
+	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/datadir"
+	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/issuer"
+	"github.com/mandat/mandat/verify"
+)
+
+func TestEveryReleasesFilesStillOpen(t *testing.T) {
+	releases := must(os.ReadDir("testdata"))(t)
+	if len(releases) == 0 {
+		t.Fatal("nothing is frozen")
+	}
+	for _, release := range releases {
+		t.Run(release.Name(), func(t *testing.T) { stillOpens(t, filepath.Join("testdata", release.Name())) })
+	}
+}
+
+func stillOpens(t *testing.T, original string) {
+	read := func(name string) []byte { return must(os.ReadFile(filepath.Join(original, name)))(t) }
+	var known facts
+	ok(t, json.Unmarshal(read("facts.json"), &known))
+	// The clock runs on from the moment of freezing, so the tokens are still valid.
+	behind := time.Since(known.Frozen)
+	then := func() time.Time { return time.Now().Add(-behind) }
+	copied := func(t *testing.T) string {
+		dir := t.TempDir()
+		ok(t, os.CopyFS(dir, os.DirFS(original)))
+		return dir
+	}
+
+	t.Run("database, credentials, tokens and spool", func(t *testing.T) {
+		s := open(t, copied(t), then)
+		operator, _ := s.load("data/operator.json")
+		v := s.verifier()
+		for _, c := range []struct {
+			holder, args string
+			want         verify.Reason
+		}{
+			{"reader", `{"path":"/srv/c"}`, ""},
+			{"reader", `{"path":"/etc"}`, "argument"},
+			{"stopped", `{}`, "revoked"},
+			{"payer", `{}`, ""},
+			{"payer", `{}`, "budget"}, // one of its two calls was spent before
+		} {
+			if got := s.call(v, c.holder+".json", string(read(c.holder+".jwt")), "read", c.args); got.Reason != c.want {
+				t.Errorf("%s %s: got %q (%s), want %q", c.holder, c.args, got.Reason, got.Message, c.want)
+			}
+		}
+		reader, own := s.load("reader.json")
+		must(reader.Token(t.Context(), url.Values{"grant_type": {"refresh_token"}, "refresh_token": {own.RefreshToken}}))(t)
+		lead, _ := s.load("lead.json")
+		must(lead.Token(t.Context(), url.Values{"grant_type": {"client_credentials"}}))(t)
+
+		pending := must(client.Call(t.Context(), operator, api.Approvals, api.ApprovalQuery{ID: known.Approval}))(t).Approvals[0]
+		if pending.State != api.Pending || string(pending.Args) != `{"item":7}` {
+			t.Errorf("the pending request: %+v", pending)
+		}
+		ok(t, v.Close())
+		for _, id := range []string{known.Recorded, known.Spooled} {
+			must(client.Call(t.Context(), operator, event.Receipt, event.Reference{ID: id}))(t)
+		}
+	})
+
+	t.Run("export and receipt", func(t *testing.T) {
+		for _, name := range []string{"export.jsonl", "receipt.json"} {
+			report := must(audit.Verify(t.Context(), bytes.NewReader(read(name)), audit.Options{}))(t)
+			if len(report.Problems) > 0 || report.Size != known.Entries || report.Signatures == 0 {
+				t.Errorf("%s: %+v", name, report)
+			}
+		}
+	})
+
+	restores := func(t *testing.T, postgres string) {
+		dir := copied(t)
+		place := datadir.Place{Dir: t.TempDir(), Postgres: postgres, Secret: bytes.TrimSpace(read("data/secret"))}
+		must(place.Restore(t.Context(), bytes.NewReader(read("backup"))))(t)
+		s := open(t, dir, time.Now, func(c *issuer.Config) { c.DataDir, c.Postgres, c.Secret = place.Dir, place.Postgres, place.Secret })
+		operator, _ := s.load("data/operator.json")
+		must(client.Call(t.Context(), operator, event.Receipt, event.Reference{ID: known.Recorded}))(t)
+	}
+	t.Run("backup to SQLite", func(t *testing.T) { restores(t, "") })
+	t.Run("backup to Postgres", func(t *testing.T) { restores(t, testenv.Postgres(t).NewDatabase(t)) })
+}
