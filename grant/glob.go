@@ -30,6 +30,9 @@ func readGlob(n node) (string, *Error) {
 
 // foldName joins the spellings that some file system takes for one name.
 func foldName(name string) string {
+	if !strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return strings.ToLower(name)
+	}
 	visible := strings.Map(func(r rune) rune {
 		if r > unicode.MaxASCII && unicode.Is(unicode.Cf, r) {
 			return -1
@@ -101,6 +104,9 @@ func matchesAny(globs []operand, text string) bool {
 	for segment := range strings.FieldsFuncSeq(foldName(text), isSeparator) {
 		if segment != "." && matches(globs, segment) {
 			return true
+		}
+		if isPlainName(segment) {
+			continue
 		}
 		// Windows opens .git for ".git." and ".git::$INDEX_ALLOCATION"; some web servers, for ".git;x".
 		for part := range strings.FieldsFuncSeq(segment, func(r rune) bool { return r == ':' || r == ';' }) {

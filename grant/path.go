@@ -152,6 +152,9 @@ func parsePath(text string) (filePath, *Error) {
 // mayClimb reports whether some reader could take segment for "." or "..":
 // after decoding escapes, dropping ";parameters", trimming, or normalising Unicode.
 func mayClimb(segment string) bool {
+	if isPlainName(segment) {
+		return false
+	}
 	for range 2 { // a proxy and a server may each decode once
 		if decoded, err := url.PathUnescape(segment); err == nil {
 			segment = decoded
@@ -168,6 +171,18 @@ func mayClimb(segment string) bool {
 		}
 	}
 	return false
+}
+
+// isPlainName reports whether every reader takes segment as it stands: it has
+// only ASCII letters, digits, "-", "_" and, but for at its ends, dots.
+func isPlainName(segment string) bool {
+	for i, c := range []byte(segment) {
+		letter, digit := 'a' <= c|0x20 && c|0x20 <= 'z', '0' <= c && c <= '9'
+		if !letter && !digit && c != '-' && c != '_' && (c != '.' || i == 0 || i == len(segment)-1) {
+			return false
+		}
+	}
+	return true
 }
 
 var windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)`)

@@ -6,11 +6,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -175,26 +173,4 @@ func TestHookCommandLine(t *testing.T) {
 			t.Errorf("hook %s: exit code %d: %s", line, code, output)
 		}
 	}
-}
-
-// BenchmarkHook reports a whole hook process under the starter grant, in units of
-// "mandat version".
-func BenchmarkHook(b *testing.B) {
-	d := newDesk(b)
-	d.init("claude-code")
-	timed := func(input string, args ...string) time.Duration {
-		start := time.Now()
-		if code, output := d.exec(input, testenv.Binary(b), args...); code != 0 {
-			b.Fatal(output)
-		}
-		return time.Since(start)
-	}
-	var hooks, versions []time.Duration
-	for b.Loop() {
-		hooks = append(hooks, timed(d.input("Bash", `{"command":"git diff src"}`), "hook", "claude-code", "--profile", filepath.Dir(d.set.Grant)))
-		versions = append(versions, timed("", "version"))
-	}
-	slices.Sort(hooks)
-	slices.Sort(versions)
-	b.ReportMetric(float64(hooks[len(hooks)/2])/float64(versions[len(versions)/2]), "versions/hook")
 }

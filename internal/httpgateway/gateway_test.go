@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
 	"net/url"
 	"strings"
 	"sync/atomic"
@@ -300,31 +299,4 @@ func FuzzForwardedIsChecked(f *testing.F) {
 			t.Fatalf("checked %q %v, and sent %s", path, checked, sent)
 		}
 	})
-}
-
-// BenchmarkGateway compares it with a bare reverse proxy. Each includes the
-// agent signing its proof, and the upstream.
-func BenchmarkGateway(b *testing.B) {
-	f := start(b, "tools: {api/POST: {args: {path: {path_under: [/v1]}, body: {fields: {n: {max: 5}}}}}}", "", func(http.ResponseWriter, *http.Request) {})
-	target, err := url.Parse(f.upstream.URL)
-	must(b, err)
-	bare := f.authority.Tool("bare", func(*verify.Verifier) http.Handler {
-		return &httputil.ReverseProxy{Rewrite: func(p *httputil.ProxyRequest) { p.SetURL(target) }, BufferPool: &buffers{}}
-	})
-	checkOnly := f.authority.Tool("checked", func(v *verify.Verifier) http.Handler {
-		return v.Require("a")(&httputil.ReverseProxy{Rewrite: func(p *httputil.ProxyRequest) { p.SetURL(target) }, BufferPool: &buffers{}})
-	})
-	other := f.authority.Lead("other", "{audience: [bare, checked], scope: [a]}")
-	for _, c := range []struct {
-		name string
-		*fixture
-	}{{"bare_proxy", &fixture{url: bare, agent: other}}, {"proxy_and_check", &fixture{url: checkOnly, agent: other}}, {"gateway", f}} {
-		b.Run(c.name, func(b *testing.B) {
-			for b.Loop() {
-				if resp := c.send(b, `POST /v1/a {"n":1}`, asJSON); text(b, resp) != "" || resp.StatusCode != http.StatusOK {
-					b.Fatal(resp.Status)
-				}
-			}
-		})
-	}
 }

@@ -1,6 +1,7 @@
 package jws
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -43,7 +44,26 @@ func (h Header) marshal() ([]byte, error) {
 	return json.Marshal(&wire)
 }
 
+// Mandat's own proofs have this header around their key. Every call brings
+// one, so it is recognised without a JSON parser.
+const (
+	proofType   = "dpop+jwt"
+	beforeProof = `{"alg":"EdDSA","typ":"` + proofType + `","jwk":{"kty":"OKP","crv":"Ed25519","x":"`
+	afterProof  = `"}}`
+)
+
 func parseHeader(data []byte) (Header, error) {
+	if rest, ok := bytes.CutPrefix(data, []byte(beforeProof)); ok {
+		if x, ok := bytes.CutSuffix(rest, []byte(afterProof)); ok {
+			if key, err := decodeKey(x); err == nil {
+				return Header{Type: proofType, Key: key}, nil
+			}
+		}
+	}
+	return parseAnyHeader(data)
+}
+
+func parseAnyHeader(data []byte) (Header, error) {
 	var wire wireHeader
 	if err := json.Unmarshal(data, &wire); err != nil {
 		return Header{}, fmt.Errorf("the JWT's header is malformed: %w", explain(err))
@@ -71,8 +91,12 @@ func (k *wireKey) publicKey() (ed25519.PublicKey, error) {
 	if k.Type != "OKP" || k.Curve != "Ed25519" {
 		return nil, fmt.Errorf("the JWT's jwk has kty %.24q and crv %.24q, and only OKP with Ed25519 is accepted", k.Type, k.Curve)
 	}
-	key, err := encoding.DecodeString(k.Public)
-	if err != nil || len(key) != ed25519.PublicKeySize || len(k.Public) != encoding.EncodedLen(len(key)) {
+	return decodeKey([]byte(k.Public))
+}
+
+func decodeKey(x []byte) (ed25519.PublicKey, error) {
+	key, err := encoding.AppendDecode(nil, x)
+	if err != nil || len(key) != ed25519.PublicKeySize || len(x) != encoding.EncodedLen(len(key)) {
 		return nil, errors.New("the x of the JWT's jwk is not 32 bytes in unpadded base64url")
 	}
 	return key, nil

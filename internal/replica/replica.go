@@ -28,8 +28,9 @@ type Replica struct {
 	calls   map[*call]struct{}
 }
 
-// call is an admitted call that is still running.
+// call is an admitted call that may still be running.
 type call struct {
+	ctx    context.Context
 	chain  *Chain
 	ends   time.Time
 	cancel context.CancelCauseFunc
@@ -143,27 +144,28 @@ func (r *Replica) Bans(keyID string) bool {
 // stopped, its delegation ends or the lease runs out. The cause says which.
 func (r *Replica) Watch(parent context.Context, c *Chain, ends time.Time) context.Context {
 	ctx, cancel := context.WithCancelCause(parent)
-	running := &call{c, ends, cancel}
+	running := &call{ctx, c, ends, cancel}
 	r.callsMu.Lock()
 	r.calls[running] = struct{}{}
 	r.callsMu.Unlock()
-	context.AfterFunc(ctx, func() {
-		r.callsMu.Lock()
-		delete(r.calls, running)
-		r.callsMu.Unlock()
-	})
 	// An entry may have arrived between the admission and now.
 	r.cancelIfStopped(running)
 	return ctx
 }
 
-// CancelStopped ends the watched calls that may no longer run. New entries
-// trigger it; the passing of time needs a caller with a ticker.
+// CancelStopped ends the watched calls that may no longer run, and forgets
+// those that are over. New entries trigger it; the passing of time needs a
+// caller with a ticker.
 func (r *Replica) CancelStopped() {
 	r.callsMu.Lock()
 	defer r.callsMu.Unlock()
 	for running := range r.calls {
-		r.cancelIfStopped(running)
+		if running.ctx.Err() == nil {
+			r.cancelIfStopped(running)
+		}
+		if running.ctx.Err() != nil {
+			delete(r.calls, running)
+		}
 	}
 }
 

@@ -3,9 +3,10 @@
 package replica
 
 import (
-	"crypto/sha256"
 	"errors"
+	"hash/maphash"
 	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/mandat/mandat/revocation"
@@ -26,13 +27,14 @@ func (keyRevoked) Error() string { return "the token's signing key was revoked" 
 func (keyRevoked) Unwrap() error { return ErrEnded }
 
 // name stands for an entry's kind and target. Hashing keeps a stop at a fixed
-// size; a collision could only deny.
-type name [16]byte
+// size. A collision could only deny, and the seeds never leave the process.
+type name [2]uint64
+
+var seeds = [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 
 func nameOf(kind revocation.Kind, target string) name {
-	var buffer [128]byte
-	sum := sha256.Sum256(append(append(append(buffer[:0], kind...), 0), target...))
-	return name(sum[:16])
+	both := [...]string{string(kind), target}
+	return name{maphash.Comparable(seeds[0], both), maphash.Comparable(seeds[1], both)}
 }
 
 // Chain is what a stop can name in one token.
@@ -55,6 +57,9 @@ type mark struct {
 func NewChain(generation uint64, expires int64) *Chain {
 	return &Chain{generation: generation, expires: expires}
 }
+
+// Grow makes room for more marks.
+func (c *Chain) Grow(marks int) { c.marks = slices.Grow(c.marks, marks) }
 
 // Mark adds something by which the chain can be stopped, as of an epoch.
 func (c *Chain) Mark(kind revocation.Kind, target string, epoch uint64) {

@@ -1,6 +1,7 @@
 package spool
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -76,7 +77,7 @@ func (s *Spool) Ship(ctx context.Context, send Sender, log *slog.Logger) error {
 		if info.Size() == 0 && time.Since(info.ModTime()) < abandoned {
 			continue
 		}
-		data, readErr := readSealed(path)
+		data, readErr := readSealed(path, info.Size())
 		if errors.Is(readErr, errLocked) || errors.Is(readErr, fs.ErrNotExist) {
 			continue
 		} else if readErr != nil {
@@ -139,8 +140,9 @@ func (s *Spool) scan() (batches []fs.FileInfo, err error) {
 	return batches, nil
 }
 
-// readSealed reads a file unless its writer is alive and still at it.
-func readSealed(path string) ([]byte, error) {
+// readSealed reads a file unless its writer is alive and still at it. The
+// size is only a hint, since the file may have grown before it was sealed.
+func readSealed(path string, size int64) ([]byte, error) {
 	f, err := os.OpenFile(path, os.O_RDWR, 0) // NFS locks only what is open for writing
 	if err != nil {
 		return nil, err
@@ -149,5 +151,7 @@ func readSealed(path string) ([]byte, error) {
 	if err := lock(f); err != nil {
 		return nil, err
 	}
-	return io.ReadAll(io.LimitReader(f, 2*maxFileBytes))
+	data := bytes.NewBuffer(make([]byte, 0, min(size, 2*maxFileBytes)+bytes.MinRead))
+	_, err = data.ReadFrom(io.LimitReader(f, 2*maxFileBytes))
+	return data.Bytes(), err
 }

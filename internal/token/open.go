@@ -26,6 +26,13 @@ const (
 	cachedGrants = 1024
 )
 
+const (
+	// signatureLength is that of an Ed25519 signature in base64url.
+	signatureLength = 86
+	// bytesPerLink is about what a hop adds to a token, and sizes its chain.
+	bytesPerLink = 280
+)
+
 // ErrExpired says that a token was good, but is too old.
 var ErrExpired = errors.New("the token has expired")
 
@@ -66,8 +73,8 @@ func NewOpener(issuer string, key KeyFunc) *Opener {
 // Open returns the token if the issuer signed it and it is valid now. With
 // ErrExpired it returns the token too, so that the refusal can be attributed.
 func (o *Opener) Open(ctx context.Context, compact string, now time.Time) (*Token, error) {
-	t, known := o.tokens.Get(compact)
-	if !known {
+	t, known := o.tokens.Peek(signatureOf(compact))
+	if known = known && t.Compact == compact; !known {
 		var err error
 		// The text may be a slice of a much larger request.
 		if t, err = o.verify(ctx, strings.Clone(compact)); err != nil {
@@ -78,9 +85,25 @@ func (o *Opener) Open(ctx context.Context, compact string, now time.Time) (*Toke
 		return t, ErrExpired
 	}
 	if !known {
-		o.tokens.Add(t.Compact, t)
+		o.remember(t, now)
 	}
 	return t, nil
+}
+
+// signatureOf is the cache's key, since hashing a whole token is slow.
+func signatureOf(compact string) string { return compact[max(len(compact)-signatureLength, 0):] }
+
+// remember also forgets the oldest tokens while they are expired, so that
+// memory follows the load.
+func (o *Opener) remember(t *Token, now time.Time) {
+	o.tokens.Add(signatureOf(t.Compact), t)
+	for {
+		key, oldest, found := o.tokens.GetOldest()
+		if !found || now.Before(oldest.Expires) {
+			return
+		}
+		o.tokens.Remove(key)
+	}
 }
 
 func (o *Opener) verify(ctx context.Context, compact string) (*Token, error) {
@@ -95,7 +118,7 @@ func (o *Opener) verify(ctx context.Context, compact string) (*Token, error) {
 	if err != nil {
 		return nil, err
 	}
-	var claims Claims
+	claims := Claims{Chain: make(Chain, 0, min(len(compact)/bytesPerLink, MaxLinks))}
 	if err := signed.Verify(key, &claims); err != nil {
 		return nil, err
 	}

@@ -166,3 +166,32 @@ func FuzzConsent(f *testing.F) {
 		}
 	})
 }
+
+func TestAKnownSignatureVouchesForNoOtherText(t *testing.T) {
+	o, claims := testOpener(), goodClaims(t)
+	known := signRaw(issuerKey, Type, encoded(t, claims))
+	if _, err := o.Open(t.Context(), known, testNow); err != nil {
+		t.Fatal(err)
+	}
+	claims.ID = "another"
+	other := signRaw(issuerKey, Type, encoded(t, claims))
+	for _, forged := range []string{other[:len(other)-signatureLength] + signatureOf(known), signatureOf(known), ""} {
+		if got, _ := o.Open(t.Context(), forged, testNow); got != nil {
+			t.Errorf("opened %q", forged)
+		}
+	}
+}
+
+func TestExpiredTokensAreForgotten(t *testing.T) {
+	o, claims := testOpener(), goodClaims(t)
+	for minute := range 20 {
+		now := testNow.Add(time.Duration(minute) * time.Minute)
+		claims.Expires = jws.At(now.Add(Lifetime))
+		if _, err := o.Open(t.Context(), signRaw(issuerKey, Type, encoded(t, claims)), now); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if held := o.tokens.Len(); held != 5 {
+		t.Errorf("%d tokens are held, and 5 are live", held)
+	}
+}
