@@ -82,7 +82,7 @@ func newParty(e api.Enrolment, known verifiers) (p store.Party, err error) {
 	switch {
 	case e.DID.IsZero():
 		return p, api.InvalidRequest.Errorf("the enrolment has no did")
-	case !partyName.MatchString(e.Name) || checkName(api.InvalidRequest, e.Name) != nil:
+	case !partyName().MatchString(e.Name) || checkName(api.InvalidRequest, e.Name) != nil:
 		return p, api.InvalidRequest.Errorf("%.70q is not a valid name", e.Name).
 			WithHint("use up to 63 lower-case letters, digits, dots, dashes and underscores, starting with a letter or digit")
 	case e.RuleOfTwo && e.Kind != api.Lead:

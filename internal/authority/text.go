@@ -3,6 +3,7 @@ package authority
 import (
 	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // partyName is also the form of a verifier's name in a tool's id.
-var partyName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`)
+var partyName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`) })
 
 // checkText refuses what could not be shown faithfully on one line.
 func checkText(code api.Code, field, text string, maxBytes int) error {

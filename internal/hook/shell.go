@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/mandat/mandat/internal/realpath"
 	"github.com/mandat/mandat/internal/shell"
@@ -171,7 +172,7 @@ func pathsIn(word string) []string {
 	return paths
 }
 
-var plainName = regexp.MustCompile(`^\.?[\pL\pN_@+-][\pL\pM\pN_@+. -]*$`)
+var plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\.?[\pL\pN_@+-][\pL\pM\pN_@+. -]*$`) })
 
 // withoutProse cuts a place short where it turns into something other than a
 // name, such as "..." or a commit message, which a grant would refuse as a path.
@@ -180,7 +181,7 @@ func withoutProse(place string) string {
 		if _, err := os.Lstat(at); err == nil {
 			break
 		}
-		if !plainName.MatchString(filepath.Base(at)) {
+		if !plainName().MatchString(filepath.Base(at)) {
 			place = filepath.Dir(at)
 		}
 	}

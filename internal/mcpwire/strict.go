@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -63,7 +64,7 @@ func ReadBody(body io.Reader, length int64) ([]byte, error) {
 }
 
 // validID excludes numbers that a server would echo in another spelling.
-var validID = regexp.MustCompile(`^(0|-?[1-9][0-9]{0,15}|".{0,256}")$`)
+var validID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(0|-?[1-9][0-9]{0,15}|".{0,256}")$`) })
 
 // ParseStrict reads a client's message, and refuses one that a server could
 // read differently. With an error it may still return the message, for its id.
@@ -72,7 +73,7 @@ func ParseStrict(data []byte) (*Message, error) {
 		return nil, Invalid(CodeInvalidRequest, "batches are not supported: send one message at a time")
 	}
 	m, unreadable := Parse(data)
-	if m != nil && m.ID != nil && !validID.Match(m.ID) {
+	if m != nil && m.ID != nil && !validID().Match(m.ID) {
 		return nil, Invalid(CodeInvalidRequest, "the id must be a short string or an integer")
 	}
 	if err := strictjson.Check(data); err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"sync"
 	"time"
 
 	"github.com/mandat/mandat/internal/client"
@@ -35,12 +36,12 @@ type Permission struct {
 }
 
 // A name has no colon, so no two providers' subjects can be spelled alike.
-var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`)
+var validName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`) })
 
 func (c Config) check() error {
 	u, err := url.Parse(c.Issuer)
 	switch {
-	case !validName.MatchString(c.Name) || c.Name == "did":
+	case !validName().MatchString(c.Name) || c.Name == "did":
 		return errors.New(`name must be lower-case letters, digits, dots, dashes or underscores, and not "did"`)
 	case err != nil || u.Host == "" || (u.Scheme != "https" && (u.Scheme != "http" || !client.IsLoopback(u.Hostname()))):
 		return errors.New("issuer must be an https URL, or http on loopback")
