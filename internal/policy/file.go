@@ -6,7 +6,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"sync"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/ext"
@@ -23,7 +22,7 @@ const (
 	maxMessage   = 500
 )
 
-var ruleName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`) })
+var ruleName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
 // Verdict is what a rule does to a call that it matches. None grants anything.
 type Verdict string
@@ -81,7 +80,7 @@ func Parse(text []byte) (*Policy, error) {
 	named := map[string]bool{}
 	for i := range p.Rules {
 		r := &p.Rules[i]
-		if !ruleName().MatchString(r.Name) || named[r.Name] {
+		if !ruleName.MatchString(r.Name) || named[r.Name] {
 			return nil, fmt.Errorf("rule %d needs a name of its own, of letters, digits, dots, dashes and underscores", i+1)
 		}
 		named[r.Name] = true

@@ -19,7 +19,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
@@ -37,7 +36,7 @@ const (
 
 var (
 	labels     = []string{"untrusted_input", "sensitive_data", "external_effect"}
-	definition = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^sha256:[A-Za-z0-9_-]{43,64}$`) })
+	definition = regexp.MustCompile(`^sha256:[A-Za-z0-9_-]{43,64}$`)
 )
 
 // File is a parsed tools file. The zero File lists nothing.
@@ -123,7 +122,7 @@ func (f *File) add(name, entry *yaml.Node) error {
 		case "labels":
 			tool.Labels, err = list(value, isLabel, "a label: "+strings.Join(labels, ", "))
 		case "definition":
-			if tool.Definition = text(value); !definition().MatchString(tool.Definition) {
+			if tool.Definition = text(value); !definition.MatchString(tool.Definition) {
 				return at(value, "the definition must be sha256: and a hash, as \"mandat gateway tools\" prints it")
 			}
 		case "route":
