@@ -6,7 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // maxLinks is above what any kernel follows.
@@ -29,6 +32,9 @@ func Resolve(path string) (string, error) {
 		info, err := os.Lstat(next)
 		if errors.Is(err, fs.ErrPermission) {
 			return "", err
+		}
+		if err != nil && hasTwin(place, filepath.Base(next)) {
+			return "", errors.New("a name in the path is an existing one in another Unicode form")
 		}
 		// Windows reports a junction as irregular.
 		if err != nil || info.Mode()&(fs.ModeSymlink|fs.ModeIrregular) == 0 {
@@ -55,6 +61,18 @@ func Resolve(path string) (string, error) {
 		rest = append(segments, rest...)
 	}
 	return place, nil
+}
+
+// hasTwin reports whether dir holds a name that is canonically equivalent to a
+// missing one. Some tools then open that, and it could be a link.
+func hasTwin(dir, name string) bool {
+	// Of ASCII, only these three have a second form. Most names thus cost no listing.
+	if !strings.ContainsFunc(name, func(r rune) bool { return r > '~' || r == 'K' || r == ';' || r == '`' }) {
+		return false
+	}
+	entries, _ := os.ReadDir(dir) // nor could the tool list it
+	name = norm.NFC.String(name)
+	return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return norm.NFC.String(entry.Name()) == name })
 }
 
 func split(path string) (root string, segments []string) {

@@ -35,3 +35,19 @@ func TestResolve(t *testing.T) {
 		}
 	}
 }
+
+// Where the file system keeps the two forms apart, a tool may still join them.
+func TestAnotherUnicodeFormDoesNotHideALink(t *testing.T) {
+	for link, spelled := range map[string]string{"Keys": "\u212aeys", "\u212aeys": "Keys", "caf\u00e9": "cafe\u0301"} {
+		dir := t.TempDir()
+		if err := os.Symlink("/", filepath.Join(dir, link)); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := Resolve(filepath.Join(dir, spelled, "missing")); err == nil && got != "/missing" {
+			t.Errorf("%+q leads to %s", spelled, got)
+		}
+		if _, err := Resolve(filepath.Join(dir, spelled+"2")); err != nil {
+			t.Errorf("a new name: %v", err)
+		}
+	}
+}
