@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -71,12 +72,26 @@ func TestPlainJSONRPCThroughCall(t *testing.T) {
 	command, folder := filesystemServer(t)
 	a := e2etest.Serve(t)
 	gateway := a.Gateway("files", command...)
+	read := fmt.Sprintf(`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"read_text_file","arguments":{"path":%q}}}`,
+		filepath.Join(folder, "app", "note.txt"))
+	call := func(lead, body string, flags ...string) string {
+		return a.Run(append([]string{"call", "--as", lead, gateway.URL + "/mcp", "-d", body}, flags...)...)
+	}
 	lead := a.AddLead("lead", "tools: {files/read_text_file: {}}")
-	out := a.Run("call", "--as", lead, gateway.URL+"/mcp", "-d", fmt.Sprintf(
-		`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"read_text_file","arguments":{"path":%q}}}`,
-		filepath.Join(folder, "app", "note.txt")))
-	if !strings.HasPrefix(out, `{"id":7,`) || !strings.Contains(out, `"text":"inside"`) {
+	if out := call(lead, read); !strings.HasPrefix(out, `{"id":7,`) || !strings.Contains(out, `"text":"inside"`) {
 		t.Errorf("got %s", out)
+	}
+
+	// A session and an approval each outlast the lead's command that got them.
+	hello := string(mcpwire.NewRequest(mcpwire.Initialize, mcpwire.Hello()).Bytes())
+	session := regexp.MustCompile(`Mcp-Session-Id: \w+`).FindString(call(lead, hello, "-i"))
+	if out := call(lead, read, "-H", session); !strings.Contains(out, `"text":"inside"`) {
+		t.Errorf("in the session: %s", out)
+	}
+	watched := a.AddLead("watched", "tools: {files/read_text_file: {approvals: 1}}")
+	a.Run("approvals", "approve", regexp.MustCompile(`apr_\w+`).FindString(call(watched, read)))
+	if out := call(watched, read); !strings.Contains(out, `"text":"inside"`) {
+		t.Errorf("once approved: %s", out)
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/mandat/mandat/internal/mcpwire"
 	"github.com/mandat/mandat/internal/terminal"
 	"github.com/mandat/mandat/internal/textfile"
 )
@@ -85,22 +86,17 @@ func (a *app) call(ctx context.Context, url string, f callFlags) error {
 func (a *app) send(holder *holder, req *http.Request, wait time.Duration) (*http.Response, error) {
 	transport := holder.Client().Transport
 	resp, err := transport.RoundTrip(req)
-	if err != nil || resp.StatusCode != http.StatusForbidden {
-		return resp, err
+	if err != nil {
+		return nil, err
 	}
-	refusal, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // printing meets any error again
-	resp.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(refusal), resp.Body), resp.Body}
-	id := judgeResponse(resp, refusal).Approval
-	if id == "" {
+	id := approvalAsked(resp)
+	if id == "" && resp.Header.Get(mcpwire.HeaderSession) == "" {
 		return resp, nil
 	}
-	if err = holder.keep(); err == nil && wait <= 0 {
+	if err = holder.keep(); err == nil && (id == "" || wait <= 0) {
 		return resp, nil
 	}
-	_ = resp.Body.Close() // it has been read
+	_ = resp.Body.Close() // nothing in it is needed
 	if err == nil {
 		err = a.await(req.Context(), holder.Agent, id, wait)
 	}
@@ -111,6 +107,20 @@ func (a *app) send(holder *holder, req *http.Request, wait time.Duration) (*http
 		return nil, err
 	}
 	return transport.RoundTrip(req)
+}
+
+// approvalAsked returns the approval that a refusal names, and leaves the body
+// to be read. Over MCP a refusal is in-band, with status 200.
+func approvalAsked(resp *http.Response) string {
+	if resp.StatusCode != http.StatusForbidden {
+		return resp.Header.Get(mcpwire.HeaderApproval)
+	}
+	refusal, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // printing meets any error again
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(refusal), resp.Body), resp.Body}
+	return judgeResponse(resp, refusal).Approval
 }
 
 func (a *app) newCall(ctx context.Context, url string, f callFlags) (req *http.Request, err error) {

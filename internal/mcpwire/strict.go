@@ -29,7 +29,7 @@ func Invalid(code int, format string, args ...any) *Error {
 }
 
 // ErrNoSession is the answer for a session that is unknown, over, or another's.
-var ErrNoSession = &Error{http.StatusNotFound, CodeInvalidRequest, "no such session: send initialize again"}
+var ErrNoSession = &Error{http.StatusNotFound, CodeInvalidRequest, "no such session: send initialize again, and keep to the delegation that sends it"}
 
 // ErrOrigin is the answer for a request that a foreign web page may have made.
 var ErrOrigin = &Error{http.StatusForbidden, CodeInvalidRequest, "requests from other hosts and origins are refused"}
