@@ -38,9 +38,10 @@ func (x *exchange) release() {
 
 // describe tells the verifier what the request needs. An error is recorded as
 // a refusal, whatever the client is then told.
-func (x *exchange) describe(delegation string) (verify.Call, error) {
+func (x *exchange) describe(delegation, lead string) (verify.Call, error) {
 	err := x.read()
 	if err == nil && delegation != "" {
+		x.req.Lead = lead
 		err = x.examine(delegation)
 	}
 	if _, refusal := errors.AsType[*verify.Error](err); err == nil || refusal {

@@ -7,12 +7,14 @@
 package mcpstdio
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,8 +37,8 @@ type Config struct {
 	Command []string
 	// Env is the server's whole environment.
 	Env []string
-	// MaxProcesses bounds the servers that run at once. Past it the longest idle
-	// one is stopped, and if none is idle a request is refused.
+	// MaxProcesses bounds the servers that run at once. Past it one that does no
+	// work is stopped, if that is fair to its lead, or else the request is refused.
 	MaxProcesses int
 	Stderr       io.Writer
 	Log          *slog.Logger
@@ -70,7 +72,7 @@ func (p *Pool) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, e
 	} else if key.session == "" {
 		key.owner = req.Owner
 	}
-	w, err := p.acquire(ctx, key, mayStart)
+	w, err := p.acquire(ctx, key, req, mayStart)
 	switch {
 	case err != nil:
 		return nil, err
@@ -82,7 +84,7 @@ func (p *Pool) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, e
 		p.stop(key)
 		return &mcpwire.Reply{Status: http.StatusNoContent}, nil
 	}
-	reply, err := w.exchange(ctx, m, sync.OnceFunc(func() { p.release(w) }))
+	reply, err := w.exchange(ctx, m, sync.OnceFunc(func() { p.release(w, req) }))
 	refused := err != nil || reply.Message != nil && reply.Message.Result == nil
 	switch {
 	case refused && opens:
@@ -98,7 +100,7 @@ func (p *Pool) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, e
 	return reply, err
 }
 
-func (p *Pool) acquire(ctx context.Context, key workerKey, mayStart bool) (*worker, error) {
+func (p *Pool) acquire(ctx context.Context, key workerKey, req mcpwire.Request, mayStart bool) (*worker, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if pause := crashPause - time.Since(p.crashed); pause > 0 && mayStart && p.workers[key] == nil {
@@ -116,28 +118,36 @@ func (p *Pool) acquire(ctx context.Context, key workerKey, mayStart bool) (*work
 	if w == nil {
 		err := ctx.Err()
 		if err == nil {
-			w, err = p.start(key)
+			w, err = p.start(key, req.Lead)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	w.busy++
+	w.count(req, 1)
 	return w, nil
 }
 
-func (p *Pool) release(w *worker) {
+func (p *Pool) release(w *worker, req mcpwire.Request) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	w.busy, w.used = w.busy-1, time.Now()
+	w.count(req, -1)
+}
+
+// count needs the pool's lock.
+func (w *worker) count(req mcpwire.Request, change int) {
+	w.busy, w.used = w.busy+change, time.Now()
+	if req.Message == nil || req.Message.Method == mcpwire.Listen {
+		w.listening += change
+	}
 }
 
 // start needs p.mu.
-func (p *Pool) start(key workerKey) (*worker, error) {
+func (p *Pool) start(key workerKey, lead string) (*worker, error) {
 	if p.workers == nil {
 		return nil, io.ErrClosedPipe
 	}
-	if len(p.workers) >= p.config.MaxProcesses && !p.evict() {
+	if len(p.workers) >= p.config.MaxProcesses && !p.evictFor(lead) {
 		return nil, &mcpwire.Error{
 			Status: http.StatusTooManyRequests, Code: mcpwire.CodeInternal,
 			Text: fmt.Sprintf("all %d server processes are in use: try again shortly, or ask the operator to raise --max-processes", len(p.workers)),
@@ -147,7 +157,7 @@ func (p *Pool) start(key workerKey) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.workers[key] = w
+	p.workers[key], w.lead = w, lead
 	p.running.Go(func() {
 		cause := w.read()
 		p.mu.Lock()
@@ -164,17 +174,26 @@ func (p *Pool) start(key workerKey) (*worker, error) {
 	return w, nil
 }
 
-func (p *Pool) evict() bool {
-	var oldest *worker
+// evictFor makes room for a lead, at the cost of its own idle process or of a
+// lead that holds more. A host that listens reconnects at once, so it loses its
+// process only to a lead that it could not take one back from.
+func (p *Pool) evictFor(lead string) bool {
+	held := map[string]int{}
 	for _, w := range p.workers {
-		if w.busy == 0 && (oldest == nil || w.used.Before(oldest.used)) {
-			oldest = w
+		held[w.lead]++
+	}
+	var spare []*worker
+	for _, w := range p.workers {
+		more := held[w.lead] - held[lead]
+		if w.busy == 0 && (w.lead == lead || more > 0) || w.busy == w.listening && more > 1 {
+			spare = append(spare, w)
 		}
 	}
-	if oldest != nil {
-		p.remove(oldest)
+	if spare == nil {
+		return false
 	}
-	return oldest != nil
+	p.remove(slices.MinFunc(spare, func(a, b *worker) int { return cmp.Or(a.busy-b.busy, a.used.Compare(b.used)) }))
+	return true
 }
 
 // remove needs p.mu.

@@ -126,3 +126,22 @@ func TestProcessesAreBoundedAndLeftCallsCancelled(t *testing.T) {
 		t.Error("an idle process was passed on to another owner")
 	}
 }
+
+func TestOneLeadCannotHoldEveryProcess(t *testing.T) {
+	pool := newPool(t, 2)
+	listen := func(lead string) error {
+		get := mcpwire.Request{Verb: http.MethodGet, Header: http.Header{}, Lead: lead}
+		reply, err := mcpwire.NewSession(pool, mcpwire.Hello()).Send(t.Context(), get)
+		if err == nil {
+			t.Cleanup(reply.Close)
+		}
+		return err
+	}
+	if err := errors.Join(listen("greedy"), listen("greedy")); err != nil {
+		t.Fatal(err)
+	}
+	before := use(t, pool, "pid", "other")
+	if listen("greedy") == nil || use(t, pool, "pid", "other") != before {
+		t.Error("a lead took the idle process of one that holds no more")
+	}
+}

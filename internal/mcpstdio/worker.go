@@ -33,8 +33,10 @@ type worker struct {
 	streams []*stream // the oldest first
 
 	// These are guarded by the pool's lock.
-	busy int
-	used time.Time
+	lead      string
+	busy      int
+	listening int // the part of busy that only waits for notifications
+	used      time.Time
 }
 
 func startWorker(key workerKey, config Config) (*worker, error) {

@@ -17,6 +17,8 @@ type Request struct {
 	Message *Message
 	// Owner names the sender, so that a server can keep senders apart.
 	Owner string
+	// Lead is whose tree the sender is in, so that a server can share itself fairly.
+	Lead string
 }
 
 // WithMessage returns a POST of m from the same sender and session.
