@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/policy"
 	"github.com/mandat/mandat/internal/yamlfile"
 	"github.com/mandat/mandat/sdk"
 )
@@ -18,8 +17,8 @@ import (
 type planFile struct {
 	Version int `yaml:"version"`
 	Calls   []struct {
-		Tool string      `yaml:"tool"`
-		Args policy.Args `yaml:"args"`
+		Tool string          `yaml:"tool"`
+		Args yamlfile.Object `yaml:"args"`
 	} `yaml:"calls"`
 }
 

@@ -8,19 +8,9 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/internal/yamlfile"
 )
-
-// Args is a JSON object, which a file may write as YAML.
-type Args []byte
-
-// UnmarshalYAML converts a mapping to JSON.
-func (a *Args) UnmarshalYAML(node *yaml.Node) (err error) {
-	*a, err = yamlfile.JSONObject(node)
-	return err
-}
 
 // Example is a call with the verdict that the policy should give it.
 type Example struct {
@@ -28,7 +18,7 @@ type Example struct {
 	Call   Call    `yaml:",inline"`
 	Expect Verdict `yaml:"expect"`
 	// Modified, if given, is what the arguments should become.
-	Modified Args `yaml:"modified"`
+	Modified yamlfile.Object `yaml:"modified"`
 }
 
 // Try applies the policy to an example. The error says how the outcome differs

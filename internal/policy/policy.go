@@ -8,22 +8,24 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/mandat/mandat/internal/yamlfile"
 )
 
 // Call is what rules can see.
 type Call struct {
-	Agent   string    `yaml:"agent"`
-	Name    string    `yaml:"name"`
-	Lead    string    `yaml:"lead"`
-	Subject string    `yaml:"subject"`
-	Intent  string    `yaml:"intent"`
-	Chain   []string  `yaml:"chain"`
-	Tool    string    `yaml:"tool"`
-	Tier    string    `yaml:"tier"`
-	Scope   []string  `yaml:"scope"`
-	Labels  []string  `yaml:"labels"`
-	Now     time.Time `yaml:"now"`
-	Args    Args      `yaml:"args"`
+	Agent   string          `yaml:"agent"`
+	Name    string          `yaml:"name"`
+	Lead    string          `yaml:"lead"`
+	Subject string          `yaml:"subject"`
+	Intent  string          `yaml:"intent"`
+	Chain   []string        `yaml:"chain"`
+	Tool    string          `yaml:"tool"`
+	Tier    string          `yaml:"tier"`
+	Scope   []string        `yaml:"scope"`
+	Labels  []string        `yaml:"labels"`
+	Now     time.Time       `yaml:"now"`
+	Args    yamlfile.Object `yaml:"args"`
 }
 
 // Outcome is the strictest verdict of the rules that matched.

@@ -45,7 +45,7 @@ rules:
 		{"t/trim", `{"to":" y ","Force":true,"k":1.10}`, Modify, `{"k":1.10,"seen":"y","tags":[1,2.5,{"a":null}],"to":"y"}`},
 		{"t/trim", `{"to":" x "}`, Deny, `{"seen":"x","tags":[1,2.5,{"a":null}],"to":"x"}`},
 	} {
-		got := p.Apply(Call{Tool: c.tool, Args: Args(c.args)})
+		got := p.Apply(Call{Tool: c.tool, Args: []byte(c.args)})
 		if got.Verdict != c.want || string(got.Args) != c.modified {
 			t.Errorf("%s %.40s: got %s %s (%s), want %s %s", c.tool, c.args, got.Verdict, got.Args, got.Message, c.want, c.modified)
 		}
@@ -66,11 +66,12 @@ rules:
 
 func TestBadFilesNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		``:                         "empty",
-		`version: 1`:               "rules is missing",
-		`{version: 2, rules: []}`:  "version 2",
-		`rule: []`:                 `unknown key "rule"`,
-		`{leads: lead, rules: []}`: "expected a list",
+		``:                             "empty",
+		`version: 1`:                   "rules is missing",
+		`{version: 2, rules: []}`:      "version 2",
+		`{leads: [“lead”], rules: []}`: "plain quotes",
+		`rule: []`:                     `unknown key "rule"`,
+		`{leads: lead, rules: []}`:     "expected a list",
 		`rules: [{name: a, when: 'true', verdict: allow}]`:             "never grants",
 		`rules: [{name: a, when: 'tol == "x"', verdict: deny}]`:        "undeclared reference to 'tol'",
 		`rules: [{name: a, when: 'tool', verdict: deny}]`:              "true or false",

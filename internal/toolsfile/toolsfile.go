@@ -24,20 +24,17 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/textfile"
+	"github.com/mandat/mandat/internal/yamlfile"
 )
 
 const (
-	version = "1"
-	// maxBytes holds some ten thousand tools.
-	maxBytes     = 2 << 20
+	version      = "1"
 	maxNameBytes = 128
 )
 
-var (
-	labels     = []string{"untrusted_input", "sensitive_data", "external_effect"}
-	definition = regexp.MustCompile(`^sha256:[A-Za-z0-9_-]{43,64}$`)
-)
+var definition = regexp.MustCompile(`^sha256:[A-Za-z0-9_-]{43,64}$`)
 
 // File is a parsed tools file. The zero File lists nothing.
 type File struct {
@@ -60,7 +57,7 @@ type Tool struct {
 
 // Load reads the file at path.
 func Load(path string) (File, error) {
-	text, err := textfile.Read(path, maxBytes)
+	text, err := textfile.Read(path, yamlfile.MaxBytes)
 	if err != nil {
 		return File{}, fmt.Errorf("read the tools file: %w", err)
 	}
@@ -107,8 +104,8 @@ func Parse(data []byte) (File, error) {
 }
 
 func (f *File) add(name, entry *yaml.Node) error {
-	if len(name.Value) > maxNameBytes || !isWord(name.Value) || strings.ContainsAny(name.Value, "*“”‘’") {
-		return at(name, "%.40q is not a tool's name: write one exact name, with no space, * or typographic quote", name.Value)
+	if len(name.Value) > maxNameBytes || !isWord(name.Value) || strings.Contains(name.Value, "*") {
+		return at(name, "%.40q is not a tool's name: write one exact name, with no space or *", name.Value)
 	}
 	var tool Tool
 	err := eachMember(entry, func(key, value *yaml.Node) (err error) {
@@ -120,7 +117,7 @@ func (f *File) add(name, entry *yaml.Node) error {
 		case "scope":
 			tool.Scope, err = list(value, isScope, "a scope: ASCII with no space, quote or backslash")
 		case "labels":
-			tool.Labels, err = list(value, isLabel, "a label: "+strings.Join(labels, ", "))
+			tool.Labels, err = list(value, isLabel, "a label: "+strings.Join(api.Labels, ", "))
 		case "definition":
 			if tool.Definition = text(value); !definition.MatchString(tool.Definition) {
 				return at(value, "the definition must be sha256: and a hash, as \"mandat gateway tools\" prints it")
@@ -144,4 +141,4 @@ func isScope(text string) bool {
 	return isWord(text) && !strings.ContainsFunc(text, func(r rune) bool { return r > '~' || r == '"' || r == '\\' })
 }
 
-func isLabel(text string) bool { return slices.Contains(labels, text) }
+func isLabel(text string) bool { return slices.Contains(api.Labels, text) }

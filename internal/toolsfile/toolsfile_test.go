@@ -48,6 +48,8 @@ func TestMistakesAreNamed(t *testing.T) {
 		"version: 1\ntools: {a*: {}}":       "one exact name",
 		sample + "---\n" + sample:           "second YAML document",
 		head + "teir: read":                 `line 4: unknown key "teir"`,
+		"version: 1\ntools: {“a”: {}}":      "line 2: use plain quotes",
+		"---\n":                             "must be a mapping",
 		head + "tier:":                      "line 4: the tier",
 		head + "tier: read\n    tier: read": "line 5: the key \"tier\" is repeated",
 		head + "scope: a b":                 "not a scope",

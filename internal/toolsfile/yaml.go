@@ -1,15 +1,13 @@
 package toolsfile
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/internal/textfile"
+	"github.com/mandat/mandat/internal/yamlfile"
 )
 
 // maxListed bounds a list, which aliases could otherwise repeat without limit.
@@ -19,46 +17,17 @@ func at(n *yaml.Node, format string, args ...any) error {
 	return fmt.Errorf("line %d: %s", n.Line, fmt.Sprintf(format, args...))
 }
 
-// document returns the one YAML document in data.
+// document returns the top of the one YAML document in data.
 func document(data []byte) (*yaml.Node, error) {
-	if len(data) > maxBytes {
-		return nil, fmt.Errorf("the file is larger than %d bytes", maxBytes)
-	}
+	var parsed yaml.Node
 	data, err := textfile.Decode(data)
+	if err == nil {
+		err = yamlfile.Decode(data, &parsed)
+	}
 	if err != nil {
 		return nil, err
 	}
-	var found *yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var next yaml.Node
-		switch err := decoder.Decode(&next); {
-		case errors.Is(err, io.EOF) && found == nil:
-			return nil, errors.New("the file is empty")
-		case errors.Is(err, io.EOF):
-			return found, nil
-		case err != nil:
-			return nil, fmt.Errorf("%w%s", err, likelyCause(data))
-		case len(next.Content) == 0 || next.Content[0].ShortTag() == "!!null": // a stray ---
-		case found != nil:
-			return nil, at(&next, "a second YAML document starts here")
-		default:
-			found = next.Content[0]
-		}
-	}
-}
-
-func likelyCause(data []byte) string {
-	switch {
-	case bytes.Contains(data, []byte("```")):
-		return "; remove the Markdown fence"
-	case bytes.Contains(data, []byte("\n\t")):
-		return "; indent with spaces, not tabs"
-	case bytes.Contains(data, []byte("\u00a0")):
-		return "; replace the no-break spaces with plain ones"
-	case bytes.Contains(data, []byte("/{")):
-		return "; inside { }, put a route in quotes"
-	}
-	return ""
+	return parsed.Content[0], nil
 }
 
 func resolve(n *yaml.Node) *yaml.Node {

@@ -8,17 +8,20 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// JSONObject converts a YAML mapping to JSON. Numbers keep their digits, and
-// dates stay text. Aliases are refused, since they could expand without bound.
-func JSONObject(node *yaml.Node) ([]byte, error) {
+// Object is a JSON object, which a file may write as YAML.
+type Object []byte
+
+// UnmarshalYAML converts a mapping. Numbers keep their digits, and dates stay
+// text. Aliases are refused, since they could expand without bound.
+func (o *Object) UnmarshalYAML(node *yaml.Node) error {
 	if node.Kind != yaml.MappingNode {
-		return nil, fmt.Errorf("line %d: expected a mapping", node.Line)
+		return fmt.Errorf("line %d: expected a mapping", node.Line)
 	}
 	value, err := plain(node)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		*o, err = json.Marshal(value, json.Deterministic(true))
 	}
-	return json.Marshal(value, json.Deterministic(true))
+	return err
 }
 
 func plain(node *yaml.Node) (value any, err error) {

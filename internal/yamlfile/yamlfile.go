@@ -3,6 +3,7 @@ package yamlfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -53,9 +54,22 @@ func Decode(text []byte, into any) error {
 	}
 	var more any
 	if err := decoder.Decode(&more); more != nil || (err != nil && !errors.Is(err, io.EOF)) {
-		return errors.New("there is a second document, after \"---\"")
+		return errors.New("there is a second YAML document, after \"---\"")
 	}
-	return nil
+	var document yaml.Node
+	return cmp.Or(yaml.Unmarshal(text, &document), checkQuotes(&document))
+}
+
+// checkQuotes refuses a word processor's quotes, which YAML takes for part of
+// the text: a name in them would silently match nothing.
+func checkQuotes(n *yaml.Node) (err error) {
+	if n.Style == 0 && strings.IndexAny(n.Value, "“”„‘’«") == 0 {
+		return fmt.Errorf("line %d: use plain quotes, not typographic ones", n.Line)
+	}
+	for i := 0; i < len(n.Content) && err == nil; i++ {
+		err = checkQuotes(n.Content[i])
+	}
+	return err
 }
 
 func reword(message string) string {
@@ -87,6 +101,8 @@ func advice(text []byte) string {
 		return " (remove the Markdown fence around the file)"
 	case bytes.ContainsAny(text, "\u00a0“”‘’"):
 		return " (the file has no-break spaces or curly quotes, as from a word processor)"
+	case bytes.Contains(text, []byte("/{")):
+		return " (inside { } or [ ], put text that has braces in quotes)"
 	}
 	return ""
 }
