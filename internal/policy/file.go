@@ -6,6 +6,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/ext"
@@ -73,6 +74,11 @@ func Parse(text []byte) (*Policy, error) {
 	case p.Leads != nil && len(p.Leads) == 0:
 		return nil, errors.New("leads is empty; leave it out to cover all leads")
 	}
+	for _, lead := range p.Leads {
+		if !ruleName.MatchString(lead) || lead != strings.ToLower(lead) {
+			return nil, fmt.Errorf("leads has %.70q, which no lead can be named; list lower-case names, as in [a, b]", lead)
+		}
+	}
 	env, err := newEnv()
 	if err != nil {
 		return nil, err
@@ -102,6 +108,8 @@ func newEnv() (*cel.Env, error) {
 		cel.Variable("now", cel.TimestampType),
 		cel.Variable("depth", cel.IntType),
 		cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), ext.Strings(), ext.Math(),
+		// Else has(args.body.amount) is just false for a body sent as text.
+		cel.EnableErrorOnBadPresenceTest(true),
 		cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
 	}
 	for _, name := range []string{"agent", "name", "lead", "subject", "intent", "tool", "tier"} {

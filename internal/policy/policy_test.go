@@ -26,6 +26,8 @@ rules:
   - {name: huge, when: 'has(args.n) && args.n > 1000', verdict: defer}
   - {name: slow, when: 'has(args.l) && args.l.all(a, args.l.all(b, args.l.all(c, c > 0)))', verdict: ask}
   - {name: flag, when: 'tool == "t/flag" && args.flag', verdict: ask}
+  - {name: optional, when: 'tool == "t/optional" && args.?body.?n.orValue(0) > 100', verdict: ask}
+  - {name: has, when: 'tool == "t/has" && has(args.body.n)', verdict: ask}
 `)
 	for _, c := range []struct {
 		tool, args string
@@ -41,6 +43,12 @@ rules:
 		{"t/x", `{"n":100.00000000000000001}`, Deny, ""}, // a double would read 100
 		{"t/x", `{"other":1e999}`, Allow, ""},
 		{"t/x", `{"l":[` + strings.Repeat("1,", 500) + `1]}`, Deny, ""}, // over the cost limit
+		{"t/optional", `{}`, Allow, ""},
+		{"t/optional", `{"body":{}}`, Allow, ""},
+		{"t/optional", `{"body":{"n":101}}`, Ask, ""},
+		{"t/optional", `{"body":"{\"n\":101}"}`, Deny, ""},
+		{"t/optional", `{"body":null}`, Deny, ""},
+		{"t/has", `{"body":null}`, Deny, ""},
 		{"t/flag", `{"flag":"yes"}`, Deny, ""},
 		{"t/trim", `{"to":" y ","Force":true,"k":1.10}`, Modify, `{"k":1.10,"seen":"y","tags":[1,2.5,{"a":null}],"to":"y"}`},
 		{"t/trim", `{"to":" x "}`, Deny, `{"seen":"x","tags":[1,2.5,{"a":null}],"to":"x"}`},
@@ -70,6 +78,7 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		`version: 1`:                   "rules is missing",
 		`{version: 2, rules: []}`:      "version 2",
 		`{leads: [“lead”], rules: []}`: "plain quotes",
+		`{leads: [Lead], rules: []}`:   "no lead can be named",
 		`rule: []`:                     `unknown key "rule"`,
 		`{leads: lead, rules: []}`:     "expected a list",
 		`rules: [{name: a, when: 'true', verdict: allow}]`:             "never grants",
