@@ -387,16 +387,16 @@ func testReseal(t *testing.T, w *world) {
 	next, err := keys.NewVault([]byte(rand.Text() + rand.Text()))
 	w.ok(err)
 	w.ok(w.Store.Control(t.Context(), func(tx *store.Tx) error {
-		return tx.AddApproval(store.Approval{ID: "open", SealedArgs: w.Vault.Seal("open", []byte("{}"))})
+		return tx.AddApproval(store.Approval{ID: "open"}, w.Vault.Seal("open", []byte("{}")))
 	}))
 	w.offline(func(o Offline) error {
 		_, err := o.Reseal(next, false)
 		return err
 	})
 	r := w.Store.Read(t.Context())
-	approvals, err := r.ApprovalsOf("open")
+	sealed, err := r.SealedArgs("open")
 	w.ok(err)
-	if args, err := next.Unseal("open", approvals[0].SealedArgs); string(args) != "{}" {
+	if args, err := next.Unseal("open", sealed); string(args) != "{}" {
 		t.Errorf("an open request's arguments: %q, %v", args, err)
 	}
 	stored, err := r.AllKeys()

@@ -15,7 +15,6 @@ type Approval struct {
 	Definition string
 	Scope      string
 	CallHash   string
-	SealedArgs []byte
 	Why        string
 	Needed     int
 	ApprovedBy string
@@ -31,23 +30,29 @@ type Approval struct {
 const UnknownDefinition = "?"
 
 const (
-	selectApprovals = `SELECT id, plan, state, delegation, root, lead, tool, definition, scope, call_hash, sealed_args, why,
+	selectApprovals = `SELECT id, plan, state, delegation, root, lead, tool, definition, scope, call_hash, why,
 		needed, approved_by, denied_by, note, created_ms, expires_ms, notify_ms, notices FROM approvals `
 	isOpen = ` state IN ('pending', 'approved') `
 )
 
 func approvalFields(a *Approval) []any {
 	return []any{
-		&a.ID, &a.Plan, &a.State, &a.Delegation, &a.Root, &a.Lead, &a.Tool, &a.Definition, &a.Scope, &a.CallHash, &a.SealedArgs, &a.Why,
+		&a.ID, &a.Plan, &a.State, &a.Delegation, &a.Root, &a.Lead, &a.Tool, &a.Definition, &a.Scope, &a.CallHash, &a.Why,
 		&a.Needed, &a.ApprovedBy, &a.DeniedBy, &a.Note, &a.CreatedMS, &a.ExpiresMS, &a.NotifyMS, &a.Notices,
 	}
 }
 
 // AddApproval opens a request.
-func (tx *Tx) AddApproval(a Approval) error {
+func (tx *Tx) AddApproval(a Approval, sealedArgs []byte) error {
 	return tx.do(`INSERT INTO approvals VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, '', '', '', $14, $15, $16, 0)`,
-		a.ID, a.Plan, a.State, a.Delegation, a.Root, a.Lead, a.Tool, a.Definition, a.Scope, a.CallHash, a.SealedArgs, a.Why,
+		a.ID, a.Plan, a.State, a.Delegation, a.Root, a.Lead, a.Tool, a.Definition, a.Scope, a.CallHash, sealedArgs, a.Why,
 		a.Needed, a.CreatedMS, a.ExpiresMS, a.NotifyMS)
+}
+
+// SealedArgs returns a request's arguments, or nil once it has ended. They can
+// be large, so they are read one at a time.
+func (r Reader) SealedArgs(id string) ([]byte, error) {
+	return one(r, single[[]byte], `SELECT sealed_args FROM approvals WHERE id = $1`, id)
 }
 
 // PutApproval stores how a request stands. One that has ended loses its arguments.
@@ -110,9 +115,10 @@ func (r Reader) Unnoticed(nowMS int64, limit int) ([]Approval, error) {
 		ORDER BY notify_ms LIMIT $2`, nowMS, limit)
 }
 
-// Renotify sets the next try, and reports false if another replica got there first.
-func (tx *Tx) Renotify(id string, wasMS, nextMS int64) (bool, error) {
-	changed, err := tx.exec(`UPDATE approvals SET notify_ms = $3, notices = notices + 1 WHERE id = $1 AND notify_ms = $2`, id, wasMS, nextMS)
+// Renotify stores the count of tries and the time of the next. It reports false
+// if another replica got there first.
+func (tx *Tx) Renotify(a Approval, nextMS int64) (bool, error) {
+	changed, err := tx.exec(`UPDATE approvals SET notify_ms = $3, notices = $4 WHERE id = $1 AND notify_ms = $2`, a.ID, a.NotifyMS, nextMS, a.Notices)
 	return changed == 1, err
 }
 

@@ -25,7 +25,7 @@ func (tx *Tx) ResealApprovals(reseal func(id string, sealed []byte) ([]byte, err
 		return err
 	}
 	for _, id := range ids {
-		sealed, err := one(tx.Reader, single[[]byte], `SELECT sealed_args FROM approvals WHERE id = $1`, id)
+		sealed, err := tx.SealedArgs(id)
 		if err == nil {
 			sealed, err = reseal(id, sealed)
 		}

@@ -76,7 +76,7 @@ func lockRequests(tx *store.Tx, id string) ([]store.Approval, store.Delegation, 
 }
 
 func (s *Supervisor) vote(tx *store.Tx, by authority.Caller, operator store.Party, a store.Approval, d store.Delegation, answer api.ApprovalAnswer) error {
-	args, err := s.a.Vault.Unseal(a.ID, a.SealedArgs)
+	args, err := s.argsOf(tx.Reader, a.ID)
 	if err != nil {
 		return err
 	}

@@ -47,6 +47,7 @@ func TestAnApprovalReleasesOneExactCallOnce(t *testing.T) {
 		w.expect(asked, payer, "transfer?definition=v2", five)
 		w.expect(asked, sibling, "transfer?definition=v1", five)
 		w.expect("argument", payer, "transfer?definition=v1", `{"to":"acct-1","amount":5.0000000000000000001}`)
+		w.expect("argument", payer, "transfer", `{"short only as sent":[`+strings.Repeat("1e20,", 20_000)+`1]}`)
 		if got := w.race(30, "transfer?definition=v1", five, payer); got != 1 {
 			t.Errorf("one approval released %d calls", got)
 		}

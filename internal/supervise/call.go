@@ -195,12 +195,15 @@ func canonicalArgs(args []byte) ([]byte, *api.Ruling) {
 	if len(bytes.TrimSpace(args)) == 0 {
 		return []byte("{}"), nil
 	}
-	if len(args) > maxApprovalArgs {
+	var err error
+	if len(args) <= maxApprovalArgs {
+		args, err = strictjson.Canonical(args) // which can be longer: 1e20 is written out
+	}
+	switch {
+	case err != nil:
+		return nil, refuse("argument", fmt.Sprintf("the call needs approval, and its arguments cannot be shown exactly: %v", err), "")
+	case len(args) > maxApprovalArgs:
 		return nil, refuse("argument", fmt.Sprintf("the call needs approval, and its arguments are over %d bytes", maxApprovalArgs), "send less at once")
 	}
-	canonical, err := strictjson.Canonical(args)
-	if err != nil {
-		return nil, refuse("argument", fmt.Sprintf("the call needs approval, and its arguments cannot be shown exactly: %v", err), "")
-	}
-	return canonical, nil
+	return args, nil
 }

@@ -80,7 +80,7 @@ func (s *Supervisor) describeAll(r store.Reader, rows []store.Approval) ([]api.A
 			DeniedBy: a.DeniedBy, Note: a.Note, Created: timeOf(a.CreatedMS), Expires: timeOf(a.ExpiresMS),
 		}
 		if isOpen(shown.State) {
-			if shown.Args, err = s.a.Vault.Unseal(a.ID, a.SealedArgs); err != nil {
+			if shown.Args, err = s.argsOf(r, a.ID); err != nil {
 				return nil, err
 			}
 		}
@@ -94,6 +94,15 @@ func (s *Supervisor) describeAll(r store.Reader, rows []store.Approval) ([]api.A
 		described[i] = shown
 	}
 	return described, nil
+}
+
+// argsOf returns nil for a request that has just ended.
+func (s *Supervisor) argsOf(r store.Reader, id string) ([]byte, error) {
+	sealed, err := r.SealedArgs(id)
+	if err != nil || len(sealed) == 0 {
+		return nil, err
+	}
+	return s.a.Vault.Unseal(id, sealed)
 }
 
 func describeStanding(st store.Standing, by string) api.Standing {

@@ -51,6 +51,7 @@ func (s *Supervisor) notify(ctx context.Context) error {
 func (s *Supervisor) sendNotice(ctx context.Context, a store.Approval) error {
 	// The next try is set first, so that a crash or another replica repeats
 	// the notice only after this attempt's time.
+	a.Notices++
 	taken, err := s.renotify(ctx, &a, s.a.Now().Add(2*webhook.Timeout).UnixMilli())
 	if !taken || err != nil {
 		return err
@@ -67,8 +68,8 @@ func (s *Supervisor) sendNotice(ctx context.Context, a store.Approval) error {
 	}
 	var next int64
 	failure := s.Webhook.Send(ctx, id, body, s.a.Now())
-	if failure != nil { // each try counts twice in Notices
-		next = s.a.Now().Add(min(time.Second<<min(a.Notices/2, 8), maxNoticePause)).UnixMilli()
+	if failure != nil {
+		next = s.a.Now().Add(min(time.Second<<min(a.Notices-1, 8), maxNoticePause)).UnixMilli()
 	}
 	_, err = s.renotify(ctx, &a, next)
 	return cmp.Or(failure, err)
@@ -76,7 +77,7 @@ func (s *Supervisor) sendNotice(ctx context.Context, a store.Approval) error {
 
 func (s *Supervisor) renotify(ctx context.Context, a *store.Approval, nextMS int64) (taken bool, err error) {
 	err = s.a.Store.Control(ctx, func(tx *store.Tx) (err error) {
-		taken, err = tx.Renotify(a.ID, a.NotifyMS, nextMS)
+		taken, err = tx.Renotify(*a, nextMS)
 		return err
 	})
 	a.NotifyMS = nextMS

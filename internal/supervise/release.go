@@ -175,8 +175,7 @@ func (s *Supervisor) open(tx *store.Tx, by authority.Caller, wanted request) (*a
 		return refuse(api.ReasonDeferred, fmt.Sprintf("too many requests for approval are open: a tree may have %d, and a lead %d", maxOpenPerTree, maxOpenPerLead),
 			"try again when some are answered"), nil
 	}
-	wanted.SealedArgs = s.a.Vault.Seal(wanted.ID, wanted.args)
-	if err := tx.AddApproval(wanted.Approval); err != nil {
+	if err := tx.AddApproval(wanted.Approval, s.a.Vault.Seal(wanted.ID, wanted.args)); err != nil {
 		return nil, err
 	}
 	step := stepOf(wanted.Approval, "requested")
