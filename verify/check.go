@@ -28,6 +28,9 @@ type Call struct {
 	// Definition is a hash or version of the tool. Approvals given for one
 	// definition release no call under another.
 	Definition string
+	// Unchecked describes any input that the tool gets besides Args, such as an
+	// upload. Approvers see it, and an approval releases only a call with the same.
+	Unchecked string
 	// Modifiable promises that the tool runs with [Caller.Args]. Without it, a
 	// call that policy would modify is refused.
 	Modifiable bool

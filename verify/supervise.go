@@ -29,12 +29,13 @@ const (
 
 // supervise has the authority decide too. It charges, and records the decision.
 func (v *Verifier) supervise(caller *Caller, attempt *attempt, call Call) *Error {
-	if len(call.Args) > maxSupervisedArgs {
+	if len(call.Args)+len(call.Unchecked) > maxSupervisedArgs {
 		return refuse(ReasonTooLarge, fmt.Sprintf("a supervised call's arguments are limited to %d bytes", maxSupervisedArgs), "send less at once")
 	}
 	request := api.Supervision{
 		Decision: caller.Decision, Token: caller.token.Compact, Proof: attempt.Proof,
 		Scope: call.Scope, Tool: call.Tool, Tier: call.Tier, Args: call.Args, Definition: call.Definition,
+		Unchecked: call.Unchecked, Modifiable: call.Modifiable, OmitProof: v.recorder.OmitProofs,
 	}
 	for _, label := range call.Labels {
 		request.Labels = append(request.Labels, string(label))
@@ -54,9 +55,6 @@ func (v *Verifier) supervise(caller *Caller, attempt *attempt, call Call) *Error
 	}
 	if ruling.Args == nil {
 		return nil
-	}
-	if !call.Modifiable {
-		return refuse(ReasonPolicy, "policy would modify the call, which this endpoint cannot do", "ask an operator which arguments the policy wants")
 	}
 	// Only here can the new arguments' links be followed.
 	modified := attempt.Call

@@ -43,6 +43,11 @@ type Supervision struct {
 	Args       []byte     `json:"arguments,omitempty"`
 	Labels     []string   `json:"labels,omitempty"`
 	Definition string     `json:"definition,omitzero"`
+	// Unchecked and Modifiable are as in verify.Call.
+	Unchecked  string `json:"unchecked,omitzero"`
+	Modifiable bool   `json:"modifiable,omitzero"`
+	// OmitProof keeps Proof, which is still checked, out of the record.
+	OmitProof bool `json:"omit_proof,omitzero"`
 }
 
 // Ruling is the authority's recorded decision. Without a reason, it allows.

@@ -3,6 +3,7 @@ package httpgateway
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -21,7 +22,11 @@ import (
 	"github.com/mandat/mandat/verify"
 )
 
-const maxPathBytes = 4 << 10
+const (
+	maxPathBytes = 4 << 10
+	// maxShownBytes fits a request for approval even if every byte is escaped.
+	maxShownBytes = 32 << 10
+)
 
 // Frameworks let these replace the method or the path that was checked.
 var overrideHeaders = []string{
@@ -68,13 +73,21 @@ func (g *gateway) describe(r *http.Request, out *request) (call verify.Call, err
 	for _, label := range tool.Labels {
 		call.Labels = append(call.Labels, verify.Label(label))
 	}
-	// An approval holds for one route, and must tell two opaque bodies apart.
-	if bytes.Equal(body, opaque) {
-		call.Definition = dpop.Hash([]byte(tool.Route + "\n" + dpop.Hash(out.body)))
-	} else if tool.Route != "" {
+	if tool.Route != "" { // an approval holds for one route
 		call.Definition = dpop.Hash([]byte(tool.Route))
 	}
+	if bytes.Equal(body, opaque) {
+		call.Unchecked = out.describeBody()
+	}
 	return call, nil
+}
+
+// describeBody is what an approver is told of a body that no grant can judge.
+func (r *request) describeBody() string {
+	if len(r.body) <= maxShownBytes && utf8.Valid(r.body) {
+		return fmt.Sprintf("Content-Type: %s\n\n%s", r.contentType, r.body)
+	}
+	return fmt.Sprintf("Content-Type: %s\nnot shown: %d bytes with the SHA-256 %x", r.contentType, len(r.body), sha256.Sum256(r.body))
 }
 
 // route names the tool. Once the file has routes, a method is a tool only if it

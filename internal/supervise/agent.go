@@ -110,10 +110,7 @@ func (s *Supervisor) planned(r store.Reader, t *token.Token, planned api.Planned
 	if err := s.prepare(r, c); err != nil || c.refusal != nil {
 		return request{}, c.refusal, err
 	}
-	if c.modified != nil {
-		c.Call.Args = c.modified
-	}
-	args, refusal := canonicalArgs(c.Call.Args)
+	args, refusal := c.shown()
 	if c.approvals == 0 {
 		c.approvals, c.why = 1, "the agent asks in advance"
 	}

@@ -114,7 +114,9 @@ func TestWhoCanApprove(t *testing.T) {
 
 func TestARequestExpiresIntoADenial(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, func(c *issuer.Config) { c.File = writeFile(t, t.TempDir(), "mandat.yaml", "approvals: {expire: 300ms}") })
+	w := newWorld(t, func(c *issuer.Config) {
+		c.File = writeFile(t, t.TempDir(), "mandat.yaml", "approvals: {expire: 300ms}")
+	})
 	lead := w.Lead("lead", asking)
 	id := w.expect(asked, lead, "transfer", five).Approval
 	if err := lead.AwaitApproval(t.Context(), id); err == nil || !strings.Contains(err.Error(), "expired") {
@@ -174,7 +176,7 @@ func TestSiblingsCannotCompleteTheThreeLabels(t *testing.T) {
 	onBothStores(t, func(t *testing.T, w *world) {
 		key := did.NewKey()
 		_, err := client.Call(t.Context(), w.admin, api.Enrol, api.Enrolment{
-			Kind: api.Lead, Name: "lead", DID: key.DID(), Grant: []byte(`{"tools":["pay/*"]}`), RuleOfTwo: true,
+			Kind: api.Lead, Name: "lead", DID: key.DID(), Grant: []byte(`{"tools":{"pay/*":{},"pay/wire":{"approvals":1}}}`), RuleOfTwo: true,
 		})
 		w.must(err)
 		lead, err := sdk.Parse(credential.Credential{Issuer: w.URL, Key: key}.Marshal())
@@ -197,6 +199,9 @@ func TestSiblingsCannotCompleteTheThreeLabels(t *testing.T) {
 		w.approve(w.admin, w.expect(asked, lead, "mail?label=external_effect", `{}`).Approval)
 		w.expect("ok", lead, "mail?label=external_effect", `{}`)
 		w.expect(asked, lead, "mail?label=external_effect", `{}`)
+		if why := w.request(w.expect(asked, lead, "wire?label=external_effect", `{}`).Approval).Why; !strings.Contains(why, "Rule of Two") {
+			t.Errorf("the approver is told only that %s", why)
+		}
 		w.expect("unavailable", lead, "mail?label=external", `{}`)
 	})
 }

@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/authority"
@@ -26,6 +29,8 @@ type call struct {
 	token      *token.Token
 	labels     []string
 	definition string
+	unchecked  string
+	fixed      bool // the tool cannot be given other arguments
 
 	// What can be worked out before the transaction:
 	lead      store.Party
@@ -67,6 +72,10 @@ func (s *Supervisor) Supervise(ctx context.Context, by authority.Caller, request
 		ID: request.Decision, Verifier: verifier.Name, Proof: request.Proof,
 		Call: grant.Call{Scope: request.Scope, Tier: request.Tier, Args: request.Args},
 	}}
+	c.unchecked, c.fixed = request.Unchecked, !request.Modifiable
+	if request.OmitProof {
+		c.Proof = ""
+	}
 	if request.Tool != "" {
 		c.Call.Tool = verifier.Name + "/" + request.Tool
 	}
@@ -139,19 +148,21 @@ func (s *Supervisor) prepare(r store.Reader, c *call) (err error) {
 	case policy.Defer:
 		c.refusal = refuse(api.ReasonDeferred, outcome.Message, "nothing was done; the call may be allowed later")
 	case policy.Allow, policy.Modify, policy.Ask:
+		if c.fixed && outcome.Args != nil {
+			c.refusal = refuse(api.ReasonPolicy, "policy would modify the call, which this endpoint cannot do", "ask an operator which arguments the policy wants")
+		}
 	}
 	if c.refusal != nil {
 		return nil
 	}
-	final := c.Call
 	if c.modified = outcome.Args; c.modified != nil {
-		final.Args, c.trail.ModifiedHash = c.modified, event.HashArgs(c.ID, c.modified)
-		if c.refusal = denial(c.token.Grant.Allows(final)); c.refusal != nil {
+		c.trail.ModifiedHash = event.HashArgs(c.ID, c.modified)
+		if c.refusal = denial(c.token.Grant.Allows(c.final())); c.refusal != nil {
 			c.refusal.Message = "after policy modified the call: " + c.refusal.Message
 			return nil
 		}
 	}
-	if c.amounts, c.approvals, err = c.token.Grant.Charge(final); err != nil {
+	if c.amounts, c.approvals, err = c.token.Grant.Charge(c.final()); err != nil {
 		c.refusal = denial(err)
 		return nil
 	}
@@ -190,13 +201,29 @@ func (s *Supervisor) policyCall(c *call) policy.Call {
 // toolID is "VERIFIER/" for a call that needs only scopes.
 func (c *call) toolID() string { return cmp.Or(c.Call.Tool, c.Verifier+"/") }
 
-// canonicalArgs returns what the tool would get, in the form that people approve.
-func canonicalArgs(args []byte) ([]byte, *api.Ruling) {
-	if len(bytes.TrimSpace(args)) == 0 {
-		return []byte("{}"), nil
+// final is the call as the tool would get it.
+func (c *call) final() grant.Call {
+	final := c.Call
+	if c.modified != nil {
+		final.Args = c.modified
+	}
+	return final
+}
+
+// shown returns the call's input in the form that people approve. What is not an
+// argument is shown as one more.
+func (c *call) shown() (args []byte, refusal *api.Ruling) {
+	if args = bytes.TrimSpace(c.final().Args); len(args) == 0 {
+		args = []byte("{}")
 	}
 	var err error
-	if len(args) <= maxApprovalArgs {
+	if c.unchecked != "" {
+		args, err = json.Marshal(struct {
+			Unchecked string         `json:"(unchecked)"`
+			Args      jsontext.Value `json:",embed"` //nolint:staticcheck // it does not know this option of json v2
+		}{c.unchecked, args})
+	}
+	if err == nil && len(args) <= maxApprovalArgs {
 		args, err = strictjson.Canonical(args) // which can be longer: 1e20 is written out
 	}
 	switch {

@@ -31,7 +31,7 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Caller, c *call) (
 	// The host verifier makes its own ids, so none comes twice.
 	repeatable, asked := c.Verifier != authority.HostVerifier, ""
 	if repeatable {
-		asked = hashOf(c.Verifier, c.token.ID(), c.Call.Tool, c.definition, string(c.Call.Args), string(c.modified))
+		asked = hashOf(c.Verifier, c.token.ID(), c.Call.Tool, c.definition, c.unchecked, string(c.Call.Args), string(c.modified))
 	}
 	endTurn, err := s.a.Store.AccountTurn(ctx, c.topAccount())
 	if err != nil {
@@ -95,8 +95,13 @@ func (s *Supervisor) rule(tx *store.Tx, by authority.Caller, c *call) (*api.Ruli
 	if refusal, err := books.charge(c); refusal != nil || err != nil {
 		return refusal, err
 	}
-	if c.labelled() && books.touch(c.token.Chain[0].ID, c.labels) && c.approvals == 0 {
-		c.approvals, c.why = 1, "Rule of Two: with this call the tree has untrusted input, sensitive data and an external effect"
+	if c.labelled() && books.touch(c.token.Chain[0].ID, c.labels) {
+		// Approvers hear of this even if the call needs them anyway.
+		why := "Rule of Two: with this call the tree has untrusted input, sensitive data and an external effect"
+		if c.approvals > 0 {
+			why += "; " + c.why
+		}
+		c.approvals, c.why = max(c.approvals, 1), why
 	}
 	if c.approvals > 0 {
 		if refusal, err := s.release(tx, by, c); refusal != nil || err != nil {

@@ -64,6 +64,14 @@ func TestPolicyAtAVerifier(t *testing.T) {
 	testenv.Eventually(t, "the new rules apply", func() bool { return post(lead, w.pay+"/batch", `{}`).Reason == "ok" })
 }
 
+func TestACallThatCannotBeModifiedCostsNothing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, func(c *issuer.Config) { c.PolicyFile = writeFile(t, t.TempDir(), "policy.yaml", rules) })
+	lead := w.Lead("lead", "{tools: [pay/list], budget: {calls: 1}}")
+	w.expect("policy", lead, "list?fixed", `{"limit":500}`)
+	w.expect("ok", lead, "list", `{"limit":500}`)
+}
+
 func TestTheHostVerifier(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, func(c *issuer.Config) { c.PolicyFile = writeFile(t, t.TempDir(), "policy.yaml", rules) })

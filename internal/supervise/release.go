@@ -39,11 +39,7 @@ func (s *Supervisor) newRequest(t *token.Token, lead, tool string, args []byte, 
 // release lets a call through if enough people have approved it, and uses the
 // approval up. Otherwise it sees that they are asked. The root must be locked.
 func (s *Supervisor) release(tx *store.Tx, by authority.Caller, c *call) (*api.Ruling, error) {
-	final := c.Call
-	if c.modified != nil {
-		final.Args = c.modified
-	}
-	args, refusal := canonicalArgs(final.Args)
+	args, refusal := c.shown()
 	if refusal != nil {
 		return refusal, nil
 	}
@@ -60,9 +56,9 @@ func (s *Supervisor) release(tx *store.Tx, by authority.Caller, c *call) (*api.R
 		return nil, err
 	}
 	if len(earlier) > 0 { // an approved one sorts first, then a denied one
-		return s.releaseBy(tx, c, earlier[0], final)
+		return s.releaseBy(tx, c, earlier[0])
 	}
-	people, standing, err := s.approvers(tx.Reader, wanted.Approval, final)
+	people, standing, err := s.approvers(tx.Reader, wanted.Approval, c.final())
 	if c.trail.Approval = standing; err != nil || people >= c.approvals {
 		return nil, err
 	}
@@ -77,12 +73,12 @@ func (s *Supervisor) release(tx *store.Tx, by authority.Caller, c *call) (*api.R
 }
 
 // releaseBy decides a call for which there is a request already.
-func (s *Supervisor) releaseBy(tx *store.Tx, c *call, a store.Approval, final grant.Call) (*api.Ruling, error) {
+func (s *Supervisor) releaseBy(tx *store.Tx, c *call, a store.Approval) (*api.Ruling, error) {
 	if c.trail.Approval = a.ID; a.State == api.Denied {
 		return refuse(api.ReasonPolicy, a.DeniedBy+" denied this call", cmp.Or(a.Note, "do not repeat it")), nil
 	}
 	// The people are counted again: policy may want more, or one may have left.
-	people, _, err := s.approvers(tx.Reader, a, final)
+	people, _, err := s.approvers(tx.Reader, a, c.final())
 	if err != nil {
 		return nil, err
 	}
