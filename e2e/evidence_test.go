@@ -18,6 +18,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/charmap"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/api"
@@ -125,6 +127,16 @@ func TestKillsLoseAndRepeatNoDecision(t *testing.T) {
 	}
 	t.Logf("%d calls reached the tool, and %d were recorded", len(tool.read()), len(entries))
 	a.Run("audit", "verify", tempFile(t, export))
+}
+
+// Windows PowerShell reads a program's output in the console's code page, and
+// redirects it as UTF-16.
+func TestAnExportSurvivesARedirectInPowerShell(t *testing.T) {
+	a := e2etest.Serve(t)
+	lead := a.Lead("lead", "audience: [https://files.example]")
+	sure(lead.Delegate(t.Context(), sdk.Request{Name: "reader", Intent: "für Zoë \U0001F600"}))
+	read := sure(charmap.CodePage437.NewDecoder().String(strings.ReplaceAll(a.Run("audit", "export"), "\n", "\r\n")))
+	a.Run("audit", "verify", tempFile(t, sure(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(read))))
 }
 
 func TestNoValueTokenOrKeyIsRecorded(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"runtime"
 	"sync"
 
@@ -26,7 +27,8 @@ const maxProblems = 20
 type Options struct {
 	// Key, unless zero, must be the log's.
 	Key did.DID
-	// Earlier, if set, is a checkpoint that the file must extend.
+	// Earlier, if set, is a checkpoint that the file must extend. Its key must be
+	// the log's too, unless Key names the one that replaced it.
 	Earlier *Checkpoint
 }
 
@@ -46,7 +48,10 @@ type Report struct {
 	// not in the file. Both rest on their verifier's word.
 	Unsigned  int64 `json:"unsigned"`
 	Unchained int64 `json:"unchained"`
-	Removed   int64 `json:"removed"`
+	// Repeated counts the allowed calls and delegations whose proof another has:
+	// a replay got through, or an entry was copied or made up.
+	Repeated int64 `json:"repeated"`
+	Removed  int64 `json:"removed"`
 
 	Problems []Problem `json:"problems"`
 	// MoreProblems counts those that are not listed.
@@ -75,6 +80,7 @@ func Verify(ctx context.Context, file io.Reader, options Options) (Report, error
 	c := &checker{options: options, chains: newChains()}
 	defer c.chains.close()
 	err := c.run(ctx, newReader(file))
+	c.report.Repeated = c.uses.settle()
 	// A broken file ends the check, since all that follows would fail too.
 	if broken, ok := errors.AsType[Problem](err); ok {
 		c.report.Problems, err = append([]Problem{broken}, c.report.Problems...), nil
@@ -88,6 +94,7 @@ type checker struct {
 	tree     frontier
 	chains   *chains
 	removals removals
+	uses     uses
 	ended    bool // the checkpoint has been read
 }
 
@@ -148,14 +155,26 @@ func (p *parsed) parse(text []byte) (err error) {
 	if p.leaf, err = parseHash(p.Hash); err != nil || p.Entry == nil {
 		return err
 	}
-	if tlog.RecordHash(p.Entry) != p.leaf {
+	if LeafHash(p.Entry) != p.leaf {
 		return fmt.Errorf("entry %d does not match its hash: it was changed", *p.Index)
 	}
 	if json.Unmarshal(p.Entry, &p.event) != nil || p.event.Version != event.Version {
 		return fmt.Errorf("entry %d is not an event of version %d: a later mandat may read it", *p.Index, event.Version)
 	}
+	if kinds(&p.event) > 1 { // each check would look at a different one
+		return fmt.Errorf("entry %d is several events in one", *p.Index)
+	}
 	p.signatures, p.forged = checkSignatures(&p.event)
 	return nil
+}
+
+func kinds(e *event.Event) (count int) {
+	for _, member := range reflect.ValueOf(e).Elem().Fields() {
+		if member.Kind() == reflect.Pointer && !member.IsNil() {
+			count++
+		}
+	}
+	return count
 }
 
 // take checks a line against those before it.
@@ -193,6 +212,7 @@ func (c *checker) take(p *parsed) error {
 func (c *checker) count(p *parsed) {
 	c.report.Signatures += p.signatures
 	c.note(p, p.forged)
+	c.uses.add(&p.event)
 	if d := p.event.Decision; d != nil {
 		if c.report.Decisions++; d.Proof == "" {
 			c.report.Unsigned++
@@ -222,8 +242,9 @@ func (c *checker) open(p *parsed) (Checkpoint, error) {
 	switch {
 	case !pinned.IsZero() && signed.Key != pinned:
 		return signed, problem(p.number, "the checkpoint is signed by %s, not by the pinned key", signed.Key)
-	case earlier != nil && signed.Key != earlier.Key:
-		return signed, problem(p.number, "the checkpoint is signed by %s, and the earlier one by %s", signed.Key, earlier.Key)
+	case pinned.IsZero() && earlier != nil && signed.Key != earlier.Key:
+		return signed, problem(p.number, "the checkpoint is signed by %s, and the earlier one by %s: "+
+			"if you know that the key was replaced, pin the new one", signed.Key, earlier.Key)
 	case earlier != nil && signed.N < earlier.N:
 		return signed, problem(p.number, "the log has %d entries, and had %d at the earlier checkpoint", signed.N, earlier.N)
 	}

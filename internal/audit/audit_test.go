@@ -64,7 +64,7 @@ func newRecord(t *testing.T) (r record) {
 	own := must(credential.Load(a.Operator))
 	operator := must(client.New(own.Issuer, own.Key, client.Options{}))
 	for _, line := range must(client.Call(t.Context(), operator, event.Export, event.ExportQuery{})).Lines {
-		r.lines = append(r.lines, string(must(json.Marshal(line))))
+		r.lines = append(r.lines, string(audit.ASCII(must(json.Marshal(line)))))
 	}
 	r.receipt = string(must(json.Marshal(must(client.Call(t.Context(), operator, event.Receipt, event.Reference{ID: decision})))))
 	if len(r.lines) != size+1 {
@@ -154,8 +154,8 @@ func (r record) rewritten(key did.Key, change func([]event.Event) []event.Event)
 	})
 	for i, e := range change(events) {
 		body := must(json.Marshal(e))
-		stored = append(stored, must(tlog.StoredHashes(int64(i), body, tree))...)
-		lines = append(lines, fmt.Sprintf(`{"index":%d,"hash":%q,"entry":%s}`, i, tlog.RecordHash(body), body))
+		stored = append(stored, must(tlog.StoredHashes(int64(i), audit.ASCII(body), tree))...)
+		lines = append(lines, fmt.Sprintf(`{"index":%d,"hash":%q,"entry":%s}`, i, audit.LeafHash(body), body))
 	}
 	n := int64(len(lines))
 	signed := must(must(audit.NewSigner(key.PrivateKey())).Sign(tlog.Tree{N: n, Hash: must(tlog.TreeHash(n, tree))}))
@@ -188,12 +188,31 @@ func TestTheLogKeyCannotVouchForAgents(t *testing.T) {
 		"a scope not held":       {func(e []event.Event) { e[allowedAt].Decision.Scope = []string{"write"} }, allowedAt, "lacks"},
 		"a tool not held":        {func(e []event.Event) { e[allowedAt].Decision.Tool = "files/rm" }, allowedAt, "lacks"},
 		"another's delegation":   {func(e []event.Event) { e[allowedAt].Decision.Delegation = e[rootAt].Delegation.ID }, allowedAt, "another agent"},
-		"no delegation":          {func(e []event.Event) { e[allowedAt].Decision.Delegation = "dlg_x" }, allowedAt, "the log lacks"},
+		"a call after the end": {func(e []event.Event) {
+			e[allowedAt].Decision.Proof, e[allowedAt].Decision.Time = "", e[childAt].Delegation.Ends.Add(time.Hour)
+		}, allowedAt, "had ended"},
+		"a call inside an enrolment": {func(e []event.Event) { e[allowedAt].Enrolment = e[leadAt].Enrolment }, allowedAt, "several"},
+		"no delegation":              {func(e []event.Event) { e[allowedAt].Decision.Delegation = "dlg_x" }, allowedAt, "the log lacks"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			lines := r.rewritten(key, func(e []event.Event) []event.Event { c.change(e); return e })
 			wantProblem(t, check(t, audit.Options{}, lines...), c.text, c.at+1)
 		})
+	}
+}
+
+func TestAProofCountsOnce(t *testing.T) {
+	r := newRecord(t)
+	for want, at := range [][]int{{deniedAt}, {allowedAt}, {allowedAt, allowedAt}} {
+		lines := r.rewritten(did.NewKey(), func(e []event.Event) []event.Event {
+			for _, i := range at {
+				e = append(e, e[i])
+			}
+			return e
+		})
+		if got := check(t, audit.Options{}, lines...); len(got.Problems) > 0 || got.Repeated != int64(want) {
+			t.Errorf("with copies of %v: %+v", at, got)
+		}
 	}
 }
 
@@ -236,6 +255,12 @@ func TestAPinnedKeyAndAnEarlierCheckpoint(t *testing.T) {
 	wantProblem(t, check(t, earlier, first(stopAt)...), "earlier checkpoint", stopAt+1)
 	without := r.rewritten(key, func(e []event.Event) []event.Event { return slices.Delete(e, allowedAt, allowedAt+1) })
 	wantProblem(t, check(t, earlier, without...), "rewritten", stopAt+1)
+	// Under a new log key, the record is still held to the earlier checkpoint.
+	replaced := audit.Options{Earlier: earlier.Earlier, Key: must(audit.LastCheckpoint(strings.NewReader(r.lines[size]))).Key}
+	if got := check(t, replaced, r.lines...); len(got.Problems) > 0 {
+		t.Errorf("under a new key: %v", got.Problems)
+	}
+	wantProblem(t, check(t, replaced, without...), "rewritten", stopAt+1)
 	// With its hash made to fit, a change shows only at the checkpoint.
 	changed := r.rewritten(key, func(e []event.Event) []event.Event { e[stopAt].Stop.Reason = "none"; return e })
 	wantProblem(t, check(t, audit.Options{}, append(changed[:size], r.lines[size])...), "replaced", size+1)

@@ -141,6 +141,9 @@ func (c *chains) checkDecision(d *event.Decision, held hop) error {
 	if d.Verdict != event.Allowed {
 		return nil
 	}
+	if d.Time.After(held.Ends.Add(maxAge)) {
+		return fmt.Errorf("the verifier %q allowed a call after the delegation had ended", d.Verifier)
+	}
 	granted, err := c.parse(held.Grant)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/audit"
 	"github.com/mandat/mandat/internal/client"
 	"github.com/mandat/mandat/internal/event"
 	"github.com/mandat/mandat/internal/terminal"
@@ -56,19 +57,15 @@ func (a *app) printLine(line event.Line, err error) error {
 	return a.writeLines([]event.Line{line})
 }
 
-// writeLines keeps each entry's bytes, which are its leaf, except on a terminal.
 func (a *app) writeLines(lines []event.Line) error {
 	a.reported = true
-	out, shown := bufio.NewWriterSize(a.stdout, 64<<10), isTerminal(a.stdout)
+	out := bufio.NewWriterSize(a.stdout, 64<<10)
 	for _, line := range lines {
 		text, err := json.Marshal(&line)
 		if err != nil {
 			return err
 		}
-		if shown {
-			text = []byte(escapeJSON(text))
-		}
-		_, _ = out.Write(append(text, '\n')) // Flush reports a failure
+		_, _ = out.Write(append(audit.ASCII(text), '\n')) // Flush reports a failure
 	}
 	return out.Flush()
 }

@@ -39,7 +39,7 @@ func (a *app) auditVerifyCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&key, "key", "", "accept only the log key with this `DID`")
-	cmd.Flags().StringVar(&earlier, "earlier", "", "hold the record to the checkpoint that ends `FILE`, and to its key")
+	cmd.Flags().StringVar(&earlier, "earlier", "", "hold the record to the checkpoint that ends `FILE`, and without --key to its key")
 	return cmd
 }
 
@@ -115,6 +115,7 @@ func (a *app) printAudit(r audit.Report, options audit.Options) {
 	a.printFacts("  log key", key, "  root", r.Root, "  extends", extends,
 		"  signatures", some(r.Signatures, " by agents and operators"), "  hops", some(r.Hops, ", each within its parent"),
 		"  decisions", some(r.Decisions, ""), "  unsigned", some(r.Unsigned, " without the agent's proof"),
+		"  repeated", some(r.Repeated, " with a proof that another entry has"),
 		"  unchained", some(r.Unchained, " under a delegation that is not in the file"), "  removed", some(r.Removed, " by retention"))
 }
 

@@ -11,7 +11,6 @@ import (
 	"fmt"
 
 	"github.com/go-json-experiment/json"
-	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/mandat/mandat/internal/audit"
 	"github.com/mandat/mandat/internal/event"
@@ -88,7 +87,7 @@ func (l *Ledger) sequence(ctx context.Context) error {
 		if d := events[i].Decision; d != nil && !d.Overrules {
 			entries[i].Micros = d.Micros
 		}
-		if err := tree.add(tlog.RecordHash(body)); err != nil {
+		if err := tree.add(audit.LeafHash(body)); err != nil {
 			return err
 		}
 	}
