@@ -46,10 +46,13 @@ func (c *call) inspectGlob(args arguments) (denied arguments, err error) {
 // inspectGrep visits what ripgrep would: hidden files too, no links, and what
 // git ignores only where a glob asks for it.
 func (c *call) inspectGrep(ctx context.Context, args arguments) (denied arguments, err error) {
-	root, filter := args.text("path"), parseFilter(args.text("glob"))
+	root := args.text("path")
+	only, except := parseGlobs(args.text("glob"))
 	ignored := map[string]bool{}
-	for _, name := range untracked(ctx, root, "--ignored", "--directory") {
-		ignored[filepath.Join(root, name)] = true
+	for _, name := range slices.Sorted(slices.Values(untracked(ctx, root, "--ignored", "--directory"))) {
+		file := filepath.Join(root, name)
+		// Git also lists a folder that merely holds only ignored files, and then those.
+		ignored[file], ignored[filepath.Dir(file)] = true, false
 	}
 	// Exclusions go by name, so one check stands for a name and for a folder.
 	cleared := map[string]bool{}
@@ -58,68 +61,87 @@ func (c *call) inspectGrep(ctx context.Context, args arguments) (denied argument
 			return ctx.Err() // what the hook cannot read, the host cannot
 		}
 		name := entry.Name()
-		wanted, unwanted := filter.match(name)
-		skipped := unwanted || (ignored[file] && !wanted) || name == ".git"
+		wanted := matchesAny(only, name)
+		skipped := matchesAny(except, name) || (ignored[file] && !wanted) || name == ".git"
 		switch {
 		case entry.IsDir() && skipped:
 			return fs.SkipDir
-		case !entry.Type().IsRegular() || skipped || (filter.selects && !wanted) || (cleared[name] && cleared[filepath.Dir(file)]):
+		case !entry.Type().IsRegular() || skipped || (only != nil && !wanted) || (cleared[name] && cleared[filepath.Dir(file)]):
 			return nil
 		}
 		cleared[name], cleared[filepath.Dir(file)] = true, true
 		if reading := args.with("path", file); c.check(reading) != nil {
 			denied = reading
 			return refuse("the search would read %q, which the grant excludes", file).
-				WithHint("search a subfolder, or give a glob such as \"*.go\" or %q", "!"+name)
+				WithHint("search a subfolder, or give one glob, such as \"*.{go,md}\" or %q", "!{"+name+",OTHER}")
 		}
 		return nil
 	})
 	return denied, err
 }
 
-// A filter is a search's globs, read so as to err towards more files.
-type filter struct {
-	globs   []string // for a name; the last match decides, and "!" negates
-	selects bool     // only files that match are searched
-}
+// These bound what braces expand to.
+const maxGlobs, maxGlobBytes = 256, 1024
 
-// maxGlobs bounds what braces expand to.
-const maxGlobs = 256
+// plainGlob is what every host and ripgrep read alike: names, stars and choices.
+var plainGlob = regexp.MustCompile(strings.ReplaceAll(`^(C|\{C+(,C+)*\})+$`, "C", `[\pL\pN_.*/@+-]`))
 
-func parseFilter(text string) (f filter) {
-	pending := strings.Fields(text)
-	for len(pending) > 0 {
-		glob := pending[0]
-		pending = pending[1:]
-		before, after, closed := strings.Cut(glob, "}")
-		open := strings.LastIndex(before, "{")
-		switch {
-		case len(pending)+len(f.globs) > maxGlobs:
-			return filter{globs: []string{"*"}}
-		case closed && open >= 0:
-			choices := strings.Split(before[open+1:], ",")
-			for i, choice := range choices {
-				choices[i] = before[:open] + choice + after
+// parseGlobs returns the names that a search is kept to, or those that it skips.
+// It errs towards more files: what is not plain could ask for any.
+func parseGlobs(text string) (only, except []string) {
+	anything := []string{"*"}
+	if glob, negated := strings.CutPrefix(text, "!"); negated {
+		glob = strings.TrimPrefix(glob, "**/")
+		switch except = expand(glob); {
+		case except == nil:
+			return anything, nil
+		case strings.Contains(glob, "/"): // it holds in one folder only
+			return nil, nil
+		}
+		return nil, except
+	}
+	for word := range strings.FieldsSeq(text) {
+		globs := []string{word}
+		if !strings.Contains(word, "{") {
+			globs = strings.Split(word, ",")
+		}
+		for _, glob := range globs {
+			choices := expand(glob)
+			if choices == nil || len(only) > maxGlobs {
+				return anything, nil
 			}
-			pending = append(choices, pending...)
-		case strings.Contains(glob, ",") && !strings.Contains(glob, "["):
-			pending = append(strings.Split(glob, ","), pending...)
-		case strings.HasPrefix(glob, "!"):
-			f.globs = append(f.globs, strings.Replace(glob, "!**/", "!", 1))
-		case glob != "":
-			f.globs, f.selects = append(f.globs, "./"+path.Base(glob)), true
+			for _, choice := range choices {
+				only = append(only, path.Base(choice))
+			}
 		}
 	}
-	return f
+	return only, nil
 }
 
-func (f filter) match(name string) (wanted, unwanted bool) {
-	for _, glob := range slices.Backward(f.globs) {
-		pattern, negated := strings.CutPrefix(glob, "!")
-		matched, err := path.Match(strings.ReplaceAll(strings.TrimPrefix(pattern, "./"), "[!", "[^"), name)
-		if matched || (err != nil && !negated) {
-			return !negated, negated
+// expand writes out a glob's choices, or returns nil if it is not plain or has too many.
+func expand(glob string) (globs []string) {
+	if len(glob) > maxGlobBytes || !plainGlob.MatchString(glob) {
+		return nil
+	}
+	for pending := []string{glob}; len(pending) > 0; pending = pending[1:] {
+		before, rest, found := strings.Cut(pending[0], "{")
+		if !found {
+			globs = append(globs, before)
+			continue
+		}
+		choices, after, _ := strings.Cut(rest, "}")
+		for choice := range strings.SplitSeq(choices, ",") {
+			if pending = append(pending, before+choice+after); len(pending) > maxGlobs {
+				return nil
+			}
 		}
 	}
-	return false, false
+	return globs
+}
+
+func matchesAny(globs []string, name string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool {
+		matched, _ := path.Match(glob, name) // a plain glob is well formed
+		return matched
+	})
 }

@@ -34,6 +34,8 @@ Grep {"pattern":"x"}
 Grep {"pattern":"x","path":"src","output_mode":"content"}
 Grep {"pattern":"x","glob":"*.{go,md}","output_mode":"content"}
 Grep {"pattern":"x","glob":"!*.pem","output_mode":"content"}
+Grep {"pattern":"x","glob":"!**/*.{pem,key}","output_mode":"content"}
+Grep {"pattern":"x","glob":"src/**/*.go *.js,*.ts","output_mode":"content"}
 Agent {"subagent_type":"Explore"}
 Bash git status && git diff --stat HEAD~1 -- src
 Bash git log --oneline --format='%h %s' main..HEAD | head -n 20
@@ -78,6 +80,12 @@ Grep {"pattern":"x","glob":".en?"}
 Grep {"pattern":"x","glob":"*.go,.e{n,m}v"}
 Grep {"pattern":"x","glob":"* !*.pem","output_mode":"content"}
 Grep {"pattern":"x","output_mode":"content"}
+Grep {"pattern":"x","glob":"prod.env"}
+Grep {"pattern":"x","glob":"{.env,!.env}"}
+Grep {"pattern":"x","glob":".en[/v]"}
+Grep {"pattern":"x","glob":"#"}
+Grep {"pattern":"x","glob":"!{server.pem,a/b}"}
+Grep {"pattern":"x","glob":"!*.pem,!{a,b}"}
 WebFetch {"url":"https://example.com"}
 Bash cat .env
 Bash cat .e''nv
@@ -121,7 +129,9 @@ func TestStarterGrant(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	p := newProject(t, ClaudeCode)
 	must(t, exec.Command("git", "init").Run())
-	for name, text := range map[string]string{".gitignore": ".env\n", ".env": "", ".env.example": "", "src/main.go": "", "tls/server.pem": ""} {
+	for name, text := range map[string]string{
+		".gitignore": "*.env\n", ".env": "", ".env.example": "", "src/main.go": "", "tls/server.pem": "", "only/ignored/prod.env": "",
+	} {
 		write(t, name, text)
 	}
 	for name, target := range map[string]string{"notes": ".env", "up": "..", "hooks": ".git/hooks", "rules": "CLAUDE.md"} {
