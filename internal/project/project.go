@@ -223,6 +223,9 @@ func (p *Project) Warnings(ctx context.Context, program string) (warnings []stri
 	if _, inside := p.within(program); inside {
 		warnings = append(warnings, program+" is in the project, where the agent could replace it; install it elsewhere and run init again")
 	}
+	if os.Getenv("MANDAT_CREDENTIAL") != "" {
+		warnings = append(warnings, "MANDAT_CREDENTIAL is set, and the hooks would act as that in place of the project's lead; start the host without it")
+	}
 	if _, tracked := p.git(ctx, "ls-files", "--error-unmatch", p.Host.file); tracked {
 		warnings = append(warnings, "git tracks "+p.Host.file+"; do not commit the hooks, which would deny every call on another machine")
 	}
