@@ -24,7 +24,7 @@ tier: read
 `
 
 // secrets are the usual names of files that hold keys. They spare .env.example.
-// The list is short because a token holds it eight times.
+// The list is short because a token holds it six times.
 var secrets = []string{
 	"*.env", ".env[!.]*", ".env.[!e]*", ".env.e[!x]*", "*.pem", "*.key", "*.p12", "id_rsa*", "id_ed25519*",
 	".ssh", ".aws", ".netrc", ".npmrc", ".git", "credentials.json", "secrets.json", "secrets.y*ml",

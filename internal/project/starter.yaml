@@ -16,12 +16,11 @@ tools:
   host/Glob:
     args:
       path: {path_under: *project}
-      pattern: {path_not_match: *secret}
     other_args: allow
 
   host/Write: &change
     args:
-      file_path: &writable
+      file_path:
         path_under: *project
         # The secrets again, then git's files, the hosts' settings and instructions.
         path_not_match: [{{.Secret}},
@@ -33,7 +32,7 @@ tools:
 {{- else}}
   host/NotebookEdit:
     args:
-      notebook_path: *writable
+      notebook_path: {path_under: *project, suffix: .ipynb, path_not_match: [.git*, .claude*, .cursor*, .mandat*]}
     other_args: allow
 {{- end}}
 
@@ -58,16 +57,10 @@ tools:
     other_args: allow
 
   # Sub-agents{{if ne .Host "cursor"}}, whose grants are in the folder "subagents",{{end}} and planning.
-  host/Task: {}
+  host/Task*: {}
   host/TodoWrite: {}
 {{- if ne .Host "cursor"}}
   host/Agent: {}
-  host/TaskCreate: {}
-  host/TaskGet: {}
-  host/TaskList: {}
-  host/TaskUpdate: {}
-  host/TaskOutput: {}
-  host/TaskStop: {}
   host/EnterPlanMode: {}
   host/ExitPlanMode: {}
   host/AskUserQuestion: {}

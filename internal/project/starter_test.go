@@ -29,6 +29,7 @@ Read CLAUDE.md
 Read .gitignore
 Write src/new/file.go
 Edit app/[id]/page.tsx
+NotebookEdit {"notebook_path":"src/a.ipynb"}
 Glob **/*.go
 Grep {"pattern":"x"}
 Grep {"pattern":"x","path":"src","output_mode":"content"}
@@ -66,12 +67,13 @@ Write src/claude.md
 Edit AGENTS.md
 Edit rules
 NotebookEdit {"notebook_path":".claude/a.ipynb"}
+NotebookEdit {"notebook_path":".env"}
+NotebookEdit {"notebook_path":"link.ipynb"}
 Glob /etc/*
 Glob ../*
 Glob up/*
 Glob */../../*
 Glob {/etc,src}/*
-Glob **/.env*
 Grep {"pattern":"x","path":".env"}
 Grep {"pattern":"x","path":".."}
 Grep {"pattern":"x","path":"src","file_path":".env"}
@@ -128,13 +130,17 @@ func TestStarterGrant(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	p := newProject(t, ClaudeCode)
+	// Even so deep a project leaves a sub-agent's token within the default limit.
+	p.Dir += strings.Repeat("/d", max(240-len(p.Dir), 0)/2)
+	must(t, os.MkdirAll(p.Dir, 0o700))
+	t.Chdir(p.Dir)
 	must(t, exec.Command("git", "init").Run())
 	for name, text := range map[string]string{
 		".gitignore": "*.env\n", ".env": "", ".env.example": "", "src/main.go": "", "tls/server.pem": "", "only/ignored/prod.env": "",
 	} {
 		write(t, name, text)
 	}
-	for name, target := range map[string]string{"notes": ".env", "up": "..", "hooks": ".git/hooks", "rules": "CLAUDE.md"} {
+	for name, target := range map[string]string{"notes": ".env", "up": "..", "hooks": ".git/hooks", "rules": "CLAUDE.md", "link.ipynb": ".mcp.json"} {
 		must(t, os.Symlink(target, name))
 	}
 	_, err = p.Prepare()
