@@ -14,10 +14,10 @@ RACE ?= $(if $(shell command -v $(firstword $(shell go env CC))),-race)
 NO_RACE ?=
 
 # Where scripts/setup puts the programs that the system lacks.
-MANDAT_TOOLS ?= .tools
-override MANDAT_TOOLS := $(abspath $(MANDAT_TOOLS))
-export MANDAT_TOOLS
-export PATH := $(MANDAT_TOOLS)/node/bin:$(MANDAT_TOOLS)/lint/bin:$(PATH)
+MANDAT_TEST_TOOLS ?= .tools
+override MANDAT_TEST_TOOLS := $(abspath $(MANDAT_TEST_TOOLS))
+export MANDAT_TEST_TOOLS
+export PATH := $(MANDAT_TEST_TOOLS)/node/bin:$(MANDAT_TEST_TOOLS)/lint/bin:$(PATH)
 
 # Build, vet and lint use the same settings, and so share one compilation.
 export CGO_ENABLED := 0

@@ -4,7 +4,7 @@
 
 .PHONY: setup-sdks packages test-sdks lint-sdks
 
-PYTHON_BIN := $(MANDAT_TOOLS)/python/bin
+PYTHON_BIN := $(MANDAT_TEST_TOOLS)/python/bin
 NPM_BIN := sdk/typescript/node_modules/.bin
 RUFF_ARGS := --no-cache --config sdk/python/pyproject.toml sdk/python examples/langchain e2e/sdks
 
@@ -24,6 +24,6 @@ test-sdks:
 lint-sdks: setup-sdks
 	"$(PYTHON_BIN)/ruff" check $(RUFF_ARGS)
 	"$(PYTHON_BIN)/ruff" format --check $(RUFF_ARGS)
-	"$(PYTHON_BIN)/mypy" --strict --cache-dir "$(MANDAT_TOOLS)/mypy-cache" sdk/python/src examples/langchain
+	"$(PYTHON_BIN)/mypy" --strict --cache-dir "$(MANDAT_TEST_TOOLS)/mypy-cache" sdk/python/src examples/langchain
 	$(NPM_BIN)/tsc -p sdk/typescript
 	$(NPM_BIN)/eslint -c sdk/typescript/eslint.config.js sdk/typescript examples/vercel-ai e2e/sdks

@@ -141,9 +141,6 @@ func (v *Verifier) Audience() string { return v.audience.String() }
 // Issuer returns the authority's URL.
 func (v *Verifier) Issuer() string { return v.client.Issuer }
 
-// Ready reports whether the lease is current, so that calls can be admitted.
-func (v *Verifier) Ready() bool { return v.follower.Replica.Status().Current }
-
 // Close stops admitting, cancels the admitted calls, gives the lease back and
 // ships the spool. Without it, the next revocation has to wait for the lease to end.
 func (v *Verifier) Close() error { return v.close() }

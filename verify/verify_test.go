@@ -179,7 +179,7 @@ func TestAdmittedCallsAreCancelled(t *testing.T) {
 	wantReason(t, s.try(s.draft(sibling).request()), verify.ReasonUnavailable, "lease")
 
 	s.cut.Store(false)
-	testenv.Eventually(t, "a new lease", s.Ready)
+	testenv.Eventually(t, "a new lease", func() bool { return s.Status().Ready })
 	running := admit(sibling)
 	s.ok(s.Close())
 	wantReason(t, verify.Stopped(running), verify.ReasonUnavailable, "")

@@ -18,7 +18,7 @@ func source(path string) string { return filepath.Join(testenv.Root(), filepath.
 // python finds the environment that scripts/setup-sdks makes.
 func python(t *testing.T) string {
 	t.Helper()
-	tools := cmp.Or(os.Getenv("MANDAT_TOOLS"), source(".tools"))
+	tools := cmp.Or(os.Getenv("MANDAT_TEST_TOOLS"), source(".tools"))
 	path, err := exec.LookPath(filepath.Join(tools, "python", "bin", "python"))
 	testenv.Need(t, "Python with the client's packages", err)
 	return path

@@ -209,9 +209,9 @@ func (m *amendment) note(before, after *store.Party, stopped int) (err error) {
 	}
 	m.changes = append(m.changes, change)
 	if before == nil {
-		return m.a.record(m.tx, m.by, event.Event{Enrolment: change.After})
+		return m.a.Record(m.tx, m.by, event.Event{Enrolment: change.After})
 	}
-	return m.a.record(m.tx, m.by, event.Event{Change: &change})
+	return m.a.Record(m.tx, m.by, event.Event{Change: &change})
 }
 
 func enrolmentOf(p *store.Party) (*api.Enrolment, error) {

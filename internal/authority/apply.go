@@ -88,7 +88,7 @@ func (a *Authority) Remove(ctx context.Context, by Caller, request api.PartyName
 }
 
 func partyNamed(r store.Reader, name api.PartyName) (store.Party, error) {
-	if err := checkText(api.InvalidRequest, "the name", string(name.Kind)+name.Name, maxNoteBytes); err != nil {
+	if err := CheckText(api.InvalidRequest, "the name", string(name.Kind)+name.Name, maxNoteBytes); err != nil {
 		return store.Party{}, err
 	}
 	p, err := r.PartyNamed(name.Kind, name.Name)
@@ -109,7 +109,7 @@ func (a *Authority) amend(ctx context.Context, by Caller, dryRun bool, fn func(*
 	}
 	var m *amendment
 	var before, after store.State
-	err := a.change(ctx, by, right, func(tx *store.Tx) (err error) {
+	err := a.Change(ctx, by, right, func(tx *store.Tx) (err error) {
 		if before, err = tx.State(); err != nil {
 			return err
 		}

@@ -27,7 +27,7 @@ const (
 )
 
 // MayAudit is the right to read the record.
-var MayAudit = Right{"read the record", []api.Role{api.Admin, api.OnCall, api.Auditor}}
+var MayAudit = NewRight("read the record", api.Admin, api.OnCall, api.Auditor)
 
 // Entries lists the record.
 func (a *Authority) Entries(ctx context.Context, by Caller, q event.Query) (page event.Page, err error) {
@@ -63,7 +63,7 @@ func (a *Authority) newSearch(r store.Reader, q event.Query) (s store.Search, er
 	s = store.Search{From: q.Follow, Limit: defaultEntries}
 	s.Kind, s.Verdict = q.Kind, q.Verdict
 	s.Subject, s.Verifier, s.Tool = strings.TrimSpace(q.Subject), strings.TrimSpace(q.Verifier), strings.TrimSpace(q.Tool)
-	if err := checkText(api.InvalidRequest, "the query", s.Subject+s.Verifier+s.Tool, 2*maxNoteBytes); err != nil {
+	if err := CheckText(api.InvalidRequest, "the query", s.Subject+s.Verifier+s.Tool, 2*maxNoteBytes); err != nil {
 		return s, err
 	}
 	switch {
@@ -169,7 +169,7 @@ func (a *Authority) entriesOf(ctx context.Context, by Caller, ref event.Referenc
 	if _, err := Operator(r, by, MayAudit); err != nil {
 		return nil, err
 	}
-	if err := checkText(api.InvalidRequest, "the id", id, maxNameBytes); err != nil {
+	if err := CheckText(api.InvalidRequest, "the id", id, maxNameBytes); err != nil {
 		return nil, err
 	}
 	for began := time.Now(); ; {

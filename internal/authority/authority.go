@@ -72,12 +72,12 @@ func New(ctx context.Context, config Config) (*Authority, error) {
 	ctx, a.stop = context.WithCancel(context.WithoutCancel(ctx))
 	a.upkeep = ctx
 	a.draining, a.drain = context.WithCancel(ctx)
-	a.every(ctx, pollEvery, "read the log", a.poll)
-	a.every(ctx, time.Second, "label stopped delegations", a.labelAll)
-	a.every(ctx, max(a.Lease/10, pollEvery), "forget silent verifiers", a.newJanitor())
-	a.every(ctx, time.Minute, "forget what has expired", a.forget)
-	a.every(ctx, min(a.Lease, time.Minute), "retire old keys", a.retireKeys)
-	a.keepLedger(ctx)
+	a.Every(pollEvery, "read the log", a.poll)
+	a.Every(time.Second, "label stopped delegations", a.labelAll)
+	a.Every(max(a.Lease/10, pollEvery), "forget silent verifiers", a.newJanitor())
+	a.Every(time.Minute, "forget what has expired", a.forget)
+	a.Every(min(a.Lease, time.Minute), "retire old keys", a.retireKeys)
+	a.keepLedger()
 	if a.Stream != nil {
 		a.running.Go(func() { a.publish(ctx) })
 		a.running.Go(func() { a.listen(ctx) })
@@ -111,8 +111,9 @@ func (a *Authority) Ready(ctx context.Context) error {
 	return err
 }
 
-// every repeats a piece of upkeep, and logs only when it starts to fail.
-func (a *Authority) every(ctx context.Context, pause time.Duration, what string, work func(context.Context) error) {
+// Every repeats a piece of upkeep until Close, and logs only when it starts to fail.
+func (a *Authority) Every(pause time.Duration, what string, work func(context.Context) error) {
+	ctx := a.upkeep
 	a.running.Go(func() {
 		for failing := false; client.Sleep(ctx, pause); {
 			attempt, cancel := context.WithTimeout(ctx, upkeepTimeout)

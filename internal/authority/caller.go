@@ -85,8 +85,8 @@ func (c Caller) spend(tx *store.Tx) error {
 	return nil
 }
 
-// record adds an event in the caller's name.
-func (a *Authority) record(tx *store.Tx, by Caller, e event.Event) error {
+// Record adds an event in the caller's name.
+func (a *Authority) Record(tx *store.Tx, by Caller, e event.Event) error {
 	e.Time, e.Proof = timeOf(a.Now().UnixMilli()), by.Proof
 	if !by.DID.IsZero() {
 		e.By = by.DID.String()
@@ -111,9 +111,9 @@ func (r Right) HeldBy(p store.Party) bool {
 
 // The operators' rights.
 var (
-	MayLook  = Right{"look at agents", []api.Role{api.Admin, api.OnCall, api.Approver, api.Auditor}}
-	MayStop  = Right{"stop or resume agents", []api.Role{api.Admin, api.OnCall}}
-	MayEnrol = Right{"change who is enrolled", []api.Role{api.Admin}}
+	MayLook  = NewRight("look at agents", api.Admin, api.OnCall, api.Approver, api.Auditor)
+	MayStop  = NewRight("stop or resume agents", api.Admin, api.OnCall)
+	MayEnrol = NewRight("change who is enrolled", api.Admin)
 )
 
 // Operator returns the caller's enrolment if it is an operator with the right.
@@ -132,8 +132,8 @@ func Operator(r store.Reader, by Caller, right Right) (store.Party, error) {
 	return p, nil
 }
 
-// change runs an operator's change, with the right checked in its transaction.
-func (a *Authority) change(ctx context.Context, by Caller, right Right, fn func(*store.Tx) error) error {
+// Change runs an operator's change, with the right checked in its transaction.
+func (a *Authority) Change(ctx context.Context, by Caller, right Right, fn func(*store.Tx) error) error {
 	// A stranger must not get as far as the exclusive lock.
 	if _, err := Operator(a.Store.Read(ctx), by, right); err != nil {
 		return err

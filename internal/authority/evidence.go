@@ -42,14 +42,14 @@ func (a *Authority) openLedger(ctx context.Context) error {
 }
 
 // keepLedger starts the log's upkeep.
-func (a *Authority) keepLedger(ctx context.Context) {
-	a.every(ctx, sequenceEvery, "add events to the record", a.ledger.CatchUp)
+func (a *Authority) keepLedger() {
+	a.Every(sequenceEvery, "add events to the record", a.ledger.CatchUp)
 	if a.Retention == 0 {
 		return
 	}
 	// The limit moves in steps, since each removal is itself kept for good.
 	step := min(a.Retention/10, time.Hour)
-	a.every(ctx, min(step, time.Minute), "remove old entries", func(ctx context.Context) error {
+	a.Every(min(step, time.Minute), "remove old entries", func(ctx context.Context) error {
 		return a.ledger.Prune(ctx, a.Now().Add(-a.Retention).Truncate(step), a.Now())
 	})
 }

@@ -16,7 +16,7 @@ import (
 // So could a thief who exchanged a forged token for a real delegation. Once the
 // keys are revoked no more of those can be made, and they are found and stopped.
 func (a *Authority) rotateCompromised(ctx context.Context, by Caller) (report api.Rotation, err error) {
-	err = a.change(ctx, by, MayRotate, func(tx *store.Tx) error {
+	err = a.Change(ctx, by, MayRotate, func(tx *store.Tx) error {
 		key, err := a.replaceKeys(tx, by, "the signing key is compromised")
 		report.Key = key.ID
 		return err

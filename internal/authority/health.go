@@ -27,7 +27,7 @@ func (a *Authority) Health(ctx context.Context, by Caller, q event.HealthQuery) 
 	if _, err := Operator(r, by, MayLook); err != nil {
 		return page, err
 	}
-	if err := checkText(api.InvalidRequest, "after", q.After, maxNoteBytes); err != nil {
+	if err := CheckText(api.InvalidRequest, "after", q.After, maxNoteBytes); err != nil {
 		return page, err
 	}
 	if err := a.ledger.CatchUp(ctx); err != nil {

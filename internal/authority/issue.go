@@ -60,7 +60,7 @@ func (a *Authority) Lead(ctx context.Context, by Caller) (store.Party, error) {
 }
 
 func (a *Authority) forUser(ceiling grant.Grant, user *provider.User) (grant.Grant, error) {
-	if err := checkText(api.InvalidRequest, "the user's subject", user.Subject, maxNoteBytes); err != nil {
+	if err := CheckText(api.InvalidRequest, "the user's subject", user.Subject, maxNoteBytes); err != nil {
 		return grant.Grant{}, err
 	}
 	canonical := a.cache.latest().verifiers.canonical
@@ -155,7 +155,7 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 			return err
 		}
 		n.latest = d.Ends()
-		return a.record(tx, n.by, event.Event{Delegation: &event.Delegation{Delegation: describe(row, now), Consent: n.consent}})
+		return a.Record(tx, n.by, event.Event{Delegation: &event.Delegation{Delegation: describe(row, now), Consent: n.consent}})
 	})
 	if err == nil && !a.Now().Before(n.latest) {
 		err = errEnded(n.refusal)

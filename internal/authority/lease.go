@@ -54,7 +54,7 @@ func (a *Authority) Sync(ctx context.Context, by Caller, request api.SyncRequest
 
 func (a *Authority) checkSync(ctx context.Context, v view, request api.SyncRequest) error {
 	for _, id := range []string{request.Instance, request.Nonce} {
-		if id == "" || checkText(api.InvalidRequest, "", id, maxInstanceBytes) != nil {
+		if id == "" || CheckText(api.InvalidRequest, "", id, maxInstanceBytes) != nil {
 			return api.InvalidRequest.Errorf("instance and nonce must each be 1 to %d bytes of text", maxInstanceBytes)
 		}
 	}
@@ -168,7 +168,7 @@ func (a *Authority) Leave(ctx context.Context, by Caller, request api.LeaveReque
 	if err != nil {
 		return api.None{}, err
 	}
-	if err := checkText(api.InvalidRequest, "the instance", request.Instance, maxInstanceBytes); err != nil {
+	if err := CheckText(api.InvalidRequest, "the instance", request.Instance, maxInstanceBytes); err != nil {
 		return api.None{}, err
 	}
 	defer a.synced.fire()

@@ -28,7 +28,7 @@ func (a *Authority) Delegations(ctx context.Context, by Caller, q api.Delegation
 	if err != nil {
 		return page, err
 	}
-	if err := checkText(api.InvalidRequest, "after", q.After, maxNoteBytes); err != nil {
+	if err := CheckText(api.InvalidRequest, "after", q.After, maxNoteBytes); err != nil {
 		return page, err
 	}
 	now := a.Now()

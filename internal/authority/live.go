@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/event"
 	"github.com/mandat/mandat/internal/replica"
 	"github.com/mandat/mandat/internal/store"
 	"github.com/mandat/mandat/internal/token"
@@ -117,22 +116,4 @@ func (a *Authority) markSupervised(r store.Reader, v view, d *token.Delegation) 
 type leadSettings struct {
 	name      string
 	ruleOfTwo bool
-}
-
-// Every repeats a piece of upkeep until Close.
-func (a *Authority) Every(pause time.Duration, what string, work func(context.Context) error) {
-	a.every(a.upkeep, pause, what, work)
-}
-
-// Record adds an event in the caller's name.
-func (a *Authority) Record(tx *store.Tx, by Caller, e event.Event) error { return a.record(tx, by, e) }
-
-// Change runs an operator's change, with the right checked in its transaction.
-func (a *Authority) Change(ctx context.Context, by Caller, right Right, fn func(*store.Tx) error) error {
-	return a.change(ctx, by, right, fn)
-}
-
-// CheckText refuses what could not be shown faithfully on one line.
-func CheckText(code api.Code, field, text string, maxBytes int) error {
-	return checkText(code, field, text, maxBytes)
 }

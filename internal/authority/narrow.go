@@ -94,7 +94,7 @@ func (ask Ask) label(d *token.Delegation) error {
 	if err := checkName(api.InvalidDetails, d.Name); err != nil {
 		return err
 	}
-	return checkText(api.InvalidDetails, "the intent, with the parent's,", d.Intent, maxIntentBytes)
+	return CheckText(api.InvalidDetails, "the intent, with the parent's,", d.Intent, maxIntentBytes)
 }
 
 // GrantError gives an error from package grant the OAuth code for its field.

@@ -61,7 +61,7 @@ func (o Offline) Renew(backup time.Time) (event.Restore, error) {
 	if err := tx.Renew(restore.Generation); err != nil {
 		return restore, err
 	}
-	if err := a.record(tx, Caller{}, event.Event{Restore: &restore}); err != nil {
+	if err := a.Record(tx, Caller{}, event.Event{Restore: &restore}); err != nil {
 		return restore, err
 	}
 	if _, _, err := a.addStop(tx, Caller{}, target{kind: revocation.All}, why); err != nil {
@@ -123,7 +123,7 @@ func (o Offline) Reseal(next *keys.Vault, newLogKey bool) (log api.Key, err erro
 		return next.Seal(id, args), err
 	})
 	if err == nil {
-		err = o.a.record(tx, Caller{}, event.Event{Resealing: &event.Resealing{NewLogKey: newLogKey}})
+		err = o.a.Record(tx, Caller{}, event.Event{Resealing: &event.Resealing{NewLogKey: newLogKey}})
 	}
 	if err != nil || !newLogKey {
 		return log, err

@@ -50,7 +50,7 @@ func (a *Authority) Outline(ctx context.Context, by Caller, q OutlineQuery) (o O
 	if err != nil {
 		return o, err
 	}
-	if err := checkText(api.InvalidRequest, "the search", q.Parent+q.Text+q.After, 2*maxNoteBytes); err != nil {
+	if err := CheckText(api.InvalidRequest, "the search", q.Parent+q.Text+q.After, 2*maxNoteBytes); err != nil {
 		return o, err
 	}
 	level := store.Level{Parent: q.Parent, Text: strings.TrimSpace(q.Text), WithStopped: q.WithStopped}

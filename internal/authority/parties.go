@@ -18,7 +18,7 @@ import (
 // Enrol adds a lead, a verifier or an operator. Repeating it changes nothing.
 func (a *Authority) Enrol(ctx context.Context, by Caller, e api.Enrolment) (api.Party, error) {
 	var enrolled store.Party
-	err := a.change(ctx, by, MayEnrol, func(tx *store.Tx) (err error) {
+	err := a.Change(ctx, by, MayEnrol, func(tx *store.Tx) (err error) {
 		enrolled, err = a.enrol(tx, by, e)
 		return err
 	})
@@ -73,7 +73,7 @@ func (a *Authority) enrol(tx *store.Tx, by Caller, e api.Enrolment) (store.Party
 	if err != nil {
 		return p, err
 	}
-	return p, a.record(tx, by, event.Event{Enrolment: &described.Enrolment})
+	return p, a.Record(tx, by, event.Event{Enrolment: &described.Enrolment})
 }
 
 // newParty checks an enrolment, and puts it in the form that is stored.
@@ -110,7 +110,7 @@ func newParty(e api.Enrolment, known verifiers) (p store.Party, err error) {
 	if err != nil {
 		return p, err
 	}
-	return p, checkText(api.InvalidRequest, "the owner", e.Owner, maxNoteBytes)
+	return p, CheckText(api.InvalidRequest, "the owner", e.Owner, maxNoteBytes)
 }
 
 // newCeiling fills in a lead's defaults, and returns the grant as JSON.
@@ -170,7 +170,7 @@ func (a *Authority) Parties(ctx context.Context, by Caller, q api.PartyQuery) (p
 	if _, err := Operator(r, by, MayLook); err != nil {
 		return page, err
 	}
-	if err := checkText(api.InvalidRequest, "the query", string(q.Kind)+q.After, maxNoteBytes); err != nil {
+	if err := CheckText(api.InvalidRequest, "the query", string(q.Kind)+q.After, maxNoteBytes); err != nil {
 		return page, err
 	}
 	const limit = pageSize / 10 // ceilings can be long

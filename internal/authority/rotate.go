@@ -16,7 +16,7 @@ import (
 )
 
 // MayRotate is the right to replace the signing key.
-var MayRotate = Right{"rotate the signing key", []api.Role{api.Admin}}
+var MayRotate = NewRight("rotate the signing key", api.Admin)
 
 // Keys lists the authority's keys.
 func (a *Authority) Keys(ctx context.Context, by Caller, _ api.None) (list api.KeyList, err error) {
@@ -55,7 +55,7 @@ func (a *Authority) Rotate(ctx context.Context, by Caller, request api.RotateReq
 		return a.rotateCompromised(ctx, by)
 	}
 	var next store.Key
-	err := a.change(ctx, by, MayRotate, func(tx *store.Tx) (err error) {
+	err := a.Change(ctx, by, MayRotate, func(tx *store.Tx) (err error) {
 		next, err = a.pendingKey(tx, by)
 		return err
 	})
@@ -66,7 +66,7 @@ func (a *Authority) Rotate(ctx context.Context, by Caller, request api.RotateReq
 		return api.Rotation{}, err
 	}
 	by.Spent = nil // the first step used them up
-	if err := a.change(ctx, by, MayRotate, func(tx *store.Tx) error { return a.promote(tx, by, next.ID) }); err != nil {
+	if err := a.Change(ctx, by, MayRotate, func(tx *store.Tx) error { return a.promote(tx, by, next.ID) }); err != nil {
 		return api.Rotation{}, err
 	}
 	return api.Rotation{Key: next.ID}, nil
@@ -186,5 +186,5 @@ func (a *Authority) recordKey(tx *store.Tx, by Caller, key store.Key) error {
 	if err != nil {
 		return err
 	}
-	return a.record(tx, by, event.Event{Key: &described})
+	return a.Record(tx, by, event.Event{Key: &described})
 }

@@ -41,7 +41,7 @@ func (a *Authority) aim(ctx context.Context, by Caller, request api.StopRequest)
 	if _, err := Operator(r, by, MayStop); err != nil {
 		return target{}, 0, err
 	}
-	if err := checkText(api.InvalidRequest, "the reason", request.Reason, maxNoteBytes); err != nil {
+	if err := CheckText(api.InvalidRequest, "the reason", request.Reason, maxNoteBytes); err != nil {
 		return target{}, 0, err
 	}
 	v, err := a.trusted(r)
@@ -53,7 +53,7 @@ func (a *Authority) aim(ctx context.Context, by Caller, request api.StopRequest)
 }
 
 func (a *Authority) commitStop(ctx context.Context, by Caller, t target, reason string) (stop store.Stop, repeated bool, err error) {
-	err = a.change(ctx, by, MayStop, func(tx *store.Tx) (err error) {
+	err = a.Change(ctx, by, MayStop, func(tx *store.Tx) (err error) {
 		stop, repeated, err = a.addStop(tx, by, t, reason)
 		return err
 	})
@@ -91,7 +91,7 @@ func (a *Authority) addStop(tx *store.Tx, by Caller, t target, reason string) (s
 			return stop, false, err
 		}
 	}
-	return stop, false, a.record(tx, by, event.Event{Stop: &event.Stop{Entry: entry, Name: t.name, Reason: reason}})
+	return stop, false, a.Record(tx, by, event.Event{Stop: &event.Stop{Entry: entry, Name: t.name, Reason: reason}})
 }
 
 // End stops the delegation of an access or refresh token at the wish of its
@@ -141,7 +141,7 @@ func (a *Authority) End(ctx context.Context, by Caller, text string) error {
 
 // Resume allows new delegations to a stopped target. It revives no chain.
 func (a *Authority) Resume(ctx context.Context, by Caller, request api.Target) (result api.Resumption, err error) {
-	err = a.change(ctx, by, MayStop, func(tx *store.Tx) error {
+	err = a.Change(ctx, by, MayStop, func(tx *store.Tx) error {
 		t, err := resolve(tx.Reader, request, a.blockedByName)
 		if err != nil {
 			return err
@@ -157,7 +157,7 @@ func (a *Authority) Resume(ctx context.Context, by Caller, request api.Target) (
 		if result.WasStopped, err = tx.RemoveBlock(t.kind, t.id); err != nil || !result.WasStopped {
 			return err
 		}
-		return a.record(tx, by, event.Event{Resumption: &result})
+		return a.Record(tx, by, event.Event{Resumption: &result})
 	})
 	return result, err
 }

@@ -26,7 +26,7 @@ type target struct {
 // resolve finds what an operator means. A name is looked up by byName.
 func resolve(r store.Reader, t api.Target, byName func(store.Reader, string) ([]target, error)) (target, error) {
 	name, subject := strings.TrimSpace(t.Name), strings.TrimSpace(t.Subject)
-	if err := checkText(api.InvalidRequest, "the target", name+subject, maxNoteBytes); err != nil {
+	if err := CheckText(api.InvalidRequest, "the target", name+subject, maxNoteBytes); err != nil {
 		return target{}, err
 	}
 	switch {

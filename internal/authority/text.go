@@ -13,8 +13,8 @@ import (
 // partyName is also the form of a verifier's name in a tool's id.
 var partyName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`) })
 
-// checkText refuses what could not be shown faithfully on one line.
-func checkText(code api.Code, field, text string, maxBytes int) error {
+// CheckText refuses what could not be shown faithfully on one line.
+func CheckText(code api.Code, field, text string, maxBytes int) error {
 	hidden := func(r rune) bool {
 		return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 	}
@@ -32,7 +32,7 @@ func checkName(code api.Code, name string) error {
 	if strings.HasPrefix(name, "did:") || api.DelegationID.Matches(name) || api.DecisionID.Matches(name) {
 		return code.Errorf("a name must not look like a DID or an id")
 	}
-	return checkText(code, "the name", name, maxNameBytes)
+	return CheckText(code, "the name", name, maxNameBytes)
 }
 
 // intentSeparator shows where a child added to the intent.

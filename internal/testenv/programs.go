@@ -33,7 +33,7 @@ func Root() string { return root }
 // find looks where scripts/setup installs, then on PATH, then in more folders,
 // which are glob patterns.
 func find(program string, more ...string) (string, error) {
-	tools := cmp.Or(os.Getenv("MANDAT_TOOLS"), filepath.Join(root, ".tools"))
+	tools := cmp.Or(os.Getenv("MANDAT_TEST_TOOLS"), filepath.Join(root, ".tools"))
 	if path, ok := findIn(filepath.Join(tools, "*", "bin"), program); ok {
 		return path, nil
 	}
