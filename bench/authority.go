@@ -85,6 +85,7 @@ type agent struct {
 	run                          *run
 	client                       *client.Client
 	delegation, token, tokenHash string
+	refreshToken                 string
 }
 
 // lead enrols a lead with a grant in JSON.
@@ -114,7 +115,7 @@ func (a *agent) delegate(narrower string) *agent {
 
 func (a *agent) holding(holder *client.Client, form url.Values) *agent {
 	reply := must(a.client.Token(a.run.ctx, form))
-	return &agent{a.run, holder, reply.Delegation, reply.AccessToken, dpop.Hash([]byte(reply.AccessToken))}
+	return &agent{a.run, holder, reply.Delegation, reply.AccessToken, dpop.Hash([]byte(reply.AccessToken)), reply.RefreshToken}
 }
 
 // request returns a POST with a fresh proof that covers the body, as the SDKs send.

@@ -94,12 +94,14 @@ func (r *run) check() {
 			return func() { must(v.Check(request, filesCall)) }
 		}
 	}
-	(&contender{batch: agents, prepare: checking(shallow)}).turn()
-	empty = liveHeap()
-	(&contender{batch: agents, prepare: checking(deep)}).turn()
-	perToken := float64(liveHeap()-empty) / float64(agents)
 	drain := func() { r.await("the spool is shipped", func() bool { return v.Status().SpoolBytes == 0 }) }
-	drain()
+	introduce := func(agents []*agent) (heap int64) {
+		(&contender{batch: len(agents), prepare: checking(agents)}).turn()
+		drain()
+		return liveHeap()
+	}
+	empty = introduce(shallow)
+	perToken := float64(introduce(deep)-empty) / float64(agents)
 	a.catchUp()
 
 	defer r.profile(nil, "check")()
@@ -145,7 +147,7 @@ func (r *run) checkAndShip(prepare func(int) func(), drain func(), a *authority)
 	}
 	defer r.profile(a.process, "ship")()
 	var v yardstick
-	own, servers := processCPU(), a.cpu()
+	size, own, servers := a.records.size(), processCPU(), a.cpu()
 	for i, check := range checks {
 		if i%batch == 0 {
 			v.sample(strangers)
@@ -156,8 +158,9 @@ func (r *run) checkAndShip(prepare func(int) func(), drain func(), a *authority)
 	own = (processCPU() - own - v.cpu) / (rounds * batch)
 	a.catchUp()
 	servers = (a.cpu() - servers) / (rounds * batch)
+	size = (a.records.size() - size) / (rounds * batch)
 	return []figure{
 		{work: "check: known token, with its record shipped", value: v.in(own), unit: "V", detail: micros(own)},
-		{work: "authority, per shipped record", value: v.in(servers), unit: "V", detail: micros(servers)},
+		{work: "authority, per shipped record", value: v.in(servers), unit: "V", detail: fmt.Sprintf("%s; %d B stored", micros(servers), size)},
 	}
 }

@@ -2,14 +2,14 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
 // clients is how many agents ask the authority at once.
 const clients = 64
 
-// exchange counts all of the server's CPU time for delegations, until they are
-// in the log.
+// exchange measures delegations to fresh keys, with their consents.
 func (r *run) exchange() {
 	const narrower = `,"scope":["files:read"],"tier":"read","ttl":3600`
 	a := r.serve(0)
@@ -17,24 +17,37 @@ func (r *run) exchange() {
 	lead := a.lead(filesGrant)
 	parents := lead.children(clients)
 	lead.children(500) // warms the server up
-	a.catchUp()
+	cost := a.cost("exchange", r.scaled(10_000), func(i int) { parents[i%clients].delegate(narrower) })
+	r.report(figure{work: "exchange: server CPU, 64 clients", value: cost.inV, unit: "V", target: 8, detail: cost.String()})
+}
 
-	defer r.profile(a.process, "exchange")()
+// cost is what each of many requests took from an authority.
+type cost struct {
+	cpu, v    time.Duration
+	inV       float64
+	stored    int64 // bytes
+	perSecond float64
+	latencies []time.Duration
+}
+
+// cost counts all of the server's CPU time, until its log has caught up.
+func (a *authority) cost(name string, count int, request func(i int)) cost {
+	a.catchUp()
+	defer a.run.profile(a.process, strings.ReplaceAll(name, " ", "-"))()
 	var v yardstick
-	latencies := make([]time.Duration, r.scaled(10_000))
-	cpu := a.cpu()
+	latencies := make([]time.Duration, count)
+	size, cpu := a.records.size(), a.cpu()
 	elapsed := timed(func() {
 		v.during(func() {
-			parallel(clients, len(latencies), func(i int) {
-				latencies[i] = timed(func() { parents[i%clients].delegate(narrower) })
-			})
+			parallel(clients, count, func(i int) { latencies[i] = timed(func() { request(i) }) })
 			a.catchUp()
 		})
 	})
-	cpu = (a.cpu() - cpu) / time.Duration(len(latencies))
-	r.report(figure{
-		work: "exchange: server CPU, 64 clients", value: v.in(cpu), unit: "V", target: 8,
-		detail: fmt.Sprintf("%s, V = %s; %d at %.0f a second, p50 %s, p99 %s", micros(cpu), micros(v.each()), len(latencies),
-			float64(len(latencies))/elapsed.Seconds(), millis(percentile(latencies, 50)), millis(percentile(latencies, 99))),
-	})
+	cpu = (a.cpu() - cpu) / time.Duration(count)
+	return cost{cpu, v.each(), v.in(cpu), (a.records.size() - size) / int64(count), float64(count) / elapsed.Seconds(), latencies}
+}
+
+func (c cost) String() string {
+	return fmt.Sprintf("%s, V = %s; %.0f a second, p50 %s, p99 %s; %d B stored", micros(c.cpu), micros(c.v),
+		c.perSecond, millis(percentile(c.latencies, 50)), millis(percentile(c.latencies, 99)), c.stored)
 }

@@ -40,6 +40,7 @@ type part struct {
 var parts = []part{
 	{"check", (*run).check},
 	{"exchange", (*run).exchange},
+	{"upkeep", (*run).upkeep},
 	{"stop", (*run).stop},
 	{"gateway", (*run).gateway},
 	{"hook", (*run).hook},
@@ -59,7 +60,7 @@ func main() {
 }
 
 func (r *run) main() (err error) {
-	only := flag.String("only", "check,exchange,stop,gateway,hook", "measure these `PARTS`")
+	only := flag.String("only", "check,exchange,upkeep,stop,gateway,hook", "measure these `PARTS`")
 	chart := flag.String("chart", "", "draw the check beside its peers in the SVG `FILE`")
 	soak := flag.Duration("soak", 0, "instead, run a mixed load for this long")
 	flag.Float64Var(&r.scale, "scale", 1, "multiply the agents and the stops by this")

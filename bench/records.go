@@ -17,7 +17,10 @@ import (
 
 // records writes rows straight into an authority's database, where making a
 // million of them over HTTP would take most of an hour.
-type records struct{ db *sql.DB }
+type records struct {
+	db        *sql.DB
+	sizeQuery string
+}
 
 // newDatabase returns the URL of an empty Postgres database, or "" for SQLite.
 func (r *run) newDatabase() string {
@@ -36,13 +39,20 @@ func (r *run) newDatabase() string {
 }
 
 func (r *run) openRecords(config issuer.Config) records {
-	driver, source := "pgx", config.Postgres
+	driver, source, sizeQuery := "pgx", config.Postgres, "SELECT pg_database_size(current_database())"
 	if source == "" {
+		sizeQuery = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 		driver, source = "sqlite", filepath.Join(config.DataDir, datadir.DatabaseFile)+"?_pragma=busy_timeout(30000)"
 	}
 	db := must(sql.Open(driver, source))
 	r.cleanup(func() { _ = db.Close() })
-	return records{db}
+	return records{db, sizeQuery}
+}
+
+// size returns the database's bytes, with its indexes.
+func (r records) size() (bytes int64) {
+	ok(r.db.QueryRow(r.sizeQuery).Scan(&bytes))
+	return bytes
 }
 
 // insert runs a statement over the table n, whose column i counts from 1, in

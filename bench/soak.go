@@ -47,16 +47,23 @@ func (r *run) soak(length time.Duration) {
 		fmt.Println()
 	}
 	for _, name := range []string{"authority", "gateway"} {
-		early, last := samples[name][soakSamples*7/10-1], samples[name][soakSamples-1]
+		early, late := peak(samples[name][:soakSamples*2/3]), peak(samples[name][soakSamples*2/3:])
 		r.report(figure{
-			work: name + ": live heap, end against 70% in", value: float64(last.Heap) / float64(early.Heap), unit: "×", target: 1.1,
-			detail: fmt.Sprintf("%.1f MB and %.1f MB", float64(last.Heap)/1e6, float64(early.Heap)/1e6),
+			work: name + ": peak heap, last third against before", value: float64(late.Heap) / float64(early.Heap), unit: "×", target: 1.1,
+			detail: fmt.Sprintf("%.1f MB and %.1f MB", float64(late.Heap)/1e6, float64(early.Heap)/1e6),
 		})
 		r.report(figure{
-			work: name + ": goroutines, end against 70% in", value: float64(last.Goroutines) / float64(early.Goroutines), unit: "×", target: 1.1,
-			detail: fmt.Sprintf("%d and %d", last.Goroutines, early.Goroutines),
+			work: name + ": peak goroutines, likewise", value: float64(late.Goroutines) / float64(early.Goroutines), unit: "×", target: 1.1,
+			detail: fmt.Sprintf("%d and %d", late.Goroutines, early.Goroutines),
 		})
 	}
+}
+
+func peak(samples []usage) (most usage) {
+	for _, u := range samples {
+		most.Heap, most.Goroutines = max(most.Heap, u.Heap), max(most.Goroutines, u.Goroutines)
+	}
+	return most
 }
 
 func (a *authority) task(lead *agent, base string, stopped bool) {

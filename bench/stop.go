@@ -43,7 +43,7 @@ func (r *run) stop() {
 		name := fmt.Sprint("tool", i)
 		path := a.addVerifier(name, "https://"+name+".example")
 		a.verifier(verify.Config{Credential: path})
-		syncers[i] = &syncer{run: r, client: a.operator.As(must(credential.Load(path)).Key)}
+		syncers[i] = &syncer{run: r, client: a.operator.As(must(credential.Load(path)).Key), instance: "bare"}
 	}
 	a.catchUp()
 
@@ -91,13 +91,19 @@ func (r *run) stop() {
 type syncer struct {
 	run        *run
 	client     *client.Client
+	instance   string
 	generation uint64
 }
 
-const syncerInstance = "bare"
+// join is the first sync, which tells the generation.
+func (s *syncer) join(have uint64) {
+	var lease api.Lease
+	ok(must(jws.Parse(s.sync(have).Lease, api.MaxSignedBytes)).DecodeInsecure(&lease))
+	s.generation = lease.Generation
+}
 
 func (s *syncer) sync(have uint64) api.SyncReply {
-	request := api.SyncRequest{Instance: syncerInstance, Nonce: rand.Text(), Generation: s.generation, Have: have}
+	request := api.SyncRequest{Instance: s.instance, Nonce: rand.Text(), Generation: s.generation, Have: have}
 	return must(client.Call(s.run.ctx, s.client, api.Sync, request))
 }
 
@@ -105,17 +111,13 @@ func (s *syncer) sync(have uint64) api.SyncReply {
 // with nothing to fetch. Then they leave, so that no stop waits for them.
 func bareSyncs(syncers []*syncer, head uint64) []time.Duration {
 	all := func(work func(*syncer)) { parallel(verifiers, verifiers, func(i int) { work(syncers[i]) }) }
-	all(func(s *syncer) {
-		var lease api.Lease
-		ok(must(jws.Parse(s.sync(head).Lease, api.MaxSignedBytes)).DecodeInsecure(&lease))
-		s.generation = lease.Generation
-	})
+	all(func(s *syncer) { s.join(head) })
 	samples := make([]time.Duration, perTurn)
 	for i := range samples {
 		samples[i] = timed(func() { all(func(s *syncer) { s.sync(head) }) })
 	}
 	all(func(s *syncer) {
-		must(client.Call(s.run.ctx, s.client, api.Leave, api.LeaveRequest{Instance: syncerInstance}))
+		must(client.Call(s.run.ctx, s.client, api.Leave, api.LeaveRequest{Instance: s.instance}))
 	})
 	return samples
 }
