@@ -138,10 +138,10 @@ func (a *app) newCall(ctx context.Context, url string, f callFlags) (req *http.R
 		}
 	}
 	req, err = http.NewRequestWithContext(ctx, strings.ToUpper(cmp.Or(f.method, method)), url, bytes.NewReader(body))
-	if err != nil {
+	if err != nil && strings.Contains(url, "://") {
 		return nil, usagef("%v", err)
 	}
-	if req.URL.Host == "" || (req.URL.Scheme != "http" && req.URL.Scheme != "https") {
+	if err != nil || req.URL.Host == "" || (req.URL.Scheme != "http" && req.URL.Scheme != "https") {
 		return nil, usagef("the URL must start with http:// or https://")
 	}
 	for _, header := range f.headers {

@@ -22,8 +22,12 @@ type keyFlags struct{ out, did string }
 func (f *keyFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.out, "out", "", "make a key, and write its credential to the new `FILE`")
 	cmd.Flags().StringVar(&f.did, "did", "", "enrol the `DID` of a key made elsewhere")
-	cmd.MarkFlagsOneRequired("out", "did")
-	cmd.MarkFlagsMutuallyExclusive("out", "did")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if (f.out == "") == (f.did == "") {
+			return usagef("give either --out FILE, to make a key here, or --did DID, for a key made elsewhere")
+		}
+		return nil
+	}
 }
 
 // use calls enrol with the flags' DID. A new key's file is claimed before, and

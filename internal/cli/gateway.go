@@ -72,7 +72,7 @@ func (a *app) gatewayCommand() *cobra.Command {
 		usages = append(usages, mode.addTo(cmd, g))
 	}
 	choice := strings.Join(usages, " | ")
-	cmd.Use = "gateway --listen ADDR (" + choice + ")"
+	cmd.Use = "gateway --as FILE --listen ADDR [flags] (" + choice + ")"
 	cmd.RunE = func(cmd *cobra.Command, command []string) error {
 		var chosen []gatewayMode
 		for _, mode := range modes {

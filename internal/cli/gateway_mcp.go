@@ -34,7 +34,7 @@ type mcpMode struct {
 func (m *mcpMode) addTo(cmd *cobra.Command, g *gateway) string {
 	m.addServerFlags(cmd)
 	cmd.Flags().IntVar(&m.maxProcesses, "max-processes", defaultMaxProcesses, "run at most `N` copies of the command, one for each session")
-	cmd.Flags().Lookup("max-body").Usage += "; for MCP 32 MiB, and at most that"
+	cmd.Flags().Lookup("max-body").Usage += "; MCP has 32 MiB unless this lowers it"
 	cmd.PreRun = func(cmd *cobra.Command, command []string) {
 		if m.chosen(command) && !cmd.Flags().Changed("max-body") {
 			g.config.MaxBody = mcpwire.MaxMessage

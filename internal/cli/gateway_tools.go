@@ -32,7 +32,7 @@ type draftedTool struct {
 func (g *gateway) toolsCommand() *cobra.Command {
 	m := &mcpMode{maxProcesses: 1}
 	cmd := &cobra.Command{
-		Use:   "tools (--mcp URL | -- COMMAND…)",
+		Use:   "tools [flags] (--mcp URL | -- COMMAND…)",
 		Short: "Draft the --tools file for an MCP server",
 		Long: "Print a --tools file with each tool's tier and the hash that pins its definition.\n" +
 			"The tiers are the server's own claims: read them before you use the file.",

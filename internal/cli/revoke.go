@@ -48,6 +48,7 @@ func (a *app) revokeCommand() *cobra.Command {
 		Example: "  mandat revoke reader --reason \"reads too much\"",
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.revoke(cmd.Context(), request) },
 	}
+	cmd.SuggestFor = []string{"stop", "kill", "halt"}
 	addTarget(cmd, &request.Target)
 	cmd.Flags().StringVar(&request.Reason, "reason", "", "record why, as `TEXT`")
 	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "only show what would be halted")
