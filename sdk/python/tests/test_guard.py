@@ -106,7 +106,9 @@ def test_policy_modifies_arguments(lead):
     remove = guard(name="remove")(lambda path, force=False: force)
     with lead.acting():
         assert search(("a",)) == (("a",), 50)
-        assert remove("a", force=True) is False
+        assert remove("a") is False
+        assert "leave it out" in refusal(remove, "a", force=True).hint  # the default was not judged
+        assert guard(name="remove")(lambda force=None: force)(True) is None
         assert "'force'" in refusal(guard(name="remove")(lambda force: None), True).message
         assert "'unknown'" in refusal(guard(name="misfit")(lambda: None)).message
 

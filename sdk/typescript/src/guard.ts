@@ -1,4 +1,4 @@
-import { types } from "node:util";
+import { isDeepStrictEqual, types } from "node:util";
 import { acting, type Agent, type Label, type Tier } from "./agent.js";
 import { snapshot } from "./arguments.js";
 import { ApprovalRequired, isObject, Refused, type Fields } from "./errors.js";
@@ -52,7 +52,13 @@ export function guard(tool: Tool, options: GuardOptions = {}): Tool {
     return args;
   }
 
-  function unbind(allowed: Fields, values: unknown[]): unknown[] {
+  function unbind(asked: Fields, allowed: Fields, values: unknown[]): unknown[] {
+    // A default stands in for an argument that policy removed only if the grant has judged it.
+    const unjudged = Object.keys(defaults).find(
+      (key) => !Object.hasOwn(allowed, key) && !isDeepStrictEqual(asked[key], defaults[key]),
+    );
+    if (unjudged)
+      throw new Refused("argument", `policy removes the argument "${unjudged}"`, "leave it out of the call");
     const args = complete(allowed);
     if (!parameters) return [args, ...values.slice(1)];
     const misfit = Object.keys(args).find((key) => !parameters.includes(key));
@@ -72,7 +78,7 @@ export function guard(tool: Tool, options: GuardOptions = {}): Tool {
       await agent.waitForApproval(error.approval, { seconds: wait, signal: call.signal });
       return agent.check(call);
     });
-    return unbind(allowed, values);
+    return unbind(call.args, allowed, values);
   }
 
   async function* stream(receiver: unknown, agent: Agent | undefined, values: unknown[]): AsyncGenerator {

@@ -78,6 +78,9 @@ test("policy modifies arguments, and sees tier and labels", async (t) => {
     assert.deepEqual(await same("search")({ limit: 100 }), [{ limit: 50 }]);
     assert.deepEqual(await same("search", { parameters: ["limit"] })(100), [50]);
     assert.deepEqual(await same("remove")({ path: "a", force: true }), [{ path: "a" }]);
+    const remove = same("remove", { defaults: { force: false } });
+    assert.deepEqual(await remove({}), [{ force: false }]);
+    await assert.rejects(remove({ force: true }), /leave it out/);
     await assert.rejects(same("misfit", { parameters: [] })(), /no parameter "unknown"/);
     await assert.rejects(
       guard((force = true) => force, { name: "remove", tier: "read", parameters: ["force"] })(false),

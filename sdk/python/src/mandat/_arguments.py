@@ -74,12 +74,19 @@ class Binding:
             else:
                 value = rest.pop(parameter.name, parameter.default)
                 fits = value is not parameter.empty
+                if fits and parameter.name not in allowed:
+                    self._check_default(parameter.name, value)
             if not fits:
                 raise _misfit(parameter.name)
             self._bound.arguments[parameter.name] = value
         if rest:
             raise _misfit(min(rest))
         return self._bound
+
+    def _check_default(self, name: str, default: Any) -> None:
+        """Let a default stand in for an argument that policy removed only if the grant has judged it."""
+        if default is not None and to_json(snapshot(default, name)) != to_json(self.arguments[name]):
+            raise Refused("argument", f"policy removes the argument {name!r}", "leave it out of the call")
 
 
 def _misfit(name: str) -> Refused:
