@@ -98,7 +98,7 @@ func TestSubagentGrants(t *testing.T) {
 	r := newRig(t, anything)
 	r.config.Profile = t.TempDir()
 	for name, text := range map[string]string{"default": "tier: read", "writer": "tier: write", "greedy": "scope: [all]", "../outside": "{}"} {
-		writeFile(t, r.config.Profile+"/subagents/"+name+".yaml", text)
+		writeFile(t, filepath.Join(r.config.Profile, "subagents", name+".yaml"), text)
 	}
 	for _, agent := range []string{"writer1", "other1", "../outside1"} {
 		r.passes(r.event("SubagentStart", agent))
