@@ -114,8 +114,8 @@ func (a *app) await(ctx context.Context, agent *sdk.Agent, id string, wait time.
 
 // holder is the agent of --as, holding one delegation.
 //
-// A lead takes a root for one command. But an approval belongs to a delegation,
-// so a root that has asked for one is kept, in a file beside the credential
+// A lead takes a root for one command. But an approval or an MCP session belongs
+// to a delegation, so a root that has one is kept, in a file beside the credential
 // that is useless without the key, and later commands use it while it lives.
 type holder struct {
 	*sdk.Agent
@@ -169,7 +169,7 @@ func (h *holder) keep() error {
 	err := json.Unmarshal(h.Credential(), &kept)
 	data, _ := json.Marshal(kept) // it was just decoded
 	if err = errors.Join(err, os.WriteFile(h.rootFile, data, 0o600)); err != nil {
-		return failf("cannot keep the lead's root for the approval: %v", err).withHint("make the call as a sub-agent, from \"mandat delegate\"")
+		return failf("cannot keep the lead's root for the next command: %v", err).withHint("make the call as a sub-agent, from \"mandat delegate\"")
 	}
 	h.rootFile = ""
 	return nil
