@@ -184,6 +184,17 @@ func TestNoValueTokenOrKeyIsRecorded(t *testing.T) {
 	}
 }
 
+func TestTheAuthoritysMetricsCanLeaveItsPublicPort(t *testing.T) {
+	private := testenv.FreeAddr(t)
+	a := e2etest.Serve(t, "--metrics", private)
+	for url, want := range map[string]bool{a.URL: false, "http://" + private: true} {
+		page := string(sure(io.ReadAll(sure(http.Get(url + "/metrics")).Body)))
+		if strings.Contains(page, "mandat_authority_database_up 1") != want {
+			t.Errorf("%s: got %.200s", url, page)
+		}
+	}
+}
+
 // unwrapped adds to text the parts of the JWTs in it.
 func unwrapped(text string) string {
 	var out strings.Builder

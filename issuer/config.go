@@ -42,6 +42,9 @@ type Config struct {
 	// Retention is how long the record keeps decisions, stops and ended
 	// delegations: for good if zero. Their hashes always stay.
 	Retention time.Duration
+	// PrivateMetrics leaves /metrics out of the routes, where anyone could read
+	// the names in it. Serve [Server.Metrics] elsewhere.
+	PrivateMetrics bool
 
 	// File is the path of a YAML file of identity providers and settings for approvals.
 	File string

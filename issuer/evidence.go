@@ -11,7 +11,7 @@ const maxShipments = 64
 
 func (s *Server) evidenceRoutes(e *echo.Echo) {
 	a := s.authority
-	s.meters.serve(e, a)
+	s.meters.serve(e)
 	// A replayed batch is dropped by its id.
 	e.POST(event.Ship.Path, newGate(maxShipments).admit(signed(s, event.Ship, a.Ship)).echo)
 	route(s, e, event.List, a.Entries)

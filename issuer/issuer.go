@@ -51,7 +51,7 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	settled.HasPolicy = func(lead string) bool { return files.supervision.Policy.Current().Covers(lead) }
-	meters := newMeters()
+	meters := newMeters(config.PrivateMetrics)
 	settled.Sequenced = meters.sequenced
 	place := datadir.Place{Dir: config.DataDir, Postgres: config.Postgres, Secret: config.Secret}
 	if settled.Store, settled.Vault, err = place.Open(ctx); err != nil {
@@ -70,6 +70,7 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	if s.console, err = console.New(a, s.supervisor); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	meters.registry.MustRegister(vitals{a})
 	s.handler = s.routes()
 	if err := s.ensureOperator(ctx, config.DataDir); err != nil {
 		return nil, errors.Join(err, s.Close())

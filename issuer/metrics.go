@@ -3,6 +3,7 @@ package issuer
 import (
 	"context"
 	"maps"
+	"net/http"
 	"slices"
 	"strconv"
 	"time"
@@ -28,6 +29,8 @@ const (
 
 // meters are one replica's metrics.
 type meters struct {
+	private   bool
+	page      http.Handler
 	registry  *prometheus.Registry
 	checks    *metrics.Checks
 	events    *prometheus.CounterVec
@@ -35,9 +38,9 @@ type meters struct {
 	durations *prometheus.HistogramVec
 }
 
-func newMeters() *meters {
+func newMeters(private bool) *meters {
 	m := &meters{
-		registry: prometheus.NewRegistry(),
+		private: private, registry: prometheus.NewRegistry(),
 		events: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: metricsPrefix + "events_total", Help: "Events that this replica added to the record.",
 		}, []string{"kind"}),
@@ -51,8 +54,12 @@ func newMeters() *meters {
 	m.checks = metrics.NewChecks(m.registry, metricsPrefix)
 	m.registry.MustRegister(m.events, m.requests, m.durations,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.page = promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
 	return m
 }
+
+// Metrics serves this replica's metrics to Prometheus, and asks nobody who they are.
+func (s *Server) Metrics() http.Handler { return s.meters.page }
 
 // sequenced counts an event. One replica adds each, so replicas' figures add up.
 func (m *meters) sequenced(e *event.Event) {
@@ -66,10 +73,11 @@ func (m *meters) sequenced(e *event.Event) {
 	}
 }
 
-// serve measures every request, and adds /metrics.
-func (m *meters) serve(e *echo.Echo, a *authority.Authority) {
-	m.registry.MustRegister(vitals{a})
-	e.GET("/metrics", echo.WrapHandler(promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})))
+// serve measures every request, and adds /metrics unless that is private.
+func (m *meters) serve(e *echo.Echo) {
+	if !m.private {
+		e.GET("/metrics", echo.WrapHandler(m.page))
+	}
 	e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
 			began := time.Now()

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"sync"
@@ -37,23 +38,34 @@ func (g *gateway) serveMetrics(ctx context.Context) (stop func(), err error) {
 	if g.metrics == "" {
 		return func() {}, nil
 	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", g.metrics)
+	stopServing, err := serveMetrics(ctx, g.metrics, metrics.Handler(), g.log)
+	if err != nil {
+		return nil, err
+	}
+	unwatch := metrics.Watch(g.verifier)
+	return func() {
+		stopServing()
+		unwatch()
+	}, nil
+}
+
+func serveMetrics(ctx context.Context, address string, page http.Handler, log *slog.Logger) (stop func(), err error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("--metrics: %w", err)
 	}
-	g.log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
-	mux, unwatch := http.NewServeMux(), metrics.Watch(g.verifier)
-	mux.Handle("GET /metrics", metrics.Handler())
+	log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", page)
 	ctx, cancel := context.WithCancel(ctx)
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		if err := serveUntil(ctx, listener, mux, g.log); err != nil {
-			g.log.Error("cannot serve metrics", "error", err)
+		if err := serveUntil(ctx, listener, mux, log); err != nil {
+			log.Error("cannot serve metrics", "error", err)
 		}
 	})
 	return func() {
 		cancel()
 		serving.Wait()
-		unwatch()
 	}, nil
 }

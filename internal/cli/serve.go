@@ -24,6 +24,7 @@ type serveFlags struct {
 	config     issuer.Config
 	redis      string
 	secretFile string
+	metrics    string
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -48,6 +49,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.StringVar(&f.config.PolicyFile, "policy", "", "apply the CEL rules in `FILE`, and reload them when it changes")
 	flags.DurationVar(&f.config.Lease, "lease", 15*time.Second, "how long a verifier admits calls without hearing from the authority")
 	flags.Var((*span)(&f.config.Retention), "retention", "remove decisions and ended delegations after this long, such as 90d (default: keep all)")
+	flags.StringVar(&f.metrics, "metrics", "", "serve Prometheus metrics only at http://`ADDR`/metrics (default: with all else)")
 	flags.IntVar(&f.config.MaxTokenBytes, "max-token-bytes", limits.TokenBytes, "the longest token to issue")
 	flags.IntVar(&f.config.MaxDelegations, "max-delegations", limits.LivePerLead, "live delegations for each lead")
 	flags.IntVar(&f.config.MaxDelegationRate, "max-delegation-rate", limits.RatePerLead, "delegations a second for each lead")
@@ -59,7 +61,7 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 	if config.Lease <= 0 || min(config.MaxTokenBytes, config.MaxDelegations, config.MaxDelegationRate) <= 0 {
 		return usagef("--lease and the --max flags must be above zero")
 	}
-	config.Logger = a.logger()
+	config.Logger, config.PrivateMetrics = a.logger(), f.metrics != ""
 	if config.DataDir, err = a.dataDir(); err != nil {
 		return err
 	}
@@ -85,6 +87,13 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 		return err
 	}
 	defer func() { err = cmp.Or(err, s.Close()) }()
+	if config.PrivateMetrics {
+		stop, err := serveMetrics(ctx, f.metrics, s.Metrics(), config.Logger)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
 	if err := a.announce(s.URL(), listener.Addr().String(), config.DataDir); err != nil {
 		return err
 	}
