@@ -116,6 +116,11 @@ func (p Place) Reseal(ctx context.Context, secret []byte, newLogKey bool) (log a
 	if err != nil {
 		return log, err
 	}
+	if old, err := p.vault(); err == nil {
+		if _, err := next.Unseal("", old.Seal("", nil)); err == nil {
+			return log, errors.New("the new secret is the same as the old one")
+		}
+	}
 	err = p.Change(ctx, func(o authority.Offline) (err error) {
 		log, err = o.Reseal(next, newLogKey)
 		return err
