@@ -78,12 +78,15 @@ func (v value) checkSegments(globs []operand, text string, isPath bool) *Error {
 	if len(text) > maxPathBytes || strings.ContainsRune(text, 0) {
 		return problem("has a NUL, or is longer than %d bytes", maxPathBytes)
 	}
-	places := []string{text}
+	var places []string
 	if isPath || isAbsolute(text) {
 		var err *Error
 		if places, err = v.follow(text); err != nil {
 			return err
 		}
+	}
+	if !isAbsolute(text) { // a parent without path_under judges it as spelled, and so must its child
+		places = append(places, text)
 	}
 	for _, place := range places {
 		if (hasDrive(place) || strings.Contains(place, `\`)) && windowsShortName.MatchString(place) {

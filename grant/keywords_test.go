@@ -182,3 +182,13 @@ func TestDenialsDoNotQuoteValues(t *testing.T) {
 		}
 	}
 }
+
+func TestAddingPathUnderDoesNotLetAShortNameResolve(t *testing.T) {
+	c := Call{Tool: "v/t", Args: []byte(`{"a":"SOURCE~1\\x"}`), Resolve: func(string) (string, error) { return `D:\w\sources\x`, nil }}
+	for _, rule := range []string{`path_not_match: [.git]`, `path_not_match: [.git], path_under: ['D:\w']`} {
+		err := ceiling(t, "tools: {v/t: {args: {a: {"+rule+"}}}}").Allows(c)
+		if err == nil || !strings.Contains(err.Error(), "short name") {
+			t.Errorf("{%s}: %v", rule, err)
+		}
+	}
+}
