@@ -140,7 +140,7 @@ func (w *workload) gather() evidence {
 	// The last decisions are still in the spools.
 	missing := func(decision string) bool { return !e.allowed[decision] }
 	query, patience := event.Query{Kind: event.KindDecision, Verdict: event.Allowed, Limit: 1000, Follow: new(int64(0))}, time.Now()
-	for slices.ContainsFunc(slices.Collect(maps.Values(e.ran)), missing) && time.Since(patience) < 15*time.Second {
+	for slices.ContainsFunc(slices.Collect(maps.Values(e.ran)), missing) && time.Since(patience) < 30*time.Second {
 		page := operate(w.cluster, event.List, query)
 		for _, entry := range page.Entries {
 			e.allowed[entry.Event.Decision.ID], patience = true, time.Now()

@@ -61,8 +61,14 @@ func TestCheckerCatchesAStopThatDoesNotWait(t *testing.T) {
 	t.Parallel()
 	testenv.Redis(t).Kill() // skip before the build, if there is no server
 	hasty := buildWith(t, "internal/authority/land.go", "waiting = rows\n", "waiting = nil\n")
-	w := newWorkload(startCluster(t, 5*time.Second, hasty)).start(1)
-	w.try(cutOffVerifier, 0)
+	w := newWorkload(startCluster(t, 2*time.Minute, hasty))
+	heal := cutOffVerifier.inject(w, 0)
+	// The sync that was under way still brings the verifier the first stops.
+	for n := range uint64(8) {
+		w.stopTree(rand.New(rand.NewPCG(1, n)), 0)
+	}
+	w.finish()
+	heal() // so that it can ship its decisions
 	breaches := w.gather().check()
 	if len(breaches[lateCall]) == 0 || len(breaches) != 1 {
 		t.Fatalf("want %q and no other breach, got %q", lateCall, breaches)

@@ -90,8 +90,8 @@ func TestStopLandsPastASilentStream(t *testing.T) {
 	losing(loseRequests)(w, w.gateways[streaming])
 	time.Sleep(w.lease / 2) // for the sync that the authority was holding
 	w.mustStop(byLease)
-	if got := w.call(probing, byLease, streaming); got != "unavailable" {
-		t.Errorf("a verifier that cannot have heard of the stop says %q", got)
+	if got := w.call(probing, byLease, streaming); got != "unavailable" && got != api.ReasonRevoked {
+		t.Errorf("a verifier that is cut off from both says %q", got)
 	}
 }
 

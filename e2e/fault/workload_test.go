@@ -69,8 +69,8 @@ func (w *workload) start(seed uint64) *workload {
 		w.every(100*time.Millisecond, seed, func(*rand.Rand) { w.callBySDK(charging<<v, supervised, v) })
 	}
 	w.every(200*time.Millisecond, seed, func(*rand.Rand) { w.renew(renewing, plain) })
-	w.every(300*time.Millisecond, seed, w.stopTree)
-	w.every(400*time.Millisecond, seed+1, w.stopTree)
+	w.every(300*time.Millisecond, seed, func(random *rand.Rand) { w.stopTree(random, 0) })
+	w.every(400*time.Millisecond, seed, func(random *rand.Rand) { w.stopTree(random, largeBudget) })
 	w.every(500*time.Millisecond, seed, w.exhaustBudget)
 	w.every(100*time.Millisecond, seed, w.retryStopped)
 	return w
@@ -92,12 +92,12 @@ func (w *workload) every(pace time.Duration, seed uint64, work func(*rand.Rand))
 }
 
 // stopTree revokes a→b while b is calling, and then has b try everything.
-func (w *workload) stopTree(random *rand.Rand) {
+func (w *workload) stopTree(random *rand.Rand, limit int) {
 	a, ok := w.delegate(delegating, agent{Agent: w.lead}, 0)
 	if !ok {
 		return
 	}
-	b, ok := w.delegate(delegating, a, largeBudget*(random.IntN(4)/3))
+	b, ok := w.delegate(delegating, a, limit)
 	if !ok {
 		return
 	}
