@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -127,6 +128,66 @@ func TestKillsLoseAndRepeatNoDecision(t *testing.T) {
 	}
 	t.Logf("%d calls reached the tool, and %d were recorded", len(tool.read()), len(entries))
 	a.Run("audit", "verify", tempFile(t, export))
+}
+
+func TestARekeyLosesNoDecision(t *testing.T) {
+	a := e2etest.Serve(t, "--lease", "3s")
+	tool, upstream := newLogbook(t)
+	g := a.Gateway("files", "--http", upstream)
+	lead := a.Lead("lead", "tools: {files/GET: {}}")
+	admitted := func() bool { return e2etest.Outcome(lead, g.URL) == e2etest.Admitted }
+	recorded := func() bool {
+		export := a.Run("audit", "export")
+		return !slices.ContainsFunc(tool.read(), func(id string) bool { return strings.Count(export, id) != 1 })
+	}
+	rekey := func(name string) (credential string) {
+		credential = filepath.Join(filepath.Dir(g.Credential), name)
+		a.Run("verifier", "rekey", "files", "--out", credential)
+		return credential
+	}
+	restart := func(credential string) {
+		g.Kill()
+		g.Process = testenv.Start(t, e2etest.Command(t, "gateway", "--as", credential, "--listen", strings.TrimPrefix(g.URL, "http://"), "--http", upstream))
+		testenv.Eventually(t, "a call under the new key", admitted)
+	}
+
+	// The old key goes on admitting until its lease ends.
+	testenv.Eventually(t, "a call", admitted)
+	var calling sync.WaitGroup
+	calling.Go(func() {
+		for banned := false; !banned && t.Context().Err() == nil; admitted() {
+			page, _ := client.Call(t.Context(), a.Client, event.List, event.Query{Kind: event.KindChange})
+			banned = len(page.Entries) > 0
+		}
+	})
+	second := rekey("second.json")
+	calling.Wait()
+	testenv.Eventually(t, "the old key's last decisions", recorded)
+	testenv.Eventually(t, "the old key to be refused", func() bool {
+		_, err := client.Call(t.Context(), clientOf(g.Credential), event.Ship, event.Batch{ID: event.BatchID.New(time.Now())})
+		return api.InvalidClient.Is(err)
+	})
+
+	// What a dead process left is shipped from the new key's folder.
+	restart(second)
+	a.Kill()
+	if !admitted() {
+		t.Fatal("the lease did not outlast the authority")
+	}
+	g.Kill()
+	a.Start()
+	restart(rekey("third.json"))
+	spools := filepath.Dir(g.Credential)
+	folder := sure(filepath.Glob(filepath.Join(spools, "third.spool", "*")))[0]
+	if recorded() {
+		t.Fatal("nothing was left in the spool")
+	}
+	for _, path := range sure(filepath.Glob(filepath.Join(spools, "second.spool", "*", "*"))) {
+		if err := os.Rename(path, filepath.Join(folder, filepath.Base(path))); err != nil {
+			t.Fatal(err)
+		}
+	}
+	testenv.Eventually(t, "the moved decisions", recorded)
 }
 
 // Windows PowerShell reads a program's output in the console's code page, and

@@ -54,13 +54,30 @@ func (a *Authority) keepLedger() {
 	})
 }
 
+// shipper returns the caller's enrolment if it may record decisions. A banned
+// verifier admits calls until its last lease ends, and so records until then.
+func (a *Authority) shipper(r store.Reader, by Caller) (store.Party, error) {
+	// Halted records may be replaced, so the spool is the safer place.
+	v, err := a.trusted(r)
+	if err != nil {
+		return store.Party{}, err
+	}
+	p, refusal := v.verifiers.enrolled(by)
+	if refusal == nil {
+		return p, nil
+	}
+	p, err = r.Party(by.DID.String())
+	if known, err := found(err); err != nil {
+		return store.Party{}, err
+	} else if !known || p.Kind != api.Verifier || a.Now().Sub(timeOf(p.RemovedMS)) > a.Lease+shipGrace {
+		return store.Party{}, refusal
+	}
+	return p, nil
+}
+
 // Ship records a batch of a verifier's own decisions, once.
 func (a *Authority) Ship(ctx context.Context, by Caller, batch event.Batch) (api.None, error) {
-	v, err := a.current(a.Store.Read(ctx))
-	if err != nil {
-		return api.None{}, err
-	}
-	verifier, err := v.verifiers.enrolled(by)
+	verifier, err := a.shipper(a.Store.Read(ctx), by)
 	if err != nil {
 		return api.None{}, err
 	}
