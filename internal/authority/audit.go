@@ -73,6 +73,8 @@ func (a *Authority) newSearch(r store.Reader, q event.Query) (s store.Search, er
 		return s, api.InvalidRequest.Errorf("there is no verdict %.40q", q.Verdict).WithHint("write allowed, denied or overruled")
 	case s.Tool != "" && !strings.Contains(s.Tool, "/"):
 		return s, api.InvalidRequest.Errorf("%.40q is not a tool's id", s.Tool).WithHint("write VERIFIER/TOOL, such as files/read_text_file")
+	case strings.HasSuffix(s.Tool, "*"): // as in a grant; an empty list would mislead
+		return s, api.InvalidRequest.Errorf("%.40q is a pattern", s.Tool).WithHint("name one tool, or filter by verifier")
 	case q.Limit < 0 || (q.Follow != nil && *q.Follow < 0):
 		return s, api.InvalidRequest.Errorf("limit and follow cannot be negative")
 	case q.Limit > 0:

@@ -12,8 +12,10 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/event"
 	"github.com/mandat/mandat/internal/jws"
 	"github.com/mandat/mandat/internal/replica"
+	"github.com/mandat/mandat/internal/store"
 	"github.com/mandat/mandat/internal/testenv"
 	"github.com/mandat/mandat/revocation"
 )
@@ -273,7 +275,15 @@ func testWitnessHalts(t *testing.T, w *world) {
 
 	_, _, err = w.sync("process", witness)
 	w.refused(err, api.Unavailable, "halted")
+	_, err = w.Ship(t.Context(), w.files, event.Batch{ID: event.BatchID.New(time.Now())})
+	w.refused(err, api.Unavailable, "halted")
 	w.replica().wantHalted()
+}
+
+func TestAToolFilterIsNoPattern(t *testing.T) {
+	if _, err := new(Authority).newSearch(store.Reader{}, event.Query{Tool: "files/*"}); !api.InvalidRequest.Is(err) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func testCacheHalts(t *testing.T, w *world) {
