@@ -10,8 +10,12 @@
 PACKAGES ?= ./...
 FUZZTIME ?= 10s
 RACE ?= $(if $(shell command -v $(firstword $(shell go env CC))),-race)
-# Packages, such as ./internal/x, that the race detector slows too much.
-NO_RACE ?=
+# The detector is for our code. On SQLite's it would cost minutes.
+RACE_FLAGS = $(RACE) -gcflags='modernc.org/...=-race=false -d=checkptr=0'
+# These run the product in other processes, or start no goroutine.
+NO_RACE = ./cmd/... ./e2e/... ./did ./grant ./internal/cli ./internal/jws ./internal/policy ./internal/project
+# These judge what succeeds under faults, and need the machine to themselves.
+ALONE = ./e2e/fault
 
 # Where scripts/setup puts the programs that the system lacks.
 MANDAT_TEST_TOOLS ?= .tools
@@ -25,8 +29,9 @@ export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 
 GO_TEST = MANDAT_TEST_STRICT=1 MANDAT_TEST_BINARY="$(CURDIR)/bin/mandat" go test -count=1 -vet=off -timeout=15m $(TESTFLAGS)
 selected = $(shell go list $(PACKAGES))
-unraced = $(if $(RACE),$(if $(NO_RACE),$(filter $(shell go list $(NO_RACE)),$(selected))),$(selected))
-raced = $(filter-out $(unraced),$(selected))
+alone = $(filter $(shell go list $(ALONE)),$(selected))
+raced = $(if $(RACE),$(filter-out $(shell go list $(NO_RACE)),$(selected)))
+unraced = $(filter-out $(raced) $(alone),$(selected))
 
 build:
 	go build -o bin/mandat ./cmd/mandat
@@ -35,8 +40,9 @@ setup:
 	@bash scripts/setup test
 
 test: setup build
-	$(if $(raced),@CGO_ENABLED=1 $(GO_TEST) $(RACE) $(raced))
+	$(if $(raced),@CGO_ENABLED=1 $(GO_TEST) $(RACE_FLAGS) $(raced))
 	$(if $(unraced),@$(GO_TEST) $(unraced))
+	$(if $(alone),@$(GO_TEST) $(alone))
 	@$(if $(selected),,echo "No package matches $(PACKAGES)."; exit 1)
 	@$(if $(RACE),,echo "The race detector was off: it needs a C compiler, and RACE=-race.")
 	@$(if $(MANDAT_VECTORS),,echo "Skipped the tests of public vectors: MANDAT_VECTORS does not name their folder.")

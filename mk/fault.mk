@@ -2,9 +2,6 @@
 
 .PHONY: fault
 
-# The product runs in other processes, so the detector would only slow the load.
-NO_RACE += ./e2e/fault
-
 # Seed 0 picks one, and prints it.
 FAULT_SEED ?= 0
 FAULT_ROUNDS ?= 10
