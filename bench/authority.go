@@ -70,7 +70,7 @@ func (a *authority) verifier(config verify.Config) *verify.Verifier {
 // catchUp waits until the sequencer has added every event to the log.
 func (a *authority) catchUp() {
 	a.run.await("the log has caught up", func() bool {
-		resp := must(http.Get(a.operator.Issuer + "/metrics")) //nolint:bodyclose // on the next line
+		resp := must(http.Get(a.operator.Issuer + "/metrics"))
 		defer resp.Body.Close()
 		return strings.Contains(string(must(io.ReadAll(resp.Body))), "\nmandat_authority_log_queue 0\n")
 	})

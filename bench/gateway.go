@@ -79,7 +79,7 @@ func (a *authority) startGateway(upstream string) (p *process, base string) {
 
 // call sends the API one request, which must get a status.
 func (a *agent) call(base string, status int) {
-	resp := must(client.Transport.RoundTrip(a.request(base+apiPath, apiBody))) //nolint:bodyclose // on the next line
+	resp := must(client.Transport.RoundTrip(a.request(base+apiPath, apiBody)))
 	defer resp.Body.Close()
 	if body := must(io.ReadAll(resp.Body)); resp.StatusCode != status {
 		ok(fmt.Errorf("%s answered %s: %s", base, resp.Status, body))

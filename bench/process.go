@@ -84,7 +84,7 @@ func (r *run) start(role, address string, env []string, args ...string) *process
 	syscall.ForkLock.RUnlock()
 	ours, theirs := os.NewFile(uintptr(pair[0]), role), os.NewFile(uintptr(pair[1]), role)
 	cmd := exec.Command(must(os.Executable()), args...) //nolint:gosec // this program
-	cmd.Env = append(env, roleVariable+"="+role, "HOME="+r.dir)
+	cmd.Env = append([]string{roleVariable + "=" + role, "HOME=" + r.dir}, env...)
 	cmd.Stderr, cmd.ExtraFiles = os.Stderr, []*os.File{theirs}
 	ok(cmd.Start())
 	ok(theirs.Close())
