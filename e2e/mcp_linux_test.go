@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -31,7 +32,7 @@ func TestGatewayLeavesNoProcess(t *testing.T) {
 		gateway := a.Gateway(name, append([]string{"--env", "NOTES=" + notes, "--", "sh", "-c", launcher, "sh"}, server[1:]...)...)
 		agent := a.Lead("lead-"+name, "audience: ["+name+"]")
 		resp, err := agent.Client().Post(gateway.URL+"/mcp", "application/json", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`))
-		if err != nil || resp.StatusCode != 200 {
+		if err != nil || resp.StatusCode != http.StatusOK {
 			t.Fatalf("ping: %v, %v", resp, err)
 		}
 		if env, _ := os.ReadFile(filepath.Join(notes, "env")); !strings.Contains(string(env), "PATH=") || strings.Contains(string(env), "GATEWAY_SECRET") {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"unicode"
 	"unicode/utf16"
+	"unicode/utf8"
 
 	"golang.org/x/mod/sumdb/tlog"
 )
@@ -23,7 +24,7 @@ func ASCII(text []byte) []byte {
 	out := slices.Clone(text[:first])
 	for _, r := range string(text[first:]) {
 		if r < del {
-			out = append(out, byte(r))
+			out = utf8.AppendRune(out, r)
 			continue
 		}
 		for _, unit := range utf16.AppendRune(nil, r) {

@@ -39,7 +39,7 @@ func keep(foreground bool, path string, args []string) int {
 	}
 	attr := &syscall.SysProcAttr{Setpgid: !foreground}
 	adoptOrphans(attr)
-	pid, err := syscall.ForkExec(path, args, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: attr})
+	pid, err := syscall.ForkExec(path, args, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: attr}) //nolint:gosec // running the command is the job
 	if err != nil {
 		errno := syscall.EINVAL
 		errors.As(err, &errno)
