@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -19,10 +20,11 @@ import (
 	"github.com/mandat/mandat/revocation"
 )
 
-// The sizes of an Opener's caches: room for one lead's 10,000 sub-agents, which
-// mostly share a few grants.
+// The bounds on an Opener's caches. Sub-agents mostly share a few grants, and a
+// parsed token takes about twice the bytes of its text.
 const (
-	cachedTokens = 16384
+	cachedTokens = 65536
+	cachedBytes  = 96 << 20
 	cachedGrants = 1024
 )
 
@@ -60,14 +62,16 @@ type Opener struct {
 	key    KeyFunc
 	tokens *lru.Cache[string, *Token]
 	grants *lru.Cache[string, grant.Grant]
+	held   atomic.Int64 // the bytes of the tokens' text
 }
 
 // NewOpener returns an Opener for the issuer's tokens.
 func NewOpener(issuer string, key KeyFunc) *Opener {
-	// lru.New fails only for a size below one.
-	tokens, _ := lru.New[string, *Token](cachedTokens)
-	grants, _ := lru.New[string, grant.Grant](cachedGrants)
-	return &Opener{issuer, key, tokens, grants}
+	o := &Opener{issuer: issuer, key: key}
+	// Making a cache fails only for a size below one.
+	o.tokens, _ = lru.NewWithEvict(cachedTokens, func(_ string, t *Token) { o.held.Add(-int64(len(t.Compact))) })
+	o.grants, _ = lru.New[string, grant.Grant](cachedGrants)
+	return o
 }
 
 // Open returns the token if the issuer signed it and it is valid now. With
@@ -93,13 +97,15 @@ func (o *Opener) Open(ctx context.Context, compact string, now time.Time) (*Toke
 // signatureOf is the cache's key, since hashing a whole token is slow.
 func signatureOf(compact string) string { return compact[max(len(compact)-signatureLength, 0):] }
 
-// remember also forgets the oldest tokens while they are expired, so that
-// memory follows the load.
+// remember also forgets the oldest tokens while they are expired or take too
+// much room, so that memory follows the load.
 func (o *Opener) remember(t *Token, now time.Time) {
-	o.tokens.Add(signatureOf(t.Compact), t)
+	if known, _ := o.tokens.ContainsOrAdd(signatureOf(t.Compact), t); !known {
+		o.held.Add(int64(len(t.Compact)))
+	}
 	for {
 		key, oldest, found := o.tokens.GetOldest()
-		if !found || now.Before(oldest.Expires) {
+		if !found || (now.Before(oldest.Expires) && o.held.Load() <= cachedBytes) {
 			return
 		}
 		o.tokens.Remove(key)

@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"encoding/base64"
 	"errors"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -193,5 +194,19 @@ func TestExpiredTokensAreForgotten(t *testing.T) {
 	}
 	if held := o.tokens.Len(); held != 5 {
 		t.Errorf("%d tokens are held, and 5 are live", held)
+	}
+}
+
+func TestLongTokensAreBoundedByTheirBytes(t *testing.T) {
+	const size = 1 << 20
+	o := testOpener()
+	for i := range 2 * cachedBytes / size {
+		id := strconv.Itoa(i)
+		long := &Token{Compact: strings.Repeat("a", size-len(id)) + id, Expires: testNow.Add(Lifetime)}
+		o.remember(long, testNow)
+		o.remember(long, testNow)
+	}
+	if held := o.tokens.Len(); held != cachedBytes/size {
+		t.Errorf("%d tokens are held, and %d fit", held, cachedBytes/size)
 	}
 }
