@@ -2,20 +2,25 @@ package verify
 
 import "net/http"
 
+// Sender is who sent a call that is not decided yet. It grants nothing.
+type Sender struct {
+	// Delegation is an id, and Lead the DID at its root. Both are empty if the
+	// chain is stopped: the call will be refused, and is described only for the record.
+	Delegation, Lead string
+}
+
 // CheckFunc is [Verifier.Check] for a call that takes work to describe, which
 // a stranger must not be able to cause. Describe runs as in [Verifier.Guard].
-// It gets the id of the sender's delegation and the DID of its lead. Both are ""
-// if it is stopped: the call will be refused, and is described only for the record.
-func (v *Verifier) CheckFunc(r *http.Request, describe func(delegation, lead string) (Call, error)) (*Caller, error) {
+func (v *Verifier) CheckFunc(r *http.Request, describe func(Sender) (Call, error)) (*Caller, error) {
 	return v.decide(r, func() (Call, error) {
 		t, stopped := v.openToken(r)
 		if stopped == nil {
 			stopped = v.checkStop(&Caller{token: t})
 		}
 		if stopped == nil {
-			return describe(t.ID(), t.Lead())
+			return describe(Sender{Delegation: t.ID(), Lead: t.Lead()})
 		}
-		call, _ := describe("", "")
+		call, _ := describe(Sender{})
 		return call, stopped
 	}, readBody{})
 }

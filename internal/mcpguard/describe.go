@@ -38,11 +38,11 @@ func (x *exchange) release() {
 
 // describe tells the verifier what the request needs. An error is recorded as
 // a refusal, whatever the client is then told.
-func (x *exchange) describe(delegation, lead string) (verify.Call, error) {
+func (x *exchange) describe(sender verify.Sender) (verify.Call, error) {
 	err := x.read()
-	if err == nil && delegation != "" {
-		x.req.Lead = lead
-		err = x.examine(delegation)
+	if err == nil && sender.Delegation != "" {
+		x.req.Lead = sender.Lead
+		err = x.examine(sender.Delegation)
 	}
 	if _, refusal := errors.AsType[*verify.Error](err); err == nil || refusal {
 		return x.call, err

@@ -13,14 +13,19 @@ import (
 
 const (
 	// awaitFor stays under the idle time-outs of common proxies.
-	awaitFor  = 20 * time.Second
-	awaitPoll = 200 * time.Millisecond
+	awaitFor = 20 * time.Second
+	// Waiting agents look at SQL less often the more they are, so that together
+	// they stay under 500 looks a second.
+	awaitPoll     = 200 * time.Millisecond
+	awaitPollEach = 2 * time.Millisecond
 )
 
 // Await tells an agent how its request or plan stands, holding the answer for a
 // while if it is pending.
 func (s *Supervisor) Await(ctx context.Context, by authority.Caller, ref api.ApprovalRef) (api.ApprovalStatus, error) {
 	r, held := s.a.Store.Read(ctx), time.After(awaitFor)
+	s.waiting.Add(1)
+	defer s.waiting.Add(-1)
 	for {
 		rows, d, err := find(r, ref.ID)
 		if err == nil && !authority.InChain(d, by.DID.String()) {
@@ -43,7 +48,7 @@ func (s *Supervisor) Await(ctx context.Context, by authority.Caller, ref api.App
 			return status, nil
 		}
 		select {
-		case <-time.After(awaitPoll):
+		case <-time.After(max(awaitPoll, time.Duration(s.waiting.Load())*awaitPollEach)):
 		case <-held:
 			return status, nil
 		case <-s.a.Draining():

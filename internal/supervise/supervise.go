@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -53,15 +54,16 @@ type Config struct {
 // Supervisor is safe for concurrent use.
 type Supervisor struct {
 	Config
-	a      *authority.Authority
-	grants *lru.Cache[string, grant.Grant]
+	a       *authority.Authority
+	grants  *lru.Cache[string, grant.Grant]
+	waiting atomic.Int64 // agents in Await
 }
 
 // New returns a supervisor whose upkeep runs until the authority is closed.
 func New(a *authority.Authority, config Config) *Supervisor {
 	config.Expiry = cmp.Or(config.Expiry, defaultExpiry)
 	grants, _ := lru.New[string, grant.Grant](cachedGrants) // fails only for a size below one
-	s := &Supervisor{config, a, grants}
+	s := &Supervisor{Config: config, a: a, grants: grants}
 	a.Every(time.Second, "end lapsed approvals", s.endLapsed)
 	a.Every(time.Minute, "forget old budgets and approvals", s.forget)
 	if s.Webhook != nil {
