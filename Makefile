@@ -11,7 +11,7 @@ PACKAGES ?= ./...
 FUZZTIME ?= 10s
 RACE ?= $(if $(shell command -v $(firstword $(shell go env CC))),-race)
 # The detector is for our code. On SQLite's it would cost minutes.
-RACE_FLAGS = $(RACE) -gcflags='modernc.org/...=-race=false -d=checkptr=0'
+RACE_FLAGS = $(RACE) -gcflags='modernc.org/sqlite/lib=-race=false -d=checkptr=0'
 # These run the product in other processes, or start no goroutine.
 NO_RACE = ./cmd/... ./e2e/... ./did ./grant ./internal/cli ./internal/jws ./internal/policy ./internal/project
 # These judge what succeeds under faults, and need the machine to themselves.
