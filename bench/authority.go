@@ -70,7 +70,8 @@ func (a *authority) verifier(config verify.Config) *verify.Verifier {
 // catchUp waits until the sequencer has added every event to the log.
 func (a *authority) catchUp() {
 	a.run.await("the log has caught up", func() bool {
-		resp := must(http.Get(a.operator.Issuer + "/metrics"))
+		resp, err := http.Get(a.operator.Issuer + "/metrics")
+		ok(err)
 		defer resp.Body.Close()
 		return strings.Contains(string(must(io.ReadAll(resp.Body))), "\nmandat_authority_log_queue 0\n")
 	})

@@ -79,7 +79,8 @@ func (a *authority) startGateway(upstream string) (p *process, base string) {
 
 // call sends the API one request, which must get a status.
 func (a *agent) call(base string, status int) {
-	resp := must(client.Transport.RoundTrip(a.request(base+apiPath, apiBody)))
+	resp, err := client.Transport.RoundTrip(a.request(base+apiPath, apiBody))
+	ok(err)
 	defer resp.Body.Close()
 	if body := must(io.ReadAll(resp.Body)); resp.StatusCode != status {
 		ok(fmt.Errorf("%s answered %s: %s", base, resp.Status, body))
