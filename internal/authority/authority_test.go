@@ -29,6 +29,7 @@ func TestAuthority(t *testing.T) {
 		"a stop races issuing at a replica":     testStopRacesIssuing,
 		"a stop waits for verifiers":            testStopWaits,
 		"a large tree is counted and listed":    testLargeTree,
+		"an agent twice in a chain counts once": testNestedAgent,
 		"a long sync comes in pages":            testSyncPages,
 		"a verifier's witness shows a rollback": testWitnessHalts,
 		"the cache shows a rollback":            testCacheHalts,
@@ -192,6 +193,20 @@ func testStopWaits(t *testing.T, w *world) {
 		}
 	}
 	testenv.Eventually(t, "the silent process to be forgotten", func() bool { return len(w.revoke(named("a")).Verifiers) == 1 })
+}
+
+func testNestedAgent(t *testing.T, w *world) {
+	w.grow("lead→a")
+	again, err := w.delegate(w.hops["a"], w.hops["a"].by, "")
+	w.ok(err)
+	const children = listedHalts - 10
+	for range children {
+		_, err := w.delegate(again, stranger(), "")
+		w.ok(err)
+	}
+	if stop := w.revoke(named("a")); stop.More || stop.Count != children+2 || len(stop.Halted) != stop.Count {
+		t.Errorf("listed %d and counted %d", len(stop.Halted), stop.Count)
+	}
 }
 
 func testLargeTree(t *testing.T, w *world) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/mandat/mandat/internal/api"
@@ -57,7 +56,6 @@ func (a *Authority) listHalted(ctx context.Context, stop store.Stop, report *api
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(halts, func(x, y store.Halt) int { return cmp.Compare(x.Path, y.Path) })
 	if report.More = len(halts) > listedHalts; report.More {
 		halts = halts[:listedHalts]
 	} else {

@@ -1,6 +1,9 @@
 package store
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/mandat/mandat/revocation"
 )
 
@@ -67,11 +70,21 @@ func halted(s Stop) (from string, args []any) {
 // Halt is a delegation that a stop halted.
 type Halt struct{ ID, Path, Parent, Name, Agent, Lead string }
 
-// Halted returns some of what a stop halted. Earlier stops must be labelled.
+// Halted returns some of what a stop halted, parents first. Earlier stops
+// must be labelled.
 func (r Reader) Halted(s Stop, limit int) ([]Halt, error) {
 	from, args := halted(s)
-	return all(r, func(h *Halt) []any { return []any{&h.ID, &h.Path, &h.Parent, &h.Name, &h.Agent, &h.Lead} },
-		`SELECT DISTINCT d.id, d.path, d.parent, d.name, d.agent, d.lead`+from+`AND d.stop IN (0, $2) LIMIT $4`, append(args, limit)...)
+	// A row repeats if the stopped agent is in its chain twice. That is mended
+	// here, since with DISTINCT Postgres reads the whole table.
+	for rows := limit; ; rows *= 4 {
+		found, err := all(r, func(h *Halt) []any { return []any{&h.ID, &h.Path, &h.Parent, &h.Name, &h.Agent, &h.Lead} },
+			`SELECT d.id, d.path, d.parent, d.name, d.agent, d.lead`+from+`AND d.stop IN (0, $2) LIMIT $4`, append(args, rows)...)
+		complete := len(found) < rows
+		slices.SortFunc(found, func(x, y Halt) int { return strings.Compare(x.Path, y.Path) })
+		if found = slices.Compact(found); complete || len(found) >= limit {
+			return found[:min(len(found), limit)], err
+		}
+	}
 }
 
 // CountHalted counts all that Halted could return.
