@@ -45,6 +45,10 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 		return nil, err
 	}
 	config.RuntimeParams["idle_in_transaction_session_timeout"] = idleLimit
+	// The planner cannot tell how few rows a subtree's range of paths holds, and
+	// would read all delegations for one stop. A scan that is the only plan then
+	// looks dear, which must not set off compiling.
+	config.RuntimeParams["enable_seqscan"], config.RuntimeParams["jit"] = "off", "off"
 	p := &postgres{pool(config, controlConnections), pool(config, agentConnections), make(chan struct{}, 1), newTurns()}
 	if err := migrate(ctx, p.DB, goose.DialectPostgres); err != nil {
 		return nil, errors.Join(fmt.Errorf("open Postgres: %w", err), p.Close())
