@@ -26,6 +26,9 @@ export PATH := $(MANDAT_TEST_TOOLS)/node/bin:$(MANDAT_TEST_TOOLS)/lint/bin:$(PAT
 # Build, vet and lint use the same settings, and so share one compilation.
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+# The linter caches findings with their absolute paths, and cannot read the nolint comments of a checkout
+# that has moved or gone. So each place has its own cache.
+export GOLANGCI_LINT_CACHE := $(MANDAT_TEST_TOOLS)/lint-cache/$(firstword $(shell pwd -P | cksum))
 
 GO_TEST = MANDAT_TEST_STRICT=1 MANDAT_TEST_BINARY="$(CURDIR)/bin/mandat" go test -count=1 -vet=off -timeout=15m $(TESTFLAGS)
 selected = $(shell go list $(PACKAGES))
