@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,6 +67,21 @@ func testRotation(t *testing.T, w *world) {
 	if w.wantKeys("[retired signing] 1"); !w.renews(w.hops["a"]) {
 		t.Error("a delegation ended with the key of its first token")
 	}
+	w.endByOldToken(w.hops["a"])
+}
+
+// endByOldToken wants a token to stop its delegation, though its key is out of use.
+func (w *world) endByOldToken(h hop) {
+	w.t.Helper()
+	other, old := w.replica(), h.reply.AccessToken // which has not cached the token
+	w.refused(other.End(w.t.Context(), stranger(), old), api.UnauthorizedClient, "above")
+	signed := old[:strings.LastIndexByte(old, '.')+1]
+	if w.ok(other.End(w.t.Context(), h.by, signed+strings.Repeat("A", len(old)-len(signed)))); !w.renews(h) {
+		w.t.Error("a token with a false signature stopped its delegation")
+	}
+	if w.ok(other.End(w.t.Context(), h.by, old)); w.renews(h) {
+		w.t.Error("the delegation outlived the revocation of its token")
+	}
 }
 
 // forge exchanges a token that the signing key signed but the authority did not issue.
@@ -97,6 +113,7 @@ func testCompromise(t *testing.T, w *world) {
 	witness, _, err := w.sync("one", api.SyncReply{})
 	w.ok(err)
 
+	before := w.hops["b"]
 	leaked := w.cache.latest().leaseSigner
 	rotation, err := w.Rotate(t.Context(), w.admin, api.RotateRequest{Compromised: true})
 	if w.ok(err); rotation.Forged != 5 {
@@ -116,6 +133,7 @@ func testCompromise(t *testing.T, w *world) {
 		}
 	}
 	w.wantLive("a b lead")
+	w.endByOldToken(before)
 
 	// An honest witness under the old key still does; a forged one halts nothing.
 	_, lease, err := w.sync("one", witness)

@@ -8,12 +8,14 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/jws"
 	"github.com/mandat/mandat/internal/store"
 	"github.com/mandat/mandat/internal/token"
 )
@@ -41,6 +43,30 @@ func refreshed(r store.Reader, text string) (token.Delegation, error) {
 		return token.Delegation{}, store.ErrNotFound
 	}
 	return fromRow(row)
+}
+
+// onceSigned is refreshed for an access token under any key that the authority
+// has had: a delegation outlives the keys of its tokens. That key may have
+// leaked, so the token only names the row.
+func onceSigned(r store.Reader, text string) (token.Delegation, error) {
+	signed, err := jws.Parse(text, token.MaxBytes)
+	if err != nil || !signed.HasType(token.Type) {
+		return token.Delegation{}, store.ErrNotFound
+	}
+	all, err := r.AllKeys()
+	if err != nil {
+		return token.Delegation{}, err
+	}
+	var claims token.Claims
+	i := slices.IndexFunc(all, func(key store.Key) bool { return key.ID == signed.Header.KeyID })
+	if i < 0 || signed.Verify(all[i].Public, &claims) != nil || len(claims.Chain) == 0 {
+		return token.Delegation{}, store.ErrNotFound
+	}
+	row, err := r.Delegation(claims.Chain.Last().ID)
+	if err != nil {
+		return token.Delegation{}, err
+	}
+	return chainOf(row)
 }
 
 // chainOf reads as much of a row as a stop can name.

@@ -103,14 +103,14 @@ func (a *Authority) End(ctx context.Context, by Caller, text string) error {
 	}
 	d, err := refreshed(r, text)
 	if errors.Is(err, store.ErrNotFound) {
-		t, err := a.Tokens.Open(ctx, text, a.Now())
-		if t == nil {
-			if api.Unavailable.Is(err) {
-				return err
-			}
-			return nil
+		if t, _ := a.Tokens.Open(ctx, text, a.Now()); t != nil {
+			d, err = t.Delegation, nil
+		} else {
+			d, err = onceSigned(r, text)
 		}
-		d = t.Delegation
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
 	} else if err != nil {
 		return err
 	}
