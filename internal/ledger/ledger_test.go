@@ -108,8 +108,17 @@ func TestSearch(t *testing.T) {
 			d := events[i].Decision
 			d.Subject, d.Verifier, d.Tool, d.Verdict = pick("ana", "bo"), pick("x", "y"), pick("", "x/1", "x/2"), event.Verdict(pick("allowed", "denied"))
 		}
+		for _, agent := range []string{"a", "b", "c", "d", "unused"} {
+			events = append(events, event.Event{Time: epoch, Stop: &event.Stop{Entry: revocation.Entry{Kind: revocation.Agent, Target: agent}}})
+		}
 		w.record(events...)
 		all := w.all()
+		for under, want := range map[string]int{"a": 3, "c": 1, "unused": 1} {
+			stops := store.Search{Topic: event.Topic{Kind: event.KindStop}, Size: int64(len(all)), Limit: 9, Under: under, UnderKind: revocation.Agent}
+			if got := w.pages(stops); len(got) != want {
+				t.Errorf("%d stops under %s, want %d", len(got), under, want)
+			}
+		}
 		for range 40 {
 			s := store.Search{Size: int64(len(all)), Limit: 300, Under: pick("", "", "a", "c", b.ID, rows[5].ID), UnderKind: revocation.Agent}
 			if len(s.Under) > 1 {
@@ -155,7 +164,7 @@ func matches(s store.Search, e store.Entry, rows []store.Delegation) bool {
 		}
 	}
 	within := func(d store.Delegation) bool {
-		return d.ID == e.Delegation && strings.Contains(d.Chain, fmt.Sprintf("%q", s.Under))
+		return (d.ID == e.Delegation || (e.Delegation == "" && d.Agent == e.Agent)) && strings.Contains(d.Chain, fmt.Sprintf("%q", s.Under))
 	}
 	return (s.Under == "" || slices.ContainsFunc(rows, within)) && e.TimeMS >= s.SinceMS && (s.BeforeMS == 0 || e.TimeMS < s.BeforeMS)
 }

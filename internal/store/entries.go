@@ -136,11 +136,16 @@ func (r Reader) Search(s Search) (found []Entry, more bool, err error) {
 	return found[:min(len(found), s.Limit)], cut || len(found) > s.Limit, err
 }
 
-// under adds the first condition of a search: that it stays within a subtree.
+// under adds the first condition of a search: that it stays within a subtree, or
+// concerns the key of an agent there, as a stop or an enrolment does.
 func (r Reader) under(q *conditions, s Search) error {
-	subtree := `SELECT x.position FROM delegations top CROSS JOIN delegations d CROSS JOIN entries x WHERE ` + named[s.UnderKind] +
-		` AND d.path >= top.path AND d.path < top.path || '0' AND x.delegation = d.id`
-	within := `EXISTS (SELECT 1 FROM delegations d WHERE d.id = e.delegation || '' AND d.chain LIKE '%":"' || $1 || '"%')`
+	below := named[s.UnderKind] + ` AND d.path >= top.path AND d.path < top.path || '0'`
+	subtree := `SELECT x.position FROM delegations top CROSS JOIN delegations d CROSS JOIN entries x WHERE ` + below + ` AND x.delegation = d.id
+		UNION ALL SELECT position FROM entries WHERE delegation || '' = '' AND agent <> '' AND agent || delegation IN
+		(SELECT d.agent FROM delegations top CROSS JOIN delegations d WHERE ` + below + ` UNION ALL SELECT $1)`
+	const inChain = ` AND d.chain LIKE '%":"' || $1 || '"%')`
+	within := `CASE WHEN e.delegation <> '' THEN EXISTS (SELECT 1 FROM delegations d WHERE d.id = e.delegation` + inChain +
+		` ELSE e.agent = $1 OR EXISTS (SELECT 1 FROM delegations d WHERE d.agent = e.agent` + inChain + ` END`
 	q.arg(s.Under)
 	if !q.chosen {
 		count, err := one(r, single[int], `SELECT count(*) FROM (`+subtree+` LIMIT $2) counted`, s.Under, fewEntries)

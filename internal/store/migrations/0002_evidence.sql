@@ -28,6 +28,8 @@ CREATE INDEX entries_id ON entries (id) WHERE id <> '';
 CREATE INDEX entries_kind ON entries (kind, time_ms, position) WHERE kind <> 'decision';
 CREATE INDEX entries_delegation ON entries (delegation, time_ms, position);
 CREATE INDEX entries_agent ON entries (agent, time_ms, position);
+-- What concerns an agent itself, such as its stop. As an expression, it has no rival.
+CREATE INDEX entries_agent_itself ON entries ((agent || delegation)) WHERE delegation || '' = '' AND agent <> '';
 CREATE INDEX entries_subject ON entries (subject, time_ms, position);
 CREATE INDEX entries_verifier ON entries (verifier, time_ms, position) WHERE verifier <> '';
 CREATE INDEX entries_tool ON entries (tool, time_ms, position) WHERE tool <> '';
