@@ -192,7 +192,12 @@ func (c *checker) take(p *parsed) error {
 		return problem(p.number, "entry %d stands where entry %d should: lines were dropped, added or moved", *p.Index, c.tree.size)
 	}
 	c.tree.add(p.leaf)
-	if earlier := c.options.Earlier; earlier != nil && earlier.N == c.tree.size && earlier.Hash != c.tree.root() {
+	root := c.tree.root()
+	if root.String() != p.Tree {
+		return problem(p.number, "entry %d does not match its tree: this line or the one before was changed, "+
+			"or lines were dropped, added or moved here", *p.Index)
+	}
+	if earlier := c.options.Earlier; earlier != nil && earlier.N == c.tree.size && earlier.Hash != root {
 		return problem(p.number, "the entries up to here are not those of the earlier checkpoint: history was rewritten")
 	}
 	if p.Entry == nil {
@@ -260,7 +265,7 @@ func (c *checker) takeCheckpoint(p *parsed) error {
 	case signed.N != c.tree.size:
 		return problem(p.number, "the checkpoint covers %d entries, and %d come before it: lines were dropped, added or moved", signed.N, c.tree.size)
 	case signed.Hash != c.tree.root():
-		return problem(p.number, "the entries are not those that the checkpoint signs: one was replaced together with its hash")
+		return problem(p.number, "the entries are not those that the checkpoint signs: the last was changed, or an earlier one and every tree after it")
 	}
 	if index, line, found := c.removals.unexcused(); found {
 		return problem(line, "entry %d has lost its body, and no removal in the log accounts for that", index)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -112,7 +113,7 @@ func TestAnyEditFailsAtItsLine(t *testing.T) {
 		with := func(lines ...string) []string { return slices.Replace(slices.Clone(r.lines), i, i+1, lines...) }
 		// Every byte near the ends, where the framing is, and some of those between.
 		for at := range line {
-			if at < 80 || at > len(line)-20 || at%37 == 0 || i == size {
+			if at < 135 || at > len(line)-20 || at%37 == 0 || i == size {
 				changed := []byte(line)
 				changed[at] ^= 1
 				wantProblem(t, check(t, none, with(string(changed))...), "", i+1)
@@ -155,11 +156,41 @@ func (r record) rewritten(key did.Key, change func([]event.Event) []event.Event)
 	for i, e := range change(events) {
 		body := must(json.Marshal(e))
 		stored = append(stored, must(tlog.StoredHashes(int64(i), audit.ASCII(body), tree))...)
-		lines = append(lines, fmt.Sprintf(`{"index":%d,"hash":%q,"entry":%s}`, i, audit.LeafHash(body), body))
+		root := must(tlog.TreeHash(int64(i+1), tree))
+		lines = append(lines, fmt.Sprintf(`{"index":%d,"hash":%q,"tree":%q,"entry":%s}`, i, audit.LeafHash(body), root, body))
 	}
 	n := int64(len(lines))
 	signed := must(must(audit.NewSigner(key.PrivateKey())).Sign(tlog.Tree{N: n, Hash: must(tlog.TreeHash(n, tree))}))
 	return append(lines, string(must(json.Marshal(event.Line{Version: 1, Checkpoint: signed}))))
+}
+
+func TestAnEditThatIsMadeToFitIsStillPlaced(t *testing.T) {
+	r, none := newRecord(t), audit.Options{}
+	renumbered := func(lines []string) []string {
+		for i := range len(lines) - 1 {
+			_, rest, _ := strings.Cut(lines[i], ",")
+			lines[i] = fmt.Sprintf(`{"index":%d,%s`, i, rest)
+		}
+		return lines
+	}
+	tree := regexp.MustCompile(`"tree":"[^"]*"`)
+	for i := range size {
+		forged := r.rewritten(did.NewKey(), func(e []event.Event) []event.Event { e[i].Time = e[i].Time.Add(time.Second); return e })
+		// With its hash, and then with its tree and those of ever more lines after it.
+		lines := slices.Clone(r.lines)
+		lines[i] = tree.ReplaceAllLiteralString(forged[i], tree.FindString(r.lines[i]))
+		wantProblem(t, check(t, none, lines...), "changed", i+1)
+		for end := i + 1; end <= size; end++ {
+			wantProblem(t, check(t, none, slices.Concat(forged[:end], r.lines[end:])...), "changed", end+1)
+		}
+		wantProblem(t, check(t, none, renumbered(slices.Delete(slices.Clone(r.lines), i, i+1))...), "dropped", i+1)
+		wantProblem(t, check(t, none, renumbered(slices.Insert(slices.Clone(r.lines), i, r.lines[i]))...), "added", i+2)
+		if i > 0 {
+			swapped := slices.Clone(r.lines)
+			swapped[i-1], swapped[i] = swapped[i], swapped[i-1]
+			wantProblem(t, check(t, none, renumbered(swapped)...), "moved", i)
+		}
+	}
 }
 
 func replace(grant *jsontext.Value, old, with string) {
@@ -261,7 +292,4 @@ func TestAPinnedKeyAndAnEarlierCheckpoint(t *testing.T) {
 		t.Errorf("under a new key: %v", got.Problems)
 	}
 	wantProblem(t, check(t, replaced, without...), "rewritten", stopAt+1)
-	// With its hash made to fit, a change shows only at the checkpoint.
-	changed := r.rewritten(key, func(e []event.Event) []event.Event { e[stopAt].Stop.Reason = "none"; return e })
-	wantProblem(t, check(t, audit.Options{}, append(changed[:size], r.lines[size])...), "replaced", size+1)
 }

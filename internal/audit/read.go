@@ -82,7 +82,7 @@ func parseLine(text []byte) (line event.Line, err error) {
 	case signed && line.Version != event.Version:
 		return line, fmt.Errorf("the format has version %d, and this mandat reads version %d", line.Version, event.Version)
 	case !signed && (!indexed || line.Version != 0 || line.Inclusion != nil),
-		signed && indexed && line.Entry == nil,
+		signed && (line.Tree != "" || (indexed && line.Entry == nil)),
 		!indexed && (line.Hash != "" || line.Entry != nil || line.Inclusion != nil):
 		return line, errors.New("neither an entry, a checkpoint nor a receipt")
 	}

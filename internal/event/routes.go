@@ -102,15 +102,17 @@ type ExportPage struct {
 
 // Line is one line of an export, or a receipt:
 //
-//	an entry          Index, Hash, Entry
-//	a removed entry   Index, Hash
+//	an entry          Index, Hash, Tree, Entry
+//	a removed entry   Index, Hash, Tree
 //	a checkpoint      Version, Checkpoint
-//	a receipt         all of them, and Inclusion
+//	a receipt         all of them but Tree, and Inclusion
 type Line struct {
 	Version int    `json:"version,omitzero"`
 	Index   *int64 `json:"index,omitzero"`
-	// Hash is the leaf hash, which places a change on its line.
+	// Hash is the leaf's hash, and Tree the root's once that leaf was added.
+	// They prove nothing, but place a change on its line.
 	Hash string `json:"hash,omitzero"`
+	Tree string `json:"tree,omitzero"`
 	// Entry is an Event. These bytes are the leaf.
 	Entry      jsontext.Value `json:"entry,omitzero"`
 	Inclusion  []string       `json:"inclusion,omitempty"`

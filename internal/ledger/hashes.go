@@ -11,14 +11,22 @@ import (
 // hashes reads the tree's stored hashes, for one task at a time.
 type hashes struct {
 	reader  store.Reader
-	last    store.Run  // neighbours are often wanted together
-	growing *store.Run // not stored yet
+	last    store.Run           // neighbours are often wanted together
+	known   map[int64]tlog.Hash // the trees of neighbours share most of their subtrees
+	growing *store.Run          // not stored yet
 }
 
 // ReadHashes implements [tlog.HashReader].
 func (h *hashes) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
 	found := make([]tlog.Hash, len(indexes))
+	if h.known == nil {
+		h.known = map[int64]tlog.Hash{}
+	}
 	for i, index := range indexes {
+		if hash, known := h.known[index]; known {
+			found[i] = hash
+			continue
+		}
 		// A subtree's hash is stored with the entry that completes it.
 		level, n := tlog.SplitStoredHashIndex(index)
 		run, err := h.runAt((n+1)<<level - 1)
@@ -30,6 +38,7 @@ func (h *hashes) ReadHashes(indexes []int64) ([]tlog.Hash, error) {
 			return nil, fmt.Errorf("the log's tree lacks hash %d", index)
 		}
 		found[i] = tlog.Hash(run.Hashes[offset:])
+		h.known[index] = found[i]
 	}
 	return found, nil
 }

@@ -81,14 +81,18 @@ func (l *Ledger) Export(ctx context.Context, q event.ExportQuery) (page event.Ex
 			return page, err
 		}
 	}
-	// Hashes come from the tree, so a body changed in the database shows on its line.
+	// Hashes come from the stored tree, so a change in the database shows on its line.
 	tree := &hashes{reader: r}
 	for position := q.From; position < end; position++ {
 		leaf, err := tree.leaf(position)
 		if err != nil {
 			return page, err
 		}
-		line := event.Line{Index: new(position), Hash: leaf.String()}
+		root, err := tlog.TreeHash(position+1, tree)
+		if err != nil {
+			return page, err
+		}
+		line := event.Line{Index: new(position), Hash: leaf.String(), Tree: root.String()}
 		if len(kept) > 0 && kept[0].Position == position {
 			line.Entry, kept = jsontext.Value(kept[0].Body), kept[1:]
 		}
