@@ -107,13 +107,14 @@ func (r *run) check() {
 	defer r.profile(nil, "check")()
 	shipped := r.checkAndShip(checking(deep), drain, a)
 	shipping.held.Store(true)
-	contenders := append([]*contender{
+	contenders := []*contender{
 		{figure: figure{work: "check: known token, depth 1"}, batch: batch, prepare: checking(shallow)},
 		{figure: figure{work: "check: known token, depth 8", target: 1.3, bar: bar{"Mandat, known token, depth 8", true}}, batch: batch, prepare: checking(deep)},
 		{figure: figure{work: "check: first-seen token, depth 8", target: 2.8, bar: bar{"Mandat, first-seen token, depth 8", true}}, batch: strangers, prepare: checking(unseen)},
 		{figure: figure{work: "check: first-seen token and grant, depth 8"}, batch: strangers, prepare: checking(unlike)},
-	}, peers(deep[0])...)
+	}
 	r.compete(contenders)
+	r.compete(peers(deep[0])) // apart, so that neither side collects the other's garbage
 	r.report(figure{work: "check: depth 8 against depth 1", value: ratio(contenders[1].each(), contenders[0].each()), unit: "×", target: 1.1})
 	r.figures = append(r.figures, shipped...)
 	r.report(memory)

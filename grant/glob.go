@@ -30,7 +30,7 @@ func readGlob(n node) (string, *Error) {
 
 // foldName joins the spellings that some file system takes for one name.
 func foldName(name string) string {
-	if !strings.ContainsFunc(name, func(r rune) bool { return r > unicode.MaxASCII }) {
+	if isPrintableASCII(name) {
 		return strings.ToLower(name)
 	}
 	visible := strings.Map(func(r rune) rune {
@@ -104,7 +104,7 @@ func (v value) checkSegments(globs []operand, text string, isPath bool) *Error {
 }
 
 func matchesAny(globs []operand, text string) bool {
-	for segment := range strings.FieldsFuncSeq(foldName(text), isSeparator) {
+	for segment := range segmentsOf(foldName(text)) {
 		if segment != "." && matches(globs, segment) {
 			return true
 		}
@@ -122,8 +122,13 @@ func matchesAny(globs []operand, text string) bool {
 }
 
 func matches(globs []operand, name string) bool {
-	return slices.ContainsFunc(globs, func(glob operand) bool {
-		matched, err := path.Match(glob.value.(string), name)
+	return slices.ContainsFunc(globs, func(o operand) bool {
+		glob := o.value.(string)
+		// Most names differ from a glob at once, where it has no wildcard.
+		if glob != "" && glob[0] != name[0] && glob[0] != '*' && glob[0] != '?' && glob[0] != '[' {
+			return false
+		}
+		matched, err := path.Match(glob, name)
 		return matched || err != nil
 	})
 }

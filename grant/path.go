@@ -1,6 +1,7 @@
 package grant
 
 import (
+	"iter"
 	"math"
 	"net/url"
 	"path"
@@ -92,14 +93,30 @@ func (v value) follow(text string) ([]string, *Error) {
 	return places, nil
 }
 
-func isSeparator(r rune) bool { return r == '/' || r == '\\' }
+func isSeparator(c byte) bool { return c == '/' || c == '\\' }
+
+// segmentsOf yields what stands between separators, unless it is empty.
+func segmentsOf(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		start := 0
+		for end := range len(text) + 1 {
+			if end < len(text) && !isSeparator(text[end]) {
+				continue
+			}
+			if end > start && !yield(text[start:end]) {
+				return
+			}
+			start = end + 1
+		}
+	}
+}
 
 func isNetworkPath(text string) bool {
-	return len(text) >= 2 && isSeparator(rune(text[0])) && isSeparator(rune(text[1]))
+	return len(text) >= 2 && isSeparator(text[0]) && isSeparator(text[1])
 }
 
 func hasDrive(text string) bool {
-	return len(text) >= 3 && text[1] == ':' && isSeparator(rune(text[2])) && 'a' <= text[0]|0x20 && text[0]|0x20 <= 'z'
+	return len(text) >= 3 && text[1] == ':' && isSeparator(text[2]) && 'a' <= text[0]|0x20 && text[0]|0x20 <= 'z'
 }
 
 func isAbsolute(text string) bool {
@@ -117,7 +134,7 @@ func parsePath(text string) (filePath, *Error) {
 	switch {
 	case len(text) > maxPathBytes:
 		return filePath{}, problem("is longer than %d bytes", maxPathBytes)
-	case strings.ContainsFunc(text, unicode.IsControl):
+	case !isPrintableASCII(text) && strings.ContainsFunc(text, unicode.IsControl):
 		return filePath{}, problem("has a control character")
 	case !isAbsolute(text):
 		return filePath{}, problem("is not an absolute path").hint("send the absolute path")
@@ -129,7 +146,7 @@ func parsePath(text string) (filePath, *Error) {
 		return filePath{}, problem("has a backslash, which only some systems take for a separator")
 	}
 	p := filePath{segments: append(make([]string, 0, 8), volume), floor: math.MaxInt}
-	for segment := range strings.FieldsFuncSeq(rest, isSeparator) {
+	for segment := range segmentsOf(rest) {
 		switch {
 		case segment == "." && len(p.segments) >= fixed:
 		case segment == ".." && len(p.segments) > fixed:
@@ -162,7 +179,7 @@ func mayClimb(segment string) bool {
 			return true
 		}
 	}
-	for part := range strings.FieldsFuncSeq(norm.NFKC.String(segment), isSeparator) {
+	for part := range segmentsOf(norm.NFKC.String(segment)) {
 		if end := strings.IndexAny(part, ";?#\x00"); end >= 0 {
 			part = part[:end]
 		}
@@ -179,6 +196,15 @@ func isPlainName(segment string) bool {
 	for i, c := range []byte(segment) {
 		letter, digit := 'a' <= c|0x20 && c|0x20 <= 'z', '0' <= c && c <= '9'
 		if !letter && !digit && c != '-' && c != '_' && (c != '.' || i == 0 || i == len(segment)-1) {
+			return false
+		}
+	}
+	return true
+}
+
+func isPrintableASCII(text string) bool {
+	for _, c := range []byte(text) {
+		if c < ' ' || c > '~' {
 			return false
 		}
 	}

@@ -33,7 +33,7 @@ func (v *Verifier) supervise(caller *Caller, attempt *attempt, call Call) *Error
 		return refuse(ReasonTooLarge, fmt.Sprintf("a supervised call's arguments are limited to %d bytes", maxSupervisedArgs), "send less at once")
 	}
 	request := api.Supervision{
-		Decision: caller.Decision, Token: caller.token.Compact, Proof: attempt.Proof,
+		Decision: caller.Decision, Token: string(caller.token.Compact), Proof: attempt.Proof,
 		Scope: call.Scope, Tool: call.Tool, Tier: call.Tier, Args: call.Args, Definition: call.Definition,
 		Unchecked: call.Unchecked, Modifiable: call.Modifiable, OmitProof: v.recorder.OmitProofs,
 	}

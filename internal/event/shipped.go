@@ -49,11 +49,14 @@ func (d *Decision) AppendShipped(out []byte) []byte {
 	for _, member := range [...][2]string{
 		{`,"id":`, d.ID}, {`,"verifier":`, d.Verifier}, {`,"delegation":`, d.Delegation}, {`,"agent":`, d.Agent},
 		{`,"lead":`, d.Lead}, {`,"subject":`, d.Subject}, {`,"tool":`, d.Tool}, {`,"tier":`, d.Tier},
-		{`,"verdict":`, string(d.Verdict)}, {`,"reason":`, d.Reason}, {`,"args_hash":`, d.ArgsHash}, {`,"proof":`, d.Proof},
+		{`,"verdict":`, string(d.Verdict)}, {`,"reason":`, d.Reason}, {`,"args_hash":`, d.ArgsHash},
 	} {
 		if member[1] != "" {
 			out = appendText(append(out, member[0]...), member[1])
 		}
+	}
+	if d.Proof != "" { // it has been checked, so it is base64url and dots
+		out = append(append(append(out, `,"proof":"`...), d.Proof...), '"')
 	}
 	if len(d.Scope) > 0 {
 		out = append(out, `,"scope":[`...)

@@ -1,7 +1,6 @@
 package jws
 
 import (
-	"bytes"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -44,23 +43,21 @@ func (h Header) marshal() ([]byte, error) {
 	return json.Marshal(&wire)
 }
 
-// Mandat's own proofs have this header around their key. Every call brings
-// one, so it is recognised without a JSON parser.
-const (
-	proofType   = "dpop+jwt"
-	beforeProof = `{"alg":"EdDSA","typ":"` + proofType + `","jwk":{"kty":"OKP","crv":"Ed25519","x":"`
-	afterProof  = `"}}`
-)
-
 func parseHeader(data []byte) (Header, error) {
-	if rest, ok := bytes.CutPrefix(data, []byte(beforeProof)); ok {
-		if x, ok := bytes.CutSuffix(rest, []byte(afterProof)); ok {
-			if key, err := decodeKey(x); err == nil {
-				return Header{Type: proofType, Key: key}, nil
-			}
-		}
+	if header, ok := readPlainHeader(NewPlain(string(data))); ok {
+		return header, nil
 	}
 	return parseAnyHeader(data)
+}
+
+func readPlainHeader(p Plain) (Header, bool) {
+	header := Header{Type: p.Text(`{"alg":"EdDSA","typ":`), KeyID: p.Optional(`,"kid":`)}
+	if p.Has(`,"jwk":{"kty":"OKP","crv":"Ed25519"`) {
+		var err error
+		header.Key, err = decodeKey([]byte(p.Text(`,"x":`)))
+		p.Require(err == nil && p.Has(`}`))
+	}
+	return header, p.Done(`}`)
 }
 
 func parseAnyHeader(data []byte) (Header, error) {

@@ -25,7 +25,8 @@ var encoding = base64.RawURLEncoding.Strict()
 type Unverified struct {
 	Header Header
 
-	signed, payload, signature []byte
+	text, payload, signature []byte
+	signedBytes              int // of the text
 }
 
 // Parse splits a compact JWS of at most maxBytes and reads its header.
@@ -41,9 +42,7 @@ func Parse(compact string, maxBytes int) (Unverified, error) {
 		return Unverified{}, errors.New("the JWT contains a line break")
 	}
 
-	// One allocation holds the text and its decoded parts.
-	buf := make([]byte, len(compact)+encoding.DecodedLen(len(compact)))
-	text, free := buf[:copy(buf, compact)], buf[len(compact):]
+	text, free := []byte(compact), make([]byte, encoding.DecodedLen(len(compact)))
 	first, last := strings.IndexByte(compact, '.'), strings.LastIndexByte(compact, '.')
 	parts := [...][]byte{text[:first], text[first+1 : last], text[last+1:]}
 	for i, name := range [...]string{"header", "payload", "signature"} {
@@ -58,8 +57,11 @@ func Parse(compact string, maxBytes int) (Unverified, error) {
 	if err != nil {
 		return Unverified{}, err
 	}
-	return Unverified{Header: header, signed: text[:last], payload: parts[1], signature: parts[2]}, nil
+	return Unverified{Header: header, text: text, signedBytes: last, payload: parts[1], signature: parts[2]}, nil
 }
+
+// Text returns the copy of the JWS that Parse made.
+func (u Unverified) Text() []byte { return u.text }
 
 // HasType reports whether the header's typ is the media type typ, which is
 // given without "application/" (RFC 7515, section 4.1.9).
@@ -75,7 +77,7 @@ func (u Unverified) HasType(typ string) bool {
 
 // Verify checks that pub signed u, and only then decodes the payload into claims.
 func (u Unverified) Verify(pub ed25519.PublicKey, claims any) error {
-	if len(pub) != ed25519.PublicKeySize || !ed25519.Verify(pub, u.signed, u.signature) {
+	if len(pub) != ed25519.PublicKeySize || !ed25519.Verify(pub, u.text[:u.signedBytes], u.signature) {
 		return ErrSignature
 	}
 	return u.DecodeInsecure(claims)
@@ -83,6 +85,9 @@ func (u Unverified) Verify(pub ed25519.PublicKey, claims any) error {
 
 // DecodeInsecure decodes the payload into claims without checking who wrote it.
 func (u Unverified) DecodeInsecure(claims any) error {
+	if plain, ok := claims.(PlainReader); ok && plain.ReadPlain(NewPlain(string(u.payload))) {
+		return nil
+	}
 	if !bytes.HasPrefix(bytes.TrimSpace(u.payload), []byte("{")) {
 		return errors.New("the JWT's payload is not a JSON object")
 	}

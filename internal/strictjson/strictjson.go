@@ -40,7 +40,12 @@ func Check(data []byte) error {
 // Fold maps names that a case-insensitive parser could confuse to one string.
 // Go's encoding/json, for one, reads "path", "PATH" and "Path" as one member.
 func Fold(name string) string {
-	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
+	for _, c := range []byte(name) {
+		if c >= utf8.RuneSelf {
+			return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
+		}
+	}
+	return strings.ToLower(name)
 }
 
 type checker struct {

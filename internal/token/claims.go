@@ -105,13 +105,17 @@ func (c Chain) Path() string {
 	return strings.Join(ids, "/")
 }
 
-// actors leaves out the root's agent when it acts for itself.
-func (c Chain) actors(subject string) *Actor {
-	var actor *Actor
-	for i, link := range c {
-		if i > 0 || link.Agent != subject {
-			actor = &Actor{Subject: link.Agent, Actor: actor}
-		}
+// acting returns the links that act names: not the root, if it acts for itself.
+func (c Chain) acting(subject string) Chain {
+	if c[0].Agent == subject {
+		return c[1:]
+	}
+	return c
+}
+
+func (c Chain) actors(subject string) (actor *Actor) {
+	for _, link := range c.acting(subject) {
+		actor = &Actor{Subject: link.Agent, Actor: actor}
 	}
 	return actor
 }

@@ -28,13 +28,6 @@ const (
 	cachedGrants = 1024
 )
 
-const (
-	// signatureLength is that of an Ed25519 signature in base64url.
-	signatureLength = 86
-	// bytesPerLink is about what a hop adds to a token, and sizes its chain.
-	bytesPerLink = 280
-)
-
 // ErrExpired says that a token was good, but is too old.
 var ErrExpired = errors.New("the token has expired")
 
@@ -44,7 +37,7 @@ type Token struct {
 	Delegation
 	Audience []string
 	Expires  time.Time
-	Compact  string // as it was sent
+	Compact  []byte // as it was sent
 	Hash     string // what a proof's ath must be
 	Marks    *replica.Chain
 }
@@ -60,7 +53,7 @@ type KeyFunc func(ctx context.Context, keyID string) (ed25519.PublicKey, error)
 type Opener struct {
 	issuer string
 	key    KeyFunc
-	tokens *lru.Cache[string, *Token]
+	tokens *lru.Cache[tail, *Token]
 	grants *lru.Cache[string, grant.Grant]
 	held   atomic.Int64 // the bytes of the tokens' text
 }
@@ -69,7 +62,7 @@ type Opener struct {
 func NewOpener(issuer string, key KeyFunc) *Opener {
 	o := &Opener{issuer: issuer, key: key}
 	// Making a cache fails only for a size below one.
-	o.tokens, _ = lru.NewWithEvict(cachedTokens, func(_ string, t *Token) { o.held.Add(-int64(len(t.Compact))) })
+	o.tokens, _ = lru.NewWithEvict(cachedTokens, func(_ tail, t *Token) { o.held.Add(-int64(len(t.Compact))) })
 	o.grants, _ = lru.New[string, grant.Grant](cachedGrants)
 	return o
 }
@@ -77,11 +70,10 @@ func NewOpener(issuer string, key KeyFunc) *Opener {
 // Open returns the token if the issuer signed it and it is valid now. With
 // ErrExpired it returns the token too, so that the refusal can be attributed.
 func (o *Opener) Open(ctx context.Context, compact string, now time.Time) (*Token, error) {
-	t, known := o.tokens.Peek(signatureOf(compact))
-	if known = known && t.Compact == compact; !known {
+	t, known := o.tokens.Peek(tailOf(compact))
+	if known = known && string(t.Compact) == compact; !known {
 		var err error
-		// The text may be a slice of a much larger request.
-		if t, err = o.verify(ctx, strings.Clone(compact)); err != nil {
+		if t, err = o.verify(ctx, compact); err != nil {
 			return nil, err
 		}
 	}
@@ -94,13 +86,19 @@ func (o *Opener) Open(ctx context.Context, compact string, now time.Time) (*Toke
 	return t, nil
 }
 
-// signatureOf is the cache's key, since hashing a whole token is slow.
-func signatureOf(compact string) string { return compact[max(len(compact)-signatureLength, 0):] }
+// tail is the end of a token's signature. It is the cache's key, since hashing
+// a whole token is slow.
+type tail [24]byte
+
+func tailOf[T string | []byte](compact T) (end tail) {
+	copy(end[:], compact[max(len(compact)-len(end), 0):])
+	return end
+}
 
 // remember also forgets the oldest tokens while they are expired or take too
 // much room, so that memory follows the load.
 func (o *Opener) remember(t *Token, now time.Time) {
-	if known, _ := o.tokens.ContainsOrAdd(signatureOf(t.Compact), t); !known {
+	if known, _ := o.tokens.ContainsOrAdd(tailOf(t.Compact), t); !known {
 		o.held.Add(int64(len(t.Compact)))
 	}
 	for {
@@ -124,20 +122,20 @@ func (o *Opener) verify(ctx context.Context, compact string) (*Token, error) {
 	if err != nil {
 		return nil, err
 	}
-	claims := Claims{Chain: make(Chain, 0, min(len(compact)/bytesPerLink, MaxLinks))}
+	claims := plainClaims{opener: o}
 	if err := signed.Verify(key, &claims); err != nil {
 		return nil, err
 	}
 	if claims.Issuer != o.issuer {
 		return nil, fmt.Errorf("the token's issuer is not %s", o.issuer)
 	}
-	delegation, err := o.delegation(&claims)
+	delegation, err := o.delegation(&claims.Claims)
 	if err != nil {
 		return nil, err
 	}
 	marks := delegation.Marks(claims.Expires)
 	marks.Mark(revocation.SigningKey, signed.Header.KeyID, 0)
-	return &Token{delegation, claims.Audience, claims.Expires.Time(), compact, dpop.Hash([]byte(compact)), marks}, nil
+	return &Token{delegation, claims.Audience, claims.Expires.Time(), signed.Text(), dpop.Hash(signed.Text()), marks}, nil
 }
 
 // delegation checks that the claims agree with each other.
@@ -156,12 +154,9 @@ func (o *Opener) delegation(c *Claims) (Delegation, error) {
 		return Delegation{}, errors.New("authorization_details is not one entry of type " + DetailsType)
 	}
 	details := c.Details[0]
-	granted, known := o.grants.Get(string(details.Grant))
-	if !known {
-		if err := granted.UnmarshalJSON(details.Grant); err != nil {
-			return Delegation{}, fmt.Errorf("the token's grant: %w", err)
-		}
-		o.grants.Add(string(details.Grant), granted)
+	granted, err := o.grant(details.Grant)
+	if err != nil {
+		return Delegation{}, fmt.Errorf("the token's grant: %w", err)
 	}
 	if !within(strings.Join(granted.Scope(), " "), c.Scope) {
 		return Delegation{}, errors.New("the grant holds a scope that the token lacks")
@@ -170,6 +165,18 @@ func (o *Opener) delegation(c *Claims) (Delegation, error) {
 		return Delegation{}, errors.New("the grant needs supervision, but the token is not marked supervised")
 	}
 	return Delegation{c.Generation, c.Subject, holder, c.Chain, details.Name, details.Intent, granted, c.Supervised}, nil
+}
+
+func (o *Opener) grant(text []byte) (grant.Grant, error) {
+	key := string(text)
+	granted, known := o.grants.Get(key)
+	if !known {
+		if err := granted.UnmarshalJSON(text); err != nil {
+			return grant.Grant{}, err
+		}
+		o.grants.Add(key, granted)
+	}
+	return granted, nil
 }
 
 // checkChain holds the issuer to the second law as far as a token shows it.
@@ -201,11 +208,11 @@ func checkChain(c *Claims) error {
 	if c.Expires > above.Ends || !within(c.Scope, scope) {
 		return errors.New("the token is wider than its last link")
 	}
-	got, want := c.Actor, c.Chain.actors(c.Subject)
-	for got != nil && want != nil && got.Subject == want.Subject {
-		got, want = got.Actor, want.Actor
+	actor, acting := c.Actor, c.Chain.acting(c.Subject)
+	for actor != nil && len(acting) > 0 && actor.Subject == acting.Last().Agent {
+		actor, acting = actor.Actor, acting[:len(acting)-1]
 	}
-	if got != nil || want != nil {
+	if actor != nil || len(acting) > 0 {
 		return errors.New("act and the chain name different agents")
 	}
 	return nil

@@ -176,7 +176,8 @@ func TestAKnownSignatureVouchesForNoOtherText(t *testing.T) {
 	}
 	claims.ID = "another"
 	other := signRaw(issuerKey, Type, encoded(t, claims))
-	for _, forged := range []string{other[:len(other)-signatureLength] + signatureOf(known), signatureOf(known), ""} {
+	signature := known[strings.LastIndex(known, "."):]
+	for _, forged := range []string{other[:len(other)-len(signature)] + signature, signature, ""} {
 		if got, _ := o.Open(t.Context(), forged, testNow); got != nil {
 			t.Errorf("opened %q", forged)
 		}
@@ -202,7 +203,7 @@ func TestLongTokensAreBoundedByTheirBytes(t *testing.T) {
 	o := testOpener()
 	for i := range 2 * cachedBytes / size {
 		id := strconv.Itoa(i)
-		long := &Token{Compact: strings.Repeat("a", size-len(id)) + id, Expires: testNow.Add(Lifetime)}
+		long := &Token{Compact: []byte(strings.Repeat("a", size-len(id)) + id), Expires: testNow.Add(Lifetime)}
 		o.remember(long, testNow)
 		o.remember(long, testNow)
 	}
