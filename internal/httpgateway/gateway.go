@@ -7,7 +7,6 @@ package httpgateway
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io"
 	"log"
@@ -28,8 +27,6 @@ import (
 const (
 	// flushEvery paces a response of known length. Any other is not held at all.
 	flushEvery = 100 * time.Millisecond
-	// cutGrace lets a refusal out, after a stop, before the connection is cut.
-	cutGrace   = time.Second
 	bufferSize = 32 << 10
 )
 
@@ -86,7 +83,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (g *gateway) forward(w http.ResponseWriter, r *http.Request, checked *request) {
 	caller, _ := verify.FromContext(r.Context())
-	defer cutWhenDone(r.Context(), w)()
+	defer api.CutWhenDone(r.Context(), w)()
 	proxy := httputil.ReverseProxy{
 		Rewrite:        func(p *httputil.ProxyRequest) { g.rewrite(p, checked, caller) },
 		ModifyResponse: g.cleanResponse,
@@ -97,20 +94,6 @@ func (g *gateway) forward(w http.ResponseWriter, r *http.Request, checked *reque
 		ErrorLog:       g.errorLog,
 	}
 	proxy.ServeHTTP(w, r)
-}
-
-// cutWhenDone frees a response that is stuck on a client who does not read.
-func cutWhenDone(ctx context.Context, w http.ResponseWriter) (release func()) {
-	cut := make(chan struct{})
-	stop := context.AfterFunc(ctx, func() {
-		defer close(cut)
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(cutGrace)) // the upstream is cut either way
-	})
-	return func() {
-		if !stop() {
-			<-cut // w must not be used once the handler returns
-		}
-	}
 }
 
 func (g *gateway) rewrite(p *httputil.ProxyRequest, checked *request, caller *verify.Caller) {

@@ -45,8 +45,12 @@ type channel struct {
 	calls   sync.Map // a client's request id → *context.CancelFunc
 	catalog atomic.Pointer[catalog]
 
-	// tasks holds the request that cancels each task, or nil once it has ended.
-	tasks     *lru.Cache[string, *mcpwire.Message]
+	// tasks says whether each task may still run, and taskParams puts a request
+	// about one in the right revision.
+	tasks      *lru.Cache[string, bool]
+	taskParams atomic.Pointer[mcpwire.Object]
+	// abandoned holds the ids of requests whose client hung up before the answer.
+	abandoned *lru.Cache[string, struct{}]
 	questions *lru.Cache[string, struct{}]
 	events    *lru.Cache[string, struct{}]
 
@@ -109,8 +113,14 @@ func (g *Guard) newChannel(key channelKey, hello mcpwire.Object) *channel {
 		c.server = c.session
 	}
 	c.ctx, c.end = context.WithCancel(context.Background())
-	// The size is positive, so these cannot fail.
-	c.tasks, _ = lru.New[string, *mcpwire.Message](maxHandles)
+	// The size is positive, so these cannot fail. Work is cancelled when it drops
+	// out, since no stop would find it afterwards.
+	c.tasks, _ = lru.NewWithEvict(maxHandles, func(id string, running bool) {
+		if running {
+			c.tell(c.cancelTask(id))
+		}
+	})
+	c.abandoned, _ = lru.NewWithEvict(maxHandles, func(id string, _ struct{}) { c.tell(cancelRequest(id)) })
 	c.questions, _ = lru.New[string, struct{}](maxHandles)
 	c.events, _ = lru.New[string, struct{}](maxHandles)
 	c.idle = time.AfterFunc(idleTime, func() {
@@ -154,8 +164,8 @@ func (c *channel) close() {
 	c.guard.retire(c)
 }
 
-// retire needs g.mu. The exchanges cancel their own requests first, since a
-// server may not hear of that once the session is gone.
+// retire needs g.mu. Work is cancelled first, since a server may not hear of
+// that once the session is gone.
 func (g *Guard) retire(c *channel) {
 	if g.channels[c.channelKey] != c {
 		return
@@ -165,7 +175,7 @@ func (g *Guard) retire(c *channel) {
 	c.end()
 	g.closing.Go(func() {
 		c.running.Wait()
-		c.cancelTasks()
+		c.cancelAll()
 		ctx, cancel := context.WithTimeout(context.Background(), farewell)
 		defer cancel()
 		if c.session != nil {
@@ -175,15 +185,4 @@ func (g *Guard) retire(c *channel) {
 			g.config.Forget(c.owner())
 		}
 	})
-}
-
-func (c *channel) cancelTasks() {
-	ctx, cancel := context.WithTimeout(context.Background(), farewell)
-	defer cancel()
-	from := mcpwire.Request{Header: http.Header{}, Owner: c.owner()}
-	for _, request := range c.tasks.Values() {
-		if request != nil {
-			_, _ = mcpwire.Ask(ctx, c.server, from.WithMessage(request)) // it may have ended unseen
-		}
-	}
 }

@@ -65,6 +65,7 @@ func TestBadMessagesAreNotForwarded(t *testing.T) {
 		{call("look", `"{}"`), "must be an object", nil},
 		{request("tools/call", `"name":"look","Arguments":{}`), "letter case", nil},
 		{request("tools/call", `"name":"look","argumentſ":{}`), "letter case", nil},
+		{request("subscriptions/listen", `"notifications":{"ResourceSubscriptions":["doc://a"]},`+modern), "letter case", nil},
 		{`{"jsonrpc":"2.0","id":1,"result":{},"Method":"tools/call"}`, "only the members", nil},
 		{`{"jsonrpc":"2.0","id":1,"method":"ping","Params":{}}`, "only the members", nil},
 		{`{"jsonrpc":"2.0","method":"tools/call","params":{"name":"look"}}`, "needs an id", nil},
@@ -150,8 +151,8 @@ func TestRootsAreWithheldFromALocalServer(t *testing.T) {
 		send(`data: {"jsonrpc":"2.0","result":{},"id":` + string(m.ID) + "}")
 	})
 	want(t, f.post(agent, call("look", "{}"), session...), "result", "!roots/list")
-	want(t, f.post(agent, request("tools/call", `"name":"look","inputResponses":{"a":{"roots":[]}},`+modern)), "400 ")
-	if f.saw(`"roots"`) != 0 || f.saw("withholds roots") != 1 {
+	want(t, f.post(agent, request("tools/call", `"name":"look","inputResponses":{"a":{"Roots":[{"uri":"file:///"}]},"b":{"n":1}},`+modern)), "200 ")
+	if f.saw(`"roots":{`)+f.saw("file:") != 0 || f.saw(`{"a":{"roots":[]},"b":{"n":1}}`) != 1 || f.saw("withholds roots") != 1 {
 		t.Errorf("the server saw %q", f.seen)
 	}
 }
@@ -205,4 +206,23 @@ func TestMetadataAndChallenge(t *testing.T) {
 			t.Errorf("%s is served at the wrong paths", c.audience)
 		}
 	}
+}
+
+func TestAnotherSpellingOfAToolIsDenied(t *testing.T) {
+	f := newFixture(t, mcpguard.Config{Tools: map[string]mcpguard.Tool{"wipe": {Scope: []string{"wipe"}}}})
+	agent := f.Lead("lead", everything)
+	for _, name := range []string{"Wipe", "WIPE", "wipe "} {
+		want(t, f.post(agent, call(name, "{}")), "Denied by Mandat (tool)")
+	}
+	want(t, f.post(agent, call("unlisted", "{}")), "!isError")
+}
+
+func TestTheServersChallengeIsNotPassedOn(t *testing.T) {
+	f := newFixture(t, mcpguard.Config{})
+	f.intercept(func(w http.ResponseWriter, _ *http.Request, _ *mcpwire.Message) bool {
+		w.WriteHeader(http.StatusUnauthorized)
+		fmt.Fprint(w, `{"jsonrpc":"2.0","id":null,"error":{"code":-32001,"message":"the key s3cret is wrong"}}`)
+		return true
+	})
+	want(t, f.post(f.Lead("lead", everything), call("look", "{}")), "503 ", "!s3cret")
 }

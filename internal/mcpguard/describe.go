@@ -69,10 +69,10 @@ func (x *exchange) describe(sender verify.Sender) (verify.Call, error) {
 	return x.call, fault
 }
 
-func (g *Guard) tooLarge() error {
+func tooLarge(what string, limit int64) error {
 	return &mcpwire.Error{
 		Status: http.StatusRequestEntityTooLarge, Code: mcpwire.CodeInvalidRequest,
-		Text: fmt.Sprintf("the message is over the limit of %d bytes", g.config.MaxRequest),
+		Text: fmt.Sprintf("%s is over the limit of %d bytes", what, limit),
 	}
 }
 
@@ -84,12 +84,15 @@ func (x *exchange) read() error {
 	x.req.Header.Del(mcpwire.HeaderLastEvent)
 	body, err := mcpwire.ReadBody(http.MaxBytesReader(x.w, x.r.Body, x.guard.config.MaxRequest), x.r.ContentLength)
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return x.guard.tooLarge()
+		return tooLarge("the message", x.guard.config.MaxRequest)
 	} else if err != nil {
 		return mcpwire.Invalid(mcpwire.CodeParse, "the body could not be read to its end")
 	}
 	if x.req.Message, err = mcpwire.ParseStrict(body); err != nil {
 		return err
+	}
+	if m := x.req.Message; len(body) > maxKept && (m.Method == mcpwire.Initialize || len(protocolParams(m)["_meta"]) > maxKept) {
+		return tooLarge("what the client says of itself", maxKept)
 	}
 	if err := mcpwire.CheckMirror(x.r.Header, x.req.Message, nil); err != nil {
 		return err
@@ -97,8 +100,8 @@ func (x *exchange) read() error {
 	if x.call, err = callOf(x.req.Message); err != nil || x.guard.config.Resolve == nil {
 		return err
 	}
-	x.req.Message, err = withoutRoots(x.req.Message)
-	return err
+	x.req.Message = withoutRoots(x.req.Message)
+	return nil
 }
 
 // examine finds the sender's channel, and what the server says of the tool.

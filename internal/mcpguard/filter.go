@@ -115,15 +115,16 @@ func (x *exchange) noteHandles(m *mcpwire.Message) {
 		x.guard.states.Add(newStateKey(state, c.delegation), struct{}{})
 	}
 	if task := m.Task(); task != "" {
-		params := mcpwire.Object{}
+		var params mcpwire.Object
 		if x.req.Message != nil {
 			params = protocolParams(x.req.Message)
 		}
-		c.tasks.Add(task, mcpwire.NewRequest("tasks/cancel", params.With("taskId", mcpwire.JSON(task))))
+		c.taskParams.Store(&params)
+		c.tasks.Add(task, true)
 	}
 	ended := slices.Contains([]string{"completed", "failed", "cancelled"}, m.Result.Text("status"))
 	if task := m.Result.Text("taskId"); ended && c.tasks.Contains(task) {
-		c.tasks.Add(task, nil)
+		c.tasks.Add(task, false)
 	}
 }
 

@@ -91,11 +91,15 @@ func (f *fixture) answer(method, result string) {
 	f.results[method] = result
 }
 
-// stream makes the server answer a method with an event stream.
-func (f *fixture) stream(method string, script func(r *http.Request, m *mcpwire.Message, send func(string))) {
+func (f *fixture) intercept(handle func(http.ResponseWriter, *http.Request, *mcpwire.Message) bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.handle = func(w http.ResponseWriter, r *http.Request, m *mcpwire.Message) bool {
+	f.handle = handle
+}
+
+// stream makes the server answer a method with an event stream.
+func (f *fixture) stream(method string, script func(r *http.Request, m *mcpwire.Message, send func(string))) {
+	f.intercept(func(w http.ResponseWriter, r *http.Request, m *mcpwire.Message) bool {
 		if m.Method == method {
 			w.Header().Set("Content-Type", "text/event-stream")
 			script(r, m, func(event string) {
@@ -104,7 +108,7 @@ func (f *fixture) stream(method string, script func(r *http.Request, m *mcpwire.
 			})
 		}
 		return m.Method == method
-	}
+	})
 }
 
 // saw counts the requests that reached the server and hold text.

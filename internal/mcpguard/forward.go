@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
+	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/mcpwire"
 	"github.com/mandat/mandat/verify"
 )
@@ -24,7 +24,7 @@ func (x *exchange) forward(caller *verify.Caller) {
 	ctx, cancel := context.WithCancel(caller.Context())
 	defer cancel()
 	defer context.AfterFunc(c.ctx, cancel)()
-	defer cutWhenDone(ctx, x.w)()
+	defer api.CutWhenDone(ctx, x.w)()
 	if m == nil || m.Method == mcpwire.Listen {
 		defer context.AfterFunc(x.guard.draining, cancel)()
 	}
@@ -142,19 +142,6 @@ func checkStatus(reply *mcpwire.Reply) error {
 	return fmt.Errorf("it refused the gateway with HTTP status %d", reply.Status)
 }
 
-// cancelIfAbandoned tells the server of a request that nobody will wait for. In
-// a live session the client may yet resume it; without any, hanging up says so.
-func (x *exchange) cancelIfAbandoned(req mcpwire.Request) {
-	c := x.channel
-	resumable := c.kind == inSession && c.ctx.Err() == nil && x.stopped() == nil
-	if x.answered || resumable || c.kind == stateless {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), farewell)
-	defer cancel()
-	mcpwire.Tell(ctx, c.server, req.WithMessage(mcpwire.NewCancellation(req.Message.ID)))
-}
-
 // failure words an error that came after the admission. A stop goes in-band,
 // because on a 401 a client might get a new token and repeat the call.
 func (x *exchange) failure(ctx context.Context, err error) *mcpwire.Reply {
@@ -184,18 +171,4 @@ func (x *exchange) stopped() error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	return verify.Stopped(x.caller.Watch(ctx))
-}
-
-// cutWhenDone frees a response that is stuck on a client who does not read.
-func cutWhenDone(ctx context.Context, w http.ResponseWriter) (release func()) {
-	cut := make(chan struct{})
-	stop := context.AfterFunc(ctx, func() {
-		defer close(cut)
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(cutGrace)) // the server is cut off either way
-	})
-	return func() {
-		if !stop() {
-			<-cut // w must not be used once the handler returns
-		}
-	}
 }

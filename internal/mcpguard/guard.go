@@ -116,7 +116,7 @@ func (g *Guard) screen(w http.ResponseWriter, r *http.Request) error {
 	}
 	if r.ContentLength > g.config.MaxRequest {
 		w.Header().Set("Connection", "close")
-		return g.tooLarge()
+		return tooLarge("the message", g.config.MaxRequest)
 	}
 	return nil
 }

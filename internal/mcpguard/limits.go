@@ -12,8 +12,11 @@ const (
 	// idleTime ends a channel that nobody uses, and with it a stdio server.
 	idleTime = 30 * time.Minute
 
-	// maxHandles bounds each of a channel's lists of tasks, of event ids and of
-	// unanswered questions. One that drops out can no longer be used.
+	// maxKept bounds what a channel keeps of a client's message: its initialize,
+	// or the protocol's own _meta. Both have room for a client's icons.
+	maxKept = 128 << 10
+	// maxHandles bounds each of a channel's lists: tasks, abandoned requests, event
+	// ids and unanswered questions. One that drops out can no longer be used.
 	maxHandles = 1024
 	// maxStates bounds the record of who was given which requestState.
 	maxStates = 1 << 16
@@ -27,6 +30,6 @@ const (
 
 	// farewell is the time given to cancel work and end a session at the server.
 	farewell = 3 * time.Second
-	// cutGrace lets a last word out, after a stop, before the connection is cut.
-	cutGrace = time.Second
+	// maxCancelling bounds the cancellations that one channel sends at once.
+	maxCancelling = 32
 )

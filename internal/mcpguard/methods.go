@@ -65,6 +65,9 @@ func callOf(m *mcpwire.Message) (verify.Call, error) {
 	if err := m.Params.CheckSpelling(checkedParams...); err != nil {
 		return verify.Call{}, err
 	}
+	if err := m.Params.Object("notifications").CheckSpelling("resourceSubscriptions", "taskIds"); err != nil {
+		return verify.Call{}, err
+	}
 	switch {
 	case m.IsResponse(), !m.IsRequest() && slices.Contains(openNotifications, m.Method):
 		return verify.Call{Discovery: true}, nil
@@ -119,15 +122,19 @@ func withArgs(m *mcpwire.Message, args []byte) (*mcpwire.Message, error) {
 	return m, nil
 }
 
-// withoutRoots removes a client's offer of roots, and refuses its answer.
-func withoutRoots(m *mcpwire.Message) (*mcpwire.Message, error) {
-	answers := m.Params.Object("inputResponses")
+// withoutRoots removes a client's offer of roots. A server that asks all the
+// same is told that there are none.
+func withoutRoots(m *mcpwire.Message) *mcpwire.Message {
+	answers, changed := m.Params.Object("inputResponses"), false
 	for key := range answers {
 		for name := range answers.Object(key) {
 			if strictjson.Fold(name) == "roots" {
-				return m, mcpwire.Invalid(mcpwire.CodeInvalidParams, "roots are not passed to a server on the gateway's machine")
+				answers[key], changed = []byte(`{"roots":[]}`), true
 			}
 		}
+	}
+	if changed {
+		m = m.WithParam("inputResponses", answers.Value())
 	}
 	if offered := m.Params.Object("capabilities"); m.Method == mcpwire.Initialize && offered["roots"] != nil {
 		m = m.WithParam("capabilities", offered.With("roots", nil).Value())
@@ -135,5 +142,5 @@ func withoutRoots(m *mcpwire.Message) (*mcpwire.Message, error) {
 	if offered := m.Meta().Object(mcpwire.MetaCapabilities); offered["roots"] != nil {
 		m = m.WithParam("_meta", m.Meta().With(mcpwire.MetaCapabilities, offered.With("roots", nil).Value()).Value())
 	}
-	return m, nil
+	return m
 }

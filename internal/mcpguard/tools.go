@@ -12,6 +12,7 @@ import (
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/mcpwire"
+	"github.com/mandat/mandat/internal/strictjson"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -91,7 +92,22 @@ func (c *channel) definition(ctx context.Context, req mcpwire.Request, name stri
 		known.tools[name] = tool
 	}
 	c.catalog.Store(known)
-	return known.tools[name], nil
+	return known.tools[name], known.checkSpelling(name)
+}
+
+// checkSpelling refuses a name that a lenient server would take for a listed
+// tool's, whose limits in the grant and the tools file it would escape.
+func (c *catalog) checkSpelling(name string) error {
+	if _, listed := c.tools[name]; listed {
+		return nil
+	}
+	folded := strictjson.Fold(strings.TrimSpace(name))
+	for listed := range c.tools {
+		if strictjson.Fold(listed) == folded {
+			return &verify.Error{Reason: verify.ReasonTool, Message: "the server spells this tool's name differently", Hint: "write it exactly as it is listed"}
+		}
+	}
+	return nil
 }
 
 // listRefused holds the server's error for tools/list.
@@ -107,6 +123,9 @@ func list(ctx context.Context, server mcpwire.Server, like mcpwire.Request) (too
 	params := protocolParams(like.Message)
 	for pages, size := 0, 0; pages < maxPages && size <= mcpwire.MaxMessage; pages++ {
 		reply, err := mcpwire.Ask(ctx, server, like.WithMessage(mcpwire.NewRequest(mcpwire.ListTools, params)))
+		if err == nil {
+			err = checkStatus(reply)
+		}
 		if err != nil {
 			return nil, err
 		}
