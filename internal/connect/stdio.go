@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mandat/mandat/internal/client"
 	"github.com/mandat/mandat/internal/mcpwire"
 )
 
@@ -178,7 +179,7 @@ func (h *stdioHost) answer(ctx context.Context, m *mcpwire.Message, reply *mcpwi
 	var lastEvent string
 	response, err := watchIDs(reply, &lastEvent).Response(h.write)
 	// A server may close a stream and expect its client to come back for the rest.
-	for errors.Is(err, mcpwire.ErrUnanswered) && lastEvent != "" && resume != nil && pause(ctx) {
+	for errors.Is(err, mcpwire.ErrUnanswered) && lastEvent != "" && resume != nil && client.Sleep(ctx, reconnectPause) {
 		if reply, err = resume(lastEvent); err == nil {
 			response, err = watchIDs(reply, &lastEvent).Response(h.write)
 			reply.Close()
@@ -198,7 +199,7 @@ func (h *stdioHost) answer(ctx context.Context, m *mcpwire.Message, reply *mcpwi
 // listen passes on what the server says outside any request.
 func (h *stdioHost) listen(ctx context.Context, c *conversation) {
 	var lastEvent string
-	for offered := true; offered; offered = offered && pause(ctx) {
+	for offered := true; offered; offered = offered && client.Sleep(ctx, reconnectPause) {
 		c.send(ctx, resumption(lastEvent), func(reply *mcpwire.Reply, _ *link) {
 			if reply.Next == nil {
 				offered, lastEvent = reply.Status != http.StatusMethodNotAllowed && !isFinal(reply), ""
@@ -235,13 +236,4 @@ func watchIDs(reply *mcpwire.Reply, last *string) *mcpwire.Reply {
 		}
 	}
 	return reply
-}
-
-func pause(ctx context.Context) bool {
-	select {
-	case <-time.After(reconnectPause):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

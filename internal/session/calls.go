@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/expirable"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/mandat/mandat/sdk"
 )
@@ -38,7 +38,7 @@ func (s *Store) callPath(callID string) string { return filepath.Join(s.dir, cal
 // Signers returns a function that picks the agent to sign a call as. It picks
 // none for a call without an id, or if no hook uses the credential.
 func (s *Store) Signers() func(ctx context.Context, callID string) (*sdk.Agent, error) {
-	agents := expirable.NewLRU[string, *sdk.Agent](maxSigners, nil, 0)
+	agents, _ := lru.New[string, *sdk.Agent](maxSigners) // the size is positive
 	return func(_ context.Context, callID string) (*sdk.Agent, error) {
 		if _, err := os.Stat(filepath.Join(s.dir, callsDir)); callID == "" || errors.Is(err, fs.ErrNotExist) {
 			return nil, nil
