@@ -149,10 +149,12 @@ func TestTokenStaysWithItsAudiences(t *testing.T) {
 		mux.Handle("/echo", v.Require("files:read")(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) })))
 		return mux
 	}, func(c *verify.Config) { c.RequireBodyHash = true })
-	client := a.Lead("lead", readFiles).Client()
+	other := a.Tool("other", func(*verify.Verifier) http.Handler { return http.HandlerFunc(redirect) })
+	client := a.Lead("lead", "{audience: [files, other], scope: [files:read]}").Client()
 
 	for url, want := range map[string]string{
-		files + "/go?to=/echo": "the body",
+		other + "/?to=" + files + "/echo":                            "invalid_token", // one tool must not spend the agent's rights at another
+		files + "/go?to=/echo":                                       "the body",
 		files + "/go?to=" + stranger.URL + "/?to=" + files + "/echo": "invalid_token",
 	} {
 		resp, err := client.Post(url, "text/plain", strings.NewReader("the body"))

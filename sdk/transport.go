@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -29,7 +28,8 @@ const (
 // is over 32 MiB or of unknown length.
 //
 // The token goes only to its audiences. A request for any other URL fails with
-// an [*Error]; a redirect to one is followed without the token, from there on.
+// an [*Error]. A redirect that leaves the audience which was called, even for
+// another, is followed without the token from there on.
 func (a *Agent) Client() *http.Client { return &http.Client{Transport: transport{a}} }
 
 // Token returns a current access token, for display or introspection. It is
@@ -78,26 +78,20 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 // sign adds the token and a proof, and returns nil for a redirect that left
-// the token's audiences.
+// its audience.
 func (t transport) sign(req *http.Request, body []byte, signable bool) (*holding, error) {
 	held, err := t.agent.hold(req.Context(), 0)
 	if err != nil {
 		return nil, err
 	}
-	// Every hop counts: a stranger must not redirect a signed call back in.
-	for hop := req; ; hop = hop.Response.Request {
-		if !held.isFor(hop.URL) {
-			if req.Response != nil {
-				return nil, nil
-			}
-			return nil, &Error{
-				Code:    "invalid_target",
-				Message: fmt.Sprintf("%s://%s%s is not at an audience of this delegation", req.URL.Scheme, req.URL.Host, req.URL.EscapedPath()),
-				Hint:    "it holds: " + strings.Join(held.claims.Audience, " "),
-			}
+	if !held.isFor(req) {
+		if req.Response != nil {
+			return nil, nil
 		}
-		if hop.Response == nil || hop.Response.Request == nil {
-			break
+		return nil, &Error{
+			Code:    "invalid_target",
+			Message: fmt.Sprintf("%s://%s%s is not at an audience of this delegation", req.URL.Scheme, req.URL.Host, req.URL.EscapedPath()),
+			Hint:    "it holds: " + strings.Join(held.claims.Audience, " "),
 		}
 	}
 	signed := dpop.Request{Method: req.Method, URL: req.URL.String(), TokenHash: held.hash}
@@ -119,9 +113,20 @@ func (t transport) sign(req *http.Request, body []byte, signable bool) (*holding
 	return held, nil
 }
 
-func (h *holding) isFor(u *url.URL) bool {
-	normal, err := dpop.Normalize(u.String())
-	return err == nil && slices.ContainsFunc(h.audiences, func(a audience.URL) bool { return a.Covers(normal) })
+// isFor reports whether one audience covers a request and each hop that led to
+// it. Neither a stranger nor another tool may redirect a signed call to a tool.
+func (h *holding) isFor(req *http.Request) bool {
+	return slices.ContainsFunc(h.audiences, func(a audience.URL) bool {
+		for hop := req; hop != nil; hop = hop.Response.Request {
+			if normal, err := dpop.Normalize(hop.URL.String()); err != nil || !a.Covers(normal) {
+				return false
+			}
+			if hop.Response == nil {
+				return true
+			}
+		}
+		return false // a transport has lost the way here
+	})
 }
 
 // bufferBody consumes a body that can be signed, and leaves a stream alone.
