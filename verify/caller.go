@@ -35,7 +35,7 @@ type Caller struct {
 // Link is one hop of a chain.
 type Link struct {
 	Delegation string
-	Agent      string // a DID
+	Agent      did.DID
 	Ends       time.Time
 }
 
@@ -50,7 +50,8 @@ func newCaller(ctx context.Context, v *Verifier, t *token.Token, decision string
 func (c *Caller) Chain() []Link {
 	links := make([]Link, len(c.token.Chain))
 	for i, link := range c.token.Chain {
-		links[i] = Link{link.ID, link.Agent, link.Ends.Time()}
+		agent, _ := did.Parse(link.Agent) // the authority has signed it
+		links[i] = Link{link.ID, agent, link.Ends.Time()}
 	}
 	return links
 }
@@ -84,10 +85,14 @@ func FromContext(ctx context.Context) (*Caller, bool) {
 }
 
 // Stopped returns an [*Error] if the verifier ended a caller's context, and
-// nil if it is live or ended for another cause.
+// nil if it is live or ended for another cause. Written by [WriteError], it
+// makes no SDK repeat the call.
 func Stopped(ctx context.Context) error {
-	if cause := context.Cause(ctx); isStop(cause) {
-		return stopRefusal(cause)
+	cause := context.Cause(ctx)
+	if !isStop(cause) {
+		return nil
 	}
-	return nil
+	stop := stopRefusal(cause)
+	stop.admitted, stop.Message = true, "the call was cancelled, and may have had part of its effect: "+stop.Message
+	return stop
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/replica"
 )
 
@@ -18,20 +17,20 @@ type Reason string
 const (
 	ReasonInvalidToken Reason = "invalid_token"
 	ReasonInvalidProof Reason = "invalid_proof"
-	ReasonExpired      Reason = api.ReasonExpired
-	ReasonRevoked      Reason = api.ReasonRevoked
+	ReasonExpired      Reason = "expired"
+	ReasonRevoked      Reason = "revoked"
 	ReasonScope        Reason = "scope"
 	ReasonTool         Reason = "tool"
 	ReasonArgument     Reason = "argument"
 	ReasonTier         Reason = "tier"
 	ReasonTooLarge     Reason = "too_large"
-	ReasonBudget       Reason = api.ReasonBudget
+	ReasonBudget       Reason = "budget"
 	// ReasonPolicy is a no from a rule or from a person.
-	ReasonPolicy Reason = api.ReasonPolicy
+	ReasonPolicy Reason = "policy"
 	// ReasonApproval says that people have been asked: see [Error.Approval].
-	ReasonApproval Reason = api.ReasonApproval
+	ReasonApproval Reason = "approval_required"
 	// ReasonDeferred says that the call may be allowed later.
-	ReasonDeferred Reason = api.ReasonDeferred
+	ReasonDeferred Reason = "deferred"
 	// ReasonUnavailable says that the verifier could not be sure.
 	ReasonUnavailable Reason = "unavailable"
 )
@@ -51,12 +50,17 @@ type Error struct {
 	Decision string `json:"decision,omitzero"`
 	// Approval is the request that must be approved before the call is repeated.
 	Approval string `json:"approval,omitzero"`
+
+	admitted bool // the call had begun
 }
 
 func (e *Error) Error() string { return e.Message }
 
 // Status returns the refusal's HTTP status.
 func (e *Error) Status() int {
+	if e.admitted && e.Reason == ReasonExpired {
+		return http.StatusForbidden // on a 401 a client would renew its token, and make the call again
+	}
 	switch e.Reason {
 	case ReasonInvalidToken, ReasonInvalidProof, ReasonExpired, ReasonRevoked:
 		return http.StatusUnauthorized

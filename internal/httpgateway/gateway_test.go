@@ -268,6 +268,16 @@ func TestStopCutsARunningResponse(t *testing.T) {
 	<-hungUp
 }
 
+// A lead's client repeats a request that is refused as expired, under a new root.
+func TestACallThatOutlivesItsDelegationIsNotRepeated(t *testing.T) {
+	t.Parallel()
+	f := start(t, "{ttl: 3s, tools: [api/POST]}", "", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	resp := f.send(t, "POST /transfer")
+	if got := text(t, resp); resp.StatusCode == http.StatusUnauthorized || !strings.Contains(got, "part of its effect") || f.reached.Load() != 1 {
+		t.Errorf("the call was made %d times, and answered with %d %s", f.reached.Load(), resp.StatusCode, got)
+	}
+}
+
 func TestUpstreamConnectionIsKeptAndItsLossReported(t *testing.T) {
 	f := start(t, anything, "", mirror)
 	for range 20 {

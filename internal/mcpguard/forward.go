@@ -147,9 +147,7 @@ func checkStatus(reply *mcpwire.Reply) error {
 func (x *exchange) failure(ctx context.Context, err error) *mcpwire.Reply {
 	m := x.req.Message
 	if stop, ok := errors.AsType[*verify.Error](x.stopped()); ok {
-		refusal := inBand(stop)
-		refusal.Message = "the call was cancelled, and may have had part of its effect: " + refusal.Message
-		return refusal.Reply(m)
+		return inBand(stop).Reply(m)
 	}
 	if _, worded := errors.AsType[*mcpwire.Error](err); worded {
 		return mcpwire.Failure(m, err)
