@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/verify"
 )
 
 // ErrClosed is returned by an agent after its Close.
@@ -15,9 +16,9 @@ var ErrClosed = errors.New("the agent is closed")
 type Error struct {
 	// Code is OAuth's, such as "invalid_scope".
 	Code string
-	// Reason is "revoked" or "expired" if the delegation is over. For a refused
-	// call it is one of package verify's.
-	Reason  string
+	// Reason is [verify.ReasonRevoked] or [verify.ReasonExpired] if the delegation
+	// is over, or says why a call was refused. It may be empty.
+	Reason  verify.Reason
 	Message string
 	Hint    string
 	// Approval is the id for [Agent.AwaitApproval], if people have been asked.
@@ -29,7 +30,7 @@ func (e *Error) Error() string { return e.Message }
 // public turns the authority's refusals into an Error.
 func public(err error) error {
 	if e, ok := errors.AsType[*api.Error](err); ok && e.Status < http.StatusInternalServerError {
-		return &Error{Code: e.Code, Reason: e.Reason, Message: e.Message, Hint: e.Hint}
+		return &Error{Code: e.Code, Reason: verify.Reason(e.Reason), Message: e.Message, Hint: e.Hint}
 	}
 	return err
 }
@@ -41,5 +42,5 @@ func isRefusal(err error) bool {
 
 func isOver(err error) bool {
 	e, ok := errors.AsType[*Error](err)
-	return ok && (e.Reason == api.ReasonRevoked || e.Reason == api.ReasonExpired)
+	return ok && (e.Reason == verify.ReasonRevoked || e.Reason == verify.ReasonExpired)
 }

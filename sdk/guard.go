@@ -55,7 +55,7 @@ func (a *Agent) Check(ctx context.Context, call Call) ([]byte, error) {
 			a.discard(held)
 		}
 		if retried || ruling.Reason != api.ReasonExpired {
-			return nil, &Error{Code: "access_denied", Reason: ruling.Reason, Message: ruling.Message, Hint: ruling.Hint, Approval: ruling.Approval}
+			return nil, &Error{Code: "access_denied", Reason: verify.Reason(ruling.Reason), Message: ruling.Message, Hint: ruling.Hint, Approval: ruling.Approval}
 		}
 	}
 }

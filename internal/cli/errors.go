@@ -66,7 +66,7 @@ func explain(err error) *problem {
 		*p = *e
 		p.Message = err.Error()
 	} else if e, ok := errors.AsType[*sdk.Error](err); ok {
-		p = &problem{exit: exitRefused, Code: e.Code, Reason: e.Reason, Message: e.Message, Hint: e.Hint, Approval: e.Approval}
+		p = &problem{exit: exitRefused, Code: e.Code, Reason: string(e.Reason), Message: e.Message, Hint: e.Hint, Approval: e.Approval}
 	} else if e, ok := errors.AsType[*api.Error](err); ok {
 		p.Code, p.Reason, p.Hint = e.Code, e.Reason, e.Hint
 		if e.Status < http.StatusInternalServerError {

@@ -126,7 +126,7 @@ func refusalOf(err error) mcpwire.Refusal {
 	refused, ok := errors.AsType[*sdk.Error](err)
 	switch {
 	case ok && refused.Reason != "":
-		return mcpwire.Refusal{Reason: refused.Reason, Message: refused.Message, Hint: refused.Hint}
+		return mcpwire.Refusal{Reason: string(refused.Reason), Message: refused.Message, Hint: refused.Hint}
 	case ok:
 		return mcpwire.Refusal{Reason: "invalid_token", Message: refused.Message, Hint: refused.Hint}
 	case errors.Is(err, mcpwire.ErrTooLarge):

@@ -179,7 +179,7 @@ func (c Config) explain(err error) string {
 	if e, ok := errors.AsType[*api.Error](err); ok {
 		reason, hint = e.Reason, e.Hint
 	} else if e, ok := errors.AsType[*sdk.Error](err); ok {
-		reason, hint = e.Reason, e.Hint
+		reason, hint = string(e.Reason), e.Hint
 	} else if e, ok := errors.AsType[*grant.Error](err); ok {
 		hint = e.Hint
 	} else if errors.Is(err, client.ErrUnreachable) {

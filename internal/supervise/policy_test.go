@@ -80,7 +80,7 @@ func TestTheHostVerifier(t *testing.T) {
 	check := func(agent *sdk.Agent, tool string, tier grant.Tier, args string) string {
 		final, err := agent.Check(t.Context(), sdk.Call{Tool: tool, Tier: tier, Args: []byte(args)})
 		if e, ok := errors.AsType[*sdk.Error](err); ok {
-			return e.Reason
+			return string(e.Reason)
 		}
 		w.must(err)
 		return string(final)

@@ -156,8 +156,5 @@ func (s *Server) Stop() { s.process.stop(os.Interrupt) }
 // Kill ends the server as kill -9 does.
 func (s *Server) Kill() { s.process.Kill() }
 
-// Signal sends sig to the server's main process.
-func (s *Server) Signal(sig os.Signal) { s.process.Signal(sig) }
-
 // Pid returns the id of the server's main process.
 func (s *Server) Pid() int { return s.process.Pid() }

@@ -85,9 +85,7 @@ func isMisconfigured(err error) bool {
 		errors.As(err, new(*tls.CertificateVerificationError))
 }
 
-// Ping reports whether Redis answers and is still set never to evict.
-func (c *Client) Ping(ctx context.Context) error { return c.target.explain(c.ping(ctx)) }
-
+// ping reports whether Redis answers and is set never to evict.
 func (c *Client) ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -126,13 +126,9 @@ func FuzzParseURL(f *testing.F) {
 func TestEvictingPolicyIsRefused(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t)
-	c := open(t, server.URL)
 	for _, policy := range []string{"allkeys-lru", "volatile-ttl"} {
 		admin(t, server, "config", "set", "maxmemory-policy", policy)
 		wantRefusal(t, server.URL, policy)
-		if err := c.Ping(t.Context()); err == nil || !strings.Contains(err.Error(), "noeviction") {
-			t.Errorf("Ping under %s: %v", policy, err)
-		}
 	}
 }
 
@@ -141,10 +137,7 @@ func TestOpensWhileRedisIsDownAndHeals(t *testing.T) {
 	server := testenv.Redis(t)
 	server.Kill()
 	c := open(t, server.URL)
-	if err := c.Ping(t.Context()); err == nil || !strings.Contains(err.Error(), server.Addr) {
-		t.Errorf("Ping: %v", err)
-	}
-	if fresh, err := c.Use(t.Context(), newID(), time.Now()); fresh || err == nil {
+	if fresh, err := c.Use(t.Context(), newID(), time.Now()); fresh || err == nil || !strings.Contains(err.Error(), server.Addr) {
 		t.Errorf("Use: %v, %v", fresh, err)
 	}
 	server.Start()
