@@ -13,7 +13,7 @@ func (s *Server) evidenceRoutes(e *echo.Echo) {
 	a := s.authority
 	s.meters.serve(e)
 	// A replayed batch is dropped by its id.
-	e.POST(event.Ship.Path, newGate(maxShipments).admit(signed(s, event.Ship, a.Ship)).echo)
+	gated(s, e, newGate(maxShipments), event.Ship, a.Ship)
 	route(s, e, event.List, a.Entries)
 	route(s, e, event.Explain, a.Explain)
 	route(s, e, event.Export, a.Export)

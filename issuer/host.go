@@ -23,8 +23,8 @@ func (s *Server) supervisionRoutes(e *echo.Echo) {
 	decisions, held, v := newGate(maxAgentRequests), newGate(maxHeldRequests), s.supervisor
 	e.GET(api.AuthZENPath, s.authZENMetadata)
 	e.POST(api.EvaluationPath, decisions.admit(s.evaluate).echo)
-	e.POST(api.Supervise.Path, decisions.admit(signed(s, api.Supervise, v.Supervise)).echo)
-	e.POST(api.RequestPlan.Path, decisions.admit(signed(s, api.RequestPlan, v.RequestPlan)).echo)
+	gated(s, e, decisions, api.Supervise, v.Supervise)
+	gated(s, e, decisions, api.RequestPlan, v.RequestPlan)
 	// These tell an agent only how its own delegation or request stands.
 	e.POST(api.Watch.Path, held.admit(small(signed(s, api.Watch, s.authority.Watch))).echo)
 	e.POST(api.AwaitApproval.Path, held.admit(small(signed(s, api.AwaitApproval, v.Await))).echo)

@@ -1,6 +1,7 @@
 package issuer_test
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -8,12 +9,14 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/credential"
 	"github.com/mandat/mandat/internal/dpop"
+	"github.com/mandat/mandat/internal/event"
 	"github.com/mandat/mandat/issuer"
 )
 
@@ -93,9 +96,9 @@ func TestOperatorRequests(t *testing.T) {
 	wantReply(t, s, post(revoke, all, prove(admin.Key, revoke, "")), 400, "bh")
 	wantReply(t, s, post(revoke, all, prove(admin.Key, api.Resume.Path, hash)), 400, "htu")
 	wantReply(t, s, post(revoke, all, prove(did.NewKey(), revoke, hash)), 403, "access_denied")
-	for _, path := range []string{revoke, api.Sync.Path} {
+	for _, path := range []string{revoke, api.Sync.Path, api.Supervise.Path, api.RequestPlan.Path, event.Ship.Path} {
 		long := post(path, "", prove(did.NewKey(), path, hash))
-		long.ContentLength, long.Body = 1<<20, nil // which must stay unread
+		long.ContentLength, long.Body = 1<<20, io.NopCloser(iotest.ErrReader(io.ErrNoProgress)) // which must stay unread
 		wantReply(t, s, long, 403, "access_denied")
 	}
 

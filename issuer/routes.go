@@ -45,7 +45,7 @@ func (s *Server) routes() http.Handler {
 	e.POST(api.RevocationPath, newGate(maxAgentRequests).admit(oauth.Revoke).echo)
 
 	// A replayed sync gains nothing, and verifiers send too many to remember.
-	e.POST(api.Sync.Path, s.longIfEnrolled(api.Sync.Path, signed(s, api.Sync, a.Sync)).echo)
+	e.POST(api.Sync.Path, s.longIf(a.Enrolled, api.Sync.Path, signed(s, api.Sync, a.Sync)).echo)
 	route(s, e, api.Leave, a.Leave)
 
 	route(s, e, api.Enrol, a.Enrol)

@@ -15,7 +15,7 @@ import (
 const (
 	// maxRequestBytes bounds the body of one of Mandat's own operations.
 	maxRequestBytes = 4 << 20
-	// maxStrangerBytes is the most that a route without a gate reads from just any key.
+	// maxStrangerBytes is the most that such an operation reads from just any key.
 	maxStrangerBytes = 32 << 10
 )
 
@@ -24,7 +24,7 @@ type operation[In, Out any] func(context.Context, authority.Caller, In) (Out, er
 
 // route serves an operation to enrolled parties, once for each proof.
 func route[In, Out any](s *Server, e *echo.Echo, r api.Route[In, Out], serve operation[In, Out]) {
-	e.POST(r.Path, s.longIfEnrolled(r.Path, signed(s, r, func(ctx context.Context, by authority.Caller, in In) (out Out, err error) {
+	e.POST(r.Path, s.longIf(s.authority.Enrolled, r.Path, signed(s, r, func(ctx context.Context, by authority.Caller, in In) (out Out, err error) {
 		// Anyone can make a key, and strangers must not fill the memory.
 		if err := s.authority.Enrolled(ctx, by); err != nil {
 			return out, err
@@ -41,13 +41,13 @@ func route[In, Out any](s *Server, e *echo.Echo, r api.Route[In, Out], serve ope
 	})).echo)
 }
 
-// longIfEnrolled finds out who sent a long body before next reads it.
-func (s *Server) longIfEnrolled(path string, next handlerFunc) handlerFunc {
+// longIf finds out who sent a long body before next reads it.
+func (s *Server) longIf(admit func(context.Context, authority.Caller) error, path string, next handlerFunc) handlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if r.ContentLength < 0 || r.ContentLength > maxStrangerBytes {
 			by, err := s.authority.Prove(r, authority.Signed{Path: path, BodyUnread: true})
 			if err == nil {
-				err = s.authority.Enrolled(r.Context(), by)
+				err = admit(r.Context(), by)
 			}
 			if err != nil {
 				return err
@@ -55,6 +55,11 @@ func (s *Server) longIfEnrolled(path string, next handlerFunc) handlerFunc {
 		}
 		return next(w, r)
 	}
+}
+
+// gated serves an operation that agents or verifiers call, a few at a time.
+func gated[In, Out any](s *Server, e *echo.Echo, g gate, r api.Route[In, Out], serve operation[In, Out]) {
+	e.POST(r.Path, g.admit(s.longIf(s.authority.Known, r.Path, signed(s, r, serve))).echo)
 }
 
 // signed serves an operation to whoever signs its body.
