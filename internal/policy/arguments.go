@@ -18,21 +18,26 @@ import (
 // arguments holds a call's arguments twice: as rules see them, and as they were
 // sent, so that those which no rule sets reach the tool unchanged.
 type arguments struct {
-	raw      map[string]jsontext.Value
-	values   map[string]any // parsed on first use
+	raw      map[string]jsontext.Value // nil if they are no JSON object
+	values   map[string]any            // parsed on first use
 	modified bool
 }
 
-func parseArguments(text []byte) (*arguments, error) {
+var errNoObject = errors.New("the arguments are not a JSON object")
+
+func parseArguments(text []byte) *arguments {
 	args := &arguments{raw: map[string]jsontext.Value{}}
-	if len(bytes.TrimSpace(text)) == 0 {
-		return args, nil
+	if len(bytes.TrimSpace(text)) > 0 && json.Unmarshal(text, &args.raw) != nil {
+		args.raw = nil
 	}
-	return args, json.Unmarshal(text, &args.raw)
+	return args
 }
 
 // value is a lazy CEL variable.
 func (a *arguments) value() any {
+	if a.raw == nil {
+		return types.WrapErr(errNoObject)
+	}
 	if a.values == nil {
 		a.values = make(map[string]any, len(a.raw))
 		for name, raw := range a.raw {
@@ -64,6 +69,9 @@ var exactNumbers = json.WithUnmarshalers(json.UnmarshalFromFunc(func(d *jsontext
 }))
 
 func (a *arguments) modify(r rule, variables map[string]any) error {
+	if a.raw == nil {
+		return errNoObject
+	}
 	changes := map[string]jsontext.Value{}
 	for name, program := range r.set {
 		value, _, err := program.Eval(variables)

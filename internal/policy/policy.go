@@ -49,10 +49,7 @@ func (p *Policy) Apply(call Call) Outcome {
 	if !p.Covers(call.Lead) || len(p.Rules) == 0 {
 		return out
 	}
-	args, err := parseArguments(call.Args)
-	if err != nil {
-		return Outcome{Verdict: Deny, Message: "policy cannot read the arguments"}
-	}
+	args := parseArguments(call.Args)
 	variables := map[string]any{
 		"agent": call.Agent, "name": call.Name, "lead": call.Lead, "subject": call.Subject, "intent": call.Intent,
 		"chain": call.Chain, "depth": max(len(call.Chain)-1, 0), "tool": call.Tool, "tier": call.Tier,
@@ -67,6 +64,7 @@ func (p *Policy) Apply(call Call) Outcome {
 				out.run(r, variables, args)
 			}
 		}
+		var err error
 		if out.Args, err = args.encode(); err != nil {
 			return Outcome{Verdict: Deny, Message: "policy made arguments that are not JSON"}
 		}

@@ -132,3 +132,21 @@ func TestAHalfSavedFileIsNotLoaded(t *testing.T) {
 		}
 	}
 }
+
+// A call that needs only scopes has arguments that no grant has checked.
+func TestArgumentsThatAreNoObjectFailOnlyTheRulesThatUseThem(t *testing.T) {
+	for rule, want := range map[string]Verdict{
+		`when: 'has(args.x)', verdict: ask`:                 Deny,
+		`when: 'true', verdict: modify, set: {x: '1'}`:      Deny,
+		`when: 'true', verdict: modify, remove: [x]`:        Deny,
+		`when: 'true', verdict: ask`:                        Ask,
+		`when: 'has(args.x)', verdict: deny, observe: true`: Allow,
+	} {
+		p := mustParse(t, "rules: [{name: a, "+rule+"}]")
+		for _, args := range []string{`null`, `[1]`, `{"x":1,"x":2}`} {
+			if got := p.Apply(Call{Args: []byte(args)}); got.Verdict != want {
+				t.Errorf("%s on %s: %+v", rule, args, got)
+			}
+		}
+	}
+}
