@@ -20,6 +20,8 @@ import (
 // that approves: that is only where they are shown whole.
 const previewRunes = 160
 
+const maxIndentGrowth = 5
+
 // inboxRow is a request, or a plan under the first of its calls.
 type inboxRow struct {
 	api.Approval
@@ -85,7 +87,7 @@ func arguments(args []byte) (all []argument, err error) {
 	}
 	d := jsontext.NewDecoder(bytes.NewReader(args))
 	if open, err := d.ReadToken(); err != nil || open.Kind() != '{' {
-		return nil, errors.New("a request's arguments are not a JSON object")
+		return []argument{{Value: string(args)}}, err // as a call that names no tool may have
 	}
 	for d.PeekKind() != '}' {
 		name, err := d.ReadToken()
@@ -97,7 +99,7 @@ func arguments(args []byte) (all []argument, err error) {
 		if err == nil && next.IsString {
 			value, err = jsontext.AppendUnquote(nil, value)
 		} else if err == nil {
-			value, err = jsontext.AppendFormat(nil, value, jsontext.WithIndent("  "))
+			value, err = indented(value)
 		}
 		if err != nil {
 			return nil, err
@@ -106,6 +108,15 @@ func arguments(args []byte) (all []argument, err error) {
 		all = append(all, next)
 	}
 	return all, nil
+}
+
+// indented leaves a value compact if deep nesting would make it many times longer.
+func indented(value []byte) ([]byte, error) {
+	text, err := jsontext.AppendFormat(nil, value, jsontext.WithIndent("  "))
+	if len(text) > maxIndentGrowth*len(value) {
+		return value, err
+	}
+	return text, err
 }
 
 // review is a request or a plan, as an approver sees it.

@@ -3,8 +3,11 @@ package console_test
 import (
 	"fmt"
 	"html"
+	"io"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/client"
 	"github.com/mandat/mandat/internal/testenv"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/sdk"
@@ -159,4 +164,43 @@ func BenchmarkPages(b *testing.B) {
 			}
 		})
 	}
+}
+
+func TestAPlanGivesEachCallsReasonAndOwnPage(t *testing.T) {
+	s := newSite(t)
+	plan := must(s.lead.RequestPlan(t.Context(), []sdk.PlannedCall{{Tool: "pay/list"}, {Tool: "pay/send", Args: []byte(`{"amount":1}`)}}))
+	v := s.signIn(s.admin)
+	first := v.get("/approvals/"+plan).says("asks in advance", "the grant requires it").find(`href="/console(/approvals/apr_\w+)"`)
+	v.get(first).says("A call of pay/list")
+}
+
+func TestNestingCannotInflateARequestsPage(t *testing.T) {
+	s := newSite(t)
+	args := `{"amount":1,"deep":` + strings.Repeat("[", 60) + strings.Repeat("1,", 100_000) + "7" + strings.Repeat("]", 60) + "}"
+	if page := s.signIn(s.admin).get("/approvals/" + s.call(s.lead, "send", args).Approval); len(page.html) > 2*len(args) {
+		t.Errorf("%d bytes of arguments make a page of %d", len(args), len(page.html))
+	} else {
+		page.says("1,7]]")
+	}
+}
+
+func TestARequestForScopesAlone(t *testing.T) {
+	policy := filepath.Join(t.TempDir(), "policy.yaml")
+	must(0, os.WriteFile(policy, []byte(`rules: [{name: all, when: 'true', verdict: ask}]`), 0o600))
+	s := newSite(t, func(c *issuer.Config) { c.PolicyFile = policy })
+	s.pay = s.Tool("plain", func(v *verify.Verifier) http.Handler {
+		return v.Guard(func(r *http.Request) (verify.Call, error) {
+			args, err := io.ReadAll(r.Body)
+			return verify.Call{Scope: []string{"write"}, Args: args}, err
+		})(http.NotFoundHandler())
+	})
+	writer, v := s.Lead("writer", "{audience: [plain], scope: [write]}"), s.signIn(s.admin)
+	v.get("/approvals/" + s.call(writer, "", ``).Approval).says("any one request that needs these scopes")
+	v.get("/approvals/" + s.call(writer, "", `["no object"]`).Approval).is(http.StatusOK).says("no object")
+}
+
+func TestAKeysEntryHasWords(t *testing.T) {
+	s := newSite(t)
+	key := must(client.Call(t.Context(), s.admin, api.Rotate, api.RotateRequest{Compromised: true})).Key
+	s.signIn(s.admin).get("/record/" + key).says("key is signing")
 }

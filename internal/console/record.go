@@ -61,6 +61,12 @@ func (l *line) describe() {
 		l.What = cmp.Or(e.Resumption.Name, short(e.Resumption.Target), "everything")
 	case e.Approval != nil:
 		l.Label, l.What, l.Detail = e.Approval.Step, cmp.Or(e.Approval.Tool, e.Approval.ID), e.Approval.Note
+	case e.Key != nil:
+		l.What = fmt.Sprintf("the %s key is %s", e.Key.Purpose, e.Key.State)
+	case e.Restore != nil:
+		l.What = fmt.Sprintf("generation %d begins", e.Restore.Generation)
+	case e.Removal != nil:
+		l.What = "entries from before " + e.Removal.Before.Format(time.RFC3339)
 	}
 }
 
