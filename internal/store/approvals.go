@@ -70,10 +70,12 @@ func (r Reader) ApprovalsOf(id string) ([]Approval, error) {
 	return all(r, approvalFields, selectApprovals+`WHERE id = $1 OR (plan = $1 AND plan <> '') ORDER BY created_ms, id`, id)
 }
 
-// ApprovalsFor returns the open and denied requests for a call that have not expired.
+// ApprovalsFor returns the open and denied requests for a call that have not
+// expired. A planned call that was denied before its tool was seen is among them.
 func (r Reader) ApprovalsFor(callHash, definition string, nowMS int64) ([]Approval, error) {
-	return all(r, approvalFields, selectApprovals+`WHERE call_hash = $1 AND definition = $2 AND expires_ms > $3
-		AND state IN ('pending', 'approved', 'denied') ORDER BY state, id`, callHash, definition, nowMS)
+	return all(r, approvalFields, selectApprovals+`WHERE call_hash = $1 AND expires_ms > $3
+		AND (definition = $2 OR (definition = $4 AND state = 'denied'))
+		AND state IN ('pending', 'approved', 'denied') ORDER BY state, id`, callHash, definition, nowMS, UnknownDefinition)
 }
 
 // Approvals lists requests before an id, newest first: the pending ones, or all.

@@ -71,13 +71,16 @@ func (s *Supervisor) RequestPlan(ctx context.Context, by authority.Caller, plan 
 	case len(plan.Calls) == 0 || len(plan.Calls) > maxPlanCalls:
 		return list, api.InvalidRequest.Errorf("a plan has 1 to %d calls", maxPlanCalls)
 	}
-	id, wanted := api.PlanID.New(s.a.Now()), make([]request, len(plan.Calls))
+	id, wanted, size := api.PlanID.New(s.a.Now()), make([]request, len(plan.Calls)), 0
 	for i, planned := range plan.Calls {
 		var refusal *api.Ruling
 		if wanted[i], refusal, err = s.planned(r, t, planned); err != nil {
 			return list, err
 		} else if refusal != nil {
 			return list, asError(refusal, api.AccessDenied.Errorf("call %d: %s", i+1, refusal.Message))
+		}
+		if size += len(wanted[i].args); size > maxPlanArgs {
+			return list, api.InvalidRequest.Errorf("the calls' arguments are over %d bytes together", maxPlanArgs).WithHint("split the plan")
 		}
 		// The order of a plan's calls is kept in their times.
 		wanted[i].Plan, wanted[i].CreatedMS = id, wanted[0].CreatedMS+int64(i)

@@ -93,7 +93,7 @@ func (s *Supervisor) vote(tx *store.Tx, by authority.Caller, operator store.Part
 		if err != nil {
 			return err
 		}
-		if people >= a.Needed {
+		if people >= a.Needed && a.State == api.Pending {
 			a.State, a.ExpiresMS = api.Approved, min(s.a.Now().Add(approvedFor).UnixMilli(), d.Ends*1000)
 		}
 	}

@@ -215,6 +215,9 @@ func TestTheWebhookIsSignedAndRetried(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		mac := hmac.New(sha256.New, []byte(secret))
 		mac.Write([]byte(r.Header.Get("Webhook-Id") + "." + r.Header.Get("Webhook-Timestamp") + "." + string(body)))
+		if user, password, _ := r.BasicAuth(); user+" "+password != "hook p@ss" {
+			t.Error("the URL's user and password were not sent")
+		}
 		if r.Header.Get("Webhook-Signature") != "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)) {
 			t.Error("the signature is wrong")
 		}
@@ -227,7 +230,7 @@ func TestTheWebhookIsSignedAndRetried(t *testing.T) {
 	t.Cleanup(receiver.Close)
 	dir := t.TempDir()
 	writeFile(t, dir, "hook.secret", secret+"\r\n")
-	file := writeFile(t, dir, "mandat.yaml", "approvals:\n  webhook: {url: "+receiver.URL+", secret_file: hook.secret}")
+	file := writeFile(t, dir, "mandat.yaml", "approvals:\n  webhook: {url: "+strings.Replace(receiver.URL, "//", "//hook:p%40ss@", 1)+", secret_file: hook.secret}")
 	w := newWorld(t, func(c *issuer.Config) { c.File = file })
 
 	id := w.expect(asked, w.Lead("lead", asking), "transfer", five).Approval

@@ -89,7 +89,9 @@ func (s *Supervisor) describeAll(r store.Reader, rows []store.Approval) ([]api.A
 			if err != nil {
 				return nil, err
 			}
-			shown.Approved = append(shown.Approved, operator.Name)
+			if MayApprove.HeldBy(operator) || !isOpen(shown.State) { // or it no longer counts
+				shown.Approved = append(shown.Approved, operator.Name)
+			}
 		}
 		described[i] = shown
 	}

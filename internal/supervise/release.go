@@ -125,7 +125,12 @@ func (s *Supervisor) approvers(r store.Reader, a store.Approval, call grant.Call
 				continue
 			}
 		}
-		voters[st.Operator] = st.ID
+		// As with an answer, nobody approves for a chain that they are in.
+		if d, err := r.Delegation(a.Delegation); err != nil {
+			return 0, "", err
+		} else if !authority.InChain(d, st.Operator) {
+			voters[st.Operator] = st.ID
+		}
 	}
 	for _, voter := range slices.Sorted(maps.Keys(voters)) {
 		may, err := mayApprove(r, voter)

@@ -33,6 +33,7 @@ const (
 
 	// People have to read what they approve.
 	maxApprovalArgs = 256 << 10
+	maxPlanArgs     = 1 << 20
 	maxPlanCalls    = 100
 	maxOpenPerTree  = 200
 	maxOpenPerLead  = 2000

@@ -61,6 +61,10 @@ func (s *Sender) Send(ctx context.Context, id string, body []byte, now time.Time
 	mac := hmac.New(sha256.New, s.secret)
 	mac.Write([]byte(id + "." + timestamp + "."))
 	mac.Write(body)
+	if user := req.URL.User; user != nil { // a transport alone would drop it
+		password, _ := user.Password()
+		req.SetBasicAuth(user.Username(), password)
+	}
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("Webhook-Id", id)
 	req.Header.Set("Webhook-Timestamp", timestamp)
