@@ -74,13 +74,22 @@ func TestPlainJSONRPCThroughCall(t *testing.T) {
 	gateway := a.Gateway("files", command...)
 	read := fmt.Sprintf(`{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"read_text_file","arguments":{"path":%q}}}`,
 		filepath.Join(folder, "app", "note.txt"))
-	call := func(lead, body string, flags ...string) string {
-		return a.Run(append([]string{"call", "--as", lead, gateway.URL + "/mcp", "-d", body}, flags...)...)
+	line := func(lead, body string, flags ...string) []string {
+		return append([]string{"call", "--as", lead, gateway.URL + "/mcp", "-d", body}, flags...)
 	}
+	call := func(lead, body string, flags ...string) string { return a.Run(line(lead, body, flags...)...) }
 	lead := a.AddLead("lead", "tools: {files/read_text_file: {}}")
 	if out := call(lead, read); !strings.HasPrefix(out, `{"id":7,`) || !strings.Contains(out, `"text":"inside"`) {
 		t.Errorf("got %s", out)
 	}
+
+	// A denial comes with status 200. The server's own error is not one.
+	write := strings.Replace(read, "read_text_file", "write_file", 1)
+	wantText(t, refusedCommand(t, line(lead, write)...), `"isError":true`, `refused: tool "files/write_file" is not granted (tool)`)
+	wantText(t, refusedCommand(t, line(lead, write, "--json")...), `"status": 200`, `"error": "refused"`)
+	wantText(t, refusedCommand(t, line(lead, `{"jsonrpc":"2.0","id":1,"method":"resources/read","params":{"uri":"a:b"}}`)...), "-31403")
+	wantText(t, refusedCommand(t, line(lead, `{"jsonrpc":"2.0","id":1,"method":"new"}`)...), "-32601")
+	wantText(t, call(lead, strings.Replace(read, "note.txt", "missing.txt", 1)), `"isError":true`)
 
 	// A session and an approval each outlast the lead's command that got them.
 	hello := string(mcpwire.NewRequest(mcpwire.Initialize, mcpwire.Hello()).Bytes())
@@ -89,7 +98,7 @@ func TestPlainJSONRPCThroughCall(t *testing.T) {
 		t.Errorf("in the session: %s", out)
 	}
 	watched := a.AddLead("watched", "tools: {files/read_text_file: {approvals: 1}}")
-	a.Run("approvals", "approve", regexp.MustCompile(`apr_\w+`).FindString(call(watched, read)))
+	a.Run("approvals", "approve", requestID.FindString(refusedCommand(t, line(watched, read)...)))
 	if out := call(watched, read); !strings.Contains(out, `"text":"inside"`) {
 		t.Errorf("once approved: %s", out)
 	}

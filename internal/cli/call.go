@@ -22,6 +22,7 @@ import (
 	"github.com/mandat/mandat/internal/mcpwire"
 	"github.com/mandat/mandat/internal/terminal"
 	"github.com/mandat/mandat/internal/textfile"
+	"github.com/mandat/mandat/verify"
 )
 
 const (
@@ -31,11 +32,10 @@ const (
 )
 
 type callFlags struct {
-	method, body string
-	hasBody      bool
-	headers      []string
-	include      bool
-	wait         time.Duration
+	method          string
+	bodies, headers []string
+	include         bool
+	wait            time.Duration
 }
 
 func (a *app) callCommand() *cobra.Command {
@@ -44,21 +44,29 @@ func (a *app) callCommand() *cobra.Command {
 		Use:   "call URL",
 		Short: "Call a tool: curl with a token and a proof",
 		Long: "Call a tool, and print the response's body. Redirects are not followed.\n" +
-			"A 401 or 403 exits 3, and any other status from 400 up exits 1.",
+			"A 401, a 403 or an MCP gateway's denial exits 3. Any other status from 400 up exits 1.",
 		Example: "  mandat call --as reader.json https://files.example/report\n" +
 			"  mandat call --as payer.json https://pay.example/transfer -d @transfer.json",
 		Args: exactly("URL"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			f.hasBody = cmd.Flags().Changed("body")
+			// Habit from curl would otherwise send a GET with no body.
+			if a.data != "" && !isFolder(a.data) {
+				return usagef("--data names the authority's folder, not a body").withHint("send a body with -d or --body")
+			}
 			return a.call(cmd.Context(), args[0], f)
 		},
 	}
 	cmd.Flags().StringVarP(&f.method, "request", "X", "", "the `METHOD` (default GET, or POST with -d)")
-	cmd.Flags().StringVarP(&f.body, "body", "d", "", "send `BODY`; @FILE sends a file, and @- standard input")
+	cmd.Flags().StringArrayVarP(&f.bodies, "body", "d", nil, "send `BODY`; @FILE sends a file, and @- standard input")
 	cmd.Flags().StringArrayVarP(&f.headers, "header", "H", nil, "add a `HEADER`, as \"Name: value\" (repeatable)")
 	cmd.Flags().BoolVarP(&f.include, "include", "i", false, "print the status and headers too")
-	cmd.Flags().DurationVar(&f.wait, "wait", 0, "if the call needs approval, wait this long for it and call again")
+	cmd.Flags().Var((*span)(&f.wait), "wait", "if the call needs approval, wait this long for it and call again")
 	return cmd
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 func (a *app) call(ctx context.Context, url string, f callFlags) error {
@@ -109,26 +117,33 @@ func (a *app) send(holder *holder, req *http.Request, wait time.Duration) (*http
 	return transport.RoundTrip(req)
 }
 
-// approvalAsked returns the approval that a refusal names, and leaves the body
-// to be read. Over MCP a refusal is in-band, with status 200.
+// approvalAsked returns the approval that a refusal names. Over MCP a refusal is
+// in-band, with status 200.
 func approvalAsked(resp *http.Response) string {
 	if resp.StatusCode != http.StatusForbidden {
 		return resp.Header.Get(mcpwire.HeaderApproval)
 	}
-	refusal, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // printing meets any error again
+	return judgeResponse(resp, peek(resp)).Approval
+}
+
+// peek returns enough of a body to hold a refusal, and leaves it to be read.
+func peek(resp *http.Response) []byte {
+	start, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // printing meets any error again
 	resp.Body = struct {
 		io.Reader
 		io.Closer
-	}{io.MultiReader(bytes.NewReader(refusal), resp.Body), resp.Body}
-	return judgeResponse(resp, refusal).Approval
+	}{io.MultiReader(bytes.NewReader(start), resp.Body), resp.Body}
+	return start
 }
 
 func (a *app) newCall(ctx context.Context, url string, f callFlags) (req *http.Request, err error) {
-	method, body := http.MethodGet, []byte(f.body)
-	if f.hasBody {
-		method = http.MethodPost
+	method, body := http.MethodGet, []byte(nil)
+	if len(f.bodies) > 1 {
+		return nil, usagef("-d is given more than once").withHint("join a form's fields, as in -d 'a=1&b=2'")
+	} else if len(f.bodies) == 1 {
+		method, body = http.MethodPost, []byte(f.bodies[0])
 	}
-	if path, fromFile := strings.CutPrefix(f.body, "@"); fromFile {
+	if path, fromFile := strings.CutPrefix(string(body), "@"); fromFile {
 		if body, err = a.readFile(ctx, path, maxCallBody); err != nil {
 			return nil, fmt.Errorf("read the body: %w", err)
 		}
@@ -175,18 +190,16 @@ func (a *app) printResponse(resp *http.Response, include bool) error {
 		}
 		a.printf("\n")
 	}
-	var start []byte
-	var verdict *problem
-	if resp.StatusCode >= http.StatusBadRequest {
-		start, _ = io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // the copy below meets any error again
-		if verdict = judgeResponse(resp, start); verdict.Reason != "" && !include {
+	if resp.StatusCode >= http.StatusBadRequest && !include {
+		if verdict := judgeResponse(resp, peek(resp)); verdict.Reason != "" {
 			return verdict
 		}
 	}
-	if err := a.copyOut(io.MultiReader(bytes.NewReader(start), resp.Body)); err != nil {
+	var start bytes.Buffer
+	if err := a.copyOut(io.MultiReader(io.TeeReader(io.LimitReader(resp.Body, maxRefusal), &start), resp.Body)); err != nil {
 		return fmt.Errorf("the response was cut short: %w", err)
 	}
-	if verdict != nil {
+	if verdict := judgeResponse(resp, start.Bytes()); verdict != nil {
 		return verdict
 	}
 	return nil
@@ -215,7 +228,7 @@ func (a *app) reportResponse(resp *http.Response) error {
 		Body    any         `json:"body,omitzero"`
 		Base64  []byte      `json:"body_base64,omitzero"`
 		*problem
-	}{Status: resp.StatusCode, Headers: resp.Header}
+	}{Status: resp.StatusCode, Headers: resp.Header, problem: judgeResponse(resp, body)}
 	switch {
 	case strings.Contains(resp.Header.Get("Content-Type"), "json") && jsontext.Value(body).IsValid():
 		result.Body = jsontext.Value(body)
@@ -224,17 +237,28 @@ func (a *app) reportResponse(resp *http.Response) error {
 	default:
 		result.Base64 = body
 	}
-	if resp.StatusCode >= http.StatusBadRequest {
-		result.problem = judgeResponse(resp, body)
-	}
 	if err := a.printJSON(result); err != nil || result.problem == nil {
 		return err
 	}
 	return result.problem
 }
 
-// judgeResponse explains a status from 400 up, by a verifier's words if it can.
+// judgeResponse explains an MCP gateway's denial or a status from 400 up, by a
+// verifier's words if it can. For any other response it returns nil.
 func judgeResponse(resp *http.Response, body []byte) *problem {
+	if message, err := mcpwire.Parse(body); err == nil {
+		if r, refused := message.Refusal(); refused {
+			p := refusef("%s", r.Message)
+			if r.Reason == string(verify.ReasonUnavailable) {
+				p = failf("%s", r.Message)
+			}
+			p.Reason, p.Hint, p.Decision, p.Approval = r.Reason, r.Hint, r.Decision, r.Approval
+			return p
+		}
+	}
+	if resp.StatusCode < http.StatusBadRequest {
+		return nil
+	}
 	p := failf("the tool answered %s", resp.Status)
 	if resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden {
 		p = refusef("%s", p.Message)

@@ -80,7 +80,7 @@ func callOf(m *mcpwire.Message) (verify.Call, error) {
 	case m.Method == mcpwire.CallTool:
 		return toolCall(m.Params)
 	case reserved[m.Method] == nil:
-		return verify.Call{}, &mcpwire.Error{Status: http.StatusOK, Code: mcpwire.CodeNoMethod, Text: "method not found: Mandat denies a method that it does not know"}
+		return verify.Call{}, &mcpwire.Error{Status: http.StatusOK, Code: mcpwire.CodeNoMethod, Text: mcpwire.UnknownMethod}
 	}
 	args := mcpwire.Object{}
 	for _, name := range reserved[m.Method] {

@@ -1,14 +1,19 @@
 package mcpwire
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
 // MetaRefusal is the key in a result's _meta that holds a [Refusal].
 const MetaRefusal = "mandat/refusal"
+
+// UnknownMethod is the text of a gateway's own [CodeNoMethod].
+const UnknownMethod = "method not found: Mandat denies a method that it does not know"
 
 // Refusal is a denial as it travels in-band.
 type Refusal struct {
@@ -17,6 +22,18 @@ type Refusal struct {
 	Hint     string `json:"hint"`
 	Decision string `json:"decision,omitzero"`
 	Approval string `json:"approval,omitzero"`
+}
+
+// Refusal returns the denial in a gateway's response, if it is one.
+func (m *Message) Refusal() (r Refusal, refused bool) {
+	said := m.Result.Object("_meta")[MetaRefusal]
+	if failure := m.Members.Object("error"); failure.Text("message") == UnknownMethod {
+		return Refusal{Reason: "tool", Message: UnknownMethod}, true
+	} else if bytes.Equal(failure["code"], JSON(CodeRefused)) {
+		said = failure["data"]
+	}
+	err := json.Unmarshal(said, &r)
+	return r, err == nil && r.Reason != ""
 }
 
 // advice tells a model what to do next, since its habit is to try again.
