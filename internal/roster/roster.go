@@ -43,9 +43,6 @@ type lead struct {
 // lists the kinds that the file has a section for.
 func Parse(data []byte, dir string) (roster api.Roster, err error) {
 	var f file
-	if data, err = textfile.Decode(data); err != nil {
-		return roster, err
-	}
 	if err := yamlfile.Decode(data, &f); err != nil {
 		return roster, err
 	}

@@ -19,7 +19,7 @@ func TestParse(t *testing.T) {
 		lead + "operators: {}\n":                           "[lead operator] 1",
 		lead + "operators:\n":                              "[lead] 1", // perhaps cut short, so it prunes nothing
 		lead + "    grant_file: a.yaml\n":                  `"a": it needs exactly one`,
-		lead + "    key: x\n":                              `unknown key "key"`,
+		lead + "    key: x\n":                              `unknown key "key"; the keys here are did, owner, grant, grant_file, rule_of_two`,
 		lead + "  a: {}\n":                                 "already defined",
 		"leads: {a: {grant_file: none.yaml}}":              "none.yaml",
 		"leads: {a: {grant: {}}}":                          "it has no did",

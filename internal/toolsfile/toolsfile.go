@@ -75,10 +75,7 @@ func Parse(data []byte) (File, error) {
 		return File{}, err
 	}
 	// The version comes first, since a newer one may have other keys.
-	switch stated := member(top, "version"); {
-	case stated == nil:
-		return File{}, at(top, "the file must be a mapping that has \"version: %s\"", version)
-	case stated.Value != version:
+	if stated := member(top, "version"); stated != nil && stated.Value != version {
 		return File{}, at(stated, "the version is %.20q, and this Mandat reads version %s", stated.Value, version)
 	}
 	file := File{Tools: map[string]Tool{}}

@@ -29,7 +29,7 @@ func TestSpellingsAgree(t *testing.T) {
 		"\ufeff" + strings.ReplaceAll(sample, "\n", "  \r\n"),
 		"---\n" + sample + "---\n",
 		"\xff\xfe" + strings.Join(strings.Split(sample, ""), "\x00") + "\x00",
-		`{"version": 1, "tools": {"get_admin": {"route": "GET  /users/admin", "tier": "critical", "scope": "users:admin", "labels": ["sensitive_data"]}}}`,
+		`{"tools": {"get_admin": {"route": "GET  /users/admin", "tier": "critical", "scope": "users:admin", "labels": ["sensitive_data"]}}}`,
 	} {
 		if file, err := Parse([]byte(text)); err != nil || !reflect.DeepEqual(file.Tools["get_admin"], want) {
 			t.Errorf("%q: got %+v, %v", text, file.Tools["get_admin"], err)
@@ -41,7 +41,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	const head = "version: 1\ntools:\n  a:\n    "
 	for text, want := range map[string]string{
 		"":                                  "empty",
-		"tools: {}":                         "version: 1",
+		"- a":                               "expected a mapping",
 		"version: 2\nnew: 1":                "reads version 1",
 		"version: 1":                        `no "tools"`,
 		"version: 1\ntools:":                "line 2: expected a mapping",
@@ -49,7 +49,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		sample + "---\n" + sample:           "second YAML document",
 		head + "teir: read":                 `line 4: unknown key "teir"`,
 		"version: 1\ntools: {“a”: {}}":      "line 2: use plain quotes",
-		"---\n":                             "must be a mapping",
+		"---\n":                             "expected a mapping",
 		head + "tier:":                      "line 4: the tier",
 		head + "tier: read\n    tier: read": "line 5: the key \"tier\" is repeated",
 		head + "scope: a b":                 "not a scope",

@@ -6,7 +6,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/mandat/mandat/internal/textfile"
 	"github.com/mandat/mandat/internal/yamlfile"
 )
 
@@ -20,11 +19,7 @@ func at(n *yaml.Node, format string, args ...any) error {
 // document returns the top of the one YAML document in data.
 func document(data []byte) (*yaml.Node, error) {
 	var parsed yaml.Node
-	data, err := textfile.Decode(data)
-	if err == nil {
-		err = yamlfile.Decode(data, &parsed)
-	}
-	if err != nil {
+	if err := yamlfile.Decode(data, &parsed); err != nil {
 		return nil, err
 	}
 	return parsed.Content[0], nil

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"regexp"
 	"strings"
 
@@ -20,7 +21,7 @@ const MaxBytes = 4 << 20
 
 // The library's messages name Go types, which mean nothing to a file's author.
 var (
-	unknownField = regexp.MustCompile(`field (\S+) not found in type .*`)
+	unknownField = regexp.MustCompile(`field (\S+) not found in type (.*)`)
 	wrongType    = regexp.MustCompile("cannot unmarshal !!(\\w+)(?: `.*`)? into (.*)")
 	kinds        = map[string]string{"seq": "a list", "map": "a mapping", "str": "text", "bool": "true or false"}
 )
@@ -38,16 +39,20 @@ func Read(path string, into any) error {
 	return nil
 }
 
-// Decode is Read for clean UTF-8 text.
-func Decode(text []byte, into any) error {
+// Decode is Read for a file's bytes.
+func Decode(data []byte, into any) error {
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return err
+	}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
-	err := decoder.Decode(into)
+	err = decoder.Decode(into)
 	if errors.Is(err, io.EOF) {
 		return errors.New("the file is empty")
 	}
 	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
-		return errors.New(reword(wrong.Errors[0]))
+		return errors.New(reword(wrong.Errors[0], reflect.TypeOf(into)))
 	}
 	if err != nil {
 		return errors.New(strings.TrimPrefix(err.Error(), "yaml: ") + advice(text))
@@ -72,7 +77,7 @@ func checkQuotes(n *yaml.Node) (err error) {
 	return err
 }
 
-func reword(message string) string {
+func reword(message string, file reflect.Type) string {
 	if m := wrongType.FindStringSubmatch(message); m != nil {
 		want := "a mapping"
 		switch into := m[2]; {
@@ -89,7 +94,33 @@ func reword(message string) string {
 		}
 		return strings.Replace(message, m[0], "expected "+want, 1)
 	}
-	return unknownField.ReplaceAllString(message, `unknown key "$1"`)
+	if m := unknownField.FindStringSubmatch(message); m != nil {
+		return strings.Replace(message, m[0], fmt.Sprintf("unknown key %q; the keys here are %s", m[1], strings.Join(keysOf(file, m[2]), ", ")), 1)
+	}
+	return message
+}
+
+// keysOf returns the keys of the struct with that name, looking in and below t.
+func keysOf(t reflect.Type, name string) (keys []string) {
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map:
+		return keysOf(t.Elem(), name)
+	case reflect.Struct:
+		for field := range t.Fields() {
+			switch key, option, _ := strings.Cut(field.Tag.Get("yaml"), ","); {
+			case key == "-", key == "" && option != "inline":
+			case t.String() != name:
+				if below := keysOf(field.Type, name); below != nil {
+					return below
+				}
+			case key == "":
+				keys = append(keys, keysOf(field.Type, field.Type.String())...)
+			default:
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys
 }
 
 // advice names the usual causes of a syntax error.
