@@ -88,12 +88,13 @@ func (a *app) printApprovals(list api.ApprovalList) {
 
 func (a *app) approveCommand() *cobra.Command {
 	var always bool
-	var lasts time.Duration
 	var limit string
-	answer := api.ApprovalAnswer{Approve: true}
+	lasts, answer := 24*time.Hour, api.ApprovalAnswer{Approve: true}
 	cmd := &cobra.Command{
 		Use:   "approve ID",
 		Short: "Release one exact call once, or each call of a plan",
+		Long: "Release one exact call once, or each call of a plan. The file of --limit is a grant:\n\n" +
+			"  tools:\n    pay/transfer: {args: {to: {}, amount: {max: 100}}}",
 		Example: "  mandat approvals approve apr_…\n" +
 			"  mandat approvals approve apr_… --always --for 8h --limit small-transfers.yaml",
 		Args: exactly("ID"),
@@ -118,7 +119,7 @@ func (a *app) approveCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&answer.Note, "note", "", "record `TEXT` with the approval")
 	cmd.Flags().BoolVar(&always, "always", false, "also approve later calls of this tool under this lead")
-	cmd.Flags().DurationVar(&lasts, "for", 24*time.Hour, "how long --always lasts")
+	cmd.Flags().Var((*span)(&lasts), "for", "how long --always lasts, up to 90d")
 	cmd.Flags().StringVar(&limit, "limit", "", "limit --always to the calls that the grant in `FILE` allows")
 	return cmd
 }

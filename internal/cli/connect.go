@@ -24,14 +24,11 @@ func (a *app) connectCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&listen, "listen", "", "serve HTTP on the loopback `ADDR`; any local program can then act as the agent")
-	cmd.Flags().DurationVar(&wait, "wait", 0, "wait up to `DURATION` for an approval, then repeat the call")
+	cmd.Flags().Var((*span)(&wait), "wait", "wait up to `DURATION` for an approval, then repeat the call")
 	return cmd
 }
 
 func (a *app) connect(ctx context.Context, config connect.Config, listen string) error {
-	if config.Wait < 0 {
-		return usagef("--wait cannot be negative")
-	}
 	agent, lead, err := a.agent()
 	if err != nil {
 		return err

@@ -100,7 +100,7 @@ func (a *app) exit(cmd *cobra.Command, err error) int {
 		return int(code)
 	}
 	if !a.started {
-		err = usagef("%v", err)
+		err = usagef("%v", err).withHint("%s", explain(err).Hint)
 		a.json = a.json || slices.Contains(os.Args, "--json") // parsing may have stopped before it
 	}
 	p, label := explain(err), "error"

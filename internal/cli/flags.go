@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -33,12 +34,6 @@ func readEnvironment(cmd *cobra.Command) (err error) {
 			fill(flag, "MANDAT_"+strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_")))
 		}
 	}
-	// An unset shell variable must not make a command act as the operator.
-	for _, name := range []string{"as", "data"} {
-		if flag := flags.Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
-			return fmt.Errorf("--%s is empty", name)
-		}
-	}
 	for _, name := range append(strings.Fields(cmd.Annotations[variables]), "ca", "allow-http") {
 		if flag := flags.Lookup(name); flag != nil {
 			byName(flag)
@@ -47,6 +42,23 @@ func readEnvironment(cmd *cobra.Command) (err error) {
 	if cmd.Annotations["server"] != "" {
 		cmd.LocalNonPersistentFlags().VisitAll(byName)
 	}
+	return err
+}
+
+// checkFlagValues refuses a missing flag, and an empty path: an unset shell
+// variable must not drop a policy or a limit, or act as the operator.
+func checkFlagValues(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		switch kind, _ := pflag.UnquoteUsage(flag); {
+		case err != nil:
+		case !flag.Changed && flag.Annotations[cobra.BashCompOneRequiredFlag] != nil:
+			err = fmt.Errorf("--%s %s is missing", flag.Name, kind)
+		case flag.Changed && flag.Value.String() == "" && (kind == "FILE" || kind == "DIR"):
+			err = fmt.Errorf("--%s is empty", flag.Name)
+		case flag.Name == "out" && flag.Value.String() == "-":
+			err = errors.New("--out needs a file: a key is never written to standard output")
+		}
+	})
 	return err
 }
 

@@ -58,12 +58,7 @@ func (a *app) gatewayCommand() *cobra.Command {
 			"Each flag has a variable: --listen is MANDAT_LISTEN.",
 		Example:     "  mandat gateway --as files.json --listen 127.0.0.1:8471 --http http://127.0.0.1:8000",
 		Annotations: server,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
-				return fmt.Errorf("unexpected argument %q", args[0])
-			}
-			return nil
-		},
+		Args:        commandAfterDashes,
 	}
 	g.addFlags(cmd)
 	g.addEvidenceFlags(cmd)
@@ -86,6 +81,13 @@ func (a *app) gatewayCommand() *cobra.Command {
 		return g.run(cmd.Context(), chosen[0], command)
 	}
 	return cmd
+}
+
+func commandAfterDashes(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+		return fmt.Errorf("unexpected argument %q: put -- before a command", args[0])
+	}
+	return nil
 }
 
 func (g *gateway) addFlags(cmd *cobra.Command) {

@@ -19,10 +19,7 @@ func (m *httpMode) addTo(cmd *cobra.Command, _ *gateway) string {
 
 func (m *httpMode) chosen([]string) bool { return m.upstream != "" }
 
-func (m *httpMode) open(_ context.Context, g *gateway, command []string) (http.Handler, func(), error) {
-	if len(command) > 0 {
-		return nil, nil, usagef("--http takes no command")
-	}
+func (m *httpMode) open(_ context.Context, g *gateway, _ []string) (http.Handler, func(), error) {
 	transport, err := g.transport()
 	if err != nil {
 		return nil, nil, err

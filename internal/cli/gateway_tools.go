@@ -38,12 +38,7 @@ func (g *gateway) toolsCommand() *cobra.Command {
 			"The tiers are the server's own claims: read them before you use the file.",
 		Example: "  mandat gateway tools -- npx -y @modelcontextprotocol/server-filesystem /srv/app > tools.yaml\n" +
 			"  mandat gateway tools --tools tools.yaml --mcp http://127.0.0.1:8000/mcp > tools.new.yaml",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
-				return fmt.Errorf("unexpected argument %q: put -- before a command", args[0])
-			}
-			return nil
-		},
+		Args: commandAfterDashes,
 		RunE: func(cmd *cobra.Command, command []string) error { return g.draftTools(cmd.Context(), m, command) },
 	}
 	m.addServerFlags(cmd)

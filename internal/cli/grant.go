@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v3"
@@ -204,6 +205,7 @@ func (a *app) printYAML(indent string, data []byte) {
 	err := yaml.Unmarshal([]byte(escapeJSON(data)), &document)
 	if err == nil {
 		relax(&document)
+		spellDurations(document.Content[0])
 		err = encoder.Encode(&document)
 	}
 	if err != nil {
@@ -212,6 +214,16 @@ func (a *app) printYAML(indent string, data []byte) {
 	}
 	for line := range strings.Lines(text.String()) {
 		a.printf("%s%s\n", indent, strings.TrimSuffix(line, "\n"))
+	}
+}
+
+// spellDurations turns a grant's seconds into 8h or 1m30s.
+func spellDurations(top *yaml.Node) {
+	for i := 0; i+1 < len(top.Content); i += 2 {
+		key, value := top.Content[i].Value, top.Content[i+1]
+		if d, err := time.ParseDuration(value.Value + "s"); err == nil && (key == "ttl" || key == "period") {
+			value.SetString(strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String()))
+		}
 	}
 }
 

@@ -12,10 +12,7 @@ import (
 )
 
 func (a *app) hookCommand() *cobra.Command {
-	cmd := group("hook", "Answer a coding agent's hook", a.hostHookCommand(hook.ClaudeCode), a.hostHookCommand(hook.Cursor))
-	// Printing the help would exit with 0, which allows the call.
-	cmd.RunE = func(*cobra.Command, []string) error { return usagef("name the host: claude-code or cursor") }
-	return cmd
+	return group("hook", "Answer a coding agent's hook", a.hostHookCommand(hook.ClaudeCode), a.hostHookCommand(hook.Cursor))
 }
 
 func (a *app) hostHookCommand(host hook.Host) *cobra.Command {
@@ -46,7 +43,7 @@ func (a *app) hostHookCommand(host hook.Host) *cobra.Command {
 	}
 	cmd.SetFlagErrorFunc(answer)
 	cmd.Flags().StringVar(&config.Profile, "profile", "", "take the sub-agents' grants, and by default the credential, from `DIR`")
-	cmd.Flags().DurationVar(&config.Wait, "wait", 0, "wait up to `DURATION` for an approval; keep it below the host's time-out")
+	cmd.Flags().Var((*span)(&config.Wait), "wait", "wait up to `DURATION` for an approval; keep it below the host's time-out")
 	return cmd
 }
 

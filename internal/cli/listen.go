@@ -31,17 +31,18 @@ func (f *listenFlags) addTo(cmd *cobra.Command, defaultAddress string) {
 	cmd.Flags().StringVar(&f.address, "listen", defaultAddress, "listen on `ADDR`, as HOST:PORT; port 0 takes a free one")
 	cmd.Flags().StringVar(&f.cert, "tls-cert", "", "serve TLS with the PEM certificate chain in `FILE`")
 	cmd.Flags().StringVar(&f.key, "tls-key", "", "the certificate's PEM private key, in `FILE`")
-	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }
 
 // open returns the listener and the URL at which this machine reaches it.
 func (f *listenFlags) open() (net.Listener, string, error) {
-	host, _, err := net.SplitHostPort(f.address)
-	if err != nil {
+	host, port, err := net.SplitHostPort(f.address)
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
 		return nil, "", usagef("--listen %q is not HOST:PORT", f.address).withHint("write it as 127.0.0.1:8080")
 	}
 	var pair tls.Certificate
-	if f.cert != "" || f.key != "" {
+	if (f.cert == "") != (f.key == "") {
+		return nil, "", usagef("--tls-cert and --tls-key go together")
+	} else if f.cert != "" {
 		if pair, err = tls.LoadX509KeyPair(f.cert, f.key); err != nil {
 			return nil, "", fmt.Errorf("load the TLS certificate: %w", err)
 		}

@@ -94,7 +94,9 @@ func TestManualNamesEveryCommand(t *testing.T) {
 			if !cmd.Hidden && !strings.Contains(page, "`"+name+" ") && !strings.Contains(page, "`"+name+"`") {
 				t.Errorf("docs/cli.md lacks the command %q", name)
 			}
-			visit(cmd)
+			if name != "completion" { // its commands are the shells
+				visit(cmd)
+			}
 		}
 	}
 	visit(new(app).rootCommand())

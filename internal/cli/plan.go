@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"time"
 
@@ -34,15 +36,19 @@ func (a *app) planCommand() *cobra.Command {
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.requestPlan(cmd.Context(), path, wait) },
 	}
 	cmd.Flags().StringVar(&path, "plan", "", "the calls, in `FILE`")
-	cmd.Flags().DurationVar(&wait, "wait", 0, "wait this long for the answer")
+	cmd.Flags().Var((*span)(&wait), "wait", "wait this long for the answer")
 	require(cmd, "plan")
 	return cmd
 }
 
 func (a *app) requestPlan(ctx context.Context, path string, wait time.Duration) error {
-	var file planFile
-	if err := errors.Join(yamlfile.Read(path, &file), yamlfile.CheckVersion(file.Version)); err != nil {
+	data, err := a.readFile(ctx, path, maxTextFile)
+	if err != nil {
 		return err
+	}
+	var file planFile
+	if err := cmp.Or(yamlfile.Decode(data, &file), yamlfile.CheckVersion(file.Version)); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
 	}
 	calls := make([]sdk.PlannedCall, len(file.Calls))
 	for i, call := range file.Calls {
@@ -74,7 +80,7 @@ type planStatus struct {
 }
 
 func (a *app) awaitCommand() *cobra.Command {
-	var wait time.Duration
+	wait := time.Hour
 	cmd := &cobra.Command{
 		Use:   "wait ID",
 		Short: "As an agent, wait for the answer to a request or a plan",
@@ -87,7 +93,7 @@ func (a *app) awaitCommand() *cobra.Command {
 			return a.reportAnswer(cmd.Context(), agent, args[0], wait)
 		},
 	}
-	cmd.Flags().DurationVar(&wait, "for", time.Hour, "give up after this long")
+	cmd.Flags().Var((*span)(&wait), "for", "give up after this long")
 	return cmd
 }
 

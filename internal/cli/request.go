@@ -98,7 +98,7 @@ func parseTTL(text string) (time.Duration, error) {
 	}
 	r, err := grant.Parse([]byte(`{"ttl":` + value + `}`))
 	if err != nil {
-		return 0, usagef("--ttl %q is not a lifetime", text).withHint("write whole seconds or more, such as 90s, 15m, 8h or 7d")
+		return 0, usagef("--ttl %q is not a lifetime", text).withHint("write whole seconds from 1s to 90d, such as 90s, 15m or 8h")
 	}
 	ttl, _ := r.TTL()
 	return ttl, nil

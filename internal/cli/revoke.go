@@ -82,6 +82,7 @@ func (a *app) revoke(ctx context.Context, request api.StopRequest) error {
 		stop.Count = all.Count
 	}
 	stop.Count = max(stop.Count, len(stop.Halted))
+	defer a.warnAbout(stop)
 	return a.report(stop, func() { a.printStop(stop) })
 }
 
@@ -107,9 +108,19 @@ func (a *app) printStop(stop api.Stop) {
 	if len(stop.Verifiers) == 0 && !stop.DryRun {
 		a.printf("no verifier is running\n")
 	}
+}
+
+// warnAbout says where a stop does less than its operator may think.
+func (a *app) warnAbout(stop api.Stop) {
 	for _, live := range stop.LiveParents {
-		a.notef("warning: the parent %s is still live and could delegate again; to stop it too: mandat revoke %s\n",
-			live.Name, terminal.Word(cmp.Or(live.Agent, live.ID)))
+		format := "warning: the parent %s is still live and could delegate again; to stop it too: mandat revoke %s\n"
+		if live.ID == "" {
+			format = "warning: the lead %s is still live and could take a new root and delegate again; to stop it too: mandat revoke %s\n"
+		}
+		a.notef(format, live.Name, terminal.Word(cmp.Or(live.Agent, live.ID)))
+	}
+	if stop.Kind == revocation.Subject && stop.Count == 0 && !stop.Repeated {
+		a.notef("warning: no live delegation acts for %q; a user's subject is PROVIDER:SUB, as \"mandat tree\" shows it\n", stop.Target)
 	}
 }
 
@@ -130,6 +141,8 @@ func describeTarget(kind revocation.Kind, name, id string) string {
 		return "everything"
 	case revocation.Subject:
 		return "all that acts for " + id
+	case revocation.Delegation:
+		return "the delegation " + id + " of " + name
 	}
 	return cmp.Or(name, id)
 }

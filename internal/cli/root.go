@@ -5,6 +5,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -46,7 +47,14 @@ func (a *app) rootCommand() *cobra.Command {
 	root.Long = "Mandat lets an agent hand a narrower slice of its authority to a sub-agent, lets a\n" +
 		"tool check the whole chain, and lets an operator stop any agent and all below it.\n\n" +
 		"Start with \"mandat demo\". Exit codes: 0 success, 1 failure, 2 usage, 3 refused."
-	root.Version = version()
+	showVersion := root.Flags().BoolP("version", "v", false, "print the version")
+	root.RunE = func(*cobra.Command, []string) error {
+		if *showVersion {
+			return a.reportVersion()
+		}
+		return root.Help()
+	}
+	root.SetFlagErrorFunc(flagError)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentPreRunE = a.start
 
@@ -96,18 +104,15 @@ func (a *app) rootCommand() *cobra.Command {
 		a.grantCommand(),
 		a.versionCommand(),
 	)
+	addBuiltins(root)
 	return root
 }
 
 // start runs before every command. Any error up to its end is one of usage.
 func (a *app) start(cmd *cobra.Command, _ []string) error {
-	for _, check := range []func() error{func() error { return readEnvironment(cmd) }, cmd.ValidateRequiredFlags, cmd.ValidateFlagGroups} {
-		if err := check(); err != nil {
-			return err
-		}
-	}
-	a.started = true
-	return nil
+	err := cmp.Or(readEnvironment(cmd), checkFlagValues(cmd.Flags()))
+	a.started = err == nil
+	return err
 }
 
 func section(root *cobra.Command, title string, commands ...*cobra.Command) {
@@ -116,21 +121,4 @@ func section(root *cobra.Command, title string, commands ...*cobra.Command) {
 		cmd.GroupID = title
 		root.AddCommand(cmd)
 	}
-}
-
-// group returns a command that only holds others.
-func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return cmd.Help()
-		}
-		err := usagef("unknown command %q", args[0])
-		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-			return err.withHint("did you mean \"%s %s\"?", cmd.CommandPath(), near[0])
-		}
-		return err
-	}
-	cmd.AddCommand(commands...)
-	return cmd
 }

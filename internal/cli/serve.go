@@ -7,8 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/rogpeppe/go-internal/lockedfile"
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/authority"
@@ -74,6 +76,13 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 	}
 	defer listener.Close()
 	config.URL = cmp.Or(config.URL, local)
+	if config.Postgres == "" {
+		release, err := claimFolder(ctx, config.DataDir)
+		if err != nil {
+			return err
+		}
+		defer release()
+	}
 	if f.redis != "" {
 		stream, err := redis.Open(ctx, f.redis)
 		if err != nil {
@@ -100,6 +109,30 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 	return s.Serve(ctx, listener)
 }
 
+// claimFolder refuses a second authority on one SQLite folder. It would point
+// operator.json at itself, and leave operators unable to reach the first.
+func claimFolder(ctx context.Context, dir string) (release func(), err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("make the data folder: %w", err)
+	}
+	claimed := make(chan func(), 1)
+	go func() { // the library can only wait for a lock
+		unlock, err := lockedfile.MutexAt(filepath.Join(dir, "serve.lock")).Lock()
+		if err != nil {
+			unlock = func() {} // the lock is a courtesy, and SQLite reports what matters
+		}
+		claimed <- sync.OnceFunc(unlock)
+	}()
+	select {
+	case release = <-claimed:
+		context.AfterFunc(ctx, release) // a successor need not wait for the shutdown
+		return release, nil
+	case <-time.After(2 * time.Second):
+		return nil, failf("another authority is running on the data folder %s", dir).
+			withHint("stop it, or give another --data DIR; replicas need --postgres")
+	}
+}
+
 // secret returns what seals the signing keys, or nothing for the default.
 func (a *app) secret(ctx context.Context, path string) ([]byte, error) {
 	if path == "" {
@@ -113,9 +146,13 @@ func (a *app) secret(ctx context.Context, path string) ([]byte, error) {
 }
 
 func (a *app) announce(url, address, dir string) error {
-	operator := filepath.Join(dir, operatorFile)
-	return a.report(map[string]string{"url": url, "listen": address, "data": dir, "operator": operator}, func() {
+	facts := map[string]string{"url": url, "listen": address, "data": dir}
+	if operator := filepath.Join(dir, operatorFile); exists(operator) {
+		facts["operator"] = operator
+	}
+	return a.report(facts, func() {
 		a.printf("Mandat is serving at %s\n", url)
+		operator := cmp.Or(facts["operator"], "no credential is here: operators give theirs with --as FILE")
 		a.table([][]string{{"  listening on", address}, {"  data folder", dir}, {"  operator", operator}})
 		a.printf("\nNext, in another terminal:\n")
 		if a.data != "" || os.Getenv("MANDAT_DATA") != "" {

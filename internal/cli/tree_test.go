@@ -44,7 +44,8 @@ func TestOthersTextCannotActOnTheTerminal(t *testing.T) {
 	a := &app{stdout: &out, stderr: &out}
 	a.printTree(all, true)
 	a.printInspection(api.Inspection{Chain: all})
-	a.printStop(api.Stop{Name: hostile, Halted: []api.Halt{{Name: hostile}}, LiveParents: []api.Halt{{Name: hostile}}})
+	a.printStop(api.Stop{Name: hostile, Halted: []api.Halt{{Name: hostile}}})
+	a.warnAbout(api.Stop{LiveParents: []api.Halt{{Name: hostile}}})
 	if err := a.printJSON(all); err != nil {
 		t.Fatal(err)
 	}

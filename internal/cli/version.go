@@ -25,11 +25,13 @@ func (a *app) versionCommand() *cobra.Command {
 		Use:   "version",
 		Short: "Print the version",
 		Args:  exactly(),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			v, platform := cmd.Root().Version, runtime.GOOS+"/"+runtime.GOARCH
-			return a.report(map[string]string{"version": v, "go": runtime.Version(), "platform": platform}, func() {
-				a.printf("mandat %s %s %s\n", v, runtime.Version(), platform)
-			})
-		},
+		RunE:  func(*cobra.Command, []string) error { return a.reportVersion() },
 	}
+}
+
+func (a *app) reportVersion() error {
+	v, platform := version(), runtime.GOOS+"/"+runtime.GOARCH
+	return a.report(map[string]string{"version": v, "go": runtime.Version(), "platform": platform}, func() {
+		a.printf("mandat %s %s %s\n", v, runtime.Version(), platform)
+	})
 }
