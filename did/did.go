@@ -52,8 +52,8 @@ type DID struct {
 	key  [ed25519.PublicKeySize]byte
 }
 
-// recent remembers parsed DIDs, since validating a point costs a tenth of a
-// signature check and the same ancestors appear in token after token.
+// recent remembers valid DIDs, since validating a point costs a tenth of a
+// signature check and the same callers sign request after request.
 var (
 	recent     [4096]atomic.Pointer[DID]
 	recentSeed = maphash.MakeSeed()
@@ -115,10 +115,16 @@ func unsupported(keyType string) error {
 // FromPublicKey returns the DID of key. It refuses a point of small order, for
 // which anyone can sign, and a second encoding of a point.
 func FromPublicKey(key ed25519.PublicKey) (DID, error) {
+	slot := &recent[maphash.Bytes(recentSeed, key)%uint64(len(recent))]
+	if known := slot.Load(); known != nil && bytes.Equal(known.key[:], key) {
+		return *known, nil
+	}
 	if err := checkPoint(key); err != nil {
 		return DID{}, fmt.Errorf("invalid public key: %w", err)
 	}
-	return encode(key), nil
+	d := encode(key)
+	slot.Store(&d)
+	return d, nil
 }
 
 func encode(key ed25519.PublicKey) DID {

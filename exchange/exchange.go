@@ -10,8 +10,6 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/ory/fosite"
 
 	"github.com/mandat/mandat/internal/api"
@@ -69,11 +67,16 @@ func (e *Endpoints) Token(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	e.oauth.WriteAccessResponse(ctx, w, request, response)
+	w.Header().Set("Pragma", "no-cache")
+	api.Write(w, http.StatusOK, response.GetExtra(wholeReply))
 	return nil
 }
 
 type bodyHashKey struct{}
+
+// wholeReply carries an [api.TokenReply] through fosite, whose own writer would
+// encode the grant twice.
+const wholeReply = "reply"
 
 // client is fosite's view of a caller.
 type client struct {
@@ -117,17 +120,8 @@ func (h handler) PopulateTokenEndpointResponse(ctx context.Context, request fosi
 	if err != nil {
 		return err
 	}
-	details, err := json.Marshal(reply.Details)
-	if err != nil {
-		return err
-	}
 	response.SetAccessToken(reply.AccessToken)
 	response.SetTokenType(reply.TokenType)
-	response.SetExtra("issued_token_type", reply.IssuedTokenType)
-	response.SetExtra("expires_in", reply.ExpiresIn)
-	response.SetExtra("scope", reply.Scope)
-	response.SetExtra("refresh_token", reply.RefreshToken)
-	response.SetExtra("delegation", reply.Delegation)
-	response.SetExtra("authorization_details", jsontext.Value(details))
+	response.SetExtra(wholeReply, &reply)
 	return nil
 }

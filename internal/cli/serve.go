@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -106,8 +107,13 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 	if err := a.announce(s.URL(), listener.Addr().String(), config.DataDir); err != nil {
 		return err
 	}
+	defer runtime.KeepAlive(make([]byte, heapFloor))
 	return s.Serve(ctx, listener)
 }
+
+// heapFloor is allocated and never touched. With only its own few megabytes live,
+// a busy authority would spend a tenth of its time collecting garbage.
+const heapFloor = 32 << 20
 
 // claimFolder refuses a second authority on one SQLite folder. It would point
 // operator.json at itself, and leave operators unable to reach the first.

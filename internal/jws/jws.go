@@ -75,10 +75,14 @@ func (u Unverified) HasType(typ string) bool {
 	return len(got) == len(typ) && strings.EqualFold(got, typ)
 }
 
-// Verify checks that pub signed u, and only then decodes the payload into claims.
+// Verify checks that pub signed u, and only then decodes the payload into
+// claims, unless that is nil.
 func (u Unverified) Verify(pub ed25519.PublicKey, claims any) error {
 	if len(pub) != ed25519.PublicKeySize || !ed25519.Verify(pub, u.text[:u.signedBytes], u.signature) {
 		return ErrSignature
+	}
+	if claims == nil {
+		return nil
 	}
 	return u.DecodeInsecure(claims)
 }

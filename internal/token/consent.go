@@ -93,7 +93,7 @@ func checkStatement(signed jws.Unverified, issuer string, now time.Time) (Statem
 	if err != nil {
 		return Statement{}, claims, fmt.Errorf("iss: %w", err)
 	}
-	if err := signed.Verify(signer.PublicKey(), &struct{}{}); err != nil {
+	if err := signed.Verify(signer.PublicKey(), nil); err != nil {
 		return Statement{}, claims, err
 	}
 	if err := claims.check(issuer, now); err != nil {
