@@ -37,9 +37,10 @@ def test_redirects(lead):
         return str(httpx.URL(BARE + "/inside", params={"status": status, "to": to}))
 
     client = lead.client(follow_redirects=True)
-    kept = client.post(via(API), json=1).json()
+    kept = client.post(API, params={"status": 307, "to": "/b"}, json=1).json()
     assert (kept["method"], kept["body"], kept["agent"]) == ("POST", "1", lead.did)
-    assert client.post(via(API, 303), json=1).json()["method"] == "GET"
+    assert client.post(via("/inside/b", 303), json=1).json()["method"] == "GET"
+    assert client.post(via(API), json=1).json()["reason"] == "invalid_token"
     assert client.get(via("/inside/b")).json()["signed"]
     assert not client.get(via("/outside")).json()["signed"]
     assert not client.get(via("/outside?status=307&to=/inside")).json()["signed"]

@@ -21,13 +21,15 @@ export async function signedFetch(
   let { method } = request;
   let url = new URL(request.url);
   let body = request.body && (isStream(init?.body) ? request.body : new Uint8Array(await request.arrayBuffer()));
-  let [redirects, strayed, renewed] = [0, false, false];
+  let [redirects, renewed] = [0, false];
+  let covering: string[] | undefined; // the audiences that cover every hop so far
 
   for (;;) {
     const held = await holder.hold();
     const audiences = [held.claims.aud].flat();
-    // Every hop counts: a stranger must not redirect a signed call back in.
-    strayed ||= !audiences.some((audience) => covers(audience, url));
+    // Neither a stranger nor another tool may redirect a signed call to a tool.
+    covering = (covering ?? audiences).filter((audience) => covers(audience, url));
+    const strayed = covering.length === 0;
     if (strayed && redirects === 0) {
       const message = `${url.origin}${url.pathname} is not at an audience of this delegation`;
       throw new Refused("invalid_target", message, `it holds: ${audiences.join(" ")}`);

@@ -35,9 +35,10 @@ test("the token stays inside its audiences", async (t) => {
 test("redirects", async (t) => {
   const { fetch, did } = (await enrol(t)).lead;
   const via = (to, status = 307) => `${bare}/inside?${new URLSearchParams({ status, to })}`;
-  const kept = await seen(fetch(via(api), post));
+  const kept = await seen(fetch(`${api}?status=307&to=/b`, post));
   assert.deepEqual([kept.method, kept.body, kept.agent], ["POST", "1", did]);
-  assert.equal((await seen(fetch(via(api, 303), post))).method, "GET");
+  assert.equal((await seen(fetch(via("/inside/b", 303), post))).method, "GET");
+  assert.equal((await fetch(via(api), post)).status, 401);
   assert.equal((await seen(fetch(via("/inside/b")))).signed, true);
   assert.equal((await seen(fetch(via("/outside")))).signed, false);
   assert.equal((await seen(fetch(via("/outside?status=307&to=/inside")))).signed, false);

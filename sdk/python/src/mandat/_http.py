@@ -21,6 +21,7 @@ class _Trip:
 
     held: Holding | None = None
     strayed: bool = False
+    audiences: list[str] | None = None  # those that cover every hop so far
 
 
 class Signer(httpx.Auth):
@@ -47,8 +48,10 @@ class Signer(httpx.Auth):
         for name in ("Authorization", "DPoP"):  # httpx copies them from the hop before
             request.headers.pop(name, None)
         audiences = held.claims["aud"] if isinstance(held.claims["aud"], list) else [held.claims["aud"]]
-        # Every hop counts: a stranger must not redirect a signed call back in.
-        if not trip.strayed and any(_covers(httpx.URL(audience), request.url) for audience in audiences):
+        # Neither a stranger nor another tool may redirect a signed call to a tool.
+        so_far = audiences if trip.audiences is None else trip.audiences
+        trip.audiences = [audience for audience in so_far if _covers(httpx.URL(audience), request.url)]
+        if trip.audiences:
             trip.held = held
             request.headers.update(self._holder.key.headers(request.method, request.url, _body(request), held.token))
         elif trip.held:
