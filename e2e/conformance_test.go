@@ -20,9 +20,8 @@ import (
 const conformanceSuite = "node_modules/@modelcontextprotocol/conformance/dist/index.js"
 
 // stdioExceptions matches the checks that docs/mcp.md excepts for a stdio server:
-// those that answer a request for roots, and those of optional SSE features.
-var stdioExceptions = regexp.MustCompile(
-	`^input-required-result-(basic-list-roots|multiple-input-requests):|: server-sse-(streams-functional|retry-field) `)
+// those of optional SSE features.
+var stdioExceptions = regexp.MustCompile(`: server-sse-(streams-functional|retry-field) `)
 
 // TestConformance runs the MCP conformance suite against the Go SDK's own test
 // server: directly, and through connect and the gateway.
