@@ -160,10 +160,13 @@ func (a *app) resumeCommand() *cobra.Command {
 				return err
 			}
 			return a.report(result, func() {
-				if what := describeTarget(result.Kind, result.Name, result.Target); result.WasStopped {
+				switch what := describeTarget(result.Kind, result.Name, result.Target); {
+				case result.WasStopped:
 					a.printf("resumed %s: new delegations are allowed, and stopped ones stay stopped\n", what)
-				} else {
-					a.printf("there was no stop on %s to lift\n", what)
+				case target.All:
+					a.printf("there was no \"revoke --all\" to lift; a single agent is resumed by its name\n")
+				default:
+					a.printf("there was no stop on %s to lift; \"revoke --all\" is lifted by \"resume --all\"\n", what)
 				}
 			})
 		},

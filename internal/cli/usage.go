@@ -56,6 +56,7 @@ func noSuchCommand(cmd *cobra.Command, args []string) error {
 
 // addBuiltins adds cobra's own commands, and holds them to the exit codes.
 func addBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpFlag() // or "mandat -h serve" takes serve for the flag's value
 	root.InitDefaultHelpCmd()
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {

@@ -84,7 +84,7 @@ func reword(message string, file reflect.Type) string {
 		case strings.HasPrefix(into, "[]"):
 			want = "a list, such as [a, b]"
 		case into == "time.Duration":
-			want = "a duration, such as 15m"
+			want = "a duration in s, m or h, such as 15m"
 		case into == "string":
 			want = kinds["str"]
 		case into == "bool":
