@@ -33,6 +33,7 @@ type exchange struct {
 func (x *exchange) release() {
 	if x.channel != nil {
 		x.channel.release()
+		x.channel = nil
 	}
 }
 

@@ -102,6 +102,7 @@ func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer x.release()
 	caller, err := g.config.Verifier.CheckFunc(r, x.describe)
 	if err != nil {
+		x.release() // or a client who does not read would keep a stop from ending the channel
 		x.refuse(err)
 		return
 	}

@@ -68,3 +68,18 @@ func TestWhatASessionKeepsIsBounded(t *testing.T) {
 	want(t, f.post(agent, request("tools/call", `"name":"look","_meta":{"io.modelcontextprotocol/a":`+large+`}`)), "413 ")
 	want(t, f.post(agent, request("tools/call", `"name":"look","_meta":{"a":`+large+`}`)), "200 ")
 }
+
+func TestAnUnreadRefusalDoesNotHoldUpAStop(t *testing.T) {
+	f := newFixture(t, mcpguard.Config{})
+	a, _ := f.siblings()
+	session := f.open(a)
+	f.intercept(func(w http.ResponseWriter, _ *http.Request, m *mcpwire.Message) bool {
+		if m.Method == mcpwire.ListTools { // more than a connection's buffers hold
+			_, _ = w.Write(mcpwire.NewError(m.ID, mcpwire.CodeInternal, strings.Repeat("x", 16<<20), nil).Bytes())
+		}
+		return m.Method == mcpwire.ListTools
+	})
+	f.send(a, call("look", "{}"), session...)
+	f.Revoke("a")
+	f.await("DELETE")
+}

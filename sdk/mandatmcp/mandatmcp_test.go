@@ -11,6 +11,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/mcpwire"
+	"github.com/mandat/mandat/internal/testenv"
 	"github.com/mandat/mandat/sdk"
 	"github.com/mandat/mandat/sdk/mandatmcp"
 	"github.com/mandat/mandat/sdk/mandattest"
@@ -82,6 +84,41 @@ func TestOfficialServerAndClient(t *testing.T) {
 			}
 		})
 	}
+}
+
+// The official server lets a tool run on when its session ends.
+func TestAStopReachesAToolWhoseClientHungUp(t *testing.T) {
+	t.Parallel()
+	a := mandattest.New(t)
+	started := make(chan context.Context, 1)
+	server := mcp.NewServer(&mcp.Implementation{Name: "notes"}, nil)
+	mcp.AddTool(server, &mcp.Tool{Name: "wait"}, func(ctx context.Context, _ *mcp.CallToolRequest, _ struct{}) (*mcp.CallToolResult, any, error) {
+		started <- ctx
+		select {
+		case <-ctx.Done():
+		case <-t.Context().Done():
+		}
+		return nil, nil, ctx.Err()
+	})
+	hungUp := make(chan struct{}, 3)
+	url := a.Tool("notes", func(v *verify.Verifier) http.Handler {
+		guarded, err := mandatmcp.Guard(v, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil), mandatmcp.Options{})
+		must(t, err)
+		t.Cleanup(guarded.Close)
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			guarded.ServeHTTP(w, r)
+			hungUp <- struct{}{}
+		})
+	})
+	ctx, hangUp := context.WithCancel(t.Context())
+	gateway := mcpwire.Endpoint{URL: url, Transport: a.Lead("lead", "tools: {notes/*: {}}").Client().Transport}
+	call := mcpwire.NewRequest(mcpwire.CallTool, mcpwire.Object{"name": mcpwire.JSON("wait")})
+	go mcpwire.Tell(ctx, mcpwire.NewSession(gateway, mcpwire.Hello()), mcpwire.Request{Header: http.Header{}}.WithMessage(call))
+	tool := <-started
+	hangUp()
+	testenv.Eventually(t, "the end of the handshake and the call", func() bool { return len(hungUp) == cap(hungUp) })
+	a.Revoke("lead")
+	testenv.Eventually(t, "the tool's cancellation", func() bool { return tool.Err() != nil })
 }
 
 func TestCallerNeedsALiveRequest(t *testing.T) {
