@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/authority"
 	"github.com/mandat/mandat/internal/console"
 	"github.com/mandat/mandat/internal/datadir"
@@ -94,20 +95,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		MaxHeaderBytes:    2 * token.MaxBytes,
 		ErrorLog:          slog.NewLogLogger(s.authority.Log.Handler(), slog.LevelDebug),
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	s.authority.Drain()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
-	defer cancel()
-	if err := server.Shutdown(ctx); err != nil {
-		return server.Close()
-	}
-	return nil
+	server.RegisterOnShutdown(s.authority.Drain)
+	return api.Serve(ctx, server, listener, shutdownTimeout)
 }
 
 // Close releases the records. Call it after Serve has returned.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/token"
 )
 
@@ -77,17 +78,5 @@ func serveUntil(ctx context.Context, listener net.Listener, handler http.Handler
 		MaxHeaderBytes:    2 * token.MaxBytes,
 		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- s.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
-	defer cancel()
-	if s.Shutdown(ctx) != nil {
-		return s.Close()
-	}
-	return nil
+	return api.Serve(ctx, s, listener, shutdownTimeout)
 }

@@ -2,9 +2,28 @@ package api
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"time"
 )
+
+// Serve runs a server until ctx ends, and then gives the requests under way
+// some grace to finish.
+func Serve(ctx context.Context, server *http.Server, listener net.Listener, grace time.Duration) error {
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
+	defer cancel()
+	if server.Shutdown(ctx) != nil {
+		return server.Close()
+	}
+	return nil
+}
 
 // cutGrace lets a last word out, after a stop, before the connection is cut.
 const cutGrace = time.Second
