@@ -95,7 +95,7 @@ func testResumeRevivesNothing(t *testing.T, w *world) {
 
 func testAmbiguousName(t *testing.T, w *world) {
 	w.grow("lead→x#1", "lead→x#2", "lead→lead#fake")
-	for name, candidate := range map[string]string{"x": w.hops["x#2"].by.DID.String(), "lead": w.lead.DID.String()} {
+	for name, candidate := range map[string]string{"x": w.hops["x#2"].by.DID.String(), "lead": w.lead.DID.String() + " (the enrolled lead)"} {
 		_, err := w.Revoke(t.Context(), w.admin, api.StopRequest{Target: named(name)})
 		w.refused(err, api.Conflict, candidate)
 	}

@@ -132,7 +132,7 @@ func newCeiling(text jsontext.Value, known verifiers) (string, error) {
 	for _, name := range ceiling.Audience() {
 		if _, enrolled := known.urls[name]; !enrolled && !isURL(name) {
 			return "", api.InvalidTarget.Errorf("the grant names the verifier %q, which is not enrolled", name).
-				WithHint("first run: mandat verifier add %s --audience URL --out %s.json", name, name)
+				WithHint("take it out of the grant, or enrol it first: mandat verifier add %s --audience URL --out %s.json", name, name)
 		}
 	}
 	encoded, err := ceiling.MarshalJSON()

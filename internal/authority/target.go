@@ -52,14 +52,25 @@ func resolve(r store.Reader, t api.Target, byName func(store.Reader, string) ([]
 	case len(candidates) == 0:
 		return target{}, api.NotFound.Errorf("no lead or sub-agent is named %q", name).WithHint("\"mandat tree\" lists them")
 	case len(candidates) > 1:
-		ids := make([]string, min(len(candidates), maxCandidates))
-		for i := range ids {
-			ids[i] = candidates[i].id
-		}
-		return target{}, api.Conflict.Errorf("the name %q is ambiguous", name).
-			WithHint("give a DID or a delegation's id instead, such as: %s", strings.Join(ids, " "))
+		return target{}, errAmbiguous(r, name, candidates)
 	}
 	return candidates[0], nil
+}
+
+// errAmbiguous points out the lead, since any sub-agent can take its name.
+func errAmbiguous(r store.Reader, name string, candidates []target) error {
+	lead, err := r.PartyNamed(api.Lead, name)
+	if _, err := found(err); err != nil {
+		return err
+	}
+	ids := make([]string, min(len(candidates), maxCandidates))
+	for i := range ids {
+		if ids[i] = candidates[i].id; ids[i] == lead.DID {
+			ids[i] += " (the enrolled lead)"
+		}
+	}
+	return api.Conflict.Errorf("the name %q is ambiguous", name).
+		WithHint("give a DID or a delegation's id instead, such as: %s", strings.Join(ids, " "))
 }
 
 // agentTarget accepts a DID that was never seen, so that it can be stopped early.
