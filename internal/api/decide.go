@@ -1,6 +1,8 @@
 package api
 
 import (
+	"crypto/rand"
+
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/grant"
@@ -66,6 +68,15 @@ type Evaluation struct {
 	Subject  Entity[None]           `json:"subject"`
 	Action   Action                 `json:"action"`
 	Resource Entity[ToolProperties] `json:"resource"`
+	Context  Circumstances          `json:"context,omitzero"`
+}
+
+// Circumstances are an AuthZEN request's context.
+type Circumstances struct {
+	// IdempotencyKey, if set, lets the same question be sent again at no further
+	// charge. X-Request-ID would not do: no proof covers it, and tracing gives
+	// one to many requests.
+	IdempotencyKey string `json:"idempotency_key,omitzero"`
 }
 
 // Entity is an AuthZEN subject or resource.
@@ -96,7 +107,9 @@ type CallProperties struct {
 
 // NewEvaluation asks about one call. The tool is "host/TOOL" or just "TOOL".
 func NewEvaluation(agent, tool string, call CallProperties, about ToolProperties) Evaluation {
-	return Evaluation{Entity[None]{Type: "agent", ID: agent}, Action{"call", call}, Entity[ToolProperties]{"tool", tool, about}}
+	return Evaluation{
+		Entity[None]{Type: "agent", ID: agent}, Action{"call", call}, Entity[ToolProperties]{"tool", tool, about}, Circumstances{rand.Text()},
+	}
 }
 
 // Verdict is an AuthZEN response.

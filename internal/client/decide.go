@@ -18,8 +18,9 @@ func (c *Client) Evaluate(ctx context.Context, accessToken string, e api.Evaluat
 	if err != nil {
 		return verdict, fmt.Errorf("the call's arguments: %s", api.DescribeJSONError(err))
 	}
-	err = c.Do(ctx, Request{Path: api.EvaluationPath, ContentType: "application/json", Body: body, AccessToken: accessToken}, &verdict)
-	if err != nil {
+	r := Request{Path: api.EvaluationPath, ContentType: "application/json", Body: body, AccessToken: accessToken}
+	r.Hedged = e.Context.IdempotencyKey != ""
+	if err := c.Do(ctx, r, &verdict); err != nil {
 		return api.Verdict{}, err
 	}
 	return verdict, nil

@@ -2,6 +2,7 @@ package hook
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 
@@ -23,9 +24,10 @@ func (c Config) decide(ctx context.Context, store *session.Store, e event) (json
 	if e.who.Agent != "" && (e.tool == "Agent" || e.tool == "Task") {
 		return nil, errors.New("a sub-agent cannot start another: the host would not say whose it is, so it could get more than its parent")
 	}
-	var stale string
+	// A new token does not make a new question, but an approval does.
+	stale, key := "", rand.Text()
 	for waited := false; ; {
-		held, verdict, changed, err := c.ask(ctx, store, e, stale)
+		held, verdict, changed, err := c.ask(ctx, store, e, stale, key)
 		ruling := verdict.Context
 		switch {
 		case err != nil || verdict.Allowed:
@@ -36,7 +38,7 @@ func (c Config) decide(ctx context.Context, store *session.Store, e event) (json
 		case ruling.Approval == "":
 			return nil, &api.Error{Reason: ruling.Reason, Message: ruling.Message, Hint: ruling.Hint}
 		case c.Wait > 0 && !waited:
-			waited = true
+			waited, key = true, rand.Text()
 			waiting, cancel := context.WithTimeout(ctx, c.Wait)
 			err := held.Client.AwaitApproval(waiting, ruling.Approval)
 			cancel()
@@ -54,7 +56,7 @@ func (c Config) decide(ctx context.Context, store *session.Store, e event) (json
 
 // ask puts the call to the authority once. If the grant denies some place that
 // the call reaches, it asks about that, so that the record shows the denial.
-func (c Config) ask(ctx context.Context, store *session.Store, e event, stale string) (held session.Held, verdict api.Verdict, changed jsontext.Value, err error) {
+func (c Config) ask(ctx context.Context, store *session.Store, e event, stale, key string) (held session.Held, verdict api.Verdict, changed jsontext.Value, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if held, err = store.Hold(ctx, e.who, label(c.Host.Name, e.who.Session), stale); err != nil {
@@ -68,8 +70,10 @@ func (c Config) ask(ctx context.Context, store *session.Store, e event, stale st
 	if args == nil {
 		return held, verdict, nil, denial
 	}
-	verdict, err = held.Client.Evaluate(ctx, held.Token, api.NewEvaluation(held.Client.Key.DID().String(), call.id,
-		api.CallProperties{Args: args.encode(), Tier: call.Tier}, api.ToolProperties{Labels: call.Labels}))
+	question := api.NewEvaluation(held.Client.Key.DID().String(), call.id,
+		api.CallProperties{Args: args.encode(), Tier: call.Tier}, api.ToolProperties{Labels: call.Labels})
+	question.Context.IdempotencyKey = key
+	verdict, err = held.Client.Evaluate(ctx, held.Token, question)
 	switch {
 	case err != nil:
 		return held, verdict, nil, err

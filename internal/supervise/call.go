@@ -31,6 +31,8 @@ type call struct {
 	definition string
 	unchecked  string
 	fixed      bool // the tool cannot be given other arguments
+	// repeats is what the copies of one attempt share. Without it, each counts.
+	repeats string
 
 	// What can be worked out before the transaction:
 	lead      store.Party
@@ -72,7 +74,7 @@ func (s *Supervisor) Supervise(ctx context.Context, by authority.Caller, request
 		ID: request.Decision, Verifier: verifier.Name, Proof: request.Proof,
 		Call: grant.Call{Scope: request.Scope, Tier: request.Tier, Args: request.Args},
 	}}
-	c.unchecked, c.fixed = request.Unchecked, !request.Modifiable
+	c.repeats, c.unchecked, c.fixed = c.ID, request.Unchecked, !request.Modifiable
 	if request.OmitProof {
 		c.Proof = ""
 	}
@@ -110,6 +112,15 @@ func (s *Supervisor) Evaluate(ctx context.Context, by authority.Caller, t *token
 		ID: api.DecisionID.New(s.a.Now()), Verifier: authority.HostVerifier, Proof: by.Proof,
 		Call: grant.Call{Scope: asked.Scope, Tool: authority.HostVerifier + "/" + tool, Tier: asked.Tier, Args: asked.Args},
 	}}
+	// Only the holder can repeat a question, each time with a new proof. That gains
+	// it nothing: it is the one that obeys the answer, and could run the tool unasked.
+	if e.Context.IdempotencyKey != "" {
+		whole, err := json.Marshal(e)
+		if err != nil {
+			return api.Verdict{}, err
+		}
+		c.repeats = hashOf(t.ID(), string(whole))
+	}
 	if !t.IsFor(s.a.Issuer) {
 		c.refusal = refuse("tool", "the delegation has no tools of the host", `it needs the audience "host"`)
 	}

@@ -28,9 +28,8 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Caller, c *call) (
 	if err := s.prepare(s.a.Store.Read(ctx), c); err != nil {
 		return ruling, err
 	}
-	// The host verifier makes its own ids, so none comes twice.
-	repeatable, asked := c.Verifier != authority.HostVerifier, ""
-	if repeatable {
+	var asked string
+	if c.repeats != "" {
 		asked = hashOf(c.Verifier, c.token.ID(), c.Call.Tool, c.definition, c.unchecked, string(c.Call.Args), string(c.modified))
 	}
 	endTurn, err := s.a.Store.AccountTurn(ctx, c.topAccount())
@@ -39,8 +38,9 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Caller, c *call) (
 	}
 	defer endTurn()
 	err = s.a.Act(ctx, by, func(tx *store.Tx) error {
+		repeatable := s.repeatable(c)
 		if repeatable {
-			if earlier, err := tx.Ruling(c.ID); !isMissing(err) {
+			if earlier, err := tx.Ruling(c.repeats); !isMissing(err) {
 				if err == nil && earlier.CallHash != asked {
 					return api.Conflict.Errorf("that decision's id was used for another call")
 				}
@@ -58,7 +58,7 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Caller, c *call) (
 		if repeatable {
 			encoded, err := json.Marshal(ruling)
 			if err == nil {
-				err = tx.AddRuling(c.ID, store.Ruling{CallHash: asked, JSON: string(encoded)}, s.a.Now())
+				err = tx.AddRuling(c.repeats, store.Ruling{CallHash: asked, JSON: string(encoded)}, s.a.Now())
 			}
 			if err != nil {
 				return err
@@ -77,6 +77,17 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Caller, c *call) (
 		ruling.Args = c.modified
 	}
 	return ruling, nil
+}
+
+// repeatable reports whether all copies of an attempt get one ruling. A verifier
+// looks at the stop again after it. The host's ruling is the last word, so there
+// an earlier yes must not hide a stop or a new denial.
+func (s *Supervisor) repeatable(c *call) bool {
+	if c.Verifier != authority.HostVerifier {
+		return true
+	}
+	stop, err := s.stopped(c.token)
+	return c.repeats != "" && c.refusal == nil && stop == nil && err == nil
 }
 
 // rule returns a refusal, or else charges for the call.
