@@ -62,7 +62,7 @@ func (a *app) revoke(ctx context.Context, request api.StopRequest) error {
 	}
 	slow := time.AfterFunc(time.Second, func() {
 		if !request.DryRun {
-			a.notef("waiting for every verifier to confirm, or for its lease to end\n")
+			a.notef("waiting for every verifier to confirm, or for its lease to end; if that takes longer than a lease, interrupt and repeat\n")
 		}
 	})
 	stop, err := client.Call(ctx, c, api.Revoke, request)
