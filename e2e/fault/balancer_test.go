@@ -3,10 +3,12 @@
 package fault
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -43,11 +45,14 @@ const (
 type backend struct {
 	proxy httputil.ReverseProxy
 	down  atomic.Bool
+	// answered numbers its last good probe among those of all replicas.
+	answered atomic.Uint64
 }
 
 func startBalancer(t *testing.T, addrs ...string) *balancer {
 	b, transport := &balancer{}, &http.Transport{MaxIdleConnsPerHost: 1024}
 	var probing sync.WaitGroup
+	var answers atomic.Uint64
 	for _, addr := range addrs {
 		to := &backend{}
 		to.proxy = httputil.ReverseProxy{
@@ -63,7 +68,10 @@ func startBalancer(t *testing.T, addrs ...string) *balancer {
 		b.backends = append(b.backends, to)
 		probing.Go(func() {
 			for client.Sleep(t.Context(), probeEvery) {
-				to.down.Store(!isReady(t.Context(), addr))
+				ready := isReady(t.Context(), addr)
+				if to.down.Store(!ready); ready {
+					to.answered.Store(answers.Add(1))
+				}
 			}
 		})
 	}
@@ -116,7 +124,8 @@ func (b *balancer) pick() *backend {
 			return to
 		}
 	}
-	return b.backends[first%uint64(len(b.backends))]
+	// On a busy machine a sound replica misses a probe, which must not bring back a dead one.
+	return slices.MaxFunc(b.backends, func(x, y *backend) int { return cmp.Compare(x.answered.Load(), y.answered.Load()) })
 }
 
 // signer tells the verifiers apart, which all connect from loopback.

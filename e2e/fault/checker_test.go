@@ -23,6 +23,7 @@ const (
 	lateToken law = "a chain grew or renewed after its stop"
 	lostWrite law = "an acknowledged write was lost"
 	overspent law = "a budget was overspent"
+	overpaid  law = "a call was charged twice"
 )
 
 // evidence is all that the checker looks at.
@@ -44,7 +45,7 @@ func (e evidence) check() map[law][]string {
 	report := func(l law, format string, args ...any) {
 		breaches[l] = append(breaches[l], fmt.Sprintf(format, args...))
 	}
-	stops, spent := e.stops(), map[string]int{}
+	stops, spent, sent := e.stops(), map[string]int{}, map[string]int{}
 	for _, o := range e.ops {
 		decision, ran := e.ran[o.id]
 		if ran && !e.allowed[decision] {
@@ -57,6 +58,9 @@ func (e evidence) check() map[law][]string {
 			if ran {
 				spent[id]++
 			}
+			if o.mayBeCharged() {
+				sent[id]++
+			}
 			stop, stopped := stops[id]
 			if stopped && o.made != "" && e.states[o.made] == api.Live {
 				report(lostWrite, "the delegation %s is live below the stopped %s", o.made, id)
@@ -65,7 +69,7 @@ func (e evidence) check() map[law][]string {
 			switch {
 			case !stopped || late <= 0:
 			case ran:
-				report(lateCall, "call %d at %s, at least %v after the stop of %s", o.id, verifierNames[o.verifier], late, id)
+				report(lateCall, "call %d at %s, at least %v after the stop of %s", o.id, append(verifierNames[:], "host")[o.verifier], late, id)
 			case o.outcome == done && o.lane != stopping:
 				report(lateToken, "operation %d, at least %v after the stop of %s", o.id, late, id)
 			}
@@ -77,16 +81,25 @@ func (e evidence) check() map[law][]string {
 		}
 	}
 	for _, o := range e.ops {
+		left, known := e.left[o.made]
 		switch n := spent[o.made]; {
 		case o.limit == 0 || o.made == "":
 		case n > o.limit:
 			report(overspent, "%d calls ran under %s, which allows %d", n, o.made, o.limit)
-		case e.left[o.made] > o.limit-n:
-			report(lostWrite, "%d calls ran under %s, which still has %d of %d", n, o.made, e.left[o.made], o.limit)
+		case !known:
+			report(lostWrite, "the budget of %s is unknown", o.made)
+		case left > o.limit-n:
+			report(lostWrite, "%d calls ran under %s, which still has %d of %d", n, o.made, left, o.limit)
+		case left < o.limit-sent[o.made]:
+			report(overpaid, "at most %d calls passed under %s, which has only %d of %d", sent[o.made], o.made, left, o.limit)
 		}
 	}
 	return breaches
 }
+
+// mayBeCharged is true of any call but one that its budget refused: a yes may
+// have been lost, or overtaken by a stop.
+func (o op) mayBeCharged() bool { return o.verifier >= 0 && o.outcome != api.ReasonBudget }
 
 // stops says when each delegation's stop was first acknowledged.
 func (e evidence) stops() map[string]time.Time {

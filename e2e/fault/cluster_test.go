@@ -35,6 +35,8 @@ const (
 	syncing          // has no Redis
 	sharing          // follows the stream, and keeps replay ids in Redis
 	verifiers
+	// host is the authority itself, which the agents' guards ask.
+	host = verifiers
 )
 
 var verifierNames = [verifiers]string{"streaming", "syncing", "sharing"}
@@ -58,7 +60,7 @@ type cluster struct {
 
 	operator *client.Client
 	lead     *sdk.Agent
-	// ran maps the id of each call that reached the tool to its decision's id.
+	// ran maps the id of each call that reached the tool, or that host allowed, to its decision's id.
 	ran sync.Map
 }
 
@@ -111,7 +113,7 @@ func startCluster(t *testing.T, lease time.Duration, authority string) *cluster 
 		g.did, c.gateways[i] = id, g
 		g.start(0)
 	}
-	ceiling := jsontext.Value(`{"tools": {"streaming/POST": {}, "syncing/POST": {}, "sharing/POST": {}}}`)
+	ceiling := jsontext.Value(`{"tools": {"streaming/POST": {}, "syncing/POST": {}, "sharing/POST": {}, "host/tool": {}}}`)
 	file, _ := c.enrol(api.Enrolment{Kind: api.Lead, Name: "lead", Grant: ceiling})
 	var err error
 	c.lead, err = sdk.Load(file)
@@ -185,8 +187,8 @@ func (c *cluster) ask(server *testenv.Server, command ...any) *goredis.Cmd {
 
 // replicate makes the standby a current copy of the primary.
 func (c *cluster) replicate() {
-	host, port, _ := net.SplitHostPort(c.redis.Addr)
-	c.ask(c.standby, "REPLICAOF", host, port)
+	ip, port, _ := net.SplitHostPort(c.redis.Addr)
+	c.ask(c.standby, "REPLICAOF", ip, port)
 	testenv.Eventually(c.t, "Redis to replicate", func() bool {
 		info, _ := c.ask(c.standby, "INFO", "replication").Text()
 		return strings.Contains(info, "master_link_status:up")

@@ -4,8 +4,11 @@ package fault
 
 import (
 	"os"
+	"slices"
 	"syscall"
 	"time"
+
+	"github.com/mandat/mandat/internal/testenv"
 )
 
 // skew keeps a clock within the minute that proofs allow.
@@ -34,18 +37,27 @@ func authorityFault(name string, inject func(w *workload, a *node) (heal func())
 	}}
 }
 
+// replicaLoss spares all work, so only the balancer shows that it has bitten.
+func replicaLoss(name string, inject func(w *workload, a *node) (heal func())) fault {
+	return authorityFault(name, func(w *workload, a *node) func() {
+		heal := inject(w, a)
+		testenv.Eventually(w.t, name+": the balancer to notice", w.balancer.backends[slices.Index(w.authorities[:], a)].down.Load)
+		return heal
+	})
+}
+
 func skewed(n *node, by time.Duration) (heal func()) {
 	n.start(by)
 	return func() { n.start(0) }
 }
 
 var authorityFaults = []fault{
-	authorityFault("one authority killed", func(_ *workload, a *node) func() {
+	replicaLoss("one authority killed", func(_ *workload, a *node) func() {
 		a.Kill()
 		return func() { a.start(0) }
 	}),
-	authorityFault("one authority paused", func(w *workload, a *node) func() { return freeze(w.t, a.Pid()) }),
-	authorityFault("one authority cut off", func(_ *workload, a *node) func() {
+	replicaLoss("one authority paused", func(w *workload, a *node) func() { return freeze(w.t, a.Pid()) }),
+	replicaLoss("one authority cut off", func(_ *workload, a *node) func() {
 		a.back.Silence()
 		a.front.Silence()
 		return func() {
@@ -53,7 +65,7 @@ var authorityFaults = []fault{
 			a.front.Heal()
 		}
 	}),
-	authorityFault("one authority cut off from Postgres", func(_ *workload, a *node) func() {
+	replicaLoss("one authority cut off from Postgres", func(_ *workload, a *node) func() {
 		a.back.Cut()
 		return a.back.Heal
 	}),
@@ -73,7 +85,7 @@ var authorityFaults = []fault{
 
 // outage is a fault that leaves no authority able to answer.
 func outage(name string, inject func(w *workload) (heal func())) fault {
-	return fault{name: name, breaks: anyCall | anyCharge, outlastsLease: true, inject: func(w *workload, _ int) func() { return inject(w) }}
+	return fault{name: name, breaks: anyCall, outlastsLease: true, inject: func(w *workload, _ int) func() { return inject(w) }}
 }
 
 var outages = []fault{

@@ -17,12 +17,13 @@ const (
 	renewing
 	delegating = renewing << 1
 	stopping   = renewing << 2
+	asking     = renewing << 3 // a supervised question to the host verifier
 	// Calls that race a stop, follow one or exhaust a budget may rightly fail.
-	probing  = renewing << 3
-	spending = renewing << 4
+	probing  = renewing << 4
+	spending = renewing << 5
 
 	anyCall    = calling | calling<<1 | calling<<2
-	anyCharge  = charging | charging<<1 | charging<<2
+	anyCharge  = charging | charging<<1 | charging<<2 | asking
 	everything = anyCall | anyCharge | renewing | delegating | stopping
 )
 
@@ -46,7 +47,9 @@ func (l lane) String() string {
 			return "supervised call at " + name
 		}
 	}
-	return map[lane]string{renewing: "renewal", delegating: "delegation", stopping: "stop", probing: "probe", spending: "spending"}[l]
+	return map[lane]string{
+		renewing: "renewal", delegating: "delegation", stopping: "stop", asking: "question to host", probing: "probe", spending: "spending",
+	}[l]
 }
 
 // done is the outcome of an operation that was acknowledged.

@@ -126,6 +126,9 @@ func TestCheckerCatchesEachBreach(t *testing.T) {
 		"delegation lost":      {func(e *evidence) { e.ops[0].made = "b" }, lostWrite},
 		"stop lost":            {func(e *evidence) { e.states["a"] = api.Live }, lostWrite},
 		"charge lost":          {func(e *evidence) { e.left["a"] = 1 }, lostWrite},
+		"budget lost":          {func(e *evidence) { clear(e.left) }, lostWrite},
+		"charged twice":        {func(e *evidence) { e.ops[0].limit = 2 }, overpaid},
+		"live below the stop":  {func(e *evidence) { e.ops[renewal].made, e.states["b"] = "b", api.Live }, lostWrite},
 		"decision lost":        {func(e *evidence) { clear(e.allowed) }, lostWrite},
 	} {
 		e := lawful()

@@ -3,12 +3,14 @@
 package fault
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -68,6 +70,7 @@ func (w *workload) start(seed uint64) *workload {
 		w.every(100*time.Millisecond, seed, func(*rand.Rand) { w.callBySDK(calling<<v, plain, v) })
 		w.every(100*time.Millisecond, seed, func(*rand.Rand) { w.callBySDK(charging<<v, supervised, v) })
 	}
+	w.every(100*time.Millisecond, seed, func(*rand.Rand) { w.askHost(asking, supervised) })
 	w.every(200*time.Millisecond, seed, func(*rand.Rand) { w.renew(renewing, plain) })
 	w.every(300*time.Millisecond, seed, func(random *rand.Rand) { w.stopTree(random, 0) })
 	w.every(400*time.Millisecond, seed, func(random *rand.Rand) { w.stopTree(random, largeBudget) })
@@ -117,7 +120,7 @@ func (w *workload) stopTree(random *rand.Rand, limit int) {
 }
 
 func (w *workload) probe(a agent) {
-	for v := range verifiers {
+	for v := range host + 1 {
 		w.running.Go(func() { w.call(probing, a, v) })
 	}
 }
@@ -128,7 +131,7 @@ func (w *workload) retryStopped(random *rand.Rand) {
 	recent := w.stopped[max(0, len(w.stopped)-50):]
 	w.stoppedMu.Unlock()
 	if len(recent) > 0 {
-		w.call(probing, recent[random.IntN(len(recent))], random.IntN(verifiers))
+		w.call(probing, recent[random.IntN(len(recent))], random.IntN(host+1))
 	}
 }
 
@@ -141,7 +144,7 @@ func (w *workload) exhaustBudget(random *rand.Rand) {
 	}
 	var calls sync.WaitGroup
 	for i := 0; ok && i < 2*smallBudget; i++ {
-		v := random.IntN(verifiers)
+		v := random.IntN(host + 1)
 		calls.Go(func() { w.call(spending, siblings[i%2], v) })
 	}
 	calls.Wait()
@@ -229,7 +232,27 @@ func (w *workload) callBySDK(l lane, a agent, verifier int) {
 	})
 }
 
+// askHost stands for a guard, whose tool runs on a yes.
+func (w *workload) askHost(l lane, a agent) string {
+	return w.do(op{lane: l, chain: a.chain, verifier: host}, func(ctx context.Context, o *op) (err error) {
+		if l == asking { // its agent outlives a token
+			if a.token, err = a.Token(ctx); err != nil {
+				return err
+			}
+		}
+		verdict, err := a.client.Evaluate(ctx, a.token, api.NewEvaluation(a.DID().String(), "tool", api.CallProperties{}, api.ToolProperties{}))
+		if !verdict.Allowed {
+			return cmp.Or(err, errors.New(verdict.Context.Reason))
+		}
+		w.ran.Store(strconv.Itoa(o.id), verdict.Context.Decision)
+		return nil
+	}).outcome
+}
+
 func (w *workload) call(l lane, a agent, verifier int) string {
+	if verifier == host {
+		return w.askHost(l, a)
+	}
 	return w.do(op{lane: l, chain: a.chain, verifier: verifier}, func(ctx context.Context, o *op) error {
 		req := w.request(ctx, o)
 		if err := a.sign(req); err != nil {
