@@ -37,8 +37,8 @@ func mustStopWithinLease(t *testing.T, what string, ops []op) {
 	}
 }
 
+// It runs alone: a call that times out for want of CPU would fail it.
 func TestLosingAReplicaOrRedisFailsNoCall(t *testing.T) {
-	t.Parallel()
 	w := newWorkload(startCluster(t, defaultLease, testenv.Binary(t))).start(1)
 	var trials []trial
 	for i, f := range slices.Concat(authorityFaults, redisFaults) {

@@ -58,9 +58,9 @@ func TestLawsHoldUnderFaults(t *testing.T) {
 
 // The product has no switch for this: the test compiles a changed copy of one file.
 func TestCheckerCatchesAStopThatDoesNotWait(t *testing.T) {
-	t.Parallel()
 	testenv.Redis(t).Kill() // skip before the build, if there is no server
 	hasty := buildWith(t, "internal/authority/land.go", "waiting = rows\n", "waiting = nil\n")
+	t.Parallel() // only now, so that the compiler starves no cluster
 	w := newWorkload(startCluster(t, 2*time.Minute, hasty))
 	heal := cutOffVerifier.inject(w, 0)
 	// The sync that was under way still brings the verifier the first stops.
