@@ -47,9 +47,17 @@ func TestInstalledPackages(t *testing.T) {
 	}
 	installTarball(t, js)
 	installed := installWheel(t, py)
+	linkPy, linkJS := copyInto(t, py, "testdata/link.py"), copyInto(t, js, "testdata/link.js")
+	pyLink := func(args ...string) *exec.Cmd {
+		return command(py, nil, installed, append([]string{linkPy}, args...)...)
+	}
+	program := node(t)
+	jsLink := func(args ...string) *exec.Cmd { return command(js, nil, program, append([]string{linkJS}, args...)...) }
 
 	t.Run("the LangChain example", func(t *testing.T) { example(t, py, installed, "main.py") })
-	t.Run("the Vercel AI example", func(t *testing.T) { example(t, js, node(t), "main.ts") })
+	t.Run("the Vercel AI example", func(t *testing.T) { example(t, js, program, "main.ts") })
+	t.Run("Python outlasts a silent replica", func(t *testing.T) { outlastsSilence(t, pyLink) })
+	t.Run("TypeScript outlasts a silent replica", func(t *testing.T) { outlastsSilence(t, jsLink) })
 	t.Run("one chain crosses three languages and one revocation halts it", func(t *testing.T) {
 		a := e2etest.Serve(t)
 		url := a.Gateway("api", "--http", upstream(t)).URL + "/echo"
@@ -60,9 +68,9 @@ func TestInstalledPackages(t *testing.T) {
 		first, err := lead.Delegate(t.Context(), sdk.Request{Name: "python"})
 		must(t, err)
 		must(t, first.Save(pyFile))
-		inPython := link(t, command(py, nil, installed, copyInto(t, py, "testdata/link.py"), pyFile, jsFile, url))
+		inPython := link(t, pyLink(pyFile, jsFile, url))
 		inPython("before", "admitted admitted")
-		inNode := link(t, command(js, nil, node(t), copyInto(t, js, "testdata/link.js"), jsFile, goFile, url))
+		inNode := link(t, jsLink(jsFile, goFile, url))
 		inNode("before", "admitted admitted")
 		last, err := sdk.Load(goFile)
 		must(t, err)

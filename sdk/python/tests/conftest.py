@@ -61,7 +61,11 @@ def wire(lead, monkeypatch):  # after `lead`, so that it is gone before the lead
 
     def handle(transport, request):
         wire.sent.append(request)
-        return wire.answer(request) or real(transport, request)
+        try:
+            return wire.answer(request) or real(transport, request)
+        except httpx.TimeoutException:  # on a busy machine; its repeat counts instead
+            wire.sent.remove(request)
+            raise
 
     monkeypatch.setattr(httpx.HTTPTransport, "handle_request", handle)
     return wire

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
-from conftest import API, enrol, operator, refusal
+from conftest import API, BARE, enrol, operator, refusal
 
 import mandat
 
@@ -40,6 +40,13 @@ def test_a_root_for_a_user(tmp_path):
         assert task.delegate("reader").client().get(API).json()["subject"] == "corp:alice"
         assert refusal(task.client().post, API).reason == "tool"
         assert token[:-5] not in str(refusal(lead.root_for, token[:-5], "task"))
+
+
+def test_no_proxy_answers_for_an_authority_on_loopback(lead_file, monkeypatch):
+    monkeypatch.setenv("http_proxy", BARE)
+    monkeypatch.setenv("no_proxy", "other.example")
+    with mandat.Agent.load(lead_file) as lead:
+        assert lead.check("echo", {"a": 1}) == {"a": 1}
 
 
 def test_threads_share_one_root_and_one_renewal(lead, wire, skip_ahead):

@@ -1,4 +1,5 @@
 import { AsyncLocalStorage } from "node:async_hooks";
+import { randomUUID } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { snapshot } from "./arguments.js";
@@ -129,8 +130,10 @@ export class Agent {
         actor_token: await child.consent(authority.issuer, this.did),
         actor_token_type: `${tokenType}jwt`,
       }).catch((error: unknown) => {
-        if (retried || !(error instanceof Stopped)) throw error;
-        this.#holder.discard(parent); // the token may be over while its delegation, or the lead, is not
+        if (retried || !(error instanceof Refused)) throw error;
+        // The token may be over while its delegation, or the lead, is not. A lost reply uses up the consent.
+        if (error instanceof Stopped) this.#holder.discard(parent);
+        else if (error.reason !== "replayed") throw error;
       });
       if (held) return new Agent(new Holder(authority, child, held)).#within(block);
     }
@@ -185,13 +188,12 @@ export class Agent {
       subject: { type: "agent", id: this.did },
       action: { name: "call", properties: { arguments: asked, tier } },
       resource: { type: "tool", id: tool, properties: { labels } },
+      context: { idempotency_key: randomUUID() },
     };
     for (let retried = false; ; retried = true) {
       const held = await this.#holder.hold();
-      const { decision, context } = await authority.post(key, "/access/v1/evaluation", question, {
-        token: held.token,
-        signal,
-      });
+      const sending = { token: held.token, signal, repeatable: true };
+      const { decision, context } = await authority.post(key, "/access/v1/evaluation", question, sending);
       if (decision === true && isObject(context)) return "arguments" in context ? snapshot(context.arguments) : asked;
       const refused = refusal(context) ?? new Unavailable("unavailable", "the authority's reply is not a verdict");
       if (refused instanceof Stopped) this.#holder.discard(held);

@@ -12,6 +12,8 @@ export interface Sending {
   token?: string;
   timeout?: number | undefined;
   signal?: AbortSignal | undefined;
+  /** Gives up on silence and sends again: a frozen replica closes no connection. */
+  repeatable?: boolean;
 }
 
 /** Sends signed requests to the authority. It follows no redirects. */
@@ -40,52 +42,43 @@ export class Authority {
       message instanceof URLSearchParams
         ? ["application/x-www-form-urlencoded", message.toString()]
         : ["application/json", JSON.stringify(message)];
-    // AbortSignal.any would not do: on Node 20 it loses a time-out to the garbage collector.
-    const limit = new AbortController();
-    const abort = (): void => {
-      limit.abort();
-    };
-    const timer = setTimeout(abort, sending.timeout ?? defaultTimeout);
-    sending.signal?.addEventListener("abort", abort);
-    try {
-      for (let tries = 0; ; tries++) {
-        sending.signal?.throwIfAborted();
-        const headers = { "content-type": type, ...(await key.headers("POST", url, body, sending.token)) };
-        const reply = await this.#once(url, {
-          method: "POST",
-          headers,
-          body,
-          redirect: "manual",
-          signal: limit.signal,
-        });
-        sending.signal?.throwIfAborted();
-        if (!(reply instanceof Error)) return reply;
-        if (!(reply instanceof Unavailable) || tries === pauses.length || limit.signal.aborted) throw reply;
-        await sleep(pauses[tries]);
-      }
-    } finally {
-      clearTimeout(timer);
-      sending.signal?.removeEventListener("abort", abort);
+    const { token, timeout = defaultTimeout, signal, repeatable } = sending;
+    const deadline = performance.now() + timeout;
+    for (let tries = 0; ; tries++) {
+      const pause = pauses[tries] ?? Infinity;
+      const limit = Math.min(deadline - performance.now(), repeatable && pause < Infinity ? 1000 << tries : Infinity);
+      const headers = { "content-type": type, ...(await key.headers("POST", url, body, token)) };
+      const reply = await this.#once(url, { method: "POST", headers, body, redirect: "manual" }, limit, signal);
+      signal?.throwIfAborted();
+      if (!(reply instanceof Error)) return reply;
+      if (!(reply instanceof Unavailable) || performance.now() + pause >= deadline) throw reply;
+      await sleep(pause);
     }
   }
 
-  async #once(url: URL, init: RequestInit): Promise<Fields | Refused> {
+  async #once(url: URL, init: RequestInit, timeout: number, signal?: AbortSignal): Promise<Fields | Refused> {
+    signal?.throwIfAborted();
+    // AbortSignal.any would not do: on Node 20 it loses a time-out to the garbage collector.
+    const limit = new AbortController();
+    const abort = limit.abort.bind(limit);
+    const timer = setTimeout(abort, Math.max(timeout, 0));
+    signal?.addEventListener("abort", abort);
     let cause: string;
     try {
-      const response = await this.send(url, init);
+      const response = await this.send(url, { ...init, signal: limit.signal });
       const reply = await jsonOf(response);
       const answer = response.status === 200 && isObject(reply) ? reply : refusal(reply);
       if (answer) return answer;
       cause = `the reply was HTTP ${String(response.status)}, and not Mandat's`;
     } catch (error) {
       const code = isObject(error) && isObject(error.cause) ? text(error.cause.code) : "";
-      cause = init.signal?.aborted ? "it did not answer in time" : code || "the request failed";
+      cause = limit.signal.aborted ? "it did not answer in time" : code || "the request failed";
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", abort);
     }
-    return new Unavailable(
-      "unavailable",
-      `cannot reach the authority at ${this.issuer}: ${cause}`,
-      "try again shortly",
-    );
+    const message = `cannot reach the authority at ${this.issuer}: ${cause}`;
+    return new Unavailable("unavailable", message, "try again shortly");
   }
 }
 

@@ -44,7 +44,8 @@ export async function requestToken(
   timeout?: number,
 ): Promise<Holding> {
   const asked = Date.now();
-  const reply = await authority.post(key, "/token", new URLSearchParams(form), { timeout });
+  const repeatable = !form.subject_token; // a second exchange would make a second delegation
+  const reply = await authority.post(key, "/token", new URLSearchParams(form), { timeout, repeatable });
   const [id, refreshToken, token] = [text(reply.delegation), text(reply.refresh_token), text(reply.access_token)];
   try {
     const claims = decodeJwt<Claims>(token); // read only for timing and routing: verifiers check it

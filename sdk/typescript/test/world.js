@@ -27,6 +27,8 @@ export async function enrol(t, name = `lead-${randomUUID()}`) {
   const lead = await Agent.load(file, {
     async fetch(url, init) {
       wire.sent.push(url.pathname);
+      // On a busy machine a try may be given up. Its repeat counts instead.
+      init.signal?.addEventListener("abort", () => wire.sent.splice(wire.sent.lastIndexOf(url.pathname), 1));
       return wire.answer(url.pathname) ?? fetch(url, init);
     },
   });

@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import os
+import secrets
 import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
@@ -126,17 +127,18 @@ class Agent:
             "subject_token_type": _TYPE + "access_token",
             "actor_token_type": _TYPE + "jwt",
         }
-
-        def exchange(parent: Holding) -> Holding:
-            tokens = {"subject_token": parent.token, "actor_token": key.consent(self._authority.issuer, self.did)}
-            return request_token(self._authority, self._key, form | tokens)
-
-        # The token may be over while its delegation, or the lead, is not.
-        parent = self._holder.hold(details.get("ttl"))
-        with suppress(Stopped):
-            return Agent(Holder(self._authority, key, exchange(parent)))
-        self._holder.discard(parent)
-        return Agent(Holder(self._authority, key, exchange(self._holder.hold(details.get("ttl")))))
+        for _ in range(2):
+            parent = self._holder.hold(details.get("ttl"))
+            form |= {"subject_token": parent.token, "actor_token": key.consent(self._authority.issuer, self.did)}
+            try:
+                return Agent(Holder(self._authority, key, request_token(self._authority, self._key, form)))
+            except Refused as error:
+                refused = error
+            if isinstance(refused, Stopped):  # the token may be over while its delegation, or the lead, is not
+                self._holder.discard(parent)
+            elif refused.reason != "replayed":  # a try whose reply was lost has used up the consent
+                break
+        raise refused
 
     def root(self, name: str, **request: Unpack[Request]) -> "Agent":
         """Start a tree of its own for one task of a lead. The result keeps the lead's key."""
@@ -165,13 +167,11 @@ class Agent:
 
     def client(self, **options: Any) -> httpx.Client:
         """Return an `httpx.Client`, with these options, that calls as the agent and raises refusals."""
-        signer = Signer(self._holder)
-        return httpx.Client(auth=signer, **signer.options(options, signer.sign))
+        return Signer(self._holder).client(options)
 
     def async_client(self, **options: Any) -> httpx.AsyncClient:
         """Like `client`. The MCP client takes the result as its `http_client`."""
-        signer = Signer(self._holder)
-        return httpx.AsyncClient(auth=signer, **signer.options(options, signer.asign))
+        return Signer(self._holder).async_client(options)
 
     def check(
         self, tool: str, arguments: Mapping[str, Any], *, tier: Tier = "critical", labels: Sequence[Label] = ()
@@ -182,10 +182,11 @@ class Agent:
             "subject": {"type": "agent", "id": self.did},
             "action": {"name": "call", "properties": {"arguments": json.loads(to_json(asked)), "tier": tier}},
             "resource": {"type": "tool", "id": tool, "properties": {"labels": labels}},
+            "context": {"idempotency_key": secrets.token_urlsafe(16)},
         }
         for _ in range(2):
             held = self._holder.hold()
-            verdict = self._authority.call(self._key, "/access/v1/evaluation", question, held.token)
+            verdict = self._authority.post(self._key, "/access/v1/evaluation", question, held.token, repeatable=True)
             ruling = verdict.get("context")
             if verdict.get("decision") is True and isinstance(ruling, dict):
                 allowed = ruling.get("arguments", asked)
@@ -209,7 +210,7 @@ class Agent:
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
             with suppress(Unavailable):
-                if _approved(self._authority.call(self._key, _AWAIT, {"id": approval}, timeout=min(left, TIMEOUT))):
+                if _approved(self._authority.post(self._key, _AWAIT, {"id": approval}, timeout=min(left, TIMEOUT))):
                     return
             time.sleep(max(0, min(_AWAIT_PAUSE, deadline - time.monotonic())))
         raise _unanswered(approval)
@@ -219,7 +220,7 @@ class Agent:
             async with asyncio.timeout(None if seconds == math.inf else seconds):
                 while True:
                     with suppress(Unavailable):
-                        if _approved(await self._authority.acall(self._key, _AWAIT, {"id": approval})):
+                        if _approved(await self._authority.apost(self._key, _AWAIT, {"id": approval})):
                             return
                     await asyncio.sleep(_AWAIT_PAUSE)
         raise _unanswered(approval)

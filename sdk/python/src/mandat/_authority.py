@@ -1,14 +1,12 @@
 """Signed requests to the authority."""
 
 import ipaddress
-import json
+import math
 import ssl
 import time
 import weakref
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlencode
 
 import httpx
 
@@ -25,46 +23,45 @@ class Authority:
     """One pool of connections, which a whole tree of agents shares. It follows no redirects."""
 
     def __init__(self, issuer: str, allow_http: bool, verify: ssl.SSLContext | None) -> None:
-        _check_issuer(issuer, allow_http)
         self.issuer = issuer.removesuffix("/")
         self.tls = verify or httpx.create_ssl_context()
+        # Loopback is trusted without TLS, so it must not be reached through HTTP_PROXY.
+        self._options: dict[str, Any] = {"verify": self.tls, "trust_env": not _check_issuer(issuer, allow_http)}
         # Without a cap, requests that wait for people cannot hold up the rest.
-        self._http = httpx.Client(verify=self.tls, limits=httpx.Limits(max_keepalive_connections=32))
+        self._http = httpx.Client(**self._options, limits=httpx.Limits(max_keepalive_connections=32))
         weakref.finalize(self, self._http.close)
 
-    def form(self, key: Key, path: str, fields: Mapping[str, str], timeout: float = TIMEOUT) -> dict[str, Any]:
-        return self._post(key, path, "application/x-www-form-urlencoded", urlencode(fields).encode(), "", timeout)
-
-    def call(self, key: Key, path: str, message: object, token: str = "", timeout: float = TIMEOUT) -> dict[str, Any]:
-        return self._post(key, path, "application/json", json.dumps(message).encode(), token, timeout)
-
-    async def acall(self, key: Key, path: str, message: object) -> dict[str, Any]:
-        """Make one try on the event loop, for a request that is held open too long to spend a thread on."""
-        request = self._request(key, path, "application/json", json.dumps(message).encode(), "", TIMEOUT)
-        try:
-            async with httpx.AsyncClient(verify=self.tls) as http:
-                return self._read(await http.send(request))
-        except httpx.HTTPError as error:
-            raise self._unreachable(repr(error)) from None
-
-    def _post(self, key: Key, path: str, kind: str, body: bytes, token: str, timeout: float) -> dict[str, Any]:
-        deadline, pauses = time.monotonic() + timeout, iter(_PAUSES)
-        while True:
+    def post(
+        self, key: Key, path: str, message: object, token: str = "", timeout: float = TIMEOUT, repeatable: bool = False
+    ) -> dict[str, Any]:
+        """Post a form or JSON. A frozen replica closes no connection, so a repeatable request gives up on silence."""
+        deadline = time.monotonic() + timeout
+        for tries, pause in enumerate((*_PAUSES, math.inf)):
+            limit = min(timeout, 2**tries) if repeatable and pause < math.inf else timeout
             try:
-                return self._read(self._http.send(self._request(key, path, kind, body, token, timeout)))
+                return self._read(self._http.send(self._request(key, path, message, token, limit)))
             except httpx.HTTPError as error:
                 failure = self._unreachable(repr(error))
             except Unavailable as error:
                 failure = error
-            pause = next(pauses, None)
-            if pause is None or (timeout := deadline - time.monotonic() - pause) <= 0:
-                raise failure
+            if (timeout := deadline - time.monotonic() - pause) <= 0:
+                break
             time.sleep(pause)
+        raise failure
 
-    def _request(self, key: Key, path: str, kind: str, body: bytes, token: str, timeout: float) -> httpx.Request:
-        url = httpx.URL(self.issuer + path)
-        headers = {"Content-Type": kind, **key.headers("POST", url, body, token)}
-        return self._http.build_request("POST", url, content=body, headers=headers, timeout=timeout)
+    async def apost(self, key: Key, path: str, message: object) -> dict[str, Any]:
+        """Make one try on the event loop, for a request that is held open too long to spend a thread on."""
+        try:
+            async with httpx.AsyncClient(**self._options) as http:
+                return self._read(await http.send(self._request(key, path, message, "", TIMEOUT)))
+        except httpx.HTTPError as error:
+            raise self._unreachable(repr(error)) from None
+
+    def _request(self, key: Key, path: str, message: object, token: str, timeout: float) -> httpx.Request:
+        content: dict[str, Any] = {"data" if isinstance(message, httpx.QueryParams) else "json": message}
+        request = self._http.build_request("POST", self.issuer + path, **content, timeout=timeout)
+        request.headers.update(key.headers("POST", request.url, request.read(), token))
+        return request
 
     def _read(self, response: httpx.Response) -> dict[str, Any]:
         reply = json_of(response)
@@ -83,7 +80,8 @@ def json_of(response: httpx.Response) -> Any:
     return None
 
 
-def _check_issuer(issuer: str, allow_http: bool) -> None:
+def _check_issuer(issuer: str, allow_http: bool) -> bool:
+    """Refuse an issuer whose answers could be forged, and tell whether it is on loopback."""
     url, loopback = httpx.URL(), False
     with suppress(httpx.InvalidURL, ValueError):
         url = httpx.URL(issuer)
@@ -92,3 +90,4 @@ def _check_issuer(issuer: str, allow_http: bool) -> None:
         raise CredentialError("the credential's issuer is not an http or https URL")
     if url.scheme == "http" and not (loopback or allow_http):
         raise CredentialError(f"the issuer {issuer} is plain HTTP off loopback: use https, or pass allow_http=True")
+    return loopback

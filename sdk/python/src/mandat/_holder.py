@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from time import time  # the wall clock, since the monotonic one stands still while a machine sleeps
 from typing import Any
 
+from httpx import QueryParams
+
 from ._authority import TIMEOUT, Authority
 from ._errors import Stopped, Unavailable
 from ._key import Key, decode
@@ -39,7 +41,8 @@ class Holding:
 
 def request_token(authority: Authority, key: Key, form: dict[str, str], timeout: float = TIMEOUT) -> Holding:
     asked = time()
-    reply = authority.form(key, "/token", form, timeout)
+    # A second exchange would make a second delegation.
+    reply = authority.post(key, "/token", QueryParams(form), timeout=timeout, repeatable="subject_token" not in form)
     try:
         token = reply["access_token"]
         claims = json.loads(decode(token.split(".")[1]))  # read only for timing and routing: verifiers check it
@@ -119,5 +122,6 @@ class Holder:
                 self._earlier.append(self.current)
             self._closed = True
             while self._earlier:
-                self.authority.form(self.key, "/revoke", {"token": self._earlier[-1].refresh_token}, _REVOKE_TIMEOUT)
+                form = QueryParams(token=self._earlier[-1].refresh_token)
+                self.authority.post(self.key, "/revoke", form, timeout=_REVOKE_TIMEOUT)
                 self._earlier.pop()

@@ -1,7 +1,7 @@
 """Signing for httpx clients. The token goes only to its audiences."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -30,18 +30,31 @@ class Signer(httpx.Auth):
     def __init__(self, holder: Holder) -> None:
         self._holder = holder
 
-    def options(self, given: dict[str, Any], hook: object) -> dict[str, Any]:
-        hooks = given.get("event_hooks") or {}
-        hooks = {**hooks, "request": [*hooks.get("request", ()), hook]}
-        return {"verify": self._holder.authority.tls, **given, "event_hooks": hooks}
+    def client(self, options: dict[str, Any]) -> httpx.Client:
+        def sign(request: httpx.Request) -> None:
+            self._sign(request, self._holder.hold())
 
-    def sign(self, request: httpx.Request) -> None:
-        self._sign(request, self._holder.hold())
+        def read(response: httpx.Response) -> None:
+            if _may_be_refusal(response):
+                response.read()
 
-    async def asign(self, request: httpx.Request) -> None:
-        if (held := self._holder.peek()) is None:
-            held = await asyncio.to_thread(self._holder.hold)
-        self._sign(request, held)
+        return httpx.Client(**self._options(options, request=sign, response=read))
+
+    def async_client(self, options: dict[str, Any]) -> httpx.AsyncClient:
+        async def sign(request: httpx.Request) -> None:
+            if (held := self._holder.peek()) is None:
+                held = await asyncio.to_thread(self._holder.hold)
+            self._sign(request, held)
+
+        async def read(response: httpx.Response) -> None:
+            if _may_be_refusal(response):
+                await response.aread()
+
+        return httpx.AsyncClient(**self._options(options, request=sign, response=read))
+
+    def _options(self, given: dict[str, Any], **own: object) -> dict[str, Any]:
+        hooks = {event: [*(given.get("event_hooks") or {}).get(event, ()), hook] for event, hook in own.items()}
+        return dict(auth=self, **{"verify": self._holder.authority.tls, **given, "event_hooks": hooks})
 
     def _sign(self, request: httpx.Request, held: Holding) -> None:
         trip = request.extensions.setdefault("mandat", _Trip())
@@ -61,43 +74,25 @@ class Signer(httpx.Auth):
             hint = "it holds: " + " ".join(audiences)
             raise Refused("invalid_target", f"{place} is not at an audience of this delegation", hint)
 
-    def sync_auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
-        for last in (False, True):
-            request.extensions["mandat"] = trip = _Trip()
-            response = yield request
-            if not _may_be_refusal(response, trip):
-                return
-            response.read()
-            if not self._should_repeat(response, trip, last):
-                return
-
-    async def async_auth_flow(self, request: httpx.Request) -> AsyncGenerator[httpx.Request, httpx.Response]:
-        for last in (False, True):
-            request.extensions["mandat"] = trip = _Trip()
-            response = yield request
-            if not _may_be_refusal(response, trip):
-                return
-            await response.aread()
-            if not self._should_repeat(response, trip, last):
-                return
-
-    def _should_repeat(self, response: httpx.Response, trip: _Trip, last: bool) -> bool:
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
         """Raise a verifier's refusal, unless a new token may mend it."""
-        fields = json_of(response)
-        refused = refusal(fields)
-        if not refused or not {"reason", "hint"} <= fields.keys():  # the tool's own error
-            return False
-        if isinstance(refused, Stopped) and trip.held:
-            self._holder.discard(trip.held)
-        # After a redirect, the first hop has already had its effect.
-        if refused.reason != "expired" or last or response.history or _body(response.request) is None:
-            raise refused
-        return True
+        for last in (False, True):
+            request.extensions["mandat"] = trip = _Trip()
+            response = yield request
+            fields = json_of(response) if _may_be_refusal(response) and not trip.strayed else None
+            refused = refusal(fields)
+            if not (fields and refused and {"reason", "hint"} <= fields.keys()):  # the tool's own answer
+                return
+            if isinstance(refused, Stopped) and trip.held:
+                self._holder.discard(trip.held)
+            # After a redirect, the first hop has already had its effect.
+            if refused.reason != "expired" or last or response.history or _body(response.request) is None:
+                raise refused
 
 
-def _may_be_refusal(response: httpx.Response, trip: _Trip) -> bool:
+def _may_be_refusal(response: httpx.Response) -> bool:
     is_json = response.headers.get("Content-Type", "").startswith("application/json")
-    return response.status_code in _REFUSAL_STATUSES and is_json and not trip.strayed
+    return response.status_code in _REFUSAL_STATUSES and is_json
 
 
 def _body(request: httpx.Request) -> bytes | None:
