@@ -55,6 +55,9 @@ def test_an_expired_token_is_renewed_once(lead, wire):
     wire.answer = lambda r: httpx.Response(401, json=expired) if r.url.path == "/b" else None
     assert isinstance(refusal(client.get, API + "/b"), mandat.Stopped)
     assert wire.count("/b") == 2
+    wire.answer = lambda r: httpx.Response(403, json=expired) if r.url.path == "/begun" else None
+    assert isinstance(refusal(client.post, API + "/begun"), mandat.Stopped)
+    assert wire.count("/begun") == 1
 
 
 def test_the_async_client(lead):

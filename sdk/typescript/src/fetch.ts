@@ -44,7 +44,8 @@ export async function signedFetch(
     if (refused) {
       await response.body?.cancel();
       if (refused instanceof Stopped) holder.discard(held);
-      if (refused.reason !== "expired" || renewed || covered === undefined) throw refused;
+      // Only a 401 says that the call has not begun.
+      if (refused.reason !== "expired" || response.status !== 401 || renewed || covered === undefined) throw refused;
       renewed = true;
       continue;
     }

@@ -49,12 +49,15 @@ test("redirects", async (t) => {
 
 test("an expired token is renewed once", async (t) => {
   const { lead, wire } = await enrol(t);
-  const expired = () => Response.json({ reason: "expired", message: "late", hint: "" }, { status: 401 });
+  const expired = (status = 401) => Response.json({ reason: "expired", message: "late", hint: "" }, { status });
   wire.answer = (path) => (path === "/b" || (path === "/a" && wire.count("/a") < 2) ? expired() : undefined);
   assert.equal((await seen(lead.fetch(`${api}/a`, post))).body, "1");
   assert.equal(wire.count("/token"), 2);
   await assert.rejects(lead.fetch(`${api}/b`), Stopped);
   assert.equal(wire.count("/b"), 2);
+  wire.answer = (path) => (path === "/begun" ? expired(403) : undefined);
+  await assert.rejects(lead.fetch(`${api}/begun`, post), Stopped);
+  assert.equal(wire.count("/begun"), 1);
 });
 
 test("the official MCP client", async (t) => {

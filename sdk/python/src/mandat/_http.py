@@ -20,7 +20,6 @@ class _Trip:
     """One request and its redirects."""
 
     held: Holding | None = None
-    strayed: bool = False
     audiences: list[str] | None = None  # those that cover every hop so far
 
 
@@ -67,9 +66,7 @@ class Signer(httpx.Auth):
         if trip.audiences:
             trip.held = held
             request.headers.update(self._holder.key.headers(request.method, request.url, _body(request), held.token))
-        elif trip.held:
-            trip.strayed = True
-        else:
+        elif not trip.held:
             place = request.url.copy_with(userinfo=b"", query=None, fragment=None)
             hint = "it holds: " + " ".join(audiences)
             raise Refused("invalid_target", f"{place} is not at an audience of this delegation", hint)
@@ -79,20 +76,21 @@ class Signer(httpx.Auth):
         for last in (False, True):
             request.extensions["mandat"] = trip = _Trip()
             response = yield request
-            fields = json_of(response) if _may_be_refusal(response) and not trip.strayed else None
+            fields = json_of(response) if _may_be_refusal(response) else None
             refused = refusal(fields)
             if not (fields and refused and {"reason", "hint"} <= fields.keys()):  # the tool's own answer
                 return
             if isinstance(refused, Stopped) and trip.held:
                 self._holder.discard(trip.held)
-            # After a redirect, the first hop has already had its effect.
-            if refused.reason != "expired" or last or response.history or _body(response.request) is None:
+            # Only a 401 says that the call has not begun. After a redirect, the first hop has had its effect.
+            untouched = response.status_code == httpx.codes.UNAUTHORIZED and not response.history
+            if refused.reason != "expired" or last or not untouched or _body(response.request) is None:
                 raise refused
 
 
 def _may_be_refusal(response: httpx.Response) -> bool:
     is_json = response.headers.get("Content-Type", "").startswith("application/json")
-    return response.status_code in _REFUSAL_STATUSES and is_json
+    return response.status_code in _REFUSAL_STATUSES and is_json and "DPoP" in response.request.headers
 
 
 def _body(request: httpx.Request) -> bytes | None:
