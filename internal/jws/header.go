@@ -43,11 +43,11 @@ func (h Header) marshal() ([]byte, error) {
 	return json.Marshal(&wire)
 }
 
-func parseHeader(data []byte) (Header, error) {
-	if header, ok := readPlainHeader(NewPlain(string(data))); ok {
+func parseHeader(text string) (Header, error) {
+	if header, ok := readPlainHeader(NewPlain(text)); ok {
 		return header, nil
 	}
-	return parseAnyHeader(data)
+	return parseAnyHeader([]byte(text))
 }
 
 func readPlainHeader(p Plain) (Header, bool) {

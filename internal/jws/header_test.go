@@ -30,7 +30,7 @@ func FuzzPlainHeaderAgreesWithTheParser(f *testing.F) {
 		f.Add([]byte(strings.Replace(string(must(ownHeaders[0].marshal())), key, x, 1)))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		got, gotErr := parseHeader(data)
+		got, gotErr := parseHeader(string(data))
 		want, wantErr := parseAnyHeader(data)
 		if !reflect.DeepEqual(got, want) || (gotErr == nil) != (wantErr == nil) {
 			t.Errorf("got %v, %v; the parser says %v, %v", got, gotErr, want, wantErr)

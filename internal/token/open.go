@@ -21,7 +21,7 @@ import (
 )
 
 // The bounds on an Opener's caches. Sub-agents mostly share a few grants, and a
-// parsed token takes about twice the bytes of its text.
+// parsed token takes under three times the bytes of its text.
 const (
 	cachedTokens = 65536
 	cachedBytes  = 96 << 20
@@ -135,7 +135,8 @@ func (o *Opener) verify(ctx context.Context, compact string) (*Token, error) {
 	}
 	marks := delegation.Marks(claims.Expires)
 	marks.Mark(revocation.SigningKey, signed.Header.KeyID, 0)
-	return &Token{delegation, claims.Audience, claims.Expires.Time(), signed.Text(), dpop.Hash(signed.Text()), marks}, nil
+	text := []byte(compact) // a copy, since compact may be part of a much larger request
+	return &Token{delegation, claims.Audience, claims.Expires.Time(), text, dpop.Hash(text), marks}, nil
 }
 
 // delegation checks that the claims agree with each other.
