@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"strings"
 
 	"github.com/mandat/mandat/internal/api"
@@ -123,39 +124,38 @@ func (a *Authority) label(ctx context.Context, through uint64) error {
 // labelSome makes progress on the stops, in order.
 func (a *Authority) labelSome(ctx context.Context, stops []store.Stop) error {
 	const maxInMemory = 50_000
-	type label struct {
-		id   string
-		stop uint64
-	}
 	if len(stops) == 0 {
 		return errors.New("the revocation log has a gap")
 	}
-	var labels []label
+	type labels struct {
+		ids  []string
+		stop uint64
+	}
+	var due []labels
+	var held int
 	var complete uint64
 	for _, stop := range stops {
 		ids, err := a.Store.Read(ctx).Unlabelled(stop, maxInMemory)
 		if err != nil {
 			return err
 		}
-		for _, id := range ids {
-			labels = append(labels, label{id, stop.Number})
+		for some := range slices.Chunk(ids, labelBatch) {
+			due = append(due, labels{some, stop.Number})
 		}
-		if len(labels) >= maxInMemory {
+		if held += len(ids); held >= maxInMemory {
 			break
 		}
 		complete = stop.Number
 	}
 	for last := false; !last; {
-		batch := labels[:min(len(labels), labelBatch)]
-		labels = labels[len(batch):]
-		last = len(labels) == 0
 		err := a.Store.Control(ctx, func(tx *store.Tx) error {
-			for _, l := range batch {
-				if err := tx.Label(l.id, l.stop); err != nil {
+			for count := 0; count < labelBatch && len(due) > 0; due = due[1:] {
+				if err := tx.Label(due[0].ids, due[0].stop); err != nil {
 					return err
 				}
+				count += len(due[0].ids)
 			}
-			if !last {
+			if last = len(due) == 0; !last {
 				return nil
 			}
 			return tx.SetLabelled(complete)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/mandat/mandat/revocation"
@@ -93,15 +94,30 @@ func (r Reader) CountHalted(s Stop) (int, error) {
 	return one(r, single[int], `SELECT count(DISTINCT d.id)`+from+`AND d.stop IN (0, $2)`, args...)
 }
 
+// unlabelled is not "stop = 0", for which Postgres may read all of the index
+// delegations_live.
+const unlabelled = ` AND d.stop < 1 `
+
 // Unlabelled returns ids of what a stop halted that lack a label.
 func (r Reader) Unlabelled(s Stop, limit int) ([]string, error) {
 	from, args := halted(s)
-	return all(r, single[string], `SELECT d.id`+from+`AND d.stop = 0 LIMIT $4`, append(args, limit)...)
+	return all(r, single[string], `SELECT d.id`+from+unlabelled+`LIMIT $4`, append(args, limit)...)
 }
 
-// Label notes on a delegation the first stop that halted it.
-func (tx *Tx) Label(id string, stop uint64) error {
-	return tx.do(`UPDATE delegations SET stop = $2 WHERE id = $1 AND stop = 0`, id, stop)
+// Label notes on delegations the first stop that halted them.
+func (tx *Tx) Label(ids []string, stop uint64) error {
+	const atOnce = 32
+	query := `UPDATE delegations AS d SET stop = $` + strconv.Itoa(atOnce+1) + ` WHERE d.id IN ` + placeholders(1, atOnce) + unlabelled
+	for chunk := range slices.Chunk(ids, atOnce) {
+		args := make([]any, atOnce, atOnce+1)
+		for i := range args {
+			args[i] = chunk[i%len(chunk)] // repeats fill the last chunk, so that there is one statement
+		}
+		if err := tx.do(query, append(args, stop)...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // SetLabelled records that all stops up to a number are labelled.
