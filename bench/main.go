@@ -66,7 +66,7 @@ func (r *run) main() (err error) {
 	flag.Float64Var(&r.scale, "scale", 1, "multiply the agents and the stops by this")
 	flag.StringVar(&r.binary, "mandat", "bin/mandat", "the `BINARY` whose hook is timed")
 	flag.StringVar(&r.postgres, "postgres", "", "make and drop databases in the Postgres at `URL`, in place of SQLite")
-	flag.StringVar(&r.profiles, "profile", "", "write a CPU profile of each measured process to `DIR`")
+	flag.StringVar(&r.profiles, "profile", "", "write a CPU profile of each measured process to `DIR`; the figures of that run are then unreliable")
 	flag.Parse()
 	if r.scale <= 0 || flag.NArg() > 0 {
 		return errors.New("-scale must be above zero, and there are no arguments")

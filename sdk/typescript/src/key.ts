@@ -38,11 +38,12 @@ export class Key {
 
   /** Returns the headers that prove one request (RFC 9449). An undefined body is left uncovered. */
   async headers(method: string, url: URL, body?: string | Uint8Array, token?: string): Promise<Record<string, string>> {
+    // Verifiers read the claims fastest in this order.
     const proof = await new SignJWT({
       jti: randomUUID(),
-      iat: now(),
       htm: method,
       htu: url.origin + url.pathname,
+      iat: now(),
       ath: token && hash(token),
       bh: body === undefined ? undefined : hash(body),
     })

@@ -44,11 +44,11 @@ class Key:
         """Return the headers that prove one request (RFC 9449). A body of None is left uncovered."""
         claims = {"htm": method, "htu": str(url.copy_with(query=None, fragment=None)), "iat": int(time.time())}
         headers = {}
-        if body is not None:
-            claims["bh"] = _hash(body)
-        if token:
+        if token:  # verifiers read the claims fastest in this order
             claims["ath"] = _hash(token.encode())
             headers["Authorization"] = "DPoP " + token
+        if body is not None:
+            claims["bh"] = _hash(body)
         return {**headers, "DPoP": self._sign({"typ": "dpop+jwt", "jwk": self.public_jwk}, claims)}
 
     def consent(self, issuer: str, parent: str) -> str:
