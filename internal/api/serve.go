@@ -4,12 +4,14 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 )
 
 // Serve runs a server until ctx ends, and then gives the requests under way
 // some grace to finish.
 func Serve(ctx context.Context, server *http.Server, listener net.Listener, grace time.Duration) error {
+	closeUnusedAtShutdown(server)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
@@ -23,6 +25,22 @@ func Serve(ctx context.Context, server *http.Server, listener net.Listener, grac
 		return server.Close()
 	}
 	return nil
+}
+
+// closeUnusedAtShutdown hangs up on connections that have brought no request,
+// such as a client leaves when it dials ahead. Shutdown would wait five seconds
+// for them, though it serves nothing that they send.
+func closeUnusedAtShutdown(server *http.Server) {
+	shutdown, begin := context.WithCancel(context.Background())
+	server.RegisterOnShutdown(begin)
+	var unused sync.Map // a connection to the function that spares it
+	server.ConnState = func(conn net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			unused.Store(conn, context.AfterFunc(shutdown, func() { _ = conn.Close() }))
+		} else if spare, found := unused.LoadAndDelete(conn); found {
+			spare.(func() bool)()
+		}
+	}
 }
 
 // cutGrace lets a last word out, after a stop, before the connection is cut.
