@@ -73,13 +73,13 @@ func testRotation(t *testing.T, w *world) {
 // endByOldToken wants a token to stop its delegation, though its key is out of use.
 func (w *world) endByOldToken(h hop) {
 	w.t.Helper()
-	other, old := w.replica(), h.reply.AccessToken // which has not cached the token
-	w.refused(other.End(w.t.Context(), stranger(), old), api.UnauthorizedClient, "above")
+	old := h.reply.AccessToken
+	w.refused(w.End(w.t.Context(), stranger(), old), api.UnauthorizedClient, "above")
 	signed := old[:strings.LastIndexByte(old, '.')+1]
-	if w.ok(other.End(w.t.Context(), h.by, signed+strings.Repeat("A", len(old)-len(signed)))); !w.renews(h) {
+	if w.ok(w.End(w.t.Context(), h.by, signed+strings.Repeat("A", len(old)-len(signed)))); !w.renews(h) {
 		w.t.Error("a token with a false signature stopped its delegation")
 	}
-	if w.ok(other.End(w.t.Context(), h.by, old)); w.renews(h) {
+	if w.ok(w.End(w.t.Context(), h.by, old)); w.renews(h) {
 		w.t.Error("the delegation outlived the revocation of its token")
 	}
 }
@@ -113,6 +113,18 @@ func testCompromise(t *testing.T, w *world) {
 	witness, _, err := w.sync("one", api.SyncReply{})
 	w.ok(err)
 
+	// The thief puts itself above a real delegation, and has that token remembered.
+	thief := hop{by: stranger()}
+	stolen := w.token(w.hops["a"]).Delegation
+	stolen.Chain = slices.Clone(stolen.Chain)
+	stolen.Chain[0].Agent = thief.by.DID.String()
+	claims, err := stolen.Claims(w.Issuer, []string{"https://files.example"}, w.Now())
+	w.ok(err)
+	thief.reply.AccessToken, err = w.cache.latest().tokenSigner.Sign(claims)
+	if w.ok(err); w.token(thief) == nil {
+		t.Fatal("the forged token does not open")
+	}
+
 	before := w.hops["b"]
 	leaked := w.cache.latest().leaseSigner
 	rotation, err := w.Rotate(t.Context(), w.admin, api.RotateRequest{Compromised: true})
@@ -132,6 +144,7 @@ func testCompromise(t *testing.T, w *world) {
 			w.hops[label] = hop{h.by, reply}
 		}
 	}
+	w.refused(w.End(t.Context(), thief.by, thief.reply.AccessToken), api.UnauthorizedClient, "above")
 	w.wantLive("a b lead")
 	w.endByOldToken(before)
 

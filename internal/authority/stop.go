@@ -103,11 +103,7 @@ func (a *Authority) End(ctx context.Context, by Caller, text string) error {
 	}
 	d, err := refreshed(r, text)
 	if errors.Is(err, store.ErrNotFound) {
-		if t, _ := a.Tokens.Open(ctx, text, a.Now()); t != nil {
-			d, err = t.Delegation, nil
-		} else {
-			d, err = onceSigned(r, text)
-		}
+		d, err = onceSigned(r, text)
 	}
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
