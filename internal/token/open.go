@@ -26,6 +26,10 @@ const (
 	cachedTokens = 65536
 	cachedBytes  = 96 << 20
 	cachedGrants = 1024
+	// cachedFor fits any token that the authority issues, on clocks that can
+	// still agree on a proof. A forged one with a later end must not go on being
+	// accepted from memory once its key is retired.
+	cachedFor = Lifetime + 2*dpop.Window
 )
 
 // ErrExpired says that a token was good, but is too old.
@@ -80,7 +84,7 @@ func (o *Opener) Open(ctx context.Context, compact string, now time.Time) (*Toke
 	if !now.Before(t.Expires) {
 		return t, ErrExpired
 	}
-	if !known {
+	if !known && t.Expires.Sub(now) <= cachedFor {
 		o.remember(t, now)
 	}
 	return t, nil

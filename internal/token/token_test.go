@@ -184,6 +184,20 @@ func TestAKnownSignatureVouchesForNoOtherText(t *testing.T) {
 	}
 }
 
+func TestARememberedTokenDoesNotOutlastItsKey(t *testing.T) {
+	o, claims := testOpener(), goodClaims(t)
+	claims.Expires = claims.Chain.Last().Ends // as only a thief of the key would write
+	forged := signRaw(issuerKey, Type, encoded(t, claims))
+	if _, err := o.Open(t.Context(), forged, testNow); err != nil {
+		t.Fatal(err)
+	}
+	retired := errors.New("the key is retired")
+	o.key = func(context.Context, string) (ed25519.PublicKey, error) { return nil, retired }
+	if _, err := o.Open(t.Context(), forged, testNow.Add(2*Lifetime)); !errors.Is(err, retired) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestExpiredTokensAreForgotten(t *testing.T) {
 	o, claims := testOpener(), goodClaims(t)
 	for minute := range 20 {
