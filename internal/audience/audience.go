@@ -68,6 +68,8 @@ func (a URL) Public(r *http.Request) string {
 	if !strings.HasPrefix(path, "/") {
 		path = r.URL.EscapedPath()
 	}
+	// To net/http a "#" is part of the path, so a proof must cover what follows it.
+	path = strings.ReplaceAll(path, "#", "%23")
 	switch {
 	case below(path, a.path):
 		return a.origin + path
