@@ -94,5 +94,8 @@ func Stopped(ctx context.Context) error {
 	}
 	stop := stopRefusal(cause)
 	stop.admitted, stop.Message = true, "the call was cancelled, and may have had part of its effect: "+stop.Message
+	if stop.Reason != ReasonRevoked {
+		stop.Hint = "find out what the call did before you repeat it"
+	}
 	return stop
 }

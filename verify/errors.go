@@ -86,7 +86,7 @@ func WriteError(w http.ResponseWriter, err error) {
 		header.Set("WWW-Authenticate", `DPoP error="invalid_dpop_proof", algs="EdDSA Ed25519"`)
 	case refusal.Status() == http.StatusUnauthorized:
 		header.Set("WWW-Authenticate", `DPoP error="invalid_token", algs="EdDSA Ed25519"`)
-	case refusal.Reason == ReasonUnavailable:
+	case refusal.Reason == ReasonUnavailable && !refusal.admitted:
 		header.Set("Retry-After", "1")
 	}
 	if refusal.Decision != "" {

@@ -52,6 +52,8 @@ func TestIdentity(t *testing.T) {
 		"with the whole path":                 {func(d *draft) { d.path = "/svc/mcp?page=2" }, "", ""},
 		"spelled differently":                 {func(d *draft) { d.path = "/x/../%6dcp" }, "", ""},
 		"a trailing slash":                    {func(d *draft) { d.url += "/" }, badProof, "htu"},
+		"more path after a #":                 {func(d *draft) { d.path += "#/../admin" }, badProof, "htu"},
+		"a # that is signed":                  {func(d *draft) { d.url, d.path = d.url+"%23a", d.path+"#a" }, "", ""},
 		"the forwarded host":                  {func(d *draft) { d.url = "https://forged.example/svc/mcp" }, badProof, "htu"},
 		"a neighbour's proof":                 {func(d *draft) { d.url, d.path = "https://api.example/other", "/%2e%2e/other" }, badProof, "leads out"},
 		"59 s ahead":                          {func(d *draft) { d.ahead = 59 * time.Second }, "", ""},
@@ -183,6 +185,14 @@ func TestAdmittedCallsAreCancelled(t *testing.T) {
 	running := admit(sibling)
 	s.ok(s.Close())
 	wantReason(t, verify.Stopped(running), verify.ReasonUnavailable, "")
+
+	for _, begun := range []context.Context{brief, spared} {
+		w := httptest.NewRecorder()
+		verify.WriteError(w, verify.Stopped(begun))
+		if w.Code == 401 || w.Header().Get("Retry-After") != "" || !strings.Contains(w.Body.String(), "before you repeat it") {
+			t.Errorf("a call that had begun is invited again: %d %v %s", w.Code, w.Header(), w.Body)
+		}
+	}
 }
 
 func TestAStopDuringTheCheckRefuses(t *testing.T) {
