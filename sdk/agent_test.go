@@ -176,6 +176,18 @@ func TestTokenStaysWithItsAudiences(t *testing.T) {
 	}
 }
 
+func TestABodyOfAnotherLengthIsNotSent(t *testing.T) {
+	_, files, lead, _ := wiredLead(t)
+	for _, length := range []int64{3, 5} {
+		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, files, strings.NewReader("1000"))
+		req.ContentLength = length
+		if resp, err := lead.Client().Do(req); err == nil {
+			t.Errorf("4 bytes were sent as %d: %s", length, resp.Status)
+			_ = resp.Body.Close()
+		}
+	}
+}
+
 func TestConsentAndHandover(t *testing.T) {
 	a, files, lead, _ := wiredLead(t)
 	key := did.NewKey()

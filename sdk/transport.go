@@ -138,11 +138,16 @@ func bufferBody(req *http.Request) (body []byte, signable bool, err error) {
 		return nil, false, nil
 	}
 	defer req.Body.Close()
-	body = make([]byte, req.ContentLength)
-	if _, err := io.ReadFull(req.Body, body); err != nil {
+	// One byte more shows a body that would be cut short, and signed as if whole.
+	read := bytes.NewBuffer(make([]byte, 0, req.ContentLength+bytes.MinRead))
+	length, err := read.ReadFrom(io.LimitReader(req.Body, req.ContentLength+1))
+	if err != nil {
 		return nil, false, fmt.Errorf("read the request's body: %w", err)
 	}
-	return body, true, nil
+	if length != req.ContentLength {
+		return nil, false, fmt.Errorf("the request's body does not have the %d bytes of its ContentLength", req.ContentLength)
+	}
+	return read.Bytes(), true, nil
 }
 
 // peekReason reads a refusal's reason, and leaves the body as it was.
