@@ -38,6 +38,14 @@ func TestAudienceAndScopeNarrow(t *testing.T) {
 	}
 }
 
+// The authority remembers narrowings, and these two differ only in the hop.
+func TestAHopSpendsDepthAfterARefreshOfTheSameGrant(t *testing.T) {
+	e := newEndpoint(t)
+	root := e.root(details(`"depth":0`))
+	e.refresh(root).is(t, "", "")
+	e.delegate(root).is(t, "invalid_authorization_details", "depth")
+}
+
 func TestBadRequestsChangeNothing(t *testing.T) {
 	e := newEndpoint(t)
 	root, child, other := e.root("scope=repo:read"), did.NewKey(), did.NewKey()

@@ -28,6 +28,7 @@ func TestAuthority(t *testing.T) {
 		"a holder or an ancestor ends a hop":    testEnd,
 		"a stop races issuing at a replica":     testStopRacesIssuing,
 		"a stop waits for verifiers":            testStopWaits,
+		"another generation's row is no answer": testOldAcknowledgement,
 		"a large tree is counted and listed":    testLargeTree,
 		"an agent twice in a chain counts once": testNestedAgent,
 		"a long sync comes in pages":            testSyncPages,
@@ -193,6 +194,19 @@ func testStopWaits(t *testing.T, w *world) {
 		}
 	}
 	testenv.Eventually(t, "the silent process to be forgotten", func() bool { return len(w.revoke(named("a")).Verifiers) == 1 })
+}
+
+func testOldAcknowledgement(t *testing.T, w *world) {
+	w.grow("lead→a")
+	w.lease = time.Second
+	_, _, err := w.replica().sync("process", api.SyncReply{})
+	w.ok(err)
+	w.sql(`UPDATE instances SET generation = generation - 1, acknowledged = 100`)
+	for _, verifier := range w.revoke(named("a")).Verifiers {
+		if verifier.Acknowledged {
+			t.Errorf("got %+v", verifier)
+		}
+	}
 }
 
 func testNestedAgent(t *testing.T, w *world) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/mandat/mandat/revocation"
 )
@@ -89,6 +90,35 @@ func TestSweepKeepsWhatStillMatters(t *testing.T) {
 		s.Compact(c.upTo)
 		if s.Sweep(); s.Len() != c.held || !errors.Is(s.Check(testChain()), c.want) {
 			t.Errorf("compacted to %d: %d stops, and %v", c.upTo, s.Len(), s.Check(testChain()))
+		}
+	}
+}
+
+// apart returns start as two clocks that have run differently would show it.
+// Package time offers no way to move one of its readings alone.
+func apart(t *testing.T, start time.Time, wall, monotonic time.Duration) time.Time {
+	now := start.Add(wall)
+	(*[2]time.Duration)(unsafe.Pointer(&now))[1] += monotonic - wall
+	if now.Sub(start) != monotonic || now.Round(0).Sub(start) != wall {
+		t.Skip("time.Time has another layout")
+	}
+	return now
+}
+
+func TestEitherClockEndsALease(t *testing.T) {
+	start := time.Now()
+	for name, c := range map[string]struct {
+		wall, monotonic time.Duration
+		current         bool
+	}{
+		"a short sleep":       {9 * time.Second, time.Second, true},
+		"a long sleep":        {time.Hour, time.Second, false},
+		"a clock is set back": {-time.Hour, 10 * time.Second, false},
+	} {
+		now := apart(t, start, c.wall, c.monotonic)
+		r := New(func() time.Time { return now })
+		if r.Apply(Update{Asked: start, Lease: 10 * time.Second}); r.Status().Current != c.current {
+			t.Errorf("%s: %+v", name, r.Status())
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/client"
 	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/sdk"
 )
 
@@ -88,4 +90,20 @@ func TestARepeatedQuestionIsChargedOnce(t *testing.T) {
 		a.expect("ok", "its copy", question)
 		a.expect(api.ReasonApproval, "the next call", a.question("pay"))
 	})
+}
+
+func TestANewDenialOverridesAnEarlierYes(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	file := writeFile(t, dir, "policy.yaml", "rules: [{name: never, when: 'false', verdict: deny}]")
+	w := newWorld(t, func(c *issuer.Config) { c.PolicyFile = file })
+	a := w.asker(w.Lead("lead", "tools: {host/a: {}}"))
+	question := a.question("a")
+	a.expect("ok", "at first", question)
+	writeFile(t, dir, "policy.yaml", "rules: [{name: from-now-on, when: 'true', verdict: deny}]")
+	testenv.Eventually(t, "the new policy", func() bool {
+		verdict, err := a.client.Evaluate(t.Context(), a.token, a.question("a"))
+		return err == nil && !verdict.Allowed
+	})
+	a.expect(api.ReasonPolicy, "a copy", question)
 }
