@@ -39,8 +39,11 @@ func foldName(name string) string {
 		}
 		return r
 	}, name)
-	return strings.ReplaceAll(strictjson.Fold(norm.NFC.String(visible)), "ß", "ss")
+	return ligatures.Replace(strictjson.Fold(norm.NFC.String(visible)))
 }
+
+// ligatures are the letters that full case folding turns into several of ASCII.
+var ligatures = strings.NewReplacer("ß", "ss", "ﬀ", "ff", "ﬁ", "fi", "ﬂ", "fl", "ﬃ", "ffi", "ﬄ", "ffl", "ﬅ", "st", "ﬆ", "st")
 
 // checkUnmatched is path_not_match. A neighbouring keyword only ever adds to
 // what it looks at, so a child cannot weaken it by adding one.
@@ -96,11 +99,25 @@ func (v value) checkSegments(globs []operand, text string, isPath bool) *Error {
 			return problem("leads to an excluded name")
 		}
 	}
-	decoded, err := url.PathUnescape(text)
-	if matchesAny(globs, text) || err == nil && decoded != text && matchesAny(globs, decoded) {
+	once := unescape(text)
+	twice := unescape(once) // a proxy and a server may each decode once
+	if matchesAny(globs, text) || once != text && matchesAny(globs, once) || twice != once && matchesAny(globs, twice) {
 		return problem("has an excluded name")
 	}
 	return nil
+}
+
+var escapes = regexp.MustCompile(`(%[0-9A-Fa-f]{2})+`)
+
+// unescape decodes as lenient readers do, which pass over a stray %.
+func unescape(text string) string {
+	if !strings.Contains(text, "%") {
+		return text
+	}
+	return escapes.ReplaceAllStringFunc(text, func(valid string) string {
+		decoded, _ := url.PathUnescape(valid)
+		return decoded
+	})
 }
 
 func matchesAny(globs []operand, text string) bool {

@@ -63,11 +63,12 @@ var textCases = []verdicts{
 		},
 	},
 	{
-		`path_not_match: [.git, ".env*", "*.pem", café]`,
+		`path_not_match: [.git, ".env*", "*.pem", café, first]`,
 		[]string{`/w/a`, `a/b`, `/w/.github/x`, `/w/env`, `/w/a~1`},
 		[]string{
 			`/w/.git`, `/w/.GIT/config`, `.env.local`, `D:\w\.git\x`, `D:\w\.git.\x`, `D:\w\.git::$INDEX_ALLOCATION\x`, `D:\w\GIT~1\x`,
 			`/w/a.PEM`, "/w/a.pem\x00.txt", "/w/.g\u200cit", "/w/cafe\u0301", `/w/%2egit`, `/w/.git;x/y`, `D:.git`, " .git\n",
+			`/w/100%/../%2egit`, `/w/%252egit`, "/w/\ufb01r\ufb06",
 		},
 	},
 	{
@@ -99,12 +100,12 @@ var textCases = []verdicts{
 		`command: [git status, ls]`,
 		[]string{
 			`git status`, `git status && ls`, "ls -l | ls || git  status -s; ls\nls", `"git" 'sta'tus`, `l\s`, `ls '$x *' "a;b" \* \$x`,
-			`ls HEAD~1 stash@{0} a#b`,
+			`ls HEAD~1 stash@{0} a#b`, `ls @{u}..HEAD main..@{1} a,{}`,
 		},
 		[]string{
 			`git status; touch x`, `git status && touch x`, `git status $(touch x)`, `git status > x`, `git statusx`, `git`, `"git status"`,
 			"git status\ntouch x", `ls | sh`, "ls `touch x`", `ls "$(touch x)"`, `ls $HOME`, `ls <(touch x)`, `ls $'\x41'`, `ls $"a"`, `ls $((1))`,
-			`ls *`, `ls a?`, `ls [a]`, `ls ~`, `ls a=~/b`, `ls {a,b}`, `ls {1..3}`, `ls {"a",b}`, `ls @(a)`, `ls =sh`, `X=1 ls`, `X=1`, `ls 2>&1`, `ls |& ls`,
+			`ls *`, `ls a?`, `ls [a]`, `ls ~`, `ls a=~/b`, `ls {a,b}`, `ls {1..3}`, `ls {"a",b}`, `ls {a},b}`, `ls {a}{1..2}`, `ls @(a)`, `ls =sh`, `X=1 ls`, `X=1`, `ls 2>&1`, `ls |& ls`,
 			"ls <<E\nx\nE", `ls &`, `! ls`, `(ls)`, `{ ls; }`, `ls() { touch x; }`, `if ls; then ls; fi`, `time ls`, `export X=1`,
 			`ls # ; touch x`, "ls | # x\nls", "ls && # x\nls", "# x\nls", "ls\rtouch x", "ls \\\n-l", `ls \`, `ls 'a`, ``, ` `, `/bin/ls`, `"l\s"`,
 			"ls " + strings.Repeat("$(", shell.MaxBytes/3), "ls " + strings.Repeat("a", shell.MaxBytes),
@@ -122,7 +123,7 @@ var linkCases = []verdicts{
 	{
 		`path_under: [/w/app]`,
 		[]string{`/w/app/a`, `a/b`, `/alias/a`, `/w/app/deep/..`},
-		[]string{`/w/app/out/key`, `out`, `/w/app/out/../x`, `/w/app/deep/../../x`, `../x`, `/w/app/loop`, `~/x`, `$HOME/x`, `file:x`, `//w/app/a`, ``},
+		[]string{`/w/app/out/key`, `out`, `/w/app/out/../x`, `/w/app/deep/../../x`, `../x`, `/w/app/loop`, `~/x`, `$HOME/x`, `file:x`, `//w/app/a`, ``, `/w/app/out `},
 	},
 	{`path_under: [/w/app/out]`, nil, []string{`/w/app/out/key`}},
 	{`path_under: [/w/app], path_not_match: [.env]`, []string{`a`}, []string{`notes`, `/w/app/notes`}},
@@ -190,5 +191,14 @@ func TestAddingPathUnderDoesNotLetAShortNameResolve(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "short name") {
 			t.Errorf("{%s}: %v", rule, err)
 		}
+	}
+}
+
+// Windows drops "link\.." before it looks at the link.
+func TestBothReadingsOfAWindowsClimbAreChecked(t *testing.T) {
+	c := callWith(jsonString(`D:\w\deep\..\..\x`))
+	c.Resolve = func(name string) (string, error) { return strings.Replace(name, `deep\..\..`, `a`, 1), nil }
+	if ceiling(t, withRule(`path_under: 'D:\w'`)).Allows(c) == nil {
+		t.Error(`D:\x is allowed`)
 	}
 }

@@ -32,7 +32,7 @@ func (g Grant) Root(r Request) (Grant, error) {
 	if r.hasTools {
 		var err *Error
 		if t.tools, err = asked.tools.inherit(t.tools); err != nil {
-			return Grant{}, err.as(ErrWider, "tools."+err.Field)
+			return Grant{}, err
 		}
 	}
 	t.tier = cmp.Or(asked.tier, t.tier)

@@ -2,6 +2,7 @@ package grant
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -181,5 +182,21 @@ func TestIntersect(t *testing.T) {
 				t.Errorf("%q: got %s, want %s, %v", c.perms, marshal(t, got), marshal(t, want), err)
 			}
 		}
+	}
+}
+
+func TestNarrowStopsWorkingAtTheSizeLimit(t *testing.T) {
+	var ids, args []string
+	for i := range maxEntries - 1 {
+		ids, args = append(ids, fmt.Sprint("v/", i)), append(args, fmt.Sprintf("a%d: {one_of: [1]}", i))
+	}
+	parent := ceiling(t, "tools: {v/*: {}, "+strings.Join(ids, ": {other_args: allow}, ")+": {}}")
+	asked := request(t, "tools: {v/*: {args: {"+strings.Join(args, ",")+"}}}")
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := parent.Narrow(asked)
+	runtime.ReadMemStats(&after)
+	if used := (after.TotalAlloc - before.TotalAlloc) >> 20; err == nil || used > 20 {
+		t.Errorf("got %v, after %d MiB", err, used)
 	}
 }

@@ -80,9 +80,14 @@ func (v value) follow(text string) ([]string, *Error) {
 		return nil, err
 	}
 	places := []string{text}
-	// The kernel follows a link before a "..", and many tools drop both first.
-	if slices.Contains(strings.Split(text, "/"), "..") {
-		places = append(places, path.Clean(text))
+	// A POSIX kernel follows a link before a "..". Windows and many tools drop both first.
+	if slashed := strings.ReplaceAll(text, `\`, "/"); slices.Contains(strings.Split(slashed, "/"), "..") {
+		places = append(places, path.Clean(slashed))
+	}
+	for _, place := range places {
+		if trimmed := strings.TrimSpace(place); trimmed != place { // as some tools do
+			places = append(places, trimmed)
+		}
 	}
 	for i := range places {
 		var err error

@@ -49,18 +49,27 @@ func (s toolSet) regions(other toolSet) []string {
 
 func (s toolSet) inherit(parent toolSet) (toolSet, *Error) {
 	child := make(toolSet, len(s))
+	written := make([]byte, 0, 512)
 	for _, id := range s.regions(parent) {
 		asked, _ := s.best(id)
 		held, _ := parent.best(id) // if there is none, within refuses the id
 		args, err := asked.args.inherit(held.args, argsKeys)
 		if err != nil {
-			return nil, explainWider(id, err)
+			err = explainWider(id, err)
+			return nil, err.as(ErrWider, "tools."+err.Field)
 		}
 		if !asked.hasApprovals {
 			asked.approvals, asked.hasApprovals = held.approvals, held.hasApprovals
 		}
 		asked.args, asked.cost = args, overlay(held.cost, asked.cost)
 		child[id] = asked
+		// One pattern's limits can repeat under every tool, so stop as soon as seal must refuse them.
+		_, askedFor := s[id]
+		if _, heldAsSuch := parent[id]; !askedFor || !heldAsSuch {
+			if written = asked.appendJSON(written); len(written) > maxGrantBytes {
+				return nil, tooLarge()
+			}
+		}
 	}
 	return child, nil
 }

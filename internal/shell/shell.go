@@ -2,6 +2,7 @@
 package shell
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"sync"
@@ -94,8 +95,8 @@ func plainWords(call *syntax.CallExpr) (Command, *Refusal) {
 // A word collects a shell word's text. Its add methods return false if a shell
 // would make anything else of it.
 type word struct {
-	text     []byte
-	hasBrace bool // outside quotes
+	text  []byte
+	brace int // where the text goes on after its first { outside quotes, or zero
 }
 
 func (w *word) addParts(parts []syntax.WordPart, quoted bool) bool {
@@ -130,15 +131,20 @@ func (w *word) addLiteral(literal string, quoted bool) bool {
 			return false
 		case c == '=' && len(w.text) == 0 && len(literal) > 1: // zsh: =name is a program's path
 			return false
-		case c == '{':
-			w.hasBrace = true
+		case c == '{' && w.brace == 0:
+			w.brace = len(w.text) + 1
 		}
 		w.text = append(w.text, literal[i])
 	}
 	return true
 }
 
-// expandsBraces lets stash@{0} and {} through, and not {a,b} or {1..3}.
+// expandsBraces lets {} and @{u}..HEAD through, and not {a,b} or {1..3}.
 func (w *word) expandsBraces() bool {
-	return w.hasBrace && (strings.Contains(string(w.text), ",") || strings.Contains(string(w.text), ".."))
+	end := bytes.LastIndexByte(w.text, '}')
+	if w.brace == 0 || end < w.brace {
+		return false
+	}
+	inside := string(w.text[w.brace:end])
+	return strings.Contains(inside, ",") || strings.Contains(inside, "..")
 }
