@@ -8,12 +8,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"golang.org/x/text/unicode/norm"
 )
 
-// maxLinks is above what any kernel follows.
-const maxLinks = 255
+const (
+	// maxDetours bounds a path's links and missing names. No kernel follows as many links.
+	maxDetours = 255
+	// maxNameBytes is the longest name that common file systems hold.
+	maxNameBytes = 255
+)
 
 // Resolve follows the links in an absolute path as the kernel would, dangling
 // ones too: writing to one creates its target.
@@ -26,26 +31,33 @@ func Resolve(path string) (string, error) {
 		return path, nil
 	}
 	place, rest := split(path)
-	for links := 0; len(rest) > 0; {
-		next := filepath.Join(place, rest[0])
+	for detours := 0; len(rest) > 0; {
+		name, next := rest[0], filepath.Join(place, rest[0])
 		rest = rest[1:]
 		info, err := os.Lstat(next)
-		if errors.Is(err, fs.ErrPermission) {
-			return "", err
-		}
-		if err != nil && hasTwin(place, filepath.Base(next)) {
-			return "", errors.New("a name in the path is an existing one in another Unicode form")
-		}
 		// Windows reports a junction as irregular.
-		if err != nil || info.Mode()&(fs.ModeSymlink|fs.ModeIrregular) == 0 {
+		if err == nil && info.Mode()&(fs.ModeSymlink|fs.ModeIrregular) == 0 {
 			place = next
+			continue
+		}
+		switch detours++; {
+		case detours > maxDetours:
+			return "", errors.New("the path has a loop of links, or too many detours")
+		case errors.Is(err, fs.ErrPermission):
+			return "", err
+		case errors.Is(err, syscall.ENAMETOOLONG) && len(name) <= maxNameBytes:
+			return "", errors.New("the path leads too deep to be looked at")
+		case err != nil && hasTwin(place, name):
+			return "", errors.New("a name in the path is an existing one in another Unicode form")
+		case err != nil:
+			var back bool
+			if rest, back = climbOut(rest); !back {
+				return filepath.Join(next, filepath.Join(rest...)), nil
+			}
 			continue
 		}
 		if strings.HasPrefix(next, "/proc/") {
 			return "", errors.New("a link in /proc leads elsewhere for each process")
-		}
-		if links++; links > maxLinks {
-			return "", errors.New("the path has a loop of links")
 		}
 		target, err := os.Readlink(next)
 		if err != nil {
@@ -61,6 +73,24 @@ func Resolve(path string) (string, error) {
 		rest = append(segments, rest...)
 	}
 	return place, nil
+}
+
+// climbOut takes the segments after a missing name, below which there is no link.
+// It returns those after the ".." that leaves that name, or all if none does.
+func climbOut(segments []string) (rest []string, back bool) {
+	depth := 1
+	for i, segment := range segments {
+		switch segment {
+		case "", ".":
+		case "..":
+			if depth--; depth == 0 {
+				return segments[i+1:], true
+			}
+		default:
+			depth++
+		}
+	}
+	return segments, false
 }
 
 // hasTwin reports whether dir holds a name that is canonically equivalent to a

@@ -3,8 +3,11 @@
 package realpath
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strings"
 	"testing"
 )
 
@@ -49,5 +52,42 @@ func TestAnotherUnicodeFormDoesNotHideALink(t *testing.T) {
 		if _, err := Resolve(filepath.Join(dir, spelled+"2")); err != nil {
 			t.Errorf("a new name: %v", err)
 		}
+	}
+}
+
+// Through links, the kernel reaches places whose full path it would not take.
+func TestALinkBeyondTheLongestPathIsNotMissed(t *testing.T) {
+	dir, name := t.TempDir(), strings.Repeat("d", 250)
+	path := dir
+	for range 18 {
+		if err := errors.Join(os.Mkdir(path+"/"+name, 0o700), os.Symlink(name, path+"/l")); err != nil {
+			t.Skip(err)
+		}
+		path += "/l"
+	}
+	if err := os.Symlink("/", path+"/out"); err != nil {
+		t.Skip(err)
+	}
+	if got, err := Resolve(path + "/out/missing"); err == nil && got != "/missing" {
+		t.Errorf("it leads to %.60s…", got)
+	}
+	for _, prose := range []string{strings.Repeat("word ", 2000), strings.Repeat("word/", 2000)} {
+		if _, err := Resolve(dir + "/" + prose); err != nil {
+			t.Errorf("%.20s: %v", prose, err)
+		}
+	}
+}
+
+func TestWorkIsLinear(t *testing.T) {
+	path := t.TempDir() + strings.Repeat("/a", 16_000)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := Resolve(path)
+	runtime.ReadMemStats(&after)
+	if used := (after.TotalAlloc - before.TotalAlloc) >> 20; err != nil || used > 4 {
+		t.Errorf("got %v, after %d MiB", err, used)
+	}
+	if _, err := Resolve(t.TempDir() + strings.Repeat("/K/..", 1000)); err == nil {
+		t.Error("one folder was listed 1,000 times")
 	}
 }
