@@ -8,6 +8,8 @@ import (
 	"mime"
 	"mime/multipart"
 	"net/http"
+	"net/textproto"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -106,8 +108,16 @@ func checkParts(body []byte, boundary string) error {
 			return nil
 		case err != nil:
 			return errors.New("is not valid multipart")
-		case overridesMethod(part.FormName()):
+		case overridesMethod(part.FormName()) || mayOverrideMethod(part.Header):
 			return errMethodField
 		}
 	}
+}
+
+// mayOverrideMethod looks at all that a server might take for a part's name, since
+// they differ over repeated, escaped and extended parameters.
+func mayOverrideMethod(header textproto.MIMEHeader) bool {
+	text := strings.Join(slices.Concat(header["Content-Disposition"], header["Content-Id"]), ";")
+	words := strings.FieldsFunc(strings.ReplaceAll(text, `\`, ""), func(r rune) bool { return strings.ContainsRune(`;="'`, r) })
+	return slices.ContainsFunc(words, func(word string) bool { return overridesMethod(strings.TrimSpace(word)) })
 }

@@ -62,8 +62,14 @@ func fold(name string) string {
 	}, name)
 }
 
+// stem returns the name that a[x], a[] and [a] all stand for.
+func stem(name string) string {
+	name = strings.TrimLeft(name, "[]")
+	return name[:strings.IndexAny(name+"[", "[]")]
+}
+
 func overridesMethod(name string) bool {
-	name = fold(name)
+	name = fold(stem(name))
 	return name == "_method" || name == "x-http-method-override" || name == "$httpmethod"
 }
 
@@ -81,7 +87,7 @@ func (f fields) checkNames() error {
 		spelling[fold(field.name)] = field.name
 	}
 	for name := range spelling {
-		if base, _, nested := strings.Cut(name, "["); nested && spelling[base] != "" {
+		if base := stem(name); base != name && spelling[base] != "" {
 			return fmt.Errorf("has %.40q both with and without brackets", spelling[base])
 		}
 	}

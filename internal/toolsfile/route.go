@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/mandat/mandat/internal/strictjson"
 )
 
 const maxRouteBytes = 1024
@@ -76,7 +78,7 @@ func compareRoutes(a, b namedRoute) int {
 		if a.kind != literal || b.kind != literal {
 			return cmp.Compare(a.kind, b.kind)
 		}
-		return cmp.Compare(strings.ToLower(a.text), strings.ToLower(b.text))
+		return cmp.Compare(strictjson.Fold(a.text), strictjson.Fold(b.text))
 	}))
 }
 
@@ -105,7 +107,7 @@ func (f File) Match(method, path string) (tool string, parameters []Parameter, e
 	}
 	parts := strings.Split(strings.TrimPrefix(path, "/"), "/")
 	for _, route := range f.routes {
-		if route.method != method || !fits(route.segments, parts, strings.EqualFold, true) {
+		if route.method != method || !fits(route.segments, parts, sameFolded, true) {
 			continue
 		}
 		if !fits(route.segments, parts, func(a, b string) bool { return a == b }, false) {
@@ -123,6 +125,8 @@ func (f File) Match(method, path string) (tool string, parameters []Parameter, e
 	}
 	return "", nil, nil
 }
+
+func sameFolded(a, b string) bool { return strictjson.Fold(a) == strictjson.Fold(b) }
 
 func fits(segments []segment, parts []string, equal func(a, b string) bool, anySlash bool) bool {
 	for i, s := range segments {

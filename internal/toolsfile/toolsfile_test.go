@@ -77,6 +77,7 @@ func TestMatch(t *testing.T) {
 		"/users/7":      "get_user [{id 7}] false",
 		"/users/admin":  "get_admin [] false",
 		"/users/ADMIN":  " [] true",
+		"/users/admın":  " [] true",
 		"/users/admin/": " [] true",
 		"/users/":       " [] false",
 		"/users/7/x":    " [] false",
