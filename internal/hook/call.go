@@ -41,7 +41,11 @@ func newCall(e event, accessToken, profile string) (*call, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &call{event: e, id: "host/" + e.tool}
+	name := e.tool
+	if name == "Shell" { // Cursor's, so that one grant serves both hosts
+		name = "Bash"
+	}
+	c := &call{event: e, id: "host/" + name}
 	var outline struct {
 		Tools map[string]struct {
 			Args map[string]map[string]jsontext.Value `json:"args"`
@@ -51,17 +55,13 @@ func newCall(e event, accessToken, profile string) (*call, error) {
 	if err := errors.Join(c.grant.UnmarshalJSON(text), json.Unmarshal(text, &outline)); err != nil {
 		return nil, err
 	}
-	// One grant serves both hosts, unless it names Cursor's shell itself.
-	if _, named := outline.Tools[c.id]; !named && e.tool == "Shell" {
-		c.id = "host/Bash"
-	}
 	entry, _ := bestMatch(outline.Tools, c.id)
 	c.rules = entry.Args
-	c.nature, err = natureOf(profile, e.tool)
+	c.nature, err = natureOf(profile, name)
 	return c, err
 }
 
-func (c *call) isShell() bool { return c.tool == "Bash" || c.tool == "Shell" }
+func (c *call) isShell() bool { return c.id == "host/Bash" }
 
 func (c *call) names(arg string) bool { return c.rules[arg] != nil }
 
@@ -105,7 +105,7 @@ func (c *call) inspect(ctx context.Context, text jsontext.Value) (arguments, err
 	if err := c.check(args); err != nil {
 		return c.blame(args, resolved), err
 	}
-	if denied, err := c.inspectSearch(ctx, resolved); err != nil {
+	if denied, err := c.inspectSearch(ctx, resolved, args.text("path")); err != nil {
 		return denied, err
 	}
 	return resolved, nil

@@ -47,3 +47,18 @@ tools:
 	r.dir = ""
 	r.denies(r.use("", "Read", object{"file_path": "a/b"}), "absolute path")
 }
+
+// The hook reads a grant to see what to look into, and a child must not talk it out of that.
+func TestAChildIsCheckedAsItsParentIs(t *testing.T) {
+	r := newRig(t, `{tools: {host/*: {}, host/Bash: {args: {command: {command: [cat], path_not_match: [.env], max_length: 20}}, other_args: allow}}}`)
+	must(t, os.Symlink(".env", r.dir+"/notes"))
+	r.config.Profile = t.TempDir()
+	writeFile(t, r.config.Profile+"/subagents/default.yaml", `tools: {host/Bash: {args: {reads: {}}}, host/Shell: {}}`)
+	r.passes(r.event("SubagentStart", "a"))
+	for _, agent := range []string{"", "a"} {
+		for _, tool := range []string{"Bash", "Shell"} {
+			r.passes(r.use(agent, tool, object{"command": "cat a"}))
+			r.denies(r.use(agent, tool, object{"command": "cat notes"}), "excluded name")
+		}
+	}
+}

@@ -3,6 +3,7 @@ package hook
 import (
 	"context"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"regexp"
@@ -12,15 +13,16 @@ import (
 	"github.com/mandat/mandat/internal/realpath"
 )
 
-// inspectSearch looks at the files that a search reaches without naming them.
-func (c *call) inspectSearch(ctx context.Context, args arguments) (denied arguments, err error) {
+// inspectSearch looks at the files that a search reaches without naming them. The
+// path in args is resolved, and spelled is how the host has it.
+func (c *call) inspectSearch(ctx context.Context, args arguments, spelled string) (denied arguments, err error) {
 	mode := args.text("output_mode")
 	listsNames := mode == "files_with_matches" || mode == "count" || (mode == "" && c.namesOnly)
 	switch {
 	case c.tool == "Glob" && c.names("path"):
 		return c.inspectGlob(args)
 	case c.tool == "Grep" && c.limits("path", "path_not_match") && (!listsNames || args.text("glob") != ""):
-		return c.inspectGrep(ctx, args)
+		return c.inspectGrep(ctx, args, spelled)
 	}
 	return nil, nil
 }
@@ -43,16 +45,21 @@ func (c *call) inspectGlob(args arguments) (denied arguments, err error) {
 	return args.with("path", place), c.check(args.with("path", place))
 }
 
-// inspectGrep visits what ripgrep would: hidden files too, no links, and what
-// git ignores only where a glob asks for it.
-func (c *call) inspectGrep(ctx context.Context, args arguments) (denied arguments, err error) {
+// inspectGrep visits what ripgrep would: hidden files too, no links, and .git and
+// what git ignores only where a glob or an ignore file asks for it.
+func (c *call) inspectGrep(ctx context.Context, args arguments, spelled string) (denied arguments, err error) {
 	root := args.text("path")
 	only, except := parseGlobs(args.text("glob"))
 	ignored := map[string]bool{}
-	for _, name := range slices.Sorted(slices.Values(untracked(ctx, root, "--ignored", "--directory"))) {
-		file := filepath.Join(root, name)
+	listed, _ := untracked(ctx, root, "--ignored", "--directory") // without it, nothing counts as ignored
+	for _, file := range slices.Sorted(slices.Values(listed)) {
 		// Git also lists a folder that merely holds only ignored files, and then those.
 		ignored[file], ignored[filepath.Dir(file)] = true, false
+	}
+	shown := unignored(root)
+	for dir := root; dir != filepath.Dir(dir); {
+		dir = filepath.Dir(dir)
+		shown = append(shown, unignored(dir)...)
 	}
 	// Exclusions go by name, so one check stands for a name and for a folder.
 	cleared := map[string]bool{}
@@ -61,11 +68,15 @@ func (c *call) inspectGrep(ctx context.Context, args arguments) (denied argument
 			return ctx.Err() // what the hook cannot read, the host cannot
 		}
 		name := entry.Name()
-		wanted := matchesAny(only, name)
-		skipped := matchesAny(except, name) || (ignored[file] && !wanted) || name == ".git"
+		matches := func(globs []string) bool { return matchesAny(globs, name, file, spelled) }
+		wanted := matches(only)
+		skipped := matches(except) || !wanted && (name == ".git" || ignored[file] && !matches(shown))
 		switch {
 		case entry.IsDir() && skipped:
 			return fs.SkipDir
+		case entry.IsDir():
+			shown = append(shown, unignored(file)...)
+			return nil
 		case !entry.Type().IsRegular() || skipped || (only != nil && !wanted) || (cleared[name] && cleared[filepath.Dir(file)]):
 			return nil
 		}
@@ -80,13 +91,31 @@ func (c *call) inspectGrep(ctx context.Context, args arguments) (denied argument
 	return denied, err
 }
 
+// unignored returns the globs that a folder's ignore files for ripgrep take back
+// from git's, which they outrank.
+func unignored(dir string) (globs []string) {
+	for _, name := range []string{".ignore", ".rgignore"} {
+		text, _ := os.ReadFile(filepath.Join(dir, name)) // most folders have neither
+		for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
+			if glob, negated := strings.CutPrefix(strings.TrimSpace(line), "!"); negated {
+				choices := expand(glob)
+				if choices == nil {
+					choices = []string{"*"}
+				}
+				globs = append(globs, choices...)
+			}
+		}
+	}
+	return globs
+}
+
 // These bound what braces expand to.
 const maxGlobs, maxGlobBytes = 256, 1024
 
 // plainGlob is what every host and ripgrep read alike: names, stars and choices.
 var plainGlob = regexp.MustCompile(strings.ReplaceAll(`^(C|\{C+(,C+)*\})+$`, "C", `[\pL\pN_.*/@+-]`))
 
-// parseGlobs returns the names that a search is kept to, or those that it skips.
+// parseGlobs returns the globs that a search is kept to, or those that it skips.
 // It errs towards more files: what is not plain could ask for any.
 func parseGlobs(text string) (only, except []string) {
 	anything := []string{"*"}
@@ -110,9 +139,7 @@ func parseGlobs(text string) (only, except []string) {
 			if choices == nil || len(only) > maxGlobs {
 				return anything, nil
 			}
-			for _, choice := range choices {
-				only = append(only, path.Base(choice))
-			}
+			only = append(only, choices...)
 		}
 	}
 	return only, nil
@@ -139,9 +166,16 @@ func expand(glob string) (globs []string) {
 	return globs
 }
 
-func matchesAny(globs []string, name string) bool {
+// matchesAny reports whether a glob could match a file with this name. Hosts differ
+// in where a glob starts, so the folders that it names may be anywhere in the paths.
+func matchesAny(globs []string, name string, paths ...string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool {
-		matched, _ := path.Match(glob, name) // a plain glob is well formed
-		return matched
+		if matched, _ := path.Match(path.Base(glob), name); !matched { // a plain glob is well formed
+			return false
+		}
+		around := filepath.ToSlash("/./" + strings.Join(paths, "/") + "/")
+		return !slices.ContainsFunc(strings.Split(glob, "/"), func(folder string) bool {
+			return folder != "" && !strings.Contains(folder, "*") && !strings.Contains(around, "/"+folder+"/")
+		})
 	})
 }

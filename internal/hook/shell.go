@@ -3,6 +3,7 @@ package hook
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -10,6 +11,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/realpath"
 	"github.com/mandat/mandat/internal/shell"
 )
@@ -21,8 +25,12 @@ const (
 	writesArg = "writes"
 )
 
-// maxDirs bounds the folders that a line's commands might run in.
-const maxDirs = 16
+const (
+	// maxDirs bounds the folders that a line's commands might run in.
+	maxDirs = 16
+	// maxCluster bounds the short options in one word, after each of which a path may start.
+	maxCluster = 64
+)
 
 // readers are programs that write to no operand, whatever their options.
 var readers = []string{"cat", "cd", "echo", "grep", "head", "ls", "pwd", "stat", "tail", "wc"}
@@ -48,17 +56,33 @@ func (c *call) inspectShell(ctx context.Context, args arguments) (arguments, err
 	if err := c.check(args); err != nil {
 		return args, c.nameOperand(args, reads, writes, err)
 	}
-	if c.names(readsArg) || !c.limits("command", "path_not_match") {
+	if !c.limits("command", "path_not_match") {
 		return args, nil
 	}
 	// Excluded names hold for where the words lead, as for the words themselves.
+	names, err := excludedNames(c.rules["command"]["path_not_match"])
+	if err != nil {
+		return nil, err
+	}
 	for _, place := range reads {
-		reading := args.with("command", quote(append(slices.Clip(commands[0]), place)))
-		if c.check(reading) != nil {
+		if names.Allows(grant.Call{Tool: "host/names", Args: arguments{}.with("place", place).encode()}) != nil {
+			reading := args.with("command", quote(append(slices.Clip(commands[0]), place)))
 			return reading, refuse("the command reaches %q, which has an excluded name", place)
 		}
 	}
 	return args, nil
+}
+
+// excludedNames returns a grant that judges a place by a command's globs alone,
+// but for those that stand for options.
+func excludedNames(list jsontext.Value) (names grant.Grant, err error) {
+	var globs []string
+	if err := decode(list, &globs); err != nil {
+		return names, err
+	}
+	rule := arguments{}.with("path_not_match", slices.DeleteFunc(globs, func(glob string) bool { return strings.HasPrefix(glob, "-") }))
+	err = names.UnmarshalJSON(fmt.Appendf(nil, `{"tier":"critical","tools":{"host/names":{"args":{"place":%s}}}}`, rule.encode()))
+	return names, err
 }
 
 func (c *call) withPlaces(args arguments, reads, writes []string) arguments {
@@ -122,7 +146,7 @@ func operands(ctx context.Context, commands []shell.Command, cwd string) (reads,
 			if dirs = asSet(append(dirs, places...)); len(dirs) > maxDirs {
 				return nil, nil, refuse("the line changes folder too often")
 			}
-		case !slices.Contains(readers, words[0]):
+		case !slices.Contains(readers, words[0]) && !gitOnlyReads(words):
 			writes = append(append(writes, places...), dirs...)
 		}
 	}
@@ -134,13 +158,18 @@ func asSet(list []string) []string { return slices.Compact(slices.Sorted(slices.
 func placesOf(ctx context.Context, words shell.Command, dir string) (places []string, err error) {
 	var paths []string
 	for _, word := range words[1:] {
-		paths = append(paths, pathsIn(word)...)
+		found, err := pathsIn(word)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, found...)
 	}
-	if len(words) > 1 && words[0] == "git" && words[1] == "add" {
-		paths = append(paths, stagedByAdd(ctx, words[2:], dir)...)
-	}
-	if len(words) > 1 && words[0] == "git" && words[1] == "diff" && comparesFolders(words[2:], dir) {
-		return nil, refuse("outside a repository, git diff shows every file in two folders")
+	if len(words) > 1 && words[0] == "git" {
+		found, err := reachedByGit(ctx, words[1], words[2:], dir)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, found...)
 	}
 	for _, path := range paths {
 		// The kernel follows a link before a "..", and cd drops both first.
@@ -157,7 +186,7 @@ func placesOf(ctx context.Context, words shell.Command, dir string) (places []st
 
 // pathsIn returns a word and the parts of it that a program may take for a path:
 // --file=x, if=x, @x and -ofx.
-func pathsIn(word string) []string {
+func pathsIn(word string) ([]string, error) {
 	paths := []string{word}
 	if _, value, found := strings.Cut(word, "="); found && !strings.ContainsAny(word[:len(word)-len(value)], " \n") {
 		paths = append(paths, value)
@@ -165,25 +194,33 @@ func pathsIn(word string) []string {
 	if value, found := strings.CutPrefix(word, "@"); found {
 		paths = append(paths, value)
 	}
-	for i := 1; i < min(len(word)-1, 8) && word[0] == '-' && 'a' <= word[i]|0x20 && word[i]|0x20 <= 'z'; i++ {
-		// Short options come in clusters. Most such guesses name nothing.
+	// Short options come in clusters. Most such guesses name nothing.
+	for i := 1; i < len(word)-1 && word[0] == '-' && isAlphanumeric(word[i]); i++ {
+		if i > maxCluster {
+			return nil, refuse("a word has over %d short options", maxCluster)
+		}
 		paths = append(paths, word[i+1:])
 	}
-	return paths
+	return paths, nil
 }
+
+func isAlphanumeric(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9' }
 
 var plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\.?[\pL\pN_@+-][\pL\pM\pN_@+. -]*$`) })
 
-// withoutProse cuts a place short where it turns into something other than a
+// withoutProse writes "_" for each missing segment that is something other than a
 // name, such as "..." or a commit message, which a grant would refuse as a path.
 func withoutProse(place string) string {
-	for at := place; at != filepath.Dir(at); at = filepath.Dir(at) {
-		if _, err := os.Lstat(at); err == nil {
-			break
+	segments := strings.Split(place, string(filepath.Separator))
+	missing, end := false, len(segments[0])
+	for i := 1; i < len(segments); i++ {
+		if end += 1 + len(segments[i]); !missing {
+			_, err := os.Lstat(place[:end])
+			missing = err != nil
 		}
-		if !plainName().MatchString(filepath.Base(at)) {
-			place = filepath.Dir(at)
+		if missing && !plainName().MatchString(segments[i]) {
+			segments[i] = "_"
 		}
 	}
-	return place
+	return strings.Join(segments, string(filepath.Separator))
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/hook"
 	"github.com/mandat/mandat/internal/realpath"
+	"github.com/mandat/mandat/internal/session"
 )
 
 // Project is a folder, as one host uses it.
@@ -89,6 +90,13 @@ func (p *Project) Prepare() (grant.Request, error) {
 	}
 	if _, inside := p.within(p.Profile); inside {
 		return grant.Request{}, errors.New("the data folder is in the project, where its keys could reach the agent or git; give --data DIR")
+	}
+	state, err := session.Root()
+	if err != nil {
+		return grant.Request{}, err
+	}
+	if _, inside := p.within(state); inside {
+		return grant.Request{}, fmt.Errorf("%s is in the project, where its keys could reach the agent or git; set XDG_STATE_HOME to a folder outside it", state)
 	}
 	if _, err := p.withHooks("mandat"); err != nil {
 		return grant.Request{}, err
@@ -186,7 +194,7 @@ func (p *Project) Uninstall(ctx context.Context) error {
 // Prove runs the hook as the host would, for a read of the lead's own key, and
 // returns the denial. Only a denial by the grant counts.
 func (p *Project) Prove(ctx context.Context, program string, flags ...string) (string, error) {
-	session := "init-" + strings.ToLower(rand.Text())
+	id := "init-" + strings.ToLower(rand.Text())
 	run := func(event map[string]any) (int, string, error) {
 		input, err := json.Marshal(event)
 		if err != nil {
@@ -204,7 +212,7 @@ func (p *Project) Prove(ctx context.Context, program string, flags ...string) (s
 		line, _, _ := strings.Cut(said.String(), "\n")
 		return cmd.ProcessState.ExitCode(), line, nil
 	}
-	read, end := p.Host.probe(session, p.Credential())
+	read, end := p.Host.probe(id, p.Credential())
 	code, said, err := run(read)
 	_, _, _ = run(end) // at worst the session lasts its ttl
 	switch {

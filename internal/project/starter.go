@@ -26,12 +26,12 @@ tier: read
 // secrets are the usual names of files that hold keys. They spare .env.example.
 // The list is short because a token holds it six times.
 var secrets = []string{
-	"*.env", ".env[!.]*", ".env.[!e]*", ".env.e[!x]*", "*.pem", "*.key", "*.p12", "id_rsa*", "id_ed25519*",
+	"*.env", ".env[!.]*", ".env.[!e]*", ".env.e[!x]*", "*.pem", "*.key", "*.p12", "id_rsa*", "id_ecdsa*", "id_ed25*",
 	".ssh", ".aws", ".netrc", ".npmrc", ".git", "credentials.json", "secrets.json", "secrets.y*ml",
 	"*.tfstate*", ".mandat*", "operator.json", hook.CredentialFile,
 }
 
-const protected = ".git*, .husky, .ignore, .rgignore, .claude*, .cursor*, .vscode, .mcp.json, CLAUDE*.md, AGENTS.md"
+const protected = ".git*, .husky, .ignore, .rgignore, .claude*, .cursor*, .agents, .vscode, .mcp.json, CLAUDE*.md, AGENTS.md"
 
 func (p *Project) starterGrant() (string, error) {
 	var list strings.Builder

@@ -46,8 +46,8 @@ tools:
           go build, go test, go vet, npm test, cargo build, cargo test, pytest]
         # No word may be a secret, or an option that runs a program, writes a file or reads what git ignores.
         path_not_match: [{{.Secret}},
-          -f*, "-[a-z]*f*", --f, --fo, --for, --forc*, --ou*, --no-ind*, --ext-d*, --textc*, --pathspec*,
-          -exec, --exec, "*-toolexec", "*-vettool", "*-overlay", "*-ldflags", --config, --script-sh*, --node-o*, --basetemp]
+          -f*, "-[a-z]*f*", --f, --fo, --for, --forc*, --ou*, --no-ind*, --no-sh*, --ext-d*, --textc*, --pathspec*,
+          "-*exec", "-*vettool", "-*overlay", "-*ldflags", --config, --script-sh*, --node-o*, --basetemp]
       # The hook adds these: all the places that the line names or runs in, and those that it may change.
       reads: {each: *readable}
       writes:

@@ -34,8 +34,9 @@ Glob **/*.go
 Grep {"pattern":"x"}
 Grep {"pattern":"x","path":"src","output_mode":"content"}
 Grep {"pattern":"x","glob":"*.{go,md}","output_mode":"content"}
-Grep {"pattern":"x","glob":"!*.pem","output_mode":"content"}
-Grep {"pattern":"x","glob":"!**/*.{pem,key}","output_mode":"content"}
+Grep {"pattern":"x","path":"tls","glob":"!*.pem","output_mode":"content"}
+Grep {"pattern":"x","path":"only","output_mode":"content"}
+Grep {"pattern":"x","glob":"!**/{*.pem,shown}","output_mode":"content"}
 Grep {"pattern":"x","glob":"src/**/*.go *.js,*.ts","output_mode":"content"}
 Agent {"subagent_type":"Explore"}
 Bash git status && git diff --stat HEAD~1 -- src
@@ -45,6 +46,15 @@ Bash git show HEAD:src/main.go
 Bash git add src && git commit -m 'Handle a/b... in "C:\dir" (50%); see README'
 Bash cd src && ls -la && cat main.go | wc -l
 Bash cat CLAUDE.md .gitignore
+Bash git diff .gitignore && git log -- CLAUDE.md
+Bash git log @{u}..HEAD
+Bash git add -u
+Bash ls src/nix-overlay
+Bash cd home && ls
+Bash git add -A -- src
+Bash cd src && git diff -- main.go
+Bash git branch --show-current
+Grep {"pattern":"x","glob":"src/**","output_mode":"content"}
 Bash mkdir -p src/a/b
 Bash go test -run 'TestA/.*' -count=1 ./...`
 
@@ -115,11 +125,33 @@ Bash git add -Af src
 Bash git add --forc src
 Bash git add .
 Bash git add -A
+Bash git add -A --chmod +x
+Bash git add src -- -/../tls
+Bash git add -u --no-update tls
+Bash mkdir new && cd new && git add ':(literal)../tls'
+Bash git commit --int
+Bash git diff ../d/tls src
+Bash mkdir new && git diff new ../d/tls
+Bash git blame -wwwwwwwwSnotes src/main.go
+Bash git branch --show-current --no-sh -D main
+Bash cd bare && git status
+Bash cd bare/refs && git status
+Bash mkdir -p 'a!/.claude'
+Grep {"pattern":"x","path":"bare","output_mode":"content"}
+Grep {"pattern":"x","path":"shown","output_mode":"content"}
+Grep {"pattern":"x","path":"shown/deep","output_mode":"content"}
+Grep {"pattern":"x","glob":"{.git,config}","output_mode":"content"}
+Grep {"pattern":"x","path":"alias","glob":"alias/*","output_mode":"content"}
+Read id_ecdsa
+Read id_ed25519
+Write .agents/skills/a/SKILL.md
 Bash git commit -F .env
 Bash go build -o CLAUDE.md
 Bash go build -o=rules
 Bash go test -exec=x ./...
+Bash go build --toolexec x
 Bash go vet -vettool x
+Bash go build --overlay=x
 Bash {"command":"ls","dangerouslyDisableSandbox":true}
 Bash {"command":"cat /etc/passwd","reads":[],"writes":[]}`
 )
@@ -137,10 +169,14 @@ func TestStarterGrant(t *testing.T) {
 	must(t, exec.Command("git", "init").Run())
 	for name, text := range map[string]string{
 		".gitignore": "*.env\n", ".env": "", ".env.example": "", "src/main.go": "", "tls/server.pem": "", "only/ignored/prod.env": "",
+		"shown/.ignore": "!*.env\n", "shown/deep/a.env": "",
+		// The agent could write all of this but the key.
+		"bare/HEAD": "ref: refs/heads/a\n", "bare/objects/a": "", "bare/refs/a": "", "bare/info/exclude": "*.pem\n", "bare/a.pem": "",
+		"bare/config": "[core]\nrepositoryformatversion = 0\nbare = false\nworktree = .\n",
 	} {
 		write(t, name, text)
 	}
-	for name, target := range map[string]string{"notes": ".env", "up": "..", "hooks": ".git/hooks", "rules": "CLAUDE.md", "link.ipynb": ".mcp.json"} {
+	for name, target := range map[string]string{"notes": ".env", "up": "..", "hooks": ".git/hooks", "rules": "CLAUDE.md", "link.ipynb": ".mcp.json", "alias": "tls", "home": "-me-files"} {
 		must(t, os.Symlink(target, name))
 	}
 	_, err = p.Prepare()
@@ -175,10 +211,20 @@ func TestStarterGrant(t *testing.T) {
 			t.Errorf("%s: the grant did not deny it: %s", line, denial)
 		}
 	}
-	ask("SubagentStart", "a", "")
+	if warning := ask("SubagentStart", "a", ""); warning != "" {
+		t.Fatal(warning)
+	}
 	for line, allowed := range map[string]bool{"Read src/main.go": true, "Read .env": false, "Write src/main.go": false, "Bash ls": false} {
 		if denial := ask("PreToolUse", "a", line); allowed != (denial == "") {
 			t.Errorf("in a sub-agent, %s: %q", line, denial)
 		}
+	}
+}
+
+func TestAProjectCannotHoldTheSessionsKeys(t *testing.T) {
+	p := newProject(t, ClaudeCode)
+	t.Setenv("XDG_STATE_HOME", p.Dir+"/state")
+	if _, err := p.Prepare(); err == nil || !strings.Contains(err.Error(), "XDG_STATE_HOME") {
+		t.Errorf("got %v", err)
 	}
 }

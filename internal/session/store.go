@@ -49,16 +49,25 @@ type Store struct {
 
 // Open writes nothing and makes no request. The client may have any key.
 func Open(own credential.Credential, authority *client.Client) (*Store, error) {
+	root, err := Root()
+	if err != nil {
+		return nil, err
+	}
+	name := digest(own.Issuer + " " + own.Key.DID().String() + " " + own.Delegation)
+	return &Store{own, authority, filepath.Join(root, name)}, nil
+}
+
+// Root returns the folder that holds every store.
+func Root() (string, error) {
 	state := os.Getenv("XDG_STATE_HOME")
 	if !filepath.IsAbs(state) {
 		home, err := homeDir()
 		if err != nil {
-			return nil, fmt.Errorf("there is no folder for the session's state: %w", err)
+			return "", fmt.Errorf("there is no folder for the session's state: %w", err)
 		}
 		state = filepath.Join(home, ".local", "state")
 	}
-	name := digest(own.Issuer + " " + own.Key.DID().String() + " " + own.Delegation)
-	return &Store{own, authority, filepath.Join(state, "mandat", "sessions", name)}, nil
+	return filepath.Join(state, "mandat", "sessions"), nil
 }
 
 // homeDir also works under a host that clears the environment.
