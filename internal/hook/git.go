@@ -28,7 +28,7 @@ func reachedByGit(ctx context.Context, verb string, words []string, dir string) 
 	switch {
 	case err != nil:
 		return nil, err
-	case verb == "diff" && comparesFolders(words, dir, top):
+	case verb == "diff" && comparesFolders(ctx, words, dir, top):
 		return nil, refuse("outside a repository, git diff shows every file in a folder")
 	case top == "":
 		return nil, nil
@@ -65,7 +65,8 @@ func stagedByAdd(words []string) (specs []string, known bool) {
 	if slices.Contains(words, "-u") || slices.Contains(words, "--update") {
 		return nil, true
 	}
-	return specs, len(specs) > 0
+	// Exclusions alone, such as :!a, apply to the whole repository.
+	return specs, slices.ContainsFunc(specs, func(spec string) bool { return !strings.HasPrefix(spec, ":") })
 }
 
 // repositoryOf returns the top of the repository around dir, or "". Git also takes
@@ -104,8 +105,8 @@ func untracked(ctx context.Context, dir string, options ...string) ([]string, er
 
 // comparesFolders reports whether "git diff" could act on a folder as with
 // --no-index. It does so unasked if one of two paths is spelled as leaving its
-// repository, even to come back.
-func comparesFolders(words []string, dir, top string) bool {
+// repository, even to come back, or if it will not use the repository.
+func comparesFolders(ctx context.Context, words []string, dir, top string) bool {
 	folder, outside := false, false
 	for _, word := range words {
 		path := filepath.Clean(below(dir, word))
@@ -117,7 +118,14 @@ func comparesFolders(words []string, dir, top string) bool {
 		outside = outside || err != nil || !filepath.IsLocal(filepath.Join(from, rest))
 		folder = folder || isFolder(path) || isFolder(below(dir, word))
 	}
-	return len(words) > 1 && folder && outside
+	if len(words) < 2 || !folder {
+		return false
+	}
+	if outside {
+		return true
+	}
+	_, err := untracked(ctx, top, "--", ".git") // lists nothing
+	return err != nil
 }
 
 func isFile(path string) bool {

@@ -62,3 +62,13 @@ func TestAChildIsCheckedAsItsParentIs(t *testing.T) {
 		}
 	}
 }
+
+// Git compares folders itself wherever it will not use the repository, as with another user's.
+func TestGitDiffInARepositoryThatGitRefuses(t *testing.T) {
+	r := newRig(t, `tools: {host/Bash: {args: {command: {command: [git diff], path_not_match: [.env]}}}}`)
+	for _, name := range []string{".git/HEAD", "a/.env", "b/x"} {
+		writeFile(t, r.dir+"/"+name, "")
+	}
+	r.passes(r.use("", "Bash", object{"command": "git diff a"}))
+	r.denies(r.use("", "Bash", object{"command": "git diff a b"}), "outside a repository")
+}

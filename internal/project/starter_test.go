@@ -49,6 +49,7 @@ Bash cat CLAUDE.md .gitignore
 Bash git diff .gitignore && git log -- CLAUDE.md
 Bash git log @{u}..HEAD
 Bash git add -u
+Bash git add src ':!src/x'
 Bash ls src/nix-overlay
 Bash cd home && ls
 Bash git add -A -- src
@@ -130,6 +131,7 @@ Bash git add src -- -/../tls
 Bash git add -u --no-update tls
 Bash mkdir new && cd new && git add ':(literal)../tls'
 Bash git commit --int
+Bash git add ':!tls' ':!bare'
 Bash git diff ../d/tls src
 Bash mkdir new && git diff new ../d/tls
 Bash git blame -wwwwwwwwSnotes src/main.go
