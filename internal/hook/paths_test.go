@@ -4,7 +4,10 @@ package hook
 
 import (
 	"os"
+	"os/exec"
 	"testing"
+
+	"github.com/mandat/mandat/internal/testenv"
 )
 
 func TestPathsAreResolved(t *testing.T) {
@@ -71,4 +74,16 @@ func TestGitDiffInARepositoryThatGitRefuses(t *testing.T) {
 	}
 	r.passes(r.use("", "Bash", object{"command": "git diff a"}))
 	r.denies(r.use("", "Bash", object{"command": "git diff a b"}), "outside a repository")
+}
+
+func TestGitAddWithOnlyExclusionsReachesTheWholeRepository(t *testing.T) {
+	_, err := exec.LookPath("git")
+	testenv.Need(t, "git", err)
+	r := newRig(t, `tools: {host/Bash: {args: {command: {command: [git add], path_not_match: [server.pem]}}}}`)
+	must(t, exec.Command("git", "init", r.dir).Run())
+	writeFile(t, r.dir+"/server.pem", "")
+	r.dir += "/src"
+	writeFile(t, r.dir+"/a", "")
+	r.passes(r.use("", "Bash", object{"command": "git add . ':!x'"}))
+	r.denies(r.use("", "Bash", object{"command": "git add ':!x'"}), "server.pem")
 }

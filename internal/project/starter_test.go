@@ -131,7 +131,6 @@ Bash git add src -- -/../tls
 Bash git add -u --no-update tls
 Bash mkdir new && cd new && git add ':(literal)../tls'
 Bash git commit --int
-Bash git add ':!tls' ':!bare'
 Bash git diff ../d/tls src
 Bash mkdir new && git diff new ../d/tls
 Bash git blame -wwwwwwwwSnotes src/main.go
