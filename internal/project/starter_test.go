@@ -164,7 +164,7 @@ func TestStarterGrant(t *testing.T) {
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
 	p := newProject(t, ClaudeCode)
 	// Even so deep a project leaves a sub-agent's token within the default limit.
-	p.Dir += strings.Repeat("/d", max(240-len(p.Dir), 0)/2)
+	p.Dir += strings.Repeat("/d", max(200-len(p.Dir), 0)/2)
 	must(t, os.MkdirAll(p.Dir, 0o700))
 	t.Chdir(p.Dir)
 	must(t, exec.Command("git", "init").Run())
