@@ -46,6 +46,15 @@ func TestAHopSpendsDepthAfterARefreshOfTheSameGrant(t *testing.T) {
 	e.delegate(root).is(t, "invalid_authorization_details", "depth")
 }
 
+func TestAProofRefreshesOrRevokesOnce(t *testing.T) {
+	e := newEndpoint(t)
+	for path, parameter := range map[string]string{api.TokenPath: "grant_type=refresh_token&refresh_token=", api.RevocationPath: "token="} {
+		proof := e.proof(e.lead, path)
+		e.send(path, formType, parameter+e.root().RefreshToken, proof).is(t, "", "")
+		e.send(path, formType, parameter+e.root().RefreshToken, proof).is(t, "invalid_dpop_proof", "used before")
+	}
+}
+
 func TestBadRequestsChangeNothing(t *testing.T) {
 	e := newEndpoint(t)
 	root, child, other := e.root("scope=repo:read"), did.NewKey(), did.NewKey()

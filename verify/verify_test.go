@@ -78,6 +78,10 @@ func TestIdentity(t *testing.T) {
 		})
 	}
 	r := s.draft(agent).request()
+	r.Header.Set("Authorization", "DPoP "+s.resign(s.draft(agent).token, keyID, key, func(c *token.Claims) { c.ID = "another" }))
+	wantReason(t, s.try(r), badProof, "ath")
+
+	r = s.draft(agent).request()
 	wantReason(t, s.try(r), "", "")
 	wantReason(t, s.try(r), badProof, "used before")
 	r.Header.Set("Authorization", "Bearer "+s.draft(agent).token)

@@ -29,6 +29,7 @@ func TestAuthority(t *testing.T) {
 		"a stop races issuing at a replica":     testStopRacesIssuing,
 		"a stop waits for verifiers":            testStopWaits,
 		"another generation's row is no answer": testOldAcknowledgement,
+		"a holder's end waits for verifiers":    testEndWaits,
 		"a large tree is counted and listed":    testLargeTree,
 		"an agent twice in a chain counts once": testNestedAgent,
 		"a long sync comes in pages":            testSyncPages,
@@ -194,6 +195,18 @@ func testStopWaits(t *testing.T, w *world) {
 		}
 	}
 	testenv.Eventually(t, "the silent process to be forgotten", func() bool { return len(w.revoke(named("a")).Verifiers) == 1 })
+}
+
+func testEndWaits(t *testing.T, w *world) {
+	w.grow("lead→a")
+	for _, what := range []string{"an end", "its repeat"} {
+		leased := time.Now()
+		_, _, err := w.sync("silent", api.SyncReply{})
+		w.ok(err)
+		if w.ok(w.End(t.Context(), w.lead, w.hops["a"].reply.RefreshToken)); time.Since(leased) < w.lease {
+			t.Errorf("%s returned after %v", what, time.Since(leased))
+		}
+	}
 }
 
 func testOldAcknowledgement(t *testing.T, w *world) {

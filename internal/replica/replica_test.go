@@ -74,6 +74,9 @@ func TestWhatStopsAChain(t *testing.T) {
 			if got, cause := r.Check(chain), context.Cause(call); !errors.Is(got, c.want) || !errors.Is(cause, c.want) {
 				t.Errorf("a new call gets %v and a running one %v, want %v", got, cause, c.want)
 			}
+			if late := context.Cause(r.Watch(t.Context(), chain, time.Unix(chainEnds, 0))); !errors.Is(late, c.want) {
+				t.Errorf("a call that is watched only now gets %v, want %v", late, c.want)
+			}
 		})
 	}
 }

@@ -1,13 +1,19 @@
 package supervise_test
 
 import (
+	"bytes"
 	"cmp"
+	"net/http"
 	"sync"
 	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/client"
 	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/dpop"
 	"github.com/mandat/mandat/internal/testenv"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/sdk"
@@ -106,4 +112,31 @@ func TestANewDenialOverridesAnEarlierYes(t *testing.T) {
 		return err == nil && !verdict.Allowed
 	})
 	a.expect(api.ReasonPolicy, "a copy", question)
+}
+
+func TestEachCopyNeedsItsOwnProofForTheToken(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	a := w.asker(w.Lead("lead", "tools: {host/a: {}}"))
+	body, err := json.Marshal(a.question("a"))
+	w.must(err)
+	prove := func(token string) string {
+		proof, err := a.client.Prover.Prove(dpop.Request{Method: http.MethodPost, URL: w.URL + api.EvaluationPath, TokenHash: dpop.Hash([]byte(token))}, time.Now())
+		w.must(err)
+		return proof
+	}
+	good := prove(a.token)
+	for _, c := range []struct {
+		what, proof string
+		status      int
+	}{{"a proof", good, 200}, {"the same again", good, 401}, {"one for another token", prove("another"), 401}} {
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, w.URL+api.EvaluationPath, bytes.NewReader(body))
+		w.must(err)
+		req.Header = http.Header{"Content-Type": {"application/json"}, "Authorization": {"DPoP " + a.token}, "Dpop": {c.proof}}
+		resp, err := http.DefaultClient.Do(req)
+		w.must(err)
+		if w.must(resp.Body.Close()); resp.StatusCode != c.status {
+			t.Errorf("%s: got %d, want %d", c.what, resp.StatusCode, c.status)
+		}
+	}
 }
