@@ -49,7 +49,10 @@ type Config struct {
 }
 
 // Proxy serves MCP hosts, by [Proxy.ServeStdio] or [Proxy.Serve].
-type Proxy struct{ config Config }
+type Proxy struct {
+	config      Config
+	lastAnswers time.Duration
+}
 
 // New checks the configuration. It makes no request.
 func New(config Config) (*Proxy, error) {
@@ -64,7 +67,7 @@ func New(config Config) (*Proxy, error) {
 	if config.Logger == nil {
 		config.Logger = slog.Default()
 	}
-	return &Proxy{config}, nil
+	return &Proxy{config, lastAnswers}, nil
 }
 
 // signer is the gateway as one agent calls it.

@@ -47,23 +47,27 @@ func (p *Proxy) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) err
 	reading, endReading := context.WithCancel(ctx)
 	h := &stdioHost{proxy: p, stateless: p.newConversation(nil), reading: reading, out: out, slots: make(chan struct{}, maxCalls)}
 	h.current = h.stateless
-	err := h.read(ctx, in)
+	err := h.read(ctx, in, func() { time.AfterFunc(p.lastAnswers, cancel) })
 	endReading()
-	defer time.AfterFunc(lastAnswers, cancel).Stop()
 	h.running.Wait()
 	h.current.close()
 	return err
 }
 
-func (h *stdioHost) read(ctx context.Context, in io.Reader) error {
+// read calls ended as soon as the input does, even while a message that must keep
+// its place, such as the handshake, holds up those behind it.
+func (h *stdioHost) read(ctx context.Context, in io.Reader, ended func()) error {
 	type input struct {
 		line []byte
 		err  error
 	}
-	inputs := make(chan input)
+	inputs := make(chan input, maxCalls)
 	go func() { // apart, since a read cannot be interrupted
-		for lines := mcpwire.NewLines(in); ; {
+		for lines, last := mcpwire.NewLines(in), false; !last; {
 			line, err := lines.Next()
+			if last = err != nil && !errors.Is(err, mcpwire.ErrTooLarge); last {
+				ended()
+			}
 			select {
 			case inputs <- input{line, err}:
 			case <-h.reading.Done():
