@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,30 +30,55 @@ func (a *app) approvalsListCommand() *cobra.Command {
 			if len(args) > 0 {
 				query.ID = args[0]
 			}
-			var all api.ApprovalList
-			for more := true; more; more = query.Before != "" {
-				page, err := ask(cmd.Context(), a, api.Approvals, query)
-				if err != nil {
-					return err
-				}
-				all.Approvals, all.Standing = append(all.Approvals, page.Approvals...), append(all.Standing, page.Standing...)
-				query.Before = page.Next
-			}
-			return a.report(all, func() {
-				if len(all.Approvals) == 0 {
-					a.printf("no request is waiting\n")
-				}
-				a.printApprovals(all)
-			})
+			return a.listApprovals(cmd.Context(), query)
 		},
 	}
 	cmd.Flags().BoolVar(&query.Ended, "all", false, "also show the requests that were answered or have ended")
 	return cmd
 }
 
+// listApprovals prints each page as it comes, since arguments can be long.
+func (a *app) listApprovals(ctx context.Context, query api.ApprovalQuery) error {
+	page, err := ask(ctx, a, api.Approvals, query)
+	if err != nil {
+		return err
+	}
+	standing := page.Standing
+	requests := func(yield func(api.Approval) bool) {
+		for err == nil {
+			for _, r := range page.Approvals {
+				if !yield(r) {
+					return
+				}
+			}
+			if query.Before = page.Next; page.Next == "" {
+				return
+			}
+			page, err = ask(ctx, a, api.Approvals, query)
+		}
+	}
+	if a.json {
+		failure := a.printJSON(struct {
+			Approvals stream[api.Approval] `json:"approvals"`
+			Standing  []api.Standing       `json:"standing,omitempty"`
+		}{requests, standing})
+		return cmp.Or(err, failure)
+	}
+	if a.printRequests(requests) == 0 && err == nil {
+		a.printf("no request is waiting\n")
+	}
+	a.printStanding(standing)
+	return err
+}
+
 func (a *app) printApprovals(list api.ApprovalList) {
-	for i, r := range list.Approvals {
-		if i > 0 {
+	a.printRequests(slices.Values(list.Approvals))
+	a.printStanding(list.Standing)
+}
+
+func (a *app) printRequests(requests iter.Seq[api.Approval]) (printed int) {
+	for r := range requests {
+		if printed++; printed > 1 {
 			a.printf("\n")
 		}
 		a.printf("%s  %s, %d of %s\n", r.ID, string(r.State), len(r.Approved), count(r.Needed, "approval"))
@@ -75,11 +102,15 @@ func (a *app) printApprovals(list api.ApprovalList) {
 		}
 		a.table(rows)
 	}
-	if len(list.Standing) == 0 {
+	return printed
+}
+
+func (a *app) printStanding(standing []api.Standing) {
+	if len(standing) == 0 {
 		return
 	}
 	rows := [][]string{{"STANDING", "LEAD", "TOOL", "BY", "UNTIL", "LIMIT"}}
-	for _, s := range list.Standing {
+	for _, s := range standing {
 		rows = append(rows, []string{s.ID, s.Lead, s.Tool, s.By, s.Expires.Format(time.RFC3339), cmp.Or(string(s.Limit), "none")})
 	}
 	a.printf("\n")

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"iter"
 	"log/slog"
 	"strings"
 	"text/tabwriter"
@@ -25,13 +26,40 @@ func (a *app) report(value any, text func()) error {
 }
 
 func (a *app) printJSON(value any) error {
-	data, err := json.Marshal(value, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
-	if err != nil {
-		return fmt.Errorf("encode the result: %w", err)
+	out := &jsonWriter{to: a.stdout}
+	err := json.MarshalWrite(out, value, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true), json.Deterministic(true))
+	if a.reported = a.reported || out.begun; err != nil {
+		return fmt.Errorf("print the result: %w", err)
 	}
-	a.reported = true
-	_, err = io.WriteString(a.stdout, escapeJSON(data)+"\n")
+	_, err = io.WriteString(a.stdout, "\n")
 	return err
+}
+
+// jsonWriter escapes what an encoder writes, which is whole tokens.
+type jsonWriter struct {
+	to    io.Writer
+	begun bool
+}
+
+func (w *jsonWriter) Write(data []byte) (int, error) {
+	w.begun = true
+	_, err := io.WriteString(w.to, escapeJSON(data))
+	return len(data), err
+}
+
+// A stream is a JSON array that is never in memory as a whole.
+type stream[T any] iter.Seq[T]
+
+func (s stream[T]) MarshalJSONTo(out *jsontext.Encoder) error {
+	if err := out.WriteToken(jsontext.BeginArray); err != nil {
+		return err
+	}
+	for item := range s {
+		if err := json.MarshalEncode(out, item); err != nil {
+			return err
+		}
+	}
+	return out.WriteToken(jsontext.EndArray)
 }
 
 // escapeJSON escapes the characters that JSON allows and a terminal acts on.

@@ -3,6 +3,7 @@ package supervise
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"strings"
 
@@ -27,11 +28,11 @@ func (s *Supervisor) Approvals(ctx context.Context, by authority.Caller, q api.A
 	if err != nil {
 		return list, err
 	}
-	if len(rows) == pageSize {
-		list.Next = rows[pageSize-1].ID
-	}
-	if list.Approvals, err = s.describeAll(r, rows); err != nil {
+	if list.Approvals, err = s.describeAll(r, rows, maxPageArgs); err != nil {
 		return list, err
+	}
+	if shown := len(list.Approvals); shown == pageSize || shown < len(rows) {
+		list.Next = rows[shown-1].ID
 	}
 	if !q.Ended {
 		list.Approvals = slices.DeleteFunc(list.Approvals, func(a api.Approval) bool { return a.State != api.Pending })
@@ -62,14 +63,16 @@ func (s *Supervisor) allStanding(r store.Reader) (shown []api.Standing, err erro
 func (s *Supervisor) show(r store.Reader, id string) (list api.ApprovalList, err error) {
 	rows, _, err := find(r, id)
 	if err == nil {
-		list.Approvals, err = s.describeAll(r, rows)
+		list.Approvals, err = s.describeAll(r, rows, math.MaxInt) // a plan is answered as a whole
 	}
 	return list, err
 }
 
-func (s *Supervisor) describeAll(r store.Reader, rows []store.Approval) ([]api.Approval, error) {
-	described := make([]api.Approval, len(rows))
-	for i, a := range rows {
+// describeAll leaves out the rest once their arguments are over maxArgs bytes.
+func (s *Supervisor) describeAll(r store.Reader, rows []store.Approval, maxArgs int) ([]api.Approval, error) {
+	described := make([]api.Approval, 0, len(rows))
+	var size int
+	for _, a := range rows {
 		d, err := r.Delegation(a.Delegation)
 		if err != nil && !isMissing(err) { // retention may have removed it
 			return nil, err
@@ -93,7 +96,10 @@ func (s *Supervisor) describeAll(r store.Reader, rows []store.Approval) ([]api.A
 				shown.Approved = append(shown.Approved, operator.Name)
 			}
 		}
-		described[i] = shown
+		described = append(described, shown)
+		if size += len(shown.Args); size > maxArgs {
+			break
+		}
 	}
 	return described, nil
 }

@@ -40,6 +40,7 @@ const (
 	maxNoteBytes    = 1024
 	maxNameBytes    = 256 // a tool's id, or its definition's hash
 	pageSize        = 100
+	maxPageArgs     = 2 << 20 // ends a page early
 
 	cachedGrants = 4096
 )
