@@ -2,11 +2,11 @@ package cli
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
-	"net"
+	"net/http/httptrace"
+	"os"
 	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -30,28 +30,28 @@ func (f *keyFlags) addTo(cmd *cobra.Command) {
 	}
 }
 
-// use calls enrol with the flags' DID. A new key's file is claimed before, and
-// kept unless the authority certainly did not enrol it.
-func (f *keyFlags) use(issuer string, enrol func(did.DID) error) error {
+// use calls enrol with the flags' DID. A new key is saved before, since the command
+// may be killed while it waits, and removed only if it certainly was not enrolled.
+func (f *keyFlags) use(ctx context.Context, issuer string, enrol func(context.Context, did.DID) error) error {
 	if f.out == "" {
 		id, err := did.Parse(strings.TrimSpace(f.did))
 		if err != nil {
 			return usagef("--did: %v", err)
 		}
-		return enrol(id)
+		return enrol(ctx, id)
 	}
-	file, err := credential.Reserve(f.out)
-	if err != nil {
+	own := credential.Credential{Issuer: issuer, Key: did.NewKey()}
+	if err := own.Save(f.out); err != nil {
 		return err
 	}
-	defer file.Abandon()
-	own := credential.Credential{Issuer: issuer, Key: did.NewKey()}
-	err = enrol(own.Key.DID())
+	// The error is only the last attempt's, and an earlier one may have been stored.
+	var sent atomic.Int32
+	err := enrol(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { sent.Add(1) }}), own.Key.DID())
 	if err == nil {
-		return file.Write(own)
+		return nil
 	}
-	unsure := api.Unavailable.Is(err) || (errors.Is(err, client.ErrUnreachable) && !neverSent(err))
-	if !unsure || file.Write(own) != nil {
+	if sent.Load() == 0 || (sent.Load() == 1 && explain(err).exit == exitRefused) {
+		_ = os.Remove(f.out) // its key is of no use
 		return err
 	}
 	return failf("%v", err).withHint("the key may have been enrolled, so %s is kept; repeat the command with --did %s", f.out, own.Key.DID())
@@ -64,7 +64,7 @@ func (a *app) enrol(ctx context.Context, e api.Enrolment, key keyFlags) error {
 		return err
 	}
 	var party api.Party
-	err = key.use(c.Issuer, func(id did.DID) (err error) {
+	err = key.use(ctx, c.Issuer, func(ctx context.Context, id did.DID) (err error) {
 		e.DID = id
 		party, err = client.Call(ctx, c, api.Enrol, e)
 		return err
@@ -116,11 +116,4 @@ func (a *app) listCommand(kind api.PartyKind, heading []string, row func(api.Par
 			})
 		},
 	}
-}
-
-// neverSent reports whether a request failed for want of a connection.
-func neverSent(err error) bool {
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	op, ok := errors.AsType[*net.OpError](err)
-	return untrusted || (ok && op.Op == "dial")
 }

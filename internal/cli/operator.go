@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -74,8 +75,8 @@ func (a *app) operatorRecoverCommand() *cobra.Command {
 				return usagef("--url: %v", err)
 			}
 			var made api.Changes
-			err = key.use(issuer.String(), func(id did.DID) error {
-				return p.Change(cmd.Context(), func(o authority.Offline) (err error) {
+			err = key.use(cmd.Context(), issuer.String(), func(ctx context.Context, id did.DID) error {
+				return p.Change(ctx, func(o authority.Offline) (err error) {
 					made, err = o.Recover(args[0], id)
 					return err
 				})

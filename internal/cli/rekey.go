@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -51,8 +52,8 @@ func (a *app) rekeyCommand(kind api.PartyKind) *cobra.Command {
 				return err
 			}
 			var made api.Changes
-			err = key.use(c.Issuer, func(id did.DID) (err error) {
-				made, err = awaitStop(cmd.Context(), a, c, api.Rekey, api.NewKey{PartyName: api.PartyName{Kind: kind, Name: args[0]}, DID: id})
+			err = key.use(cmd.Context(), c.Issuer, func(ctx context.Context, id did.DID) (err error) {
+				made, err = awaitStop(ctx, a, c, api.Rekey, api.NewKey{PartyName: api.PartyName{Kind: kind, Name: args[0]}, DID: id})
 				return err
 			})
 			if err != nil {
