@@ -177,13 +177,13 @@ func (m *amendment) liveRoots(lead store.Party, match func(store.Delegation) boo
 	if _, err := m.tx.Block(revocation.Agent, lead.DID); !errors.Is(err, store.ErrNotFound) {
 		return nil, err
 	}
-	for after := ""; ; {
-		page, err := m.tx.Roots(lead.DID, after, m.a.compacted(), pageSize)
+	for last := (store.Delegation{Ends: m.a.compacted()}); ; {
+		page, err := m.tx.Roots(lead.DID, last.Ends, last.ID, pageSize)
 		if err != nil || len(page) == 0 {
 			return roots, err
 		}
 		for _, row := range page {
-			if after = row.ID; !m.a.isStopped(row) && match(row) {
+			if last = row; !m.a.isStopped(row) && match(row) {
 				roots = append(roots, target{revocation.Delegation, row.ID, row.Name})
 			}
 		}

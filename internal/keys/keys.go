@@ -29,7 +29,7 @@ const (
 )
 
 // ErrWrongSecret says that keys were sealed under another secret.
-var ErrWrongSecret = errors.New("the secret does not open the signing keys: it must be the one that this database was created with")
+var ErrWrongSecret = errors.New("the secret does not open the signing keys: it must be the one that they were last sealed under")
 
 // Vault seals and opens keys under one secret, with AES-256-GCM.
 type Vault struct{ aead cipher.AEAD }

@@ -67,24 +67,25 @@ func (tx *Tx) PutApproval(a Approval) error {
 
 // ApprovalsOf returns one request, or those of a plan in order.
 func (r Reader) ApprovalsOf(id string) ([]Approval, error) {
-	return all(r, approvalFields, selectApprovals+`WHERE id = $1 OR (plan = $1 AND plan <> '') ORDER BY created_ms, id`, id)
+	return all(r, approvalFields, selectApprovals+`WHERE id = $1
+		UNION ALL `+selectApprovals+`WHERE plan = $1 AND plan <> '' ORDER BY created_ms, id`, id)
 }
 
 // ApprovalsFor returns the open and denied requests for a call that have not
 // expired. A planned call that was denied before its tool was seen is among them.
 func (r Reader) ApprovalsFor(callHash, definition string, nowMS int64) ([]Approval, error) {
-	return all(r, approvalFields, selectApprovals+`WHERE call_hash = $1 AND expires_ms > $3
+	return all(r, approvalFields, selectApprovals+`WHERE call_hash = $1 AND expires_ms + 0 > $3
 		AND (definition = $2 OR (definition = $4 AND state = 'denied'))
 		AND state IN ('pending', 'approved', 'denied') ORDER BY state, id`, callHash, definition, nowMS, UnknownDefinition)
 }
 
 // Approvals lists requests before an id, newest first: the pending ones, or all.
 func (r Reader) Approvals(ended bool, before string, limit int) ([]Approval, error) {
-	filter := isOpen + `AND state = 'pending' AND`
+	filter := isOpen + `AND state = 'pending' AND id || '' < $1 ORDER BY id || ''`
 	if ended {
-		filter = ""
+		filter = ` id < $1 ORDER BY id`
 	}
-	return all(r, approvalFields, selectApprovals+`WHERE `+filter+` id < $1 ORDER BY id DESC LIMIT $2`, before, limit)
+	return all(r, approvalFields, selectApprovals+`WHERE`+filter+` DESC LIMIT $2`, before, limit)
 }
 
 // CountOpen counts a lead's open requests, and those of one of its trees.
@@ -95,14 +96,15 @@ func (r Reader) CountOpen(lead, root string) (counts [2]int, err error) {
 
 // Lapsed returns open requests that have expired, or whose delegation is labelled as stopped.
 func (r Reader) Lapsed(nowMS int64, limit int) ([]Approval, error) {
-	return all(r, approvalFields, selectApprovals+`WHERE`+isOpen+`AND (expires_ms <= $1
+	return all(r, approvalFields, selectApprovals+`WHERE`+isOpen+`AND (expires_ms + 0 <= $1
 		OR EXISTS (SELECT 1 FROM delegations d WHERE d.id = approvals.delegation AND d.stop <> 0)) LIMIT $2`, nowMS, limit)
 }
 
 // LastDefinition returns the tool's definition in its newest request.
 func (r Reader) LastDefinition(tool string) (string, error) {
-	return one(r, single[string], `SELECT definition FROM approvals WHERE tool = $1 AND definition <> $2 ORDER BY id DESC LIMIT 1`,
-		tool, UnknownDefinition)
+	// With "tool = $1", the primary key would give this order too.
+	return one(r, single[string], `SELECT definition FROM approvals WHERE tool BETWEEN $1 AND $1 AND definition <> $2
+		ORDER BY tool DESC, id DESC LIMIT 1`, tool, UnknownDefinition)
 }
 
 // BindDefinition ties a tree's planned calls of a tool to the first definition seen.

@@ -36,11 +36,11 @@ func (r Reader) HasAdmin() (bool, error) {
 	return count > 0, err
 }
 
-// Roots returns, in order of id, a lead's roots that end after a time and are
-// not labelled as stopped.
-func (r Reader) Roots(lead, after string, endsAfter int64, limit int) ([]Delegation, error) {
-	return all(r, delegationFields, selectDelegations+`WHERE lead = $1 AND ends > $2 AND stop = 0 AND parent = '' AND id > $3
-		ORDER BY id LIMIT $4`, lead, endsAfter, after, limit)
+// Roots returns a lead's roots that are not labelled as stopped, in order of
+// their end and id, from after such a pair.
+func (r Reader) Roots(lead string, ends int64, id string, limit int) ([]Delegation, error) {
+	return all(r, delegationFields, selectDelegations+`WHERE lead = $1 AND stop = 0 AND parent || '' = ''
+		AND ends >= $2 AND (ends + 0 > $2 OR id || '' > $3) ORDER BY ends, id LIMIT $4`, lead, ends, id, limit)
 }
 
 // RemoveStandingOf withdraws the standing approvals for a lead's name.

@@ -45,14 +45,15 @@ type Level struct {
 }
 
 func (l Level) from() (string, []any) {
-	where, key := `parent = $1 AND parent <> ''`, l.Parent
+	where, key := `parent = $2 AND parent <> '' AND ends + 0 > $1`, l.Parent
 	if l.Text != "" {
-		where = `lower(name || ' ' || intent || ' ' || subject || ' ' || id || ' ' || agent) LIKE lower($1) ESCAPE '!'`
+		where = `path >= (` + firstPath + `) AND ends + 0 > $1
+			AND lower(name || ' ' || intent || ' ' || subject || ' ' || id || ' ' || agent) LIKE lower($2) ESCAPE '!'`
 		key = "%" + strings.NewReplacer("!", "!!", "%", "!%", "_", "!_").Replace(l.Text) + "%"
 	} else if l.Parent == "" {
-		where = `parent = '' AND subject <> $1`
+		where = `parent = '' AND subject <> $2 AND ends > $1`
 	}
-	return ` FROM delegations WHERE ` + where + ` AND ends > $2 AND (stop + 0 = 0 OR $3 = 1) `, []any{key, l.EndsAfter, flag(l.WithStopped)}
+	return ` FROM delegations WHERE ` + where + ` AND (stop + 0 = 0 OR $3 = 1) `, []any{l.EndsAfter, key, flag(l.WithStopped)}
 }
 
 // Level returns the delegations of a level whose ids follow after, oldest first.
@@ -60,7 +61,7 @@ func (r Reader) Level(l Level, after string, limit int) ([]Delegation, error) {
 	from, args := l.from()
 	id := `id`
 	if l.Parent == "" {
-		id = `id || ''` // or SQLite would read every delegation in order of id
+		id = `id || ''` // or every delegation would be read in order of id
 	}
 	return all(r, delegationFields, `SELECT `+delegationColumns+from+`AND `+id+` > $4 ORDER BY `+id+` LIMIT $5`, append(args, after, limit)...)
 }
@@ -81,5 +82,5 @@ func (r Reader) Blocks(before int64, limit int) ([]Block, error) {
 // CountPending counts the requests that wait for an answer, a plan as one.
 func (r Reader) CountPending(nowMS int64) (int, error) {
 	return one(r, single[int], `SELECT count(DISTINCT CASE WHEN plan = '' THEN id ELSE plan END) FROM approvals
-		WHERE`+isOpen+`AND state = 'pending' AND expires_ms > $1`, nowMS)
+		WHERE`+isOpen+`AND state = 'pending' AND expires_ms + 0 > $1`, nowMS)
 }

@@ -49,18 +49,21 @@ func (r Reader) Delegation(id string) (Delegation, error) {
 // LiveNamed returns delegations with a name that are neither over nor labelled
 // as stopped, leaving out one agent's.
 func (r Reader) LiveNamed(name string, now int64, except string, limit int) ([]Delegation, error) {
-	return all(r, delegationFields, selectDelegations+`WHERE name = $1 AND ends > $2 AND stop = 0 AND agent <> $3 LIMIT $4`,
-		name, now, except, limit)
+	return all(r, delegationFields, selectDelegations+`WHERE name = $1 AND name <> '' AND ends > $2
+		AND stop + 0 = 0 AND agent <> $3 LIMIT $4`, name, now, except, limit)
 }
 
 // LastNamed finds the newest delegation with a name.
 func (r Reader) LastNamed(name string) (Delegation, error) {
-	return one(r, delegationFields, selectDelegations+`WHERE name = $1 ORDER BY created_ms DESC LIMIT 1`, name)
+	// It cannot have ended before the one that ends last began.
+	return one(r, delegationFields, selectDelegations+`WHERE name = $1 AND name <> ''
+		AND ends >= (SELECT created_ms / 1000 FROM delegations WHERE name = $1 AND name <> '' ORDER BY ends DESC LIMIT 1)
+		ORDER BY created_ms DESC LIMIT 1`, name)
 }
 
 // LastHeld finds the delegation of an agent that ends last.
 func (r Reader) LastHeld(agent string) (Delegation, error) {
-	return one(r, delegationFields, selectDelegations+`WHERE agent = $1 ORDER BY ends DESC LIMIT 1`, agent)
+	return one(r, delegationFields, selectDelegations+`WHERE agent = $1 AND agent <> '' ORDER BY ends DESC LIMIT 1`, agent)
 }
 
 // Walk selects delegations in order of path: depth first, parents first.
@@ -72,15 +75,24 @@ type Walk struct {
 	Limit     int
 }
 
+// firstPath selects a path that nothing which ends after $1 comes before. No child
+// outlives its root and ids follow time, so that leaves out nearly all that is over.
+const firstPath = `SELECT coalesce(min(id || ''), '~') FROM delegations WHERE parent = '' AND ends > $1`
+
 // Walk returns one page of a walk.
-func (r Reader) Walk(w Walk) ([]Delegation, error) {
+func (r Reader) Walk(w Walk) (page []Delegation, err error) {
 	// "0" follows "/" and "~" any id, so each bounds exactly a subtree's paths.
-	upper := w.Under + "0"
+	lower, upper := max(w.Under, w.After), w.Under+"0"
 	if w.Under == "" {
 		upper = "~"
 	}
-	return all(r, delegationFields, selectDelegations+`WHERE path >= $1 AND path <> $2 AND path < $3 AND ends > $4
-		AND chain LIKE $5 ORDER BY path LIMIT $6`, max(w.Under, w.After), w.After, upper, w.EndsAfter, "%"+w.Through+"%", w.Limit)
+	if lower == "" && w.EndsAfter != 0 {
+		if lower, err = one(r, single[string], firstPath, w.EndsAfter); err != nil {
+			return nil, err
+		}
+	}
+	return all(r, delegationFields, selectDelegations+`WHERE path >= $1 AND path <> $2 AND path < $3 AND ends + 0 > $4
+		AND chain LIKE $5 ORDER BY path LIMIT $6`, lower, w.After, upper, w.EndsAfter, "%"+w.Through+"%", w.Limit)
 }
 
 // CountLive counts a lead's delegations that are neither over nor labelled as stopped.

@@ -122,6 +122,9 @@ func (r Reader) Search(s Search) (found []Entry, more bool, err error) {
 	if s.Verdict == event.Allowed {
 		q.equal("verdict", string(s.Verdict), "<> ''")
 	}
+	if !q.chosen {
+		q.add("e.kind <> ''") // for entries_time
+	}
 	before := q.arg(cmp.Or(s.BeforeMS, math.MaxInt64))
 	q.add(at + " >= " + q.arg(s.SinceMS) + " AND " + at + " <= " + before)
 	q.add("(e.time_ms + 0 < " + before + " OR e.position + 0 < " + q.arg(s.BeforePosition) + ")")
@@ -139,13 +142,13 @@ func (r Reader) Search(s Search) (found []Entry, more bool, err error) {
 // under adds the first condition of a search: that it stays within a subtree, or
 // concerns the key of an agent there, as a stop or an enrolment does.
 func (r Reader) under(q *conditions, s Search) error {
-	below := named[s.UnderKind] + ` AND d.path >= top.path AND d.path < top.path || '0'`
-	subtree := `SELECT x.position FROM delegations top CROSS JOIN delegations d CROSS JOIN entries x WHERE ` + below + ` AND x.delegation = d.id
+	below := named[s.UnderKind] + underTop
+	subtree := `SELECT x.position FROM delegations top CROSS JOIN delegations d CROSS JOIN entries x WHERE ` + below + ` AND x.delegation = d.id || ''
 		UNION ALL SELECT position FROM entries WHERE delegation || '' = '' AND agent <> '' AND agent || delegation IN
 		(SELECT d.agent FROM delegations top CROSS JOIN delegations d WHERE ` + below + ` UNION ALL SELECT $1)`
 	const inChain = ` AND d.chain LIKE '%":"' || $1 || '"%')`
 	within := `CASE WHEN e.delegation <> '' THEN EXISTS (SELECT 1 FROM delegations d WHERE d.id = e.delegation` + inChain +
-		` ELSE e.agent = $1 OR EXISTS (SELECT 1 FROM delegations d WHERE d.agent = e.agent` + inChain + ` END`
+		` ELSE e.agent = $1 OR EXISTS (SELECT 1 FROM delegations d WHERE d.agent = e.agent AND d.agent <> ''` + inChain + ` END`
 	q.arg(s.Under)
 	if !q.chosen {
 		count, err := one(r, single[int], `SELECT count(*) FROM (`+subtree+` LIMIT $2) counted`, s.Under, fewEntries)

@@ -6,9 +6,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"regexp"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 )
@@ -44,11 +46,16 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A standby may lack a stop. Of several hosts, this finds the primary.
+	config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	config.RuntimeParams["idle_in_transaction_session_timeout"] = idleLimit
-	// The planner cannot tell how few rows a subtree's range of paths holds, and
-	// would read all delegations for one stop. A scan that is the only plan then
-	// looks dear, which must not set off compiling.
-	config.RuntimeParams["enable_seqscan"], config.RuntimeParams["jit"] = "off", "off"
+	// The queries are written as nested loops over indexes. The planner cannot tell
+	// how few rows a subtree's range of paths holds, and would read all delegations
+	// for one stop. A scan that is the only plan then looks dear, which must not set
+	// off compiling.
+	for _, feature := range []string{"enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "enable_material", "jit"} {
+		config.RuntimeParams[feature] = "off"
+	}
 	p := &postgres{pool(config, controlConnections), pool(config, agentConnections), make(chan struct{}, 1), newTurns()}
 	if err := migrate(ctx, p.DB, goose.DialectPostgres); err != nil {
 		return nil, errors.Join(fmt.Errorf("open Postgres: %w", err), p.Close())
@@ -56,11 +63,15 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 	return &Store{p}, nil
 }
 
+// strayAt finds a URL in which a piece of the password would be taken for the
+// host or the database, which errors name.
+var strayAt = regexp.MustCompile(`^postgres(ql)?://.*[@/].*@`)
+
 func parsePostgres(url string) (*pgx.ConnConfig, error) {
 	config, err := pgx.ParseConfig(url)
-	if err != nil { // its text can quote the password
+	if err != nil || strayAt.MatchString(url) { // err can quote the password
 		return nil, errors.New("the Postgres URL is malformed, or names a file that cannot be read: " +
-			"expected postgres://USER:PASSWORD@HOST:PORT/DATABASE")
+			"expected postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any other @ or / percent-encoded")
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout

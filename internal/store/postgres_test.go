@@ -3,8 +3,11 @@ package store
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/mandat/mandat/internal/testenv"
 )
 
 func testHangUp(t *testing.T, open opener) {
@@ -45,4 +48,32 @@ func testAccountTurn(t *testing.T, open opener) {
 	end()
 	_, err = s.AccountTurn(t.Context(), "a")
 	noError(t, err)
+}
+
+func testStandby(t *testing.T, open opener) {
+	noError(t, open.must(t).Control(t.Context(), func(tx *Tx) error {
+		return tx.do(`DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET default_transaction_read_only = on', current_database()); END $$`)
+	}))
+	s, err := open(t.Context())
+	if err == nil {
+		noError(t, s.Close())
+	}
+	if err == nil || !strings.Contains(err.Error(), "read only") {
+		t.Errorf("a database that takes no writes: %v", err)
+	}
+}
+
+func TestErrorsHoldNoPartOfAPassword(t *testing.T) {
+	// The password follows the user's name, which is a host once a slash ends it.
+	at := testenv.FreeAddr(t)
+	for _, url := range []string{
+		"postgres://mandat:hunter2@" + at + "/db",
+		"postgres://" + at + "/hunter2@" + at + "/db",
+		"postgres://mandat:x@" + at + "/hunter2@" + at + "/db",
+		"postgres://mandat:hunter2%zz@" + at + "/db",
+	} {
+		if _, err := OpenPostgres(t.Context(), url); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", url, err)
+		}
+	}
 }

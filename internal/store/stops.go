@@ -43,29 +43,39 @@ func (r Reader) LastStop(kind revocation.Kind, target string) (Stop, error) {
 
 // Stops returns, in order, the entries in (after, through] that matter past a time.
 func (r Reader) Stops(after, through uint64, compacted int64, limit int) ([]Stop, error) {
-	return all(r, stopFields, selectStops+`WHERE number > $1 AND number <= $2 AND until > $3 ORDER BY number LIMIT $4`,
-		after, through, compacted, limit)
+	near := min(through, after+uint64(limit))
+	stops, err := all(r, stopFields, selectStops+`WHERE number > $1 AND number <= $2 AND until + 0 > $3 ORDER BY number`, after, near, compacted)
+	if err != nil || near == through || len(stops) == limit {
+		return stops, err
+	}
+	// The log grows for good, and most of it no longer matters.
+	far, err := all(r, stopFields, selectStops+`WHERE number + 0 > $1 AND number + 0 <= $2 AND until > $3 ORDER BY number + 0 LIMIT $4`,
+		near, through, compacted, limit-len(stops))
+	return append(stops, far...), err
 }
 
 // named is the condition on top for the delegations that an entry names itself,
 // with the target as $1. A signing key names tokens, not delegations.
 var named = map[revocation.Kind]string{
 	revocation.Delegation: `top.id = $1`,
-	revocation.Agent:      `top.agent = $1`,
+	revocation.Agent:      `top.agent = $1 AND top.agent <> ''`,
 	revocation.Subject:    `top.parent = '' AND top.subject = $1`,
 	revocation.All:        `top.parent = '' AND top.subject <> $1`,
 	revocation.SigningKey: `top.id = '' AND top.agent = $1`,
 }
 
+// underTop is the condition on d for top and all below it.
+const underTop = ` AND d.path >= top.path || '' AND d.path < top.path || '0' `
+
 // LastEnd returns when the last delegation that a stop would kill ends, or zero.
 func (r Reader) LastEnd(kind revocation.Kind, target string) (int64, error) {
-	return one(r, single[int64], `SELECT coalesce(max(ends), 0) FROM delegations top WHERE `+named[kind], target)
+	return one(r, single[int64], `SELECT coalesce((SELECT ends FROM delegations top WHERE `+named[kind]+` AND ends > 0 ORDER BY ends DESC LIMIT 1), 0)`, target)
 }
 
 // halted selects as d the delegations that were live until a stop.
 func halted(s Stop) (from string, args []any) {
-	return ` FROM delegations top CROSS JOIN delegations d WHERE ` + named[s.Kind] + ` AND top.epoch < $2 AND top.ends > $3
-		AND d.path >= top.path AND d.path < top.path || '0' AND d.ends > $3 `, []any{s.Target, s.Number, s.CreatedMS / 1000}
+	return ` FROM delegations top CROSS JOIN delegations d WHERE ` + named[s.Kind] + underTop +
+		`AND top.epoch < $2 AND top.ends > $3 AND d.ends + 0 > $3 `, []any{s.Target, s.Number, s.CreatedMS / 1000}
 }
 
 // Halt is a delegation that a stop halted.

@@ -1,6 +1,9 @@
 // Package store keeps the authority's records in SQLite or Postgres, with one
 // set of queries. It holds no rules: package authority decides.
 //
+// A query should leave a planner one index to choose. To that end it writes a
+// column as an expression, "ends + 0" or "id || ”", which hides it from the others.
+//
 // A transaction's function may be called from another goroutine, and a commit
 // that reports failure may still have been stored.
 package store

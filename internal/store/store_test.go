@@ -25,6 +25,8 @@ func TestBackends(t *testing.T) {
 		"a flood of Shared does not starve it":   testNoStarvation,
 		"a newer schema is refused":              testNewerSchema,
 		"instances are limited and keep a lease": testInstances,
+		"live stops are paged across dead ones":  testStopPages,
+		"roots that end together are paged":      testRootPages,
 		"what is committed outlives the process": testReopen,
 	}
 	t.Run("sqlite", func(t *testing.T) {
@@ -40,6 +42,7 @@ func TestBackends(t *testing.T) {
 		cases["replicas can start together"] = testStartTogether
 		cases["a caller that hangs up costs no connection"] = testHangUp
 		cases["an account has one turn at a time"] = testAccountTurn
+		cases["a standby is refused"] = testStandby
 		cases["waiting stops leave room for leases"] = testControlIsNotCrowdedOut
 		for name, test := range cases {
 			t.Run(name, func(t *testing.T) {

@@ -53,10 +53,12 @@ CREATE TABLE delegations (
     stop         INTEGER NOT NULL DEFAULT 0 -- a label for lists and counts; never what admits
 );
 CREATE INDEX delegations_path ON delegations (path);
-CREATE INDEX delegations_agent ON delegations (agent, ends);
-CREATE INDEX delegations_name ON delegations (name, ends);
+-- The conditions keep Postgres from reading all of these two for their second column.
+CREATE INDEX delegations_agent ON delegations (agent, ends) WHERE agent <> '';
+CREATE INDEX delegations_name ON delegations (name, ends) WHERE name <> '';
 CREATE INDEX delegations_live ON delegations (lead, ends) WHERE stop = 0;
 CREATE INDEX delegations_roots ON delegations (subject, ends) WHERE parent = '';
+CREATE INDEX delegations_root_ends ON delegations (ends) WHERE parent = '';
 
 CREATE TABLE stops (
     number     INTEGER PRIMARY KEY,
@@ -67,6 +69,7 @@ CREATE TABLE stops (
     created_ms INTEGER NOT NULL
 );
 CREATE INDEX stops_target ON stops (target);
+CREATE INDEX stops_until ON stops (until);
 
 -- Who may not be delegated to until a resume.
 CREATE TABLE blocks (
@@ -77,6 +80,7 @@ CREATE TABLE blocks (
     PRIMARY KEY (target, kind)
 ) WITHOUT ROWID;
 CREATE INDEX blocks_name ON blocks (name);
+CREATE INDEX blocks_stop ON blocks (stop);
 
 -- The verifier processes that may hold a lease.
 CREATE TABLE instances (

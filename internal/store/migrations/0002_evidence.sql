@@ -23,7 +23,8 @@ CREATE TABLE entries (
     micros     INTEGER NOT NULL,
     body       TEXT NOT NULL
 );
-CREATE INDEX entries_time ON entries (time_ms, position);
+-- Every entry has a kind. The condition keeps this index from queries that have a better one.
+CREATE INDEX entries_time ON entries (time_ms, position) WHERE kind <> '';
 CREATE INDEX entries_id ON entries (id) WHERE id <> '';
 CREATE INDEX entries_kind ON entries (kind, time_ms, position) WHERE kind <> 'decision';
 CREATE INDEX entries_delegation ON entries (delegation, time_ms, position);

@@ -40,6 +40,7 @@ CREATE TABLE approvals (
     notices     INTEGER NOT NULL
 );
 CREATE INDEX approvals_call ON approvals (call_hash, expires_ms);
+CREATE INDEX approvals_expiry ON approvals (expires_ms);
 CREATE INDEX approvals_plan ON approvals (plan) WHERE plan <> '';
 CREATE INDEX approvals_tool ON approvals (tool, id);
 CREATE INDEX approvals_open ON approvals (lead, root) WHERE state IN ('pending', 'approved');
