@@ -224,6 +224,9 @@ func (a *Authority) Enrolled(ctx context.Context, by Caller) error {
 	if known, err := found(err); err != nil || (known && p.RemovedMS == 0) {
 		return err
 	}
+	if p.RemovedMS != 0 {
+		return api.AccessDenied.Errorf("%s is not enrolled: the key of the %s %q was removed or replaced", by.DID, p.Kind, p.Name)
+	}
 	return api.AccessDenied.Errorf("%s is not enrolled as an operator", by.DID).
 		WithHint("use an operator's credential, such as operator.json in the authority's data folder")
 }

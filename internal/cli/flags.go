@@ -78,7 +78,7 @@ func exactly(names ...string) cobra.PositionalArgs {
 		case len(args) < len(names):
 			return fmt.Errorf("%s is missing", names[len(args)])
 		case len(args) > len(names):
-			return fmt.Errorf("unexpected argument %q", args[len(names)])
+			return fmt.Errorf("unexpected argument %q", withoutPassword(args[len(names)]))
 		}
 		return nil
 	}

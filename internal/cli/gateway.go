@@ -85,7 +85,7 @@ func (a *app) gatewayCommand() *cobra.Command {
 
 func commandAfterDashes(cmd *cobra.Command, args []string) error {
 	if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
-		return fmt.Errorf("unexpected argument %q: put -- before a command", args[0])
+		return fmt.Errorf("unexpected argument %q: put -- before a command", withoutPassword(args[0]))
 	}
 	return nil
 }

@@ -47,11 +47,20 @@ func noSuchCommand(cmd *cobra.Command, args []string) error {
 	if alike := cmd.SuggestionsFor(args[0]); len(near) == 0 && len(alike) > 0 {
 		near = append(near, cmd.CommandPath()+" "+alike[0])
 	}
-	err := usagef("unknown command %q", args[0])
+	err := usagef("unknown command %q", withoutPassword(args[0]))
 	if len(near) == 0 {
 		return err.withHint("see \"%s --help\"", cmd.CommandPath())
 	}
 	return err.withHint("did you mean \"%s\"?", strings.Join(near, `" or "`))
+}
+
+// withoutPassword is for a stray word, which may be a server's URL whose flag was left out.
+func withoutPassword(word string) string {
+	scheme, rest, isURL := strings.Cut(word, "://")
+	if !isURL || !strings.ContainsAny(rest, "@?") {
+		return word
+	}
+	return scheme + "://…"
 }
 
 // addBuiltins adds cobra's own commands, and holds them to the exit codes.

@@ -102,9 +102,9 @@ func TestSearch(t *testing.T) {
 		a := w.delegate(store.Delegation{}, "a", epoch)
 		b := w.delegate(a, "b", epoch)
 		rows := []store.Delegation{a, b, b, b, w.delegate(b, "c", epoch), w.delegate(store.Delegation{}, "d", epoch)}
-		events := make([]event.Event, 3600)
-		for i := range events {
-			events[i] = denial(rows[random.IntN(len(rows))], epoch.Add(time.Duration(random.IntN(500))*time.Second))
+		var events []event.Event
+		for i := range 3600 {
+			events = append(events, denial(rows[random.IntN(len(rows))], epoch.Add(time.Duration(random.IntN(500))*time.Second)))
 			d := events[i].Decision
 			d.Subject, d.Verifier, d.Tool, d.Verdict = pick("ana", "bo"), pick("x", "y"), pick("", "x/1", "x/2"), event.Verdict(pick("allowed", "denied"))
 		}

@@ -43,7 +43,7 @@ func (r Reader) LastStop(kind revocation.Kind, target string) (Stop, error) {
 
 // Stops returns, in order, the entries in (after, through] that matter past a time.
 func (r Reader) Stops(after, through uint64, compacted int64, limit int) ([]Stop, error) {
-	near := min(through, after+uint64(limit))
+	near := min(through, after+uint64(max(limit, 0)))
 	stops, err := all(r, stopFields, selectStops+`WHERE number > $1 AND number <= $2 AND until + 0 > $3 ORDER BY number`, after, near, compacted)
 	if err != nil || near == through || len(stops) == limit {
 		return stops, err
