@@ -44,10 +44,10 @@ type Authority struct {
 
 	cache     cache
 	ledger    *ledger.Ledger
-	quotas    sync.Map // a lead's DID to its *quota
-	labelling sync.Mutex
-	advanced  signal // the view has changed
-	synced    signal // an instance's row has changed
+	quotas    sync.Map      // a lead's DID to its *quota
+	labelling chan struct{} // held while labelling
+	advanced  signal        // the view has changed
+	synced    signal        // an instance's row has changed
 
 	upkeep   context.Context
 	draining context.Context
@@ -58,7 +58,7 @@ type Authority struct {
 
 // New loads the records, or begins them in an empty store, and starts the upkeep.
 func New(ctx context.Context, config Config) (*Authority, error) {
-	a := &Authority{Config: config}
+	a := &Authority{Config: config, labelling: make(chan struct{}, 1)}
 	a.Tokens = token.NewOpener(a.Issuer, a.publicKey)
 	if err := a.Store.Exclusive(ctx, a.begin); err != nil {
 		return nil, err

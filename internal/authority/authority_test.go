@@ -31,6 +31,7 @@ func TestAuthority(t *testing.T) {
 		"another generation's row is no answer": testOldAcknowledgement,
 		"a holder's end waits for verifiers":    testEndWaits,
 		"a large tree is counted and listed":    testLargeTree,
+		"a stop does not wait out labelling":    testStopOutrunsLabels,
 		"an agent twice in a chain counts once": testNestedAgent,
 		"a long sync comes in pages":            testSyncPages,
 		"a verifier's witness shows a rollback": testWitnessHalts,
@@ -107,6 +108,17 @@ func testAmbiguousName(t *testing.T, w *world) {
 	w.revoke(named(w.hops["x#1"].reply.Delegation))
 	w.revoke(named("x")) // only one is left
 	w.wantLive("lead lead#fake")
+}
+
+func testStopOutrunsLabels(t *testing.T, w *world) {
+	w.grow("lead→a", "lead→b")
+	w.labelling <- struct{}{} // as if for a tree of millions
+	w.revoke(named("a"))
+	if stop := w.revoke(named("b")); stop.Count != 1 {
+		t.Errorf("got %+v", stop)
+	}
+	<-w.labelling
+	w.wantLive("lead")
 }
 
 func testEnd(t *testing.T, w *world) {

@@ -49,7 +49,10 @@ func (a *Authority) Halted(ctx context.Context, by Caller, q api.StopQuery) (api
 
 // listHalted adds the first halted delegations to a report, and their live parents.
 func (a *Authority) listHalted(ctx context.Context, stop store.Stop, report *api.Stop) error {
-	if err := a.label(ctx, stop.Number-1); err != nil {
+	// Rather than keep an operator waiting, list some that were halted already.
+	briefly, cancel := context.WithTimeout(ctx, labelPatience)
+	defer cancel()
+	if err := a.label(briefly, stop.Number-1); err != nil && briefly.Err() == nil {
 		return err
 	}
 	r := a.Store.Read(ctx)
@@ -105,8 +108,12 @@ func (a *Authority) label(ctx context.Context, through uint64) error {
 	if through = min(through, state.Head); err != nil || state.Labelled >= through {
 		return err
 	}
-	a.labelling.Lock()
-	defer a.labelling.Unlock()
+	select {
+	case a.labelling <- struct{}{}:
+		defer func() { <-a.labelling }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	for {
 		if state, err = r.State(); err != nil || state.Labelled >= through {
 			return err

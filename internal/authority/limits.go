@@ -37,6 +37,8 @@ const (
 	listedHalts = 50
 	// labelBatch bounds how long labelling holds up other writes.
 	labelBatch = 250
+	// labelPatience is how long a stop's report waits for the labels of earlier stops.
+	labelPatience = 2 * time.Second
 
 	// The caches that spare an exchange a query and a narrowing.
 	cachedLeads        = 4096

@@ -30,7 +30,7 @@ func NewOffline(tx *store.Tx, vault *keys.Vault, now func() time.Time) (Offline,
 	if err != nil {
 		return Offline{}, err
 	}
-	a := &Authority{Config: Config{Vault: vault, Now: now}}
+	a := &Authority{Config: Config{Vault: vault, Now: now}, labelling: make(chan struct{}, 1)}
 	a.cache.stops = replica.NewSet(state.Generation)
 	_, err = a.loadDirectory(tx.Reader, state.Revision)
 	return Offline{a, tx}, err

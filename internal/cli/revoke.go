@@ -75,7 +75,10 @@ func (a *app) revoke(ctx context.Context, request api.StopRequest) error {
 		return p
 	}
 	if stop.More && !stop.DryRun {
-		all, err := client.Call(ctx, c, api.Halted, api.StopQuery{Number: stop.Number})
+		// Counting waits for large earlier stops, and must not hold back the news.
+		counting, cancel := context.WithTimeout(ctx, 10*time.Second)
+		defer cancel()
+		all, err := client.Call(counting, c, api.Halted, api.StopQuery{Number: stop.Number})
 		if err != nil {
 			a.notef("warning: the stop is final, but not all that it halted could be counted: %v\n", err)
 		}

@@ -81,8 +81,8 @@ func halted(s Stop) (from string, args []any) {
 // Halt is a delegation that a stop halted.
 type Halt struct{ ID, Path, Parent, Name, Agent, Lead string }
 
-// Halted returns some of what a stop halted, parents first. Earlier stops
-// must be labelled.
+// Halted returns some of what a stop halted, parents first. It may include
+// what earlier stops halted, until they are labelled.
 func (r Reader) Halted(s Stop, limit int) ([]Halt, error) {
 	from, args := halted(s)
 	// A row repeats if the stopped agent is in its chain twice. That is mended
