@@ -31,22 +31,22 @@ linters:
 
   settings:
     # Imports point left:
-    #   did, grant, internal/jws < internal/{token,dpop,api}, revocation < internal/client < verify < sdk
+    #   did, grant, internal/wire/jws < internal/{token,dpop,api}, revocation < internal/wire/client < verify < sdk
     #   internal/{store,keys} < internal/{authority,ledger,supervise} < exchange < issuer < internal/cli
     # Each rule names a step and all those to its left, and denies the next step.
     depguard:
       rules:
         base:
-          files: ["!$test", "**/did/*.go", "**/grant/*.go", "**/internal/jws/*.go"]
+          files: ["!$test", "**/did/*.go", "**/grant/*.go", "**/internal/wire/jws/*.go"]
           deny:
-            - {pkg: github.com/mandat/mandat/internal/token, desc: imports point left}
-            - {pkg: github.com/mandat/mandat/internal/dpop, desc: imports point left}
-            - {pkg: github.com/mandat/mandat/internal/api, desc: imports point left}
+            - {pkg: github.com/mandat/mandat/internal/wire/token, desc: imports point left}
+            - {pkg: github.com/mandat/mandat/internal/wire/dpop, desc: imports point left}
+            - {pkg: github.com/mandat/mandat/internal/wire/api, desc: imports point left}
             - {pkg: github.com/mandat/mandat/revocation, desc: imports point left}
         wire:
           files: ["!$test", "**/did/*.go", "**/grant/*.go", "**/internal/{jws,token,dpop,api,credential}/*.go", "**/revocation/*.go"]
           deny:
-            - {pkg: github.com/mandat/mandat/internal/client, desc: imports point left}
+            - {pkg: github.com/mandat/mandat/internal/wire/client, desc: imports point left}
         client:
           files: ["!$test", "**/did/*.go", "**/grant/*.go", "**/internal/{jws,token,dpop,api,credential,client}/*.go", "**/revocation/*.go"]
           deny:
@@ -67,20 +67,20 @@ linters:
             - {pkg: modernc.org, desc: *light}
             - {pkg: cel.dev, desc: *light}
             - {pkg: github.com/mandat/mandat/revocation/redis, desc: *light}
-            - {pkg: github.com/mandat/mandat/internal/store, desc: *light}
-            - {pkg: github.com/mandat/mandat/internal/keys, desc: *light}
-            - {pkg: github.com/mandat/mandat/internal/authority, desc: *light}
-            - {pkg: github.com/mandat/mandat/internal/ledger, desc: *light}
-            - {pkg: github.com/mandat/mandat/internal/supervise, desc: *light}
+            - {pkg: github.com/mandat/mandat/internal/server/store, desc: *light}
+            - {pkg: github.com/mandat/mandat/internal/server/keys, desc: *light}
+            - {pkg: github.com/mandat/mandat/internal/server/authority, desc: *light}
+            - {pkg: github.com/mandat/mandat/internal/server/ledger, desc: *light}
+            - {pkg: github.com/mandat/mandat/internal/server/supervise, desc: *light}
             - {pkg: github.com/mandat/mandat/exchange, desc: *light}
             - {pkg: github.com/mandat/mandat/issuer, desc: *light}
             - {pkg: github.com/mandat/mandat/internal/cli$, desc: *light}
         records:
           files: ["!$test", "**/internal/{store,keys}/*.go"]
           deny:
-            - {pkg: github.com/mandat/mandat/internal/authority, desc: imports point left}
-            - {pkg: github.com/mandat/mandat/internal/ledger, desc: imports point left}
-            - {pkg: github.com/mandat/mandat/internal/supervise, desc: imports point left}
+            - {pkg: github.com/mandat/mandat/internal/server/authority, desc: imports point left}
+            - {pkg: github.com/mandat/mandat/internal/server/ledger, desc: imports point left}
+            - {pkg: github.com/mandat/mandat/internal/server/supervise, desc: imports point left}
         authority:
           files: ["!$test", "**/internal/{store,keys,authority,ledger,supervise}/*.go"]
           deny:
@@ -112,7 +112,7 @@ linters:
     paths: [node_modules]
     rules:
       # Tests run programs, read files and make up keys.
-      - path: _test\.go$|^internal/testenv/
+      - path: _test\.go$|^internal/test/testenv/
         linters: [gosec]
       - path: _test\.go$
         linters: [bodyclose]

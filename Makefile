@@ -13,7 +13,7 @@ RACE ?= $(if $(shell command -v $(firstword $(shell go env CC))),-race)
 # The detector is for our code. On SQLite's it would cost minutes.
 RACE_FLAGS = $(RACE) -gcflags='modernc.org/sqlite/lib=-race=false -d=checkptr=0'
 # These run the product in other processes, or start no goroutine.
-NO_RACE = ./cmd/... ./e2e/... ./did ./grant ./internal/cli ./internal/jws ./internal/policy ./internal/project
+NO_RACE = ./cmd/... ./e2e/... ./did ./grant ./internal/cli ./internal/wire/jws ./internal/server/policy ./internal/agent/project
 # These judge what succeeds under faults, and need the machine to themselves.
 ALONE = ./e2e/fault
 

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/verify"
 )
 

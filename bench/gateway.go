@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/wire/client"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/wire/client"
 )
 
 func clock(id int32) time.Duration {

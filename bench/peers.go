@@ -15,9 +15,9 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/jws"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/jws"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // peers judge the same call. They keep no cache, and check no revocation,

@@ -11,7 +11,7 @@ import (
 
 	_ "github.com/jackc/pgx/v5/stdlib"
 
-	"github.com/mandat/mandat/internal/datadir"
+	"github.com/mandat/mandat/internal/server/datadir"
 	"github.com/mandat/mandat/issuer"
 )
 

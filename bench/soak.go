@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/wire/client"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/verify"
 )
 

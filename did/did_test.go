@@ -13,7 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/multiformats/go-multibase"
 
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/testenv"
 )
 
 func must[T any](value T, err error) T {

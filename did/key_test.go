@@ -24,7 +24,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/testenv"
 )
 
 func pemOf(kind string, der []byte) string {

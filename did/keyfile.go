@@ -15,7 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/mandat/mandat/internal/textfile"
+	"github.com/mandat/mandat/internal/text/textfile"
 )
 
 // maxKeyFile is many times the size of any key file.

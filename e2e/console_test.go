@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/e2etest"
+	"github.com/mandat/mandat/internal/test/e2etest"
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 func TestConsoleCommandPrintsAWorkingLink(t *testing.T) {

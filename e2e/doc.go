@@ -1,3 +1,3 @@
 // Package e2e tests Mandat from outside: as processes, and against clients that
-// others wrote. Package internal/e2etest starts the processes.
+// others wrote. Package internal/test/e2etest starts the processes.
 package e2e

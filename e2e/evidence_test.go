@@ -23,14 +23,14 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/credential"
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/e2etest"
-	"github.com/mandat/mandat/internal/event"
-	"github.com/mandat/mandat/internal/jws"
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/e2etest"
+	"github.com/mandat/mandat/internal/test/testenv"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/credential"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/jws"
 	"github.com/mandat/mandat/sdk"
 )
 

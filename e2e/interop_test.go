@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/sdk/mandattest"
 	"github.com/mandat/mandat/verify"
 )

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/mandat/mandat/internal/e2etest"
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/e2etest"
+	"github.com/mandat/mandat/internal/test/testenv"
 )
 
 // launcher stands for npx: it notes its environment, leaves a child and a

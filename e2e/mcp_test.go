@@ -11,10 +11,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mandat/mandat/internal/e2etest"
-	"github.com/mandat/mandat/internal/mcpwire"
-	"github.com/mandat/mandat/internal/testenv"
-	"github.com/mandat/mandat/internal/toolsfile"
+	"github.com/mandat/mandat/internal/gateway/toolsfile"
+	"github.com/mandat/mandat/internal/test/e2etest"
+	"github.com/mandat/mandat/internal/test/testenv"
+	"github.com/mandat/mandat/internal/wire/mcpwire"
 )
 
 // filesystemServer returns the words after "--", and the folder that it serves.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mandat/mandat/internal/e2etest"
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/e2etest"
+	"github.com/mandat/mandat/internal/test/testenv"
 )
 
 var requestID = regexp.MustCompile(`apr_\w+`)

@@ -11,8 +11,8 @@ import (
 	"testing"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/e2etest"
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/e2etest"
+	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/sdk"
 )
 

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mandat/mandat/internal/e2etest"
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/e2etest"
+	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/sdk"
 )
 

@@ -14,12 +14,12 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/credential"
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/jws"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/credential"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/jws"
+	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/sdk/mandattest"
 )

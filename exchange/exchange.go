@@ -12,9 +12,9 @@ import (
 
 	"github.com/ory/fosite"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/authority"
-	"github.com/mandat/mandat/internal/provider"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/provider"
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 // Endpoints are one authority's OAuth endpoints.

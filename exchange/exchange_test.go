@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/issuer"
 )
 

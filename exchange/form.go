@@ -8,10 +8,10 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/authority"
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 func FuzzForm(f *testing.F) {

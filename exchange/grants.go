@@ -5,11 +5,11 @@ import (
 	"errors"
 	"net/url"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/authority"
-	"github.com/mandat/mandat/internal/provider"
-	"github.com/mandat/mandat/internal/replica"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/provider"
+	"github.com/mandat/mandat/internal/stop"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // clientCredentials gives a lead a root for itself.
@@ -49,7 +49,7 @@ func (e *Endpoints) tokenExchange(ctx context.Context, by authority.Caller, form
 	}
 	parent, err := e.authority.Tokens.Open(ctx, form.Get("subject_token"), e.authority.Now())
 	switch {
-	case errors.Is(err, token.ErrExpired), errors.Is(err, replica.ErrKeyRevoked):
+	case errors.Is(err, token.ErrExpired), errors.Is(err, stop.ErrKeyRevoked):
 		return api.TokenReply{}, api.InvalidRequest.Errorf("subject_token has expired").WithReason(api.ReasonExpired).WithHint("refresh it first")
 	case api.Unavailable.Is(err):
 		return api.TokenReply{}, err

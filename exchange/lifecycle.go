@@ -3,9 +3,9 @@ package exchange
 import (
 	"net/http"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/authority"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // These two do not use fosite, whose revocation answers 200 when it has failed,

@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/mandat/mandat/internal/strictjson"
+	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
 // A Call is what an endpoint needs of a grant: scopes, a tool, or both.

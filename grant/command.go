@@ -1,6 +1,6 @@
 package grant
 
-import "github.com/mandat/mandat/internal/shell"
+import "github.com/mandat/mandat/internal/text/shell"
 
 // A command is the words of one simple command, with their quotes removed.
 type command []string

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/mandat/mandat/internal/strictjson"
+	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
 func readGlob(n node) (string, *Error) {

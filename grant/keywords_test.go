@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mandat/mandat/internal/shell"
+	"github.com/mandat/mandat/internal/text/shell"
 )
 
 type verdicts struct {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mandat/mandat/internal/strictjson"
+	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
 // A toggle is a setting that is inherited while unset, and off by default.

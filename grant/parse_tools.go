@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mandat/mandat/internal/strictjson"
+	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
 func readTools(n node) (toolSet, *Error) {

@@ -10,7 +10,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/mandat/mandat/internal/textfile"
+	"github.com/mandat/mandat/internal/text/textfile"
 )
 
 func readText(t *testing.T, path string) string {

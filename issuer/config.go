@@ -7,9 +7,9 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/mandat/mandat/internal/audience"
-	"github.com/mandat/mandat/internal/authority"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/wire/audience"
+	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/revocation"
 )
 

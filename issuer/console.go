@@ -3,7 +3,7 @@ package issuer
 import (
 	"github.com/labstack/echo/v4"
 
-	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 func (s *Server) consoleRoutes(e *echo.Echo) {

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/internal/credential"
-	"github.com/mandat/mandat/internal/datadir"
+	"github.com/mandat/mandat/internal/server/datadir"
+	"github.com/mandat/mandat/internal/wire/credential"
 )
 
 // operatorFile is the first operator's credential, in the data folder.

@@ -3,7 +3,7 @@ package issuer
 import (
 	"github.com/labstack/echo/v4"
 
-	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 // maxShipments bounds the memory that batches under way can take.

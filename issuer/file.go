@@ -7,14 +7,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mandat/mandat/internal/authority"
-	"github.com/mandat/mandat/internal/datadir"
-	"github.com/mandat/mandat/internal/policy"
-	"github.com/mandat/mandat/internal/provider"
-	"github.com/mandat/mandat/internal/supervise"
-	"github.com/mandat/mandat/internal/textfile"
-	"github.com/mandat/mandat/internal/webhook"
-	"github.com/mandat/mandat/internal/yamlfile"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/datadir"
+	"github.com/mandat/mandat/internal/server/policy"
+	"github.com/mandat/mandat/internal/server/provider"
+	"github.com/mandat/mandat/internal/server/supervise"
+	"github.com/mandat/mandat/internal/server/webhook"
+	"github.com/mandat/mandat/internal/text/textfile"
+	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
 const maxApprovalExpiry = 7 * 24 * time.Hour

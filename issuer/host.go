@@ -8,11 +8,11 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/labstack/echo/v4"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/authority"
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/replica"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/stop"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // maxHeldRequests bounds the agents that wait for a stop or an approval.
@@ -57,7 +57,7 @@ func (s *Server) evaluate(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("X-Request-Id", id)
 	}
 	t, err := s.presentedToken(r)
-	if errors.Is(err, replica.ErrKeyRevoked) { // as for an expired token, after which clients refresh
+	if errors.Is(err, stop.ErrKeyRevoked) { // as for an expired token, after which clients refresh
 		api.Write(w, http.StatusOK, api.Verdict{Context: api.Ruling{Reason: api.ReasonExpired, Message: err.Error(), Hint: "refresh the token"}})
 		return nil
 	}
@@ -94,7 +94,7 @@ func (s *Server) presentedToken(r *http.Request) (*token.Token, error) {
 	switch {
 	case t != nil:
 		return t, nil
-	case api.Unavailable.Is(err), errors.Is(err, replica.ErrKeyRevoked):
+	case api.Unavailable.Is(err), errors.Is(err, stop.ErrKeyRevoked):
 		return nil, err
 	}
 	return nil, api.InvalidToken.Errorf("%v", err)

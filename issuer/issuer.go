@@ -11,14 +11,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/authority"
-	"github.com/mandat/mandat/internal/console"
-	"github.com/mandat/mandat/internal/datadir"
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/provider"
-	"github.com/mandat/mandat/internal/supervise"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/console"
+	"github.com/mandat/mandat/internal/server/datadir"
+	"github.com/mandat/mandat/internal/server/provider"
+	"github.com/mandat/mandat/internal/server/supervise"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 const (

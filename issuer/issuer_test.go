@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/credential"
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/credential"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/issuer"
 )
 

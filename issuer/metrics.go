@@ -13,9 +13,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/mandat/mandat/internal/authority"
-	"github.com/mandat/mandat/internal/event"
 	"github.com/mandat/mandat/internal/metrics"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 const (

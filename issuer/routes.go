@@ -10,7 +10,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/mandat/mandat/exchange"
-	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 const (

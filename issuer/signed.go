@@ -7,9 +7,9 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/labstack/echo/v4"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/authority"
-	"github.com/mandat/mandat/internal/dpop"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/dpop"
 )
 
 const (

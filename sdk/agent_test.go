@@ -17,7 +17,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/sdk"
 	"github.com/mandat/mandat/sdk/mandattest"
 	"github.com/mandat/mandat/verify"

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/verify"
 )
 

@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/audience"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/audience"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 const (

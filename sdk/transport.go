@@ -12,9 +12,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/audience"
-	"github.com/mandat/mandat/internal/dpop"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/audience"
+	"github.com/mandat/mandat/internal/wire/dpop"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // Caller is the agent behind an admitted call.

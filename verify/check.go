@@ -5,8 +5,8 @@ import (
 	"net/http"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 // Call states what a request needs: scopes, a tool, or both.

@@ -7,7 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/mandat/mandat/internal/replica"
+	"github.com/mandat/mandat/internal/stop"
 )
 
 // Reason says why a call was refused. Reasons are stable, and more may come.
@@ -116,16 +116,16 @@ func errExpired() *Error {
 }
 
 func isStop(err error) bool {
-	return errors.Is(err, replica.ErrRevoked) || errors.Is(err, replica.ErrEnded) || errors.Is(err, replica.ErrStale)
+	return errors.Is(err, stop.ErrRevoked) || errors.Is(err, stop.ErrEnded) || errors.Is(err, stop.ErrStale)
 }
 
 func stopRefusal(err error) *Error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, replica.ErrRevoked):
+	case errors.Is(err, stop.ErrRevoked):
 		return refuse(ReasonRevoked, err.Error(), "stop working: this chain will not be allowed again")
-	case errors.Is(err, replica.ErrEnded):
+	case errors.Is(err, stop.ErrEnded):
 		return errExpired()
 	}
 	return refuse(ReasonUnavailable, "the verifier has no current lease, so it cannot tell what is revoked", hintRetry)

@@ -8,10 +8,10 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/replica"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/stop"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // sender is a request's token, and the proof that its holder sent the request.
@@ -66,7 +66,7 @@ func (v *Verifier) openToken(r *http.Request) (*token.Token, *Error) {
 	switch {
 	case errors.Is(err, client.ErrUnreachable):
 		return nil, refuse(ReasonUnavailable, "the token's signing key is unknown, and the authority is out of reach", hintRetry)
-	case errors.Is(err, replica.ErrKeyRevoked):
+	case errors.Is(err, stop.ErrKeyRevoked):
 		return nil, refuse(ReasonExpired, err.Error(), "refresh the token")
 	case err != nil && !errors.Is(err, token.ErrExpired):
 		return nil, refuse(ReasonInvalidToken, err.Error(), "get a token from "+v.Issuer())

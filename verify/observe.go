@@ -3,7 +3,7 @@ package verify
 import (
 	"time"
 
-	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 // Observation is the outcome of one check, for metrics. It holds no argument.

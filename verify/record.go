@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 // attempt is a call on its way through the check.

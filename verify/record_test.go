@@ -12,10 +12,10 @@ import (
 	"testing"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/credential"
-	"github.com/mandat/mandat/internal/event"
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/testenv"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/credential"
+	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/verify"
 	"github.com/mandat/mandat/verify/metrics"
 )

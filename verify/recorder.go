@@ -14,10 +14,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/event"
-	"github.com/mandat/mandat/internal/spool"
+	"github.com/mandat/mandat/internal/verifier/spool"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
 )
 
 // Label says what a tool exposes its caller's tree to, for the Rule of Two.

@@ -16,11 +16,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mandat/mandat/internal/audience"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/credential"
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/verifier"
+	"github.com/mandat/mandat/internal/wire/audience"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/credential"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/revocation"
 )
 
@@ -70,7 +71,7 @@ type Verifier struct {
 	name     string
 	audience audience.URL
 	client   *client.Client
-	follower *client.Follower
+	follower *verifier.Follower
 	tokens   *token.Opener
 	recorder *recorder
 	close    func() error
@@ -93,7 +94,7 @@ func New(ctx context.Context, config Config) (*Verifier, error) {
 	if err != nil {
 		return nil, err
 	}
-	follower, err := client.Follow(ctx, c, config.Stream, config.Logger)
+	follower, err := verifier.Follow(ctx, c, config.Stream, config.Logger)
 	if err != nil {
 		return nil, fmt.Errorf("get a lease: %w", err)
 	}

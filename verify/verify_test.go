@@ -13,9 +13,9 @@ import (
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/testenv"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/test/testenv"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/sdk"
 	"github.com/mandat/mandat/verify"
 )

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/jws"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/jws"
 )
 
 const (

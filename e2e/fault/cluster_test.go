@@ -19,11 +19,11 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/credential"
-	"github.com/mandat/mandat/internal/e2etest"
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/e2etest"
+	"github.com/mandat/mandat/internal/test/testenv"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/sdk"
 )
 

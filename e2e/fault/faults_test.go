@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/testenv"
 )
 
 // skew keeps a clock within the minute that proofs allow.

@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/testenv"
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 var (
@@ -59,7 +59,7 @@ func TestLawsHoldUnderFaults(t *testing.T) {
 // The product has no switch for this: the test compiles a changed copy of one file.
 func TestCheckerCatchesAStopThatDoesNotWait(t *testing.T) {
 	testenv.Redis(t).Kill() // skip before the build, if there is no server
-	hasty := buildWith(t, "internal/authority/land.go", "waiting = rows\n", "waiting = nil\n")
+	hasty := buildWith(t, "internal/server/authority/land.go", "waiting = rows\n", "waiting = nil\n")
 	t.Parallel() // only now, so that the compiler starves no cluster
 	w := newWorkload(startCluster(t, 2*time.Minute, hasty))
 	heal := cutOffVerifier.inject(w, 0)

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/httpgateway"
+	"github.com/mandat/mandat/internal/gateway/httpguard"
+	"github.com/mandat/mandat/internal/wire/dpop"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/revocation/redis"
 	"github.com/mandat/mandat/verify"
@@ -77,7 +77,7 @@ func runSkewed(command string, args []string, now func() time.Time) error {
 			verify.WriteError(w, err)
 			return
 		}
-		httpgateway.Identify(r.Header, caller)
+		httpguard.Identify(r.Header, caller)
 		proxy.ServeHTTP(w, r)
 	}))
 }

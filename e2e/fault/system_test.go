@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/testenv"
 )
 
 // family returns a process of the test's own and its children. Each session of

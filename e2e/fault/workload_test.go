@@ -17,10 +17,10 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/credential"
-	"github.com/mandat/mandat/internal/dpop"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/credential"
+	"github.com/mandat/mandat/internal/wire/dpop"
 	"github.com/mandat/mandat/sdk"
 )
 

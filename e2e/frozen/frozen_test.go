@@ -10,12 +10,12 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/audit"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/datadir"
-	"github.com/mandat/mandat/internal/event"
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/server/datadir"
+	"github.com/mandat/mandat/internal/test/testenv"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/verify"
 )

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/credential"
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/credential"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/verify"
 )

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/testenv"
 )
 
 func source(path string) string { return filepath.Join(testenv.Root(), filepath.FromSlash(path)) }

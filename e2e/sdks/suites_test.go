@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/e2etest"
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/e2etest"
+	"github.com/mandat/mandat/internal/test/testenv"
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 const settings = `

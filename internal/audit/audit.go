@@ -17,7 +17,7 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 // maxProblems bounds a report.

@@ -11,9 +11,9 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/audience"
-	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/audience"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 const (

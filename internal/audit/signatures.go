@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/internal/event"
-	"github.com/mandat/mandat/internal/jws"
-	"github.com/mandat/mandat/internal/token"
+	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/jws"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 const (

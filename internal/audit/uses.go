@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mandat/mandat/internal/event"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 // maxUses bounds the proofs that are compared with each other, to 32 MB.

@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/mandat/mandat/internal/api"
 	"github.com/mandat/mandat/internal/audit"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/event"
-	"github.com/mandat/mandat/internal/terminal"
+	"github.com/mandat/mandat/internal/text/terminal"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 func (a *app) auditCommand() *cobra.Command {

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/authority"
-	"github.com/mandat/mandat/internal/datadir"
-	"github.com/mandat/mandat/internal/event"
-	"github.com/mandat/mandat/internal/store"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/datadir"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 // placeFlags find the records as "mandat serve" does, for the commands that work

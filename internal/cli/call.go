@@ -19,9 +19,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/mandat/mandat/internal/mcpwire"
-	"github.com/mandat/mandat/internal/terminal"
-	"github.com/mandat/mandat/internal/textfile"
+	"github.com/mandat/mandat/internal/text/terminal"
+	"github.com/mandat/mandat/internal/text/textfile"
+	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/connect"
+	"github.com/mandat/mandat/internal/agent/connect"
 )
 
 func (a *app) connectCommand() *cobra.Command {

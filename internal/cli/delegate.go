@@ -9,7 +9,7 @@ import (
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/sdk"
 )
 

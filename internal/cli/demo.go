@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/demo"
-	"github.com/mandat/mandat/internal/terminal"
+	"github.com/mandat/mandat/internal/text/terminal"
 )
 
 func (a *app) demoCommand() *cobra.Command {

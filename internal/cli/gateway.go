@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/credential"
-	"github.com/mandat/mandat/internal/httpgateway"
-	"github.com/mandat/mandat/internal/toolsfile"
+	"github.com/mandat/mandat/internal/gateway/httpguard"
+	"github.com/mandat/mandat/internal/gateway/toolsfile"
+	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/revocation/redis"
 	"github.com/mandat/mandat/verify"
 )
@@ -40,7 +40,7 @@ type gateway struct {
 
 	// These are set by the time a mode is opened.
 	tools    toolsfile.File
-	secret   httpgateway.Secret
+	secret   httpguard.Secret
 	log      *slog.Logger
 	verifier *verify.Verifier
 }
@@ -118,7 +118,7 @@ func (g *gateway) load(ctx context.Context) (err error) {
 	if err != nil {
 		return fmt.Errorf("--upstream-secret-file: %w", err)
 	}
-	g.secret, err = httpgateway.NewSecret(g.secretHeader, secret)
+	g.secret, err = httpguard.NewSecret(g.secretHeader, secret)
 	return err
 }
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/httpgateway"
+	"github.com/mandat/mandat/internal/gateway/httpguard"
 )
 
 // httpMode is the gateway in front of a plain HTTP API.
@@ -24,7 +24,7 @@ func (m *httpMode) open(_ context.Context, g *gateway, _ []string) (http.Handler
 	if err != nil {
 		return nil, nil, err
 	}
-	handler, err := httpgateway.New(httpgateway.Config{
+	handler, err := httpguard.New(httpguard.Config{
 		Verifier: g.verifier, Upstream: m.upstream, Transport: transport,
 		Secret: g.secret, Tools: g.tools, MaxBody: g.config.MaxBody, Log: g.log,
 	})

@@ -12,13 +12,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/httpgateway"
-	"github.com/mandat/mandat/internal/mcpguard"
-	"github.com/mandat/mandat/internal/mcpstdio"
-	"github.com/mandat/mandat/internal/mcpwire"
-	"github.com/mandat/mandat/internal/process"
-	"github.com/mandat/mandat/internal/realpath"
-	"github.com/mandat/mandat/internal/terminal"
+	"github.com/mandat/mandat/internal/gateway/httpguard"
+	"github.com/mandat/mandat/internal/gateway/mcpguard"
+	"github.com/mandat/mandat/internal/gateway/mcpstdio"
+	"github.com/mandat/mandat/internal/sys/process"
+	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/text/terminal"
+	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -136,14 +136,14 @@ func (m *mcpMode) open(ctx context.Context, g *gateway, command []string) (http.
 // vouching tells an upstream who calls, and gives it its own secret.
 type vouching struct {
 	next   http.RoundTripper
-	secret httpgateway.Secret
+	secret httpguard.Secret
 }
 
 func (v vouching) RoundTrip(req *http.Request) (*http.Response, error) {
 	req = req.Clone(req.Context())
 	if caller, ok := verify.FromContext(req.Context()); ok {
 		identity := http.Header{}
-		httpgateway.Identify(identity, caller)
+		httpguard.Identify(identity, caller)
 		maps.Copy(req.Header, identity)
 	}
 	v.secret.Apply(req.Header)

@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/mcpguard"
-	"github.com/mandat/mandat/internal/mcpwire"
-	"github.com/mandat/mandat/internal/terminal"
-	"github.com/mandat/mandat/internal/toolsfile"
+	"github.com/mandat/mandat/internal/gateway/mcpguard"
+	"github.com/mandat/mandat/internal/gateway/toolsfile"
+	"github.com/mandat/mandat/internal/text/terminal"
+	"github.com/mandat/mandat/internal/wire/mcpwire"
 )
 
 // draftedTool is an entry of the tools file, which may be JSON too.

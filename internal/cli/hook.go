@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/credential"
-	"github.com/mandat/mandat/internal/hook"
-	"github.com/mandat/mandat/internal/session"
+	"github.com/mandat/mandat/internal/agent/hook"
+	"github.com/mandat/mandat/internal/agent/session"
+	"github.com/mandat/mandat/internal/wire/credential"
 )
 
 func (a *app) hookCommand() *cobra.Command {

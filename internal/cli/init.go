@@ -13,10 +13,10 @@ import (
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/credential"
-	"github.com/mandat/mandat/internal/project"
+	"github.com/mandat/mandat/internal/agent/project"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/credential"
 )
 
 func (a *app) initCommand() *cobra.Command {

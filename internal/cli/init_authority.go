@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/textfile"
+	"github.com/mandat/mandat/internal/text/textfile"
 )
 
 // maxTextFile is far above any grant, token or secret.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/keys"
+	"github.com/mandat/mandat/internal/server/keys"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
 )
 
 func (a *app) keyCommand() *cobra.Command {

@@ -13,7 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/mandat/mandat/internal/terminal"
+	"github.com/mandat/mandat/internal/text/terminal"
 )
 
 // report prints a command's result: value with --json, and otherwise by text.

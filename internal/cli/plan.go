@@ -11,8 +11,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/yamlfile"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/yamlfile"
 	"github.com/mandat/mandat/sdk"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/policy"
+	"github.com/mandat/mandat/internal/server/policy"
 )
 
 func (a *app) policyCommand() *cobra.Command {

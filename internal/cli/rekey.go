@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 // afterBan says what withdrawing a key does, for each kind of party.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/credential"
-	"github.com/mandat/mandat/internal/process"
+	"github.com/mandat/mandat/internal/sys/process"
+	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/sdk"
 )
 

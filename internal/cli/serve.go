@@ -14,8 +14,8 @@ import (
 	"github.com/rogpeppe/go-internal/lockedfile"
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/authority"
-	"github.com/mandat/mandat/internal/terminal"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/revocation/redis"
 )

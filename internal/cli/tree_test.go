@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mandat/mandat/internal/api"
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 func TestLargeTreeStaysShort(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/client"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/sdk"
 	"github.com/mandat/mandat/verify"
 )

@@ -15,9 +15,9 @@ import (
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/api"
-	"github.com/mandat/mandat/internal/client"
-	"github.com/mandat/mandat/internal/credential"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/sdk"
 	"github.com/mandat/mandat/verify"

@@ -7,7 +7,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
-	"github.com/mandat/mandat/internal/dpop"
+	"github.com/mandat/mandat/internal/wire/dpop"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/mandat/mandat/internal/dpop"
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/testenv"
+	"github.com/mandat/mandat/internal/wire/dpop"
 )
 
 type proof struct {

@@ -16,7 +16,7 @@ import (
 	goredis "github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
-	"github.com/mandat/mandat/internal/textfile"
+	"github.com/mandat/mandat/internal/text/textfile"
 )
 
 // maxPEMBytes is several times a system's whole bundle of roots.

@@ -16,9 +16,9 @@ import (
 	"net/http"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/mcpguard"
-	"github.com/mandat/mandat/internal/mcpwire"
-	"github.com/mandat/mandat/internal/realpath"
+	"github.com/mandat/mandat/internal/gateway/mcpguard"
+	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/mcpwire"
-	"github.com/mandat/mandat/internal/testenv"
+	"github.com/mandat/mandat/internal/test/testenv"
+	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/sdk"
 	"github.com/mandat/mandat/sdk/mandatmcp"
 	"github.com/mandat/mandat/sdk/mandattest"

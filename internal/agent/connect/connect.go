@@ -1,0 +1,139 @@
+// Package connect is the local proxy that holds the key for an MCP host which
+// cannot sign. It decides nothing: every message goes to the gateway, signed.
+package connect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/internal/wire/mcpwire"
+	"github.com/mandat/mandat/sdk"
+)
+
+const (
+	// maxSubAgents bounds one conversation's upstream sessions; the oldest is closed.
+	maxSubAgents = 64
+	// maxRemembered bounds the tasks, tools and open questions of a conversation.
+	maxRemembered = 4096
+	// maxConversations bounds the sessions of an HTTP proxy; the oldest is closed.
+	maxConversations = 256
+	// maxCalls bounds the requests that a stdio host has under way.
+	maxCalls = 256
+	// farewell is the time given to end sessions at the gateway.
+	farewell = 3 * time.Second
+)
+
+// toolUseKey is where Claude Code repeats the id that it gave its hooks.
+const toolUseKey = "claudecode/toolUseId"
+
+// Config sets up a [Proxy].
+type Config struct {
+	// URL is the gateway's endpoint. Without a path it is /mcp.
+	URL string
+	// Agent signs what Pick does not claim for another.
+	Agent *sdk.Agent
+	// Pick chooses who signs a tool call, by the host's id for it, which may be
+	// empty. A nil agent means Agent. An error denies the call. It may return a
+	// new value for the same delegation each time, and none is closed.
+	Pick func(ctx context.Context, toolUseID string) (*sdk.Agent, error)
+	// Wait is how long a call waits for an approval before its refusal is returned.
+	Wait   time.Duration
+	Logger *slog.Logger
+}
+
+// Proxy serves MCP hosts, by [Proxy.ServeStdio] or [Proxy.Serve].
+type Proxy struct {
+	config      Config
+	lastAnswers time.Duration
+}
+
+// New checks the configuration. It makes no request.
+func New(config Config) (*Proxy, error) {
+	u, err := url.Parse(config.URL)
+	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
+		return nil, errors.New("the gateway's URL must start with http:// or https:// and name a host")
+	}
+	if u.Path == "" || u.Path == "/" {
+		u.Path = "/mcp"
+	}
+	config.URL = u.String()
+	if config.Logger == nil {
+		config.Logger = slog.Default()
+	}
+	return &Proxy{config, lastAnswers}, nil
+}
+
+// signer is the gateway as one agent calls it.
+type signer struct {
+	*Proxy
+	agent *sdk.Agent
+}
+
+// Send repeats a refused call once it is approved.
+func (s signer) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, error) {
+	gateway := mcpwire.Endpoint{URL: s.config.URL, Transport: s.agent.Client().Transport}
+	waiting, stop := context.WithTimeout(ctx, s.config.Wait)
+	defer stop()
+	for awaited := ""; ; {
+		reply, err := gateway.Send(ctx, req)
+		if err != nil {
+			return nil, err
+		}
+		approval := reply.Header.Get(mcpwire.HeaderApproval)
+		if approval == "" || approval == awaited || waiting.Err() != nil {
+			return reply, nil
+		}
+		s.config.Logger.Info("waiting for approval", "approval", approval)
+		if err := s.agent.AwaitApproval(waiting, approval); err != nil {
+			return unapproved(req.Message, reply, approval, err), nil
+		}
+		reply.Close()
+		awaited = approval
+	}
+}
+
+// unapproved keeps the gateway's refusal, unless the authority has said no since.
+func unapproved(m *mcpwire.Message, refused *mcpwire.Reply, approval string, err error) *mcpwire.Reply {
+	if _, final := errors.AsType[*sdk.Error](err); !final {
+		return refused
+	}
+	refusal := refusalOf(err)
+	refusal.Approval = approval
+	return refusal.Reply(m)
+}
+
+// inBand words every failure as an answer to m. A host must never see the
+// gateway's 401, on which it would try to log in.
+func inBand(m *mcpwire.Message, reply *mcpwire.Reply, err error) *mcpwire.Reply {
+	if err != nil {
+		return refusalOf(err).Reply(m)
+	}
+	var refusal mcpwire.Refusal
+	if json.Unmarshal(reply.Text, &refusal) == nil && refusal.Reason != "" {
+		return refusal.Reply(m)
+	}
+	if reply.Status == http.StatusUnauthorized {
+		return refusalOf(fmt.Errorf("the answer was HTTP status %d, and not from a Mandat gateway", reply.Status)).Reply(m)
+	}
+	return reply
+}
+
+func refusalOf(err error) mcpwire.Refusal {
+	refused, ok := errors.AsType[*sdk.Error](err)
+	switch {
+	case ok && refused.Reason != "":
+		return mcpwire.Refusal{Reason: string(refused.Reason), Message: refused.Message, Hint: refused.Hint}
+	case ok:
+		return mcpwire.Refusal{Reason: "invalid_token", Message: refused.Message, Hint: refused.Hint}
+	case errors.Is(err, mcpwire.ErrTooLarge):
+		return mcpwire.Refusal{Reason: "too_large", Message: err.Error()}
+	}
+	return mcpwire.Refusal{Reason: "unavailable", Message: err.Error(), Hint: "check that the gateway and the authority are running"}
+}

@@ -1,0 +1,96 @@
+package hook
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/agent/session"
+	"github.com/mandat/mandat/internal/wire/api"
+)
+
+// maxToolBytes is the longest id that a grant can name.
+const maxToolBytes = 256
+
+// decide returns no error if the call may run, with the arguments if policy
+// changed them.
+func (c Config) decide(ctx context.Context, store *session.Store, e event) (jsontext.Value, error) {
+	if len(e.tool) > maxToolBytes {
+		return nil, fmt.Errorf("the tool's name is over %d bytes", maxToolBytes)
+	}
+	if e.who.Agent != "" && (e.tool == "Agent" || e.tool == "Task") {
+		return nil, errors.New("a sub-agent cannot start another: the host would not say whose it is, so it could get more than its parent")
+	}
+	// A new token does not make a new question, but an approval does.
+	stale, key := "", rand.Text()
+	for waited := false; ; {
+		held, verdict, changed, err := c.ask(ctx, store, e, stale, key)
+		ruling := verdict.Context
+		switch {
+		case err != nil || verdict.Allowed:
+			return changed, err
+		case ruling.Reason == api.ReasonExpired && stale == "":
+			stale = held.Token
+			continue
+		case ruling.Approval == "":
+			return nil, &api.Error{Reason: ruling.Reason, Message: ruling.Message, Hint: ruling.Hint}
+		case c.Wait > 0 && !waited:
+			waited, key = true, rand.Text()
+			waiting, cancel := context.WithTimeout(ctx, c.Wait)
+			err := held.Client.AwaitApproval(waiting, ruling.Approval)
+			cancel()
+			if err == nil {
+				continue
+			}
+			if !errors.Is(err, context.DeadlineExceeded) {
+				return nil, err
+			}
+		}
+		refusal := &api.Error{Reason: ruling.Reason, Message: ruling.Message}
+		return nil, refusal.WithHint("ask the user to run \"mandat approvals approve %s\", then repeat the call exactly", ruling.Approval)
+	}
+}
+
+// ask puts the call to the authority once. If the grant denies some place that
+// the call reaches, it asks about that, so that the record shows the denial.
+func (c Config) ask(ctx context.Context, store *session.Store, e event, stale, key string) (held session.Held, verdict api.Verdict, changed jsontext.Value, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if held, err = store.Hold(ctx, e.who, label(c.Host.Name, e.who.Session), stale); err != nil {
+		return held, verdict, nil, err
+	}
+	call, err := newCall(e, held.Token, c.Profile)
+	if err != nil {
+		return held, verdict, nil, err
+	}
+	args, denial := call.inspect(ctx, e.args)
+	if args == nil {
+		return held, verdict, nil, denial
+	}
+	question := api.NewEvaluation(held.Client.Key.DID().String(), call.id,
+		api.CallProperties{Args: args.encode(), Tier: call.Tier}, api.ToolProperties{Labels: call.Labels})
+	question.Context.IdempotencyKey = key
+	verdict, err = held.Client.Evaluate(ctx, held.Token, question)
+	switch {
+	case err != nil:
+		return held, verdict, nil, err
+	case denial != nil && (verdict.Allowed || verdict.Context.Reason == reasonArgument):
+		return held, api.Verdict{}, nil, denial
+	case !verdict.Allowed || verdict.Context.Args == nil:
+		return held, verdict, nil, nil
+	case !e.canChange:
+		return held, verdict, nil, errors.New("policy allows it only with other arguments, and the host cannot change them here")
+	}
+	// The authority checked the new arguments, but could not follow their links.
+	if args, err = call.inspect(ctx, verdict.Context.Args); err != nil {
+		return held, verdict, nil, err
+	}
+	if call.isShell() {
+		delete(args, readsArg)
+		delete(args, writesArg)
+	}
+	return held, verdict, args.encode(), nil
+}

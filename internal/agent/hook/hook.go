@@ -1,0 +1,197 @@
+// Package hook answers a coding agent's host, which asks before each tool call.
+// Only the authority's yes allows a call; everything else denies it.
+package hook
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/agent/session"
+	"github.com/mandat/mandat/internal/text/textfile"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/sdk"
+)
+
+const (
+	// patience bounds the wait for the input, and then for the answer. A host
+	// that tires first may run the tool.
+	patience = 5 * time.Second
+	// maxInputBytes leaves room for the largest arguments that a grant checks.
+	maxInputBytes = 32 << 20
+)
+
+// The exit codes that hosts understand. Any other lets the tool run.
+const (
+	exitProceed = 0
+	exitWarn    = 1
+	exitDeny    = 2
+)
+
+// Config says as whom a hook asks.
+type Config struct {
+	Host Host
+	Open func() (*session.Store, error)
+	// Profile is a folder with the sub-agents' grants and the tools' tiers.
+	Profile string
+	// Wait is how long a call waits for an approval.
+	Wait time.Duration
+	// Invalid, if set, is what was wrong with the command line.
+	Invalid error
+}
+
+// Run answers one event, and returns the exit code. The caller must then exit,
+// since work that overran its time is abandoned.
+func Run(ctx context.Context, c Config, stdin io.Reader, stdout, stderr io.Writer) int {
+	prompt, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var changed jsontext.Value
+	e, err := guarded(prompt, func() (event, error) { return c.Host.read(stdin) })
+	if ctx, cancel = context.WithTimeout(ctx, patience+max(c.Wait, 0)); e.kind != toolCall {
+		ctx = prompt
+	}
+	defer cancel()
+	if err = cmp.Or(c.Invalid, err); err == nil {
+		changed, err = guarded(ctx, func() (jsontext.Value, error) { return c.handle(ctx, e) })
+	}
+	switch {
+	case e.kind != toolCall && err != nil:
+		// Exit 2 would keep a finished sub-agent going, and stop no call.
+		fmt.Fprintf(stderr, "mandat: %s\n", c.explain(err))
+		return exitWarn
+	case e.kind != toolCall:
+		return exitProceed
+	case err == nil:
+		if err = reply(stdout, c.Host.allow(changed)); err == nil {
+			return exitProceed
+		}
+	}
+	message := "Mandat denied this call: " + c.explain(err)
+	fmt.Fprintln(stderr, message)
+	_ = reply(stdout, c.Host.deny(message)) // the exit code denies too
+	return exitDeny
+}
+
+// guarded turns a panic into an error, and gives up on work that hangs where no
+// context reaches: on its input, a lock or a file system.
+func guarded[T any](ctx context.Context, work func() (T, error)) (T, error) {
+	var value, zero T
+	done := make(chan error, 1)
+	go func() {
+		err := errors.New("the hook failed")
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("the hook failed: %v", cause)
+			}
+			done <- err
+		}()
+		value, err = work()
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-done: // it may know better what it was waiting for
+		return zero, cmp.Or(err, ctx.Err())
+	case <-time.After(100 * time.Millisecond):
+		return zero, errors.New("the hook was interrupted, or ran out of time")
+	}
+}
+
+func (h Host) read(stdin io.Reader) (event, error) {
+	data, err := io.ReadAll(io.LimitReader(stdin, maxInputBytes+1))
+	if err == nil && len(data) > maxInputBytes {
+		err = fmt.Errorf("it is over %d MiB", maxInputBytes>>20)
+	}
+	if err == nil {
+		data, err = textfile.Decode(data)
+	}
+	var e event
+	if err == nil {
+		e, err = h.parse(data)
+	}
+	if err != nil {
+		return event{}, fmt.Errorf("cannot read the input from %s: %w", h.Name, err)
+	}
+	return e, nil
+}
+
+func reply(w io.Writer, body any) error {
+	if body == nil {
+		return nil
+	}
+	return json.MarshalWrite(w, body, jsontext.AllowInvalidUTF8(true))
+}
+
+func (c Config) handle(ctx context.Context, e event) (changed jsontext.Value, err error) {
+	if e.kind == unrelated {
+		return nil, nil
+	}
+	store, err := c.Open()
+	if err != nil {
+		return nil, err
+	}
+	switch e.kind {
+	case subagentStart:
+		request := sdk.Request{Name: label(e.agentType, e.who.Agent)}
+		if err := store.ExpectCalls(); err != nil {
+			return nil, err
+		}
+		if request.Grant, err = subagentGrant(c.Profile, e.agentType); err != nil {
+			return nil, err
+		}
+		return nil, store.Start(ctx, e.who, label(c.Host.Name, e.who.Session), request)
+	case end:
+		return nil, store.End(ctx, e.who)
+	}
+	if changed, err = c.decide(ctx, store, e); err == nil && e.mcpCallID != "" {
+		err = store.Attribute(e.mcpCallID, e.who)
+	}
+	return changed, err
+}
+
+// label names a delegation for operators, such as Explore-74e7ff5d.
+func label(kind, id string) string {
+	plain := func(r rune) rune {
+		if r <= ' ' || r > '~' || r == ':' {
+			return '_'
+		}
+		return r
+	}
+	kind, id = strings.Map(plain, cmp.Or(kind, "agent")), strings.Map(plain, id)
+	return strings.TrimSuffix(fmt.Sprintf("%.64s-%s", kind, id[max(0, len(id)-8):]), "-")
+}
+
+// explain words an error for the model, which reads it, and for its user.
+func (c Config) explain(err error) string {
+	var reason, hint string
+	if e, ok := errors.AsType[*api.Error](err); ok {
+		reason, hint = e.Reason, e.Hint
+	} else if e, ok := errors.AsType[*sdk.Error](err); ok {
+		reason, hint = string(e.Reason), e.Hint
+	} else if e, ok := errors.AsType[*grant.Error](err); ok {
+		hint = e.Hint
+	} else if errors.Is(err, client.ErrUnreachable) {
+		reason = "unavailable"
+		hint = fmt.Sprintf("ask the user to start the authority; \"mandat init %s\" starts a local one again", c.Host.Name)
+	}
+	text := err.Error()
+	if reason != "" {
+		text += " (" + reason + ")"
+	}
+	if hint != "" {
+		text += "\nhint: " + hint
+	}
+	return text
+}

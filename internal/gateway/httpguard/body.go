@@ -1,0 +1,123 @@
+package httpguard
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"mime/multipart"
+	"net/http"
+	"net/textproto"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/strictjson"
+	"github.com/mandat/mandat/verify"
+)
+
+// opaque stands for a body that cannot be judged. It passes a grant that sets
+// no limit on the body, and fails every keyword.
+var opaque = jsontext.Value("null")
+
+// readBody returns the body as an argument, or nil if there is none.
+func (g *gateway) readBody(r *http.Request, out *request) (jsontext.Value, error) {
+	var err error
+	if r.ContentLength != 0 && r.ContentLength <= g.MaxBody {
+		out.body, err = io.ReadAll(io.LimitReader(r.Body, g.MaxBody+1))
+	}
+	switch encoding := strings.Join(r.Header["Content-Encoding"], ","); {
+	case max(r.ContentLength, int64(len(out.body))) > g.MaxBody:
+		return nil, &verify.Error{Reason: verify.ReasonTooLarge, Message: fmt.Sprintf("the body is over %d bytes", g.MaxBody), Hint: "send less at once"}
+	case err != nil:
+		return nil, errors.New("the body could not be read to its end")
+	case len(out.body) == 0:
+		return nil, nil
+	case encoding != "" && !strings.EqualFold(encoding, "identity"):
+		return nil, errors.New("the body has a Content-Encoding; send it uncompressed")
+	}
+	value, err := out.judgeBody(r.Header["Content-Type"])
+	if err != nil {
+		return nil, fmt.Errorf("the body %w", err)
+	}
+	return value, nil
+}
+
+// judgeBody reads the body as its type says. Its errors complete "the body …".
+func (r *request) judgeBody(contentTypes []string) (jsontext.Value, error) {
+	if len(contentTypes) == 0 {
+		// Some servers read a body without a type as a form.
+		r.contentType = "application/octet-stream"
+		return opaque, nil
+	}
+	mediaType, parameters, err := mime.ParseMediaType(contentTypes[0])
+	if err != nil || len(contentTypes) > 1 {
+		return nil, errors.New("needs one valid Content-Type")
+	}
+	r.contentType = mime.FormatMediaType(mediaType, parameters)
+	charset := strings.ToLower(parameters["charset"])
+	isUTF8 := charset == "" || charset == "utf-8" || charset == "utf8"
+	isJSON := mediaType == "application/json" || strings.HasSuffix(mediaType, "+json")
+	isForm := mediaType == "application/x-www-form-urlencoded"
+	switch {
+	case (isJSON || isForm) && !isUTF8:
+		return nil, errors.New("must be in UTF-8")
+	case isJSON:
+		return r.body, checkJSON(r.body)
+	case isForm:
+		form, err := parseFields(string(r.body))
+		r.body = []byte(form.encode())
+		return form.json(), err
+	case strings.HasPrefix(mediaType, "multipart/"):
+		return opaque, checkParts(r.body, parameters["boundary"])
+	case mediaType == "text/plain" && isUTF8 && utf8.Valid(r.body):
+		return appendString(nil, string(r.body)), nil
+	}
+	return opaque, nil
+}
+
+// checkJSON also keeps a body from adding arguments to the object around it.
+func checkJSON(body []byte) error {
+	if err := strictjson.Check(body); err != nil {
+		return fmt.Errorf("is refused: %w", err)
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(body))
+	if first, err := decoder.ReadToken(); err != nil || first.Kind() != '{' {
+		return err
+	}
+	for decoder.PeekKind() == '"' {
+		name, err := decoder.ReadToken()
+		if err == nil && overridesMethod(name.String()) {
+			return errMethodField
+		}
+		if err != nil || decoder.SkipValue() != nil {
+			return errors.New("is not valid JSON")
+		}
+	}
+	return nil
+}
+
+func checkParts(body []byte, boundary string) error {
+	for parts := multipart.NewReader(bytes.NewReader(body), boundary); ; {
+		part, err := parts.NextRawPart()
+		switch {
+		case err == io.EOF: //nolint:errorlint // a wrapped EOF means that the body was cut short
+			return nil
+		case err != nil:
+			return errors.New("is not valid multipart")
+		case overridesMethod(part.FormName()) || mayOverrideMethod(part.Header):
+			return errMethodField
+		}
+	}
+}
+
+// mayOverrideMethod looks at all that a server might take for a part's name, since
+// they differ over repeated, escaped and extended parameters.
+func mayOverrideMethod(header textproto.MIMEHeader) bool {
+	text := strings.Join(slices.Concat(header["Content-Disposition"], header["Content-Id"]), ";")
+	words := strings.FieldsFunc(strings.ReplaceAll(text, `\`, ""), func(r rune) bool { return strings.ContainsRune(`;="'`, r) })
+	return slices.ContainsFunc(words, func(word string) bool { return overridesMethod(strings.TrimSpace(word)) })
+}

@@ -1,0 +1,156 @@
+// Package httpguard checks calls in front of a plain HTTP API.
+//
+// Its law: what is forwarded is what was checked. The upstream's path, query
+// and body are written from the values that the grant judged, and a request
+// that two servers could read differently is refused.
+package httpguard
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"log"
+	"log/slog"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mandat/mandat/internal/gateway/toolsfile"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/audience"
+	"github.com/mandat/mandat/verify"
+)
+
+const (
+	// flushEvery paces a response of known length. Any other is not held at all.
+	flushEvery = 100 * time.Millisecond
+	bufferSize = 32 << 10
+)
+
+// Config sets up a gateway. Only Secret and Tools are optional.
+type Config struct {
+	Verifier *verify.Verifier
+	// Upstream is the API's base URL.
+	Upstream string
+	// Transport becomes the gateway's own.
+	Transport *http.Transport
+	Secret    Secret
+	Tools     toolsfile.File
+	MaxBody   int64
+	Log       *slog.Logger
+}
+
+type gateway struct {
+	Config
+	public   audience.URL
+	base     string // Upstream in normal form
+	upstream *url.URL
+	buffers  buffers
+	errorLog *log.Logger
+}
+
+// New returns the gateway's handler.
+func New(config Config) (http.Handler, error) {
+	base, err := audience.Parse(config.Upstream)
+	if err != nil {
+		return nil, fmt.Errorf("the upstream: %w", err)
+	}
+	g := &gateway{Config: config, base: base.String(), errorLog: slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug)}
+	if g.upstream, err = url.Parse(g.base); err != nil {
+		return nil, fmt.Errorf("the upstream: %w", err)
+	}
+	if g.public, err = audience.Parse(config.Verifier.Audience()); err != nil {
+		return nil, err
+	}
+	for name, tool := range config.Tools.Tools {
+		if tool.Definition != "" || (tool.Route == "" && !isMethod(name)) {
+			return nil, fmt.Errorf("the tools file: in front of an HTTP API, %q needs a route and takes no definition", name)
+		}
+	}
+	g.Transport.DisableCompression = true // responses pass as they are
+	return g, nil
+}
+
+func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var checked request
+	describe := func(r *http.Request) (verify.Call, error) { return g.describe(r, &checked) }
+	forward := func(w http.ResponseWriter, r *http.Request) { g.forward(w, r, &checked) }
+	g.Verifier.Guard(describe)(http.HandlerFunc(forward)).ServeHTTP(w, r)
+}
+
+func (g *gateway) forward(w http.ResponseWriter, r *http.Request, checked *request) {
+	caller, _ := verify.FromContext(r.Context())
+	defer api.CutWhenDone(r.Context(), w)()
+	proxy := httputil.ReverseProxy{
+		Rewrite:        func(p *httputil.ProxyRequest) { g.rewrite(p, checked, caller) },
+		ModifyResponse: g.cleanResponse,
+		ErrorHandler:   g.fail,
+		Transport:      g.Transport,
+		FlushInterval:  flushEvery,
+		BufferPool:     &g.buffers,
+		ErrorLog:       g.errorLog,
+	}
+	proxy.ServeHTTP(w, r)
+}
+
+func (g *gateway) rewrite(p *httputil.ProxyRequest, checked *request, caller *verify.Caller) {
+	out := p.Out
+	out.Host = ""
+	out.URL = &url.URL{Scheme: g.upstream.Scheme, Host: g.upstream.Host, Path: g.upstream.Path + checked.path, RawQuery: checked.query}
+	out.Body, out.ContentLength, out.TransferEncoding, out.Trailer = nil, int64(len(checked.body)), nil, nil
+	if len(checked.body) > 0 {
+		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(checked.body)), nil }
+		out.Body, _ = out.GetBody()
+	}
+	// An upgraded connection would carry calls that nobody checks.
+	for _, name := range []string{"Upgrade", "Connection", "Expect", "Content-Type"} {
+		delete(out.Header, name)
+	}
+	if checked.contentType != "" {
+		out.Header["Content-Type"] = []string{checked.contentType}
+	}
+	Identify(out.Header, caller)
+	p.SetXForwarded()
+	delete(out.Header, "X-Forwarded-Host") // the agent chose it
+	g.Secret.Apply(out.Header)
+}
+
+func (g *gateway) cleanResponse(resp *http.Response) error {
+	// A session would let the agent reach the upstream without the gateway.
+	delete(resp.Header, "Set-Cookie")
+	delete(resp.Header, "Mandat-Decision")
+	if location, err := resp.Location(); err == nil {
+		if rest, ok := strings.CutPrefix(location.String(), g.base); ok && (rest == "" || rest[0] == '/' || rest[0] == '?') {
+			resp.Header.Set("Location", g.public.String()+rest)
+		}
+	}
+	return nil
+}
+
+func (g *gateway) fail(w http.ResponseWriter, r *http.Request, err error) {
+	if stopped := verify.Stopped(r.Context()); stopped != nil {
+		verify.WriteError(w, stopped)
+		return
+	}
+	if r.Context().Err() == nil {
+		g.Log.Warn("the upstream did not answer", "error", err)
+	}
+	api.Write(w, http.StatusBadGateway, verify.Error{
+		Reason: verify.ReasonUnavailable, Message: "the call was allowed, but the upstream did not answer",
+		Hint: "it may have taken effect; the gateway's log has the cause",
+	})
+}
+
+type buffers struct{ pool sync.Pool }
+
+func (b *buffers) Get() []byte {
+	if buffer, ok := b.pool.Get().(*[bufferSize]byte); ok {
+		return buffer[:]
+	}
+	return make([]byte, bufferSize)
+}
+
+func (b *buffers) Put(buffer []byte) { b.pool.Put((*[bufferSize]byte)(buffer)) }

@@ -1,0 +1,141 @@
+// Package mcpguard checks MCP messages in front of a server. The gateway and
+// package sdk/mandatmcp are both this handler.
+//
+// Its laws: every message passes the verifier once; what is forwarded is what
+// was checked; and sessions, streams, questions and tasks stay with the
+// delegation that began them, and end when it is stopped.
+package mcpguard
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/mandat/mandat/internal/wire/audience"
+	"github.com/mandat/mandat/internal/wire/mcpwire"
+	"github.com/mandat/mandat/verify"
+)
+
+// Config sets up a [Guard].
+type Config struct {
+	Verifier *verify.Verifier
+	// Server gets the admitted messages, under the caller's context.
+	Server mcpwire.Server
+	// Forget, if set, hears that an owner will send nothing more.
+	Forget func(owner string)
+	// Tools overrides what the server says of its tools, by name.
+	Tools map[string]Tool
+	// Resolve says that the server shares this file system. Links in paths are
+	// then followed, and a client's roots, which could widen the folders that
+	// the server was given, are withheld.
+	Resolve func(path string) (string, error)
+	// MaxRequest lowers the limit on a client's message.
+	MaxRequest int64
+	Log        *slog.Logger
+}
+
+// Guard is the handler of an MCP endpoint and of its RFC 9728 metadata.
+type Guard struct {
+	config   Config
+	public   audience.URL
+	draining context.Context
+	drain    context.CancelFunc
+	states   *lru.Cache[stateKey, struct{}]
+	closing  sync.WaitGroup
+
+	mu       sync.Mutex
+	channels map[channelKey]*channel // nil once closed
+}
+
+// New returns a guard, which runs until Close.
+func New(config Config) (*Guard, error) {
+	public, err := audience.Parse(config.Verifier.Audience())
+	if err != nil {
+		return nil, err
+	}
+	if config.MaxRequest <= 0 || config.MaxRequest > mcpwire.MaxMessage {
+		config.MaxRequest = mcpwire.MaxMessage
+	}
+	g := &Guard{config: config, public: public, channels: map[channelKey]*channel{}}
+	g.draining, g.drain = context.WithCancel(context.Background())
+	g.states, err = lru.New[stateKey, struct{}](maxStates)
+	return g, err
+}
+
+// Drain ends the streams that would never end by themselves, so that an HTTP
+// server can shut down.
+func (g *Guard) Drain() { g.drain() }
+
+// Close cancels all work and ends every session.
+func (g *Guard) Close() {
+	g.drain()
+	g.mu.Lock()
+	for _, c := range g.channels {
+		g.retire(c)
+	}
+	g.channels = nil
+	g.mu.Unlock()
+	g.closing.Wait()
+}
+
+// Serves reports whether a path is the endpoint's or the metadata's, as it may
+// arrive with or without the audience's path before it.
+func (g *Guard) Serves(path string) bool {
+	return path == "/mcp" || path == g.public.Path() || path == g.public.Path()+"/mcp" || g.isMetadata(path)
+}
+
+func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if g.isMetadata(r.URL.Path) {
+		g.serveMetadata(w, r)
+		return
+	}
+	if err := g.screen(w, r); err != nil {
+		_ = mcpwire.Failure(nil, err).Write(w)
+		return
+	}
+	x := &exchange{guard: g, w: w, r: r}
+	defer x.release()
+	caller, err := g.config.Verifier.CheckFunc(r, x.describe)
+	if err != nil {
+		x.release() // or a client who does not read would keep a stop from ending the channel
+		x.refuse(err)
+		return
+	}
+	w.Header().Set("Mandat-Decision", caller.Decision)
+	x.forward(caller)
+}
+
+// screen refuses what needs no identity to be refused.
+func (g *Guard) screen(w http.ResponseWriter, r *http.Request) error {
+	if origin := r.Header.Get("Origin"); origin != "" && !strings.EqualFold(origin, g.origin()) {
+		return mcpwire.ErrOrigin
+	}
+	if r.ContentLength > g.config.MaxRequest {
+		w.Header().Set("Connection", "close")
+		return tooLarge("the message", g.config.MaxRequest)
+	}
+	return nil
+}
+
+// refuse answers a message that the verifier did not admit.
+func (x *exchange) refuse(err error) {
+	refusal, ok := errors.AsType[*verify.Error](err)
+	switch {
+	case !ok || refusal.Status() != http.StatusForbidden:
+		verify.WriteError(challenger{x.w, x.guard.origin() + x.guard.MetadataPath()}, err)
+	case x.fault != nil:
+		x.w.Header().Set("Mandat-Decision", refusal.Decision)
+		x.write(x.fault)
+	default:
+		x.write(inBand(refusal).Reply(x.req.Message))
+	}
+}
+
+func inBand(e *verify.Error) mcpwire.Refusal {
+	return mcpwire.Refusal{Reason: string(e.Reason), Message: e.Message, Hint: e.Hint, Decision: e.Decision, Approval: e.Approval}
+}

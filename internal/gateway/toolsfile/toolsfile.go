@@ -1,0 +1,141 @@
+// Package toolsfile reads the file of "mandat gateway --tools", in which the
+// operator says what each tool is:
+//
+//	version: 1
+//	tools:
+//	  close_ticket:
+//	    route: POST /v1/tickets/{id}/close   # an HTTP API's
+//	    definition: sha256:…                 # an MCP server's
+//	    tier: write
+//	    scope: [tickets:write]
+//	    labels: [external_effect]
+//
+// A mistake here would weaken a check, so anything unknown, empty or repeated
+// is refused.
+package toolsfile
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/text/textfile"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/yamlfile"
+)
+
+const (
+	version      = "1"
+	maxNameBytes = 128
+)
+
+var definition = regexp.MustCompile(`^sha256:[A-Za-z0-9_-]{43,64}$`)
+
+// File is a parsed tools file. The zero File lists nothing.
+type File struct {
+	// Tools is keyed by name, without "VERIFIER/".
+	Tools map[string]Tool
+	// routes is sorted with the most specific first.
+	routes []namedRoute
+}
+
+// Tool is what the file says of one tool. A zero field was not stated.
+type Tool struct {
+	Tier   grant.Tier
+	Scope  []string
+	Labels []string
+	// Route is "METHOD /path".
+	Route string
+	// Definition pins an MCP tool: "sha256:" and the hash of its definition.
+	Definition string
+}
+
+// Load reads the file at path.
+func Load(path string) (File, error) {
+	text, err := textfile.Read(path, yamlfile.MaxBytes)
+	if err != nil {
+		return File{}, fmt.Errorf("read the tools file: %w", err)
+	}
+	file, err := Parse(text)
+	if err != nil {
+		return File{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return file, nil
+}
+
+// Parse reads YAML or JSON, in UTF-8 or UTF-16.
+func Parse(data []byte) (File, error) {
+	top, err := document(data)
+	if err != nil {
+		return File{}, err
+	}
+	// The version comes first, since a newer one may have other keys.
+	if stated := member(top, "version"); stated != nil && stated.Value != version {
+		return File{}, at(stated, "the version is %.20q, and this Mandat reads version %s", stated.Value, version)
+	}
+	file := File{Tools: map[string]Tool{}}
+	err = eachMember(top, func(key, value *yaml.Node) error {
+		switch key.Value {
+		case "version":
+			return nil
+		case "tools":
+			return eachMember(value, file.add)
+		}
+		return at(key, "unknown key %.40q; the keys here are version and tools", key.Value)
+	})
+	if err == nil && member(top, "tools") == nil {
+		err = at(top, "the file has no \"tools\"")
+	}
+	if err == nil {
+		err = file.sortRoutes()
+	}
+	if err != nil {
+		return File{}, err
+	}
+	return file, nil
+}
+
+func (f *File) add(name, entry *yaml.Node) error {
+	if len(name.Value) > maxNameBytes || !isWord(name.Value) || strings.Contains(name.Value, "*") {
+		return at(name, "%.40q is not a tool's name: write one exact name, with no space or *", name.Value)
+	}
+	var tool Tool
+	err := eachMember(entry, func(key, value *yaml.Node) (err error) {
+		switch key.Value {
+		case "tier":
+			if tool.Tier.UnmarshalText([]byte(text(value))) != nil || tool.Tier == 0 {
+				return at(value, "the tier must be read, write or critical")
+			}
+		case "scope":
+			tool.Scope, err = list(value, isScope, "a scope: ASCII with no space, quote or backslash")
+		case "labels":
+			tool.Labels, err = list(value, isLabel, "a label: "+strings.Join(api.Labels, ", "))
+		case "definition":
+			if tool.Definition = text(value); !definition.MatchString(tool.Definition) {
+				return at(value, "the definition must be sha256: and a hash, as \"mandat gateway tools\" prints it")
+			}
+		case "route":
+			tool.Route, err = f.addRoute(name.Value, value)
+		default:
+			return at(key, "unknown key %.40q; the keys here are route, tier, scope, labels and definition", key.Value)
+		}
+		return err
+	})
+	f.Tools[name.Value] = tool
+	return err
+}
+
+func isWord(text string) bool {
+	return text != "" && !strings.ContainsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+}
+
+func isScope(text string) bool {
+	return isWord(text) && !strings.ContainsFunc(text, func(r rune) bool { return r > '~' || r == '"' || r == '\\' })
+}
+
+func isLabel(text string) bool { return slices.Contains(api.Labels, text) }

@@ -1,0 +1,161 @@
+// Package authority decides: who is enrolled, what is delegated, and what is
+// stopped. A refusal is an *api.Error; any other error is
+// the authority's own trouble, and denies too.
+package authority
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/mandat/mandat/internal/server/keys"
+	"github.com/mandat/mandat/internal/server/ledger"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/token"
+	"github.com/mandat/mandat/revocation"
+)
+
+// Config sets up an Authority. Stream, HasPolicy and what follows it may be left out.
+type Config struct {
+	Issuer string
+	Store  *store.Store
+	Vault  *keys.Vault
+	Stream revocation.Stream
+	Lease  time.Duration
+	Limits Limits
+	Log    *slog.Logger
+	Now    func() time.Time
+	// HasPolicy reports whether policy covers the lead of that name.
+	HasPolicy func(lead string) bool
+	// Retention is how long entries are kept: for good if zero.
+	Retention time.Duration
+	// Sequenced hears of each event that this replica adds to the log.
+	Sequenced func(*event.Event)
+}
+
+// Authority is one replica. It is safe for concurrent use.
+type Authority struct {
+	Config
+	Tokens *token.Opener
+
+	cache     cache
+	ledger    *ledger.Ledger
+	quotas    sync.Map      // a lead's DID to its *quota
+	labelling chan struct{} // held while labelling
+	advanced  signal        // the view has changed
+	synced    signal        // an instance's row has changed
+
+	upkeep   context.Context
+	draining context.Context
+	drain    context.CancelFunc
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+}
+
+// New loads the records, or begins them in an empty store, and starts the upkeep.
+func New(ctx context.Context, config Config) (*Authority, error) {
+	a := &Authority{Config: config, labelling: make(chan struct{}, 1)}
+	a.Tokens = token.NewOpener(a.Issuer, a.publicKey)
+	if err := a.Store.Exclusive(ctx, a.begin); err != nil {
+		return nil, err
+	}
+	if _, err := a.current(a.Store.Read(ctx)); err != nil {
+		return nil, err
+	}
+	if err := a.openLedger(ctx); err != nil {
+		return nil, err
+	}
+	ctx, a.stop = context.WithCancel(context.WithoutCancel(ctx))
+	a.upkeep = ctx
+	a.draining, a.drain = context.WithCancel(ctx)
+	a.Every(pollEvery, "read the log", a.poll)
+	a.Every(time.Second, "label stopped delegations", a.labelAll)
+	a.Every(max(a.Lease/10, pollEvery), "forget silent verifiers", a.newJanitor())
+	a.Every(time.Minute, "forget what has expired", a.forget)
+	a.Every(min(a.Lease, time.Minute), "retire old keys", a.retireKeys)
+	a.keepLedger()
+	if a.Stream != nil {
+		a.running.Go(func() { a.publish(ctx) })
+		a.running.Go(func() { a.listen(ctx) })
+	}
+	return a, nil
+}
+
+func (a *Authority) begin(tx *store.Tx) error {
+	if _, err := tx.State(); !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	// A time, so that a new database at an old URL is a later generation.
+	if err := tx.Begin(uint64(a.Now().UnixMilli())); err != nil {
+		return err
+	}
+	return tx.AddKey(a.Vault.New(keys.ForTokens, a.Now()))
+}
+
+// Drain answers the syncs that are being held, so that a shutdown is quick.
+func (a *Authority) Drain() { a.drain() }
+
+// Close stops the upkeep. It leaves the store open.
+func (a *Authority) Close() {
+	a.stop()
+	a.running.Wait()
+}
+
+// Ready returns nil if this replica can issue tokens and leases.
+func (a *Authority) Ready(ctx context.Context) error {
+	_, err := a.trusted(a.Store.Read(ctx))
+	return err
+}
+
+// Every repeats a piece of upkeep until Close, and logs only when it starts to fail.
+func (a *Authority) Every(pause time.Duration, what string, work func(context.Context) error) {
+	ctx := a.upkeep
+	a.running.Go(func() {
+		for failing := false; client.Sleep(ctx, pause); {
+			attempt, cancel := context.WithTimeout(ctx, upkeepTimeout)
+			err := work(attempt)
+			cancel()
+			if err != nil && !failing && ctx.Err() == nil {
+				a.Log.Error("cannot "+what, "error", err)
+			}
+			failing = err != nil
+		}
+	})
+}
+
+func (a *Authority) forget(ctx context.Context) error {
+	a.cache.sweep(a.compacted())
+	return a.Store.Control(ctx, func(tx *store.Tx) error { return tx.ForgetUsed(a.Now().Add(-clockMargin)) })
+}
+
+// compacted is the Unix time before which everything is surely over.
+func (a *Authority) compacted() int64 { return a.Now().Add(-clockMargin).Unix() }
+
+// signal wakes all who wait for it.
+type signal struct {
+	mu    sync.Mutex
+	fired chan struct{}
+}
+
+// next must be called before looking at what the signal is about.
+func (s *signal) next() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.fired == nil {
+		s.fired = make(chan struct{})
+	}
+	return s.fired
+}
+
+func (s *signal) fire() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.fired != nil {
+		close(s.fired)
+		s.fired = nil
+	}
+}

@@ -1,0 +1,397 @@
+package authority
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/stop"
+	"github.com/mandat/mandat/internal/test/testenv"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/jws"
+	"github.com/mandat/mandat/revocation"
+)
+
+func TestAuthority(t *testing.T) {
+	onBothDatabases(t, map[string]func(*testing.T, *world){
+		"a stop halts a subtree":                testStopHaltsSubtree,
+		"resume revives nothing":                testResumeRevivesNothing,
+		"an ambiguous name is refused":          testAmbiguousName,
+		"a holder or an ancestor ends a hop":    testEnd,
+		"a stop races issuing at a replica":     testStopRacesIssuing,
+		"a stop waits for verifiers":            testStopWaits,
+		"another generation's row is no answer": testOldAcknowledgement,
+		"a holder's end waits for verifiers":    testEndWaits,
+		"a large tree is counted and listed":    testLargeTree,
+		"a stop does not wait out labelling":    testStopOutrunsLabels,
+		"an agent twice in a chain counts once": testNestedAgent,
+		"a long sync comes in pages":            testSyncPages,
+		"a verifier's witness shows a rollback": testWitnessHalts,
+		"the cache shows a rollback":            testCacheHalts,
+		"a lead's live count is limited":        testLiveLimit,
+		"enrolment":                             testEnrolment,
+	})
+}
+
+func testStopHaltsSubtree(t *testing.T, w *world) {
+	w.grow("lead→a→b→c", "lead→a→d")
+	dry, err := w.Revoke(t.Context(), w.admin, api.StopRequest{Target: named("b"), DryRun: true})
+	w.ok(err)
+	w.wantLive("a b c d lead")
+	first, again := w.revoke(named("b")), w.revoke(named("b"))
+	for _, stop := range []api.Stop{dry, first, again} {
+		if haltNames(stop.Halted) != "b c" || stop.Count != 2 || haltNames(stop.LiveParents) != "a" {
+			t.Errorf("the report: %+v", stop)
+		}
+	}
+	if first.Repeated || !again.Repeated || first.Number != 1 || again.Number != 1 {
+		t.Errorf("a repeat must add no entry: %+v, then %+v", first, again)
+	}
+	w.wantLive("a d lead")
+	w.replica().wantLive("a d lead")
+	_, err = w.delegate(w.hops["c"], stranger(), "")
+	w.refused(err, api.InvalidRequest, "revoked")
+
+	seen, err := w.Inspect(t.Context(), w.admin, named("c"))
+	if w.ok(err); len(seen.Chain) != 4 || seen.Chain[1].State != api.Live || seen.Chain[3].State != api.Stopped {
+		t.Errorf("inspect: %+v", seen)
+	}
+}
+
+func testResumeRevivesNothing(t *testing.T, w *world) {
+	targets := []api.Target{named("lead"), named(w.lead.DID.String()), {Subject: w.lead.DID.String()}, {All: true}}
+	for i, target := range targets {
+		clear(w.hops)
+		w.grow("lead→a")
+		if stop := w.revoke(target); stop.Repeated || stop.Number != uint64(i+1) || stop.Count != 2 {
+			t.Errorf("%+v: %+v", target, stop)
+		}
+		_, err := w.Root(t.Context(), w.lead, nil, Ask{})
+		w.refused(err, api.UnauthorizedClient, "mandat resume")
+		resumed, err := w.Resume(t.Context(), w.admin, target)
+		if w.ok(err); !resumed.WasStopped {
+			t.Errorf("%+v was not stopped", target)
+		}
+		w.wantLive("")
+	}
+	w.grow("lead#2→b→c")
+	w.revoke(named("b"))
+	b := w.hops["b"]
+	_, err := w.delegate(w.hops["lead#2"], b.by, "b")
+	w.refused(err, api.InvalidRequest, "is stopped")
+	_, err = w.Resume(t.Context(), w.admin, named(b.reply.Delegation))
+	w.refused(err, api.InvalidRequest, "final")
+	_, err = w.Resume(t.Context(), w.admin, named("b"))
+	w.ok(err)
+	w.hops["b#2"], err = w.delegate(w.hops["lead#2"], b.by, "b")
+	w.ok(err)
+	w.wantLive("b#2 lead#2")
+}
+
+func testAmbiguousName(t *testing.T, w *world) {
+	w.grow("lead→x#1", "lead→x#2", "lead→lead#fake")
+	for name, candidate := range map[string]string{"x": w.hops["x#2"].by.DID.String(), "lead": w.lead.DID.String() + " (the enrolled lead)"} {
+		_, err := w.Revoke(t.Context(), w.admin, api.StopRequest{Target: named(name)})
+		w.refused(err, api.Conflict, candidate)
+	}
+	_, err := w.Revoke(t.Context(), w.admin, api.StopRequest{Target: named("nobody")})
+	w.refused(err, api.NotFound, "nobody")
+	w.wantLive("lead lead#fake x#1 x#2")
+	w.revoke(named(w.hops["x#1"].reply.Delegation))
+	w.revoke(named("x")) // only one is left
+	w.wantLive("lead lead#fake")
+}
+
+func testStopOutrunsLabels(t *testing.T, w *world) {
+	w.grow("lead→a", "lead→b")
+	w.labelling <- struct{}{} // as if for a tree of millions
+	w.revoke(named("a"))
+	if stop := w.revoke(named("b")); stop.Count != 1 {
+		t.Errorf("got %+v", stop)
+	}
+	<-w.labelling
+	w.wantLive("lead")
+}
+
+func testEnd(t *testing.T, w *world) {
+	w.grow("lead→a→b→c", "lead→d")
+	for _, by := range []Caller{w.hops["c"].by, w.hops["d"].by, w.admin} {
+		w.refused(w.End(t.Context(), by, w.hops["b"].reply.AccessToken), api.UnauthorizedClient, "above")
+	}
+	w.ok(w.End(t.Context(), w.lead, "mrt1_GUESS_"+w.hops["a"].reply.Delegation))
+	w.wantLive("a b c d lead")
+	w.ok(w.End(t.Context(), w.lead, w.hops["b"].reply.AccessToken))
+	for range 2 {
+		w.ok(w.End(t.Context(), w.hops["d"].by, w.hops["d"].reply.RefreshToken))
+	}
+	w.wantLive("a lead")
+}
+
+func testStopRacesIssuing(t *testing.T, w *world) {
+	other := w.replica()
+	w.grow("lead→a")
+	var issuing sync.WaitGroup
+	children := make(chan hop, 1<<16)
+	for range 8 {
+		issuing.Go(func() {
+			for {
+				child, err := other.delegate(w.hops["a"], stranger(), "")
+				if err != nil {
+					w.refused(err, api.InvalidRequest, "revoked")
+					return
+				}
+				children <- child
+			}
+		})
+	}
+	testenv.Eventually(t, "some children", func() bool { return len(children) > 20 })
+	stop := w.revoke(named("a"))
+	issuing.Wait()
+	count, err := w.Halted(t.Context(), w.admin, api.StopQuery{Number: stop.Number})
+	if w.ok(err); count.Count != len(children)+1 {
+		t.Errorf("%d children were issued, and the stop halted %d hops", len(children), count.Count)
+	}
+	close(children)
+	for child := range children {
+		if epoch := w.token(child).Chain.Last().Epoch; epoch >= stop.Number || other.renews(child) {
+			t.Fatalf("a child of epoch %d outlived stop %d", epoch, stop.Number)
+		}
+	}
+}
+
+// sync answers a verifier process that holds the last lease.
+func (w *world) sync(instance string, last api.SyncReply) (api.SyncReply, api.Lease, error) {
+	read := func(reply api.SyncReply) (lease api.Lease) {
+		if signed, err := jws.Parse(reply.Lease, api.MaxSignedBytes); err == nil {
+			_ = signed.DecodeInsecure(&lease)
+		}
+		return lease
+	}
+	held := read(last)
+	reply, err := w.Sync(w.t.Context(), w.files, api.SyncRequest{
+		Instance: instance, Nonce: rand.Text(), Generation: held.Generation, Have: held.Through, Witness: last.Lease,
+	})
+	return reply, read(reply), err
+}
+
+func testStopWaits(t *testing.T, w *world) {
+	w.grow("lead→a")
+	w.lease = time.Second // longer than the revoking replica's own
+	other := w.replica()
+	ctx, stop := context.WithCancel(t.Context())
+	var healthy sync.WaitGroup
+	defer healthy.Wait()
+	defer stop()
+	last, _, err := other.sync("healthy", api.SyncReply{})
+	w.ok(err)
+	healthy.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+			last, _, _ = other.sync("healthy", last)
+		}
+	})
+	for _, what := range []string{"a stop", "its repeat"} {
+		leased := time.Now()
+		_, _, err := other.sync("silent", api.SyncReply{})
+		w.ok(err)
+		got := w.revoke(named("a")).Verifiers
+		if waited := time.Since(leased); waited < time.Second || len(got) != 2 || !got[0].Acknowledged || got[1].Acknowledged {
+			t.Errorf("%s returned after %v with %+v", what, waited, got)
+		}
+	}
+	testenv.Eventually(t, "the silent process to be forgotten", func() bool { return len(w.revoke(named("a")).Verifiers) == 1 })
+}
+
+func testEndWaits(t *testing.T, w *world) {
+	w.grow("lead→a")
+	for _, what := range []string{"an end", "its repeat"} {
+		leased := time.Now()
+		_, _, err := w.sync("silent", api.SyncReply{})
+		w.ok(err)
+		if w.ok(w.End(t.Context(), w.lead, w.hops["a"].reply.RefreshToken)); time.Since(leased) < w.lease {
+			t.Errorf("%s returned after %v", what, time.Since(leased))
+		}
+	}
+}
+
+func testOldAcknowledgement(t *testing.T, w *world) {
+	w.grow("lead→a")
+	w.lease = time.Second
+	_, _, err := w.replica().sync("process", api.SyncReply{})
+	w.ok(err)
+	w.sql(`UPDATE instances SET generation = generation - 1, acknowledged = 100`)
+	for _, verifier := range w.revoke(named("a")).Verifiers {
+		if verifier.Acknowledged {
+			t.Errorf("got %+v", verifier)
+		}
+	}
+}
+
+func testNestedAgent(t *testing.T, w *world) {
+	w.grow("lead→a")
+	again, err := w.delegate(w.hops["a"], w.hops["a"].by, "")
+	w.ok(err)
+	const children = listedHalts - 10
+	for range children {
+		_, err := w.delegate(again, stranger(), "")
+		w.ok(err)
+	}
+	if stop := w.revoke(named("a")); stop.More || stop.Count != children+2 || len(stop.Halted) != stop.Count {
+		t.Errorf("listed %d and counted %d", len(stop.Halted), stop.Count)
+	}
+}
+
+func testLargeTree(t *testing.T, w *world) {
+	for i := range listedHalts + 10 {
+		w.grow(fmt.Sprintf("lead→a→child%d", i))
+	}
+	w.grow("lead→b")
+	stop := w.revoke(named("a"))
+	count, err := w.Halted(t.Context(), w.admin, api.StopQuery{Number: stop.Number})
+	if w.ok(err); !stop.More || len(stop.Halted) != listedHalts || count.Count != listedHalts+11 {
+		t.Errorf("listed %d and counted %d", len(stop.Halted), count.Count)
+	}
+	for under, want := range map[string]int{"": listedHalts + 13, "a": listedHalts + 11, w.hops["b"].reply.Delegation: 1} {
+		seen := map[string]bool{}
+		for q := (api.DelegationQuery{Under: under, Limit: 7}); ; {
+			page, err := w.Delegations(t.Context(), w.admin, q)
+			w.ok(err)
+			for _, d := range page.Delegations {
+				if seen[d.ID] || (d.Depth == 2 && (!seen[d.Parent] || d.State != api.Stopped)) {
+					t.Errorf("repeated, early or live: %+v", d)
+				}
+				seen[d.ID] = true
+			}
+			if q.After = page.Next; q.After == "" {
+				break
+			}
+		}
+		if len(seen) != want {
+			t.Errorf("under %q: %d delegations, want %d", under, len(seen), want)
+		}
+	}
+}
+
+func testSyncPages(t *testing.T, w *world) {
+	const stops = syncPage + 5
+	w.sql(fmt.Sprintf(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
+		INSERT INTO stops SELECT i, 'delegation', 'dlg_' || i, CASE WHEN i = 2 THEN 0 ELSE %d END, 'm', 0 FROM n`, stops, stop.Forever),
+		fmt.Sprintf(`UPDATE state SET head = %d, labelled = %[1]d, mark = 'm'`, stops))
+	var reply api.SyncReply
+	for _, want := range []struct{ entries, through int }{{syncPage, syncPage + 1}, {4, stops}, {0, stops}} { // entry 2 is over
+		var lease api.Lease
+		var entries []revocation.Entry
+		var err error
+		reply, lease, err = w.sync("process", reply)
+		w.ok(err)
+		if w.ok(json.Unmarshal(reply.Entries, &entries)); len(entries) != want.entries || lease.Through != uint64(want.through) || lease.Head != stops {
+			t.Fatalf("%d entries through %d of %d, want %+v", len(entries), lease.Through, lease.Head, want)
+		}
+	}
+}
+
+func (w *world) rollBack() {
+	w.sql(`UPDATE state SET head = 0, mark = '', labelled = 0`, `DELETE FROM stops`, `DELETE FROM blocks`)
+}
+
+func (w *world) wantHalted() {
+	w.t.Helper()
+	_, rootErr := w.Root(w.t.Context(), w.lead, nil, Ask{})
+	_, refreshErr := w.Refresh(w.t.Context(), w.hops["a"].by, w.hops["a"].reply.RefreshToken, Ask{})
+	_, _, syncErr := w.sync("new", api.SyncReply{})
+	for _, err := range []error{rootErr, refreshErr, syncErr, w.Ready(w.t.Context())} {
+		w.refused(err, api.Unavailable, "rolled back")
+	}
+}
+
+func testWitnessHalts(t *testing.T, w *world) {
+	w.grow("lead→a", "lead→b")
+	w.revoke(named("a"))
+	witness, _, err := w.sync("process", api.SyncReply{})
+	w.ok(err)
+	w.Close()
+	w.rollBack()
+	w = w.replica()
+	w.revoke(named("b")) // another entry 1
+
+	forged := witness
+	forged.Lease = forged.Lease[:strings.LastIndexByte(forged.Lease, '.')+1] + strings.Repeat("A", 86)
+	_, _, err = w.sync("process", forged)
+	w.refused(err, api.InvalidRequest, "not signed")
+	w.ok(w.Ready(t.Context()))
+
+	_, _, err = w.sync("process", witness)
+	w.refused(err, api.Unavailable, "halted")
+	_, err = w.Ship(t.Context(), w.files, event.Batch{ID: event.BatchID.New(time.Now())})
+	w.refused(err, api.Unavailable, "halted")
+	w.replica().wantHalted()
+}
+
+func TestAToolFilterIsNoPattern(t *testing.T) {
+	if _, err := new(Authority).newSearch(store.Reader{}, event.Query{Tool: "files/*"}); !api.InvalidRequest.Is(err) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func testCacheHalts(t *testing.T, w *world) {
+	w.grow("lead→a")
+	w.revoke(named("a"))
+	w.rollBack()
+	w.wantHalted()
+	other := w.replica()
+	testenv.Eventually(t, "other replicas to halt", func() bool { return other.Ready(t.Context()) != nil })
+	other.wantHalted()
+}
+
+func testLiveLimit(_ *testing.T, w *world) {
+	w.Limits.LivePerLead = 3
+	w.grow("lead→a→b")
+	_, err := w.delegate(w.hops["lead"], stranger(), "")
+	w.refused(err, api.LimitExceeded, "3 live delegations")
+	w.revoke(named("b"))
+	w.grow("lead→c")
+	w.ahead.Store(int64(9 * time.Hour))
+	w.grow("lead#2→d→e")
+}
+
+func testEnrolment(t *testing.T, w *world) {
+	auditor := stranger()
+	e := api.Enrolment{Kind: api.Operator, Name: "auditor", DID: auditor.DID, Roles: []api.Role{api.Auditor}}
+	for range 2 {
+		_, err := w.Enrol(t.Context(), w.admin, e)
+		w.ok(err)
+	}
+	for _, by := range []Caller{auditor, w.lead, w.files, stranger()} {
+		_, err := w.Enrol(t.Context(), by, e)
+		w.refused(err, api.AccessDenied, "operator")
+		_, err = w.Revoke(t.Context(), by, api.StopRequest{Target: api.Target{All: true}})
+		w.refused(err, api.AccessDenied, "operator")
+	}
+	key := stranger().DID
+	for text, c := range map[string]struct {
+		code api.Code
+		e    api.Enrolment
+	}{
+		"already enrolled":     {api.Conflict, api.Enrolment{Kind: api.Verifier, Name: "files", DID: key, Audience: "https://new.example"}},
+		"is the audience":      {api.Conflict, api.Enrolment{Kind: api.Verifier, Name: "new", DID: key, Audience: "HTTPS://files.example:443/"}},
+		"taken for good":       {api.Conflict, api.Enrolment{Kind: api.Verifier, Name: "host", DID: key, Audience: "https://new.example"}},
+		"that key is the lead": {api.Conflict, api.Enrolment{Kind: api.Verifier, Name: "new", DID: w.lead.DID, Audience: "https://new.example"}},
+		"not a valid name":     {api.InvalidRequest, api.Enrolment{Kind: api.Verifier, Name: "a/b", DID: key, Audience: "https://new.example"}},
+		"not enrolled":         {api.InvalidTarget, api.Enrolment{Kind: api.Lead, Name: "new", DID: key, Grant: []byte(`{"audience":["mail"]}`)}},
+		"unknown role":         {api.InvalidRequest, api.Enrolment{Kind: api.Operator, Name: "new", DID: key, Roles: []api.Role{"root"}}},
+	} {
+		_, err := w.Enrol(t.Context(), w.admin, c.e)
+		w.refused(err, c.code, text)
+	}
+	page, err := w.Parties(t.Context(), auditor, api.PartyQuery{Kind: api.Verifier})
+	if w.ok(err); len(page.Parties) != 1 {
+		t.Errorf("verifiers: %+v", page.Parties)
+	}
+}

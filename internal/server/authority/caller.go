@@ -1,0 +1,167 @@
+package authority
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/token"
+)
+
+// Caller has shown that it holds a key. What the key may do is decided here.
+type Caller struct {
+	DID   did.DID
+	Proof string
+	// Spent is used up in the transaction that serves the request.
+	Spent []SingleUse
+}
+
+// SingleUse is the id of a proof, a consent or an assertion.
+type SingleUse struct {
+	ID    [16]byte
+	Until time.Time
+	// What and Code word the refusal of a second use.
+	What string
+	Code api.Code
+}
+
+// Signed is what a request's DPoP proof must cover.
+type Signed struct {
+	Path     string
+	BodyHash string
+	// MustCoverBody refuses a proof without bh. One that has it is always held to it.
+	MustCoverBody bool
+	// BodyUnread skips bh. The caller may then serve only to refuse a request early.
+	BodyUnread bool
+	// Token, if set, came with the request, and its holder must have signed.
+	Token *token.Token
+}
+
+// Prove returns the caller that signed a request's DPoP proof.
+func (a *Authority) Prove(r *http.Request, signed Signed) (Caller, error) {
+	proofs := r.Header["Dpop"]
+	if len(proofs) != 1 {
+		return Caller{}, api.InvalidProof.Errorf("the request needs exactly one DPoP header").
+			WithHint("sign an RFC 9449 proof with the caller's Ed25519 key")
+	}
+	want, holder := dpop.Request{Method: r.Method, URL: a.Issuer + signed.Path}, did.DID{}
+	if signed.Token != nil {
+		want.TokenHash, holder = signed.Token.Hash, signed.Token.Holder
+	}
+	proof, err := dpop.Check(proofs[0], want, holder, a.Now())
+	if err != nil {
+		return Caller{}, api.InvalidProof.Errorf("%v", err)
+	}
+	if !signed.BodyUnread && proof.BodyHash != signed.BodyHash && (proof.BodyHash != "" || signed.MustCoverBody) {
+		return Caller{}, api.InvalidProof.Errorf("the proof's bh is not the base64url SHA-256 of the body")
+	}
+	use := SingleUse{proof.ID, proof.IssuedAt.Add(dpop.Window), "the DPoP proof", api.InvalidProof}
+	return Caller{proof.Signer, proofs[0], []SingleUse{use}}, nil
+}
+
+// Replayed is the refusal of a second use.
+func (u SingleUse) Replayed() error {
+	return u.Code.Errorf("%s was used before", u.What).WithReason(api.ReasonReplayed).WithHint("sign a new one for each request")
+}
+
+func (c Caller) spend(tx *store.Tx) error {
+	for _, use := range c.Spent {
+		fresh, err := tx.Use(use.ID, use.Until)
+		if err != nil {
+			return err
+		}
+		if !fresh {
+			return use.Replayed()
+		}
+	}
+	return nil
+}
+
+// Record adds an event in the caller's name.
+func (a *Authority) Record(tx *store.Tx, by Caller, e event.Event) error {
+	e.Time, e.Proof = timeOf(a.Now().UnixMilli()), by.Proof
+	if !by.DID.IsZero() {
+		e.By = by.DID.String()
+	}
+	return tx.Record(e)
+}
+
+// Right is something that operators of some roles may do.
+type Right struct {
+	what  string
+	roles []api.Role
+}
+
+// NewRight describes a right by what it lets those roles do.
+func NewRight(what string, roles ...api.Role) Right { return Right{what, roles} }
+
+// HeldBy reports whether a party is an operator with the right now.
+func (r Right) HeldBy(p store.Party) bool {
+	return p.Kind == api.Operator && p.RemovedMS == 0 &&
+		slices.ContainsFunc(rolesOf(p), func(role api.Role) bool { return slices.Contains(r.roles, role) })
+}
+
+// The operators' rights.
+var (
+	MayLook  = NewRight("look at agents", api.Admin, api.OnCall, api.Approver, api.Auditor)
+	MayStop  = NewRight("stop or resume agents", api.Admin, api.OnCall)
+	MayEnrol = NewRight("change who is enrolled", api.Admin)
+)
+
+// Operator returns the caller's enrolment if it is an operator with the right.
+func Operator(r store.Reader, by Caller, right Right) (store.Party, error) {
+	p, err := r.Party(by.DID.String())
+	switch {
+	case err != nil && !errors.Is(err, store.ErrNotFound):
+		return p, err
+	case err != nil || p.Kind != api.Operator || p.RemovedMS != 0:
+		return p, api.AccessDenied.Errorf("%s is not an operator", by.DID).
+			WithHint("use an operator's credential, such as operator.json in the authority's data folder")
+	case !right.HeldBy(p):
+		return p, api.AccessDenied.Errorf("operator %q may not %s", p.Name, right.what).
+			WithHint("that takes one of the roles: %s", joinRoles(right.roles))
+	}
+	return p, nil
+}
+
+// Change runs an operator's change, with the right checked in its transaction.
+func (a *Authority) Change(ctx context.Context, by Caller, right Right, fn func(*store.Tx) error) error {
+	// A stranger must not get as far as the exclusive lock.
+	if _, err := Operator(a.Store.Read(ctx), by, right); err != nil {
+		return err
+	}
+	return a.Store.Exclusive(ctx, func(tx *store.Tx) error {
+		if _, err := Operator(tx.Reader, by, right); err != nil {
+			return err
+		}
+		if err := by.spend(tx); err != nil {
+			return err
+		}
+		return fn(tx)
+	})
+}
+
+func rolesOf(p store.Party) (roles []api.Role) {
+	for role := range strings.FieldsSeq(p.Roles) {
+		roles = append(roles, api.Role(role))
+	}
+	return roles
+}
+
+func joinRoles(roles []api.Role) string {
+	names := make([]string, len(roles))
+	for i, role := range roles {
+		names[i] = string(role)
+	}
+	return strings.Join(names, " ")
+}
+
+func timeOf(millis int64) time.Time { return time.UnixMilli(millis).UTC() }

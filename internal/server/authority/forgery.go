@@ -1,0 +1,97 @@
+package authority
+
+import (
+	"context"
+	"reflect"
+	"slices"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/revocation"
+)
+
+// rotateCompromised kills what the old keys signed. Honest holders refresh.
+//
+// So could a thief who exchanged a forged token for a real delegation. Once the
+// keys are revoked no more of those can be made, and they are found and stopped.
+func (a *Authority) rotateCompromised(ctx context.Context, by Caller) (report api.Rotation, err error) {
+	err = a.Change(ctx, by, MayRotate, func(tx *store.Tx) error {
+		key, err := a.replaceKeys(tx, by, "the signing key is compromised")
+		report.Key = key.ID
+		return err
+	})
+	if err != nil {
+		return api.Rotation{}, err
+	}
+	// The caller's hang-up must not leave a forgery standing.
+	if report.Forged, err = a.stopForged(context.WithoutCancel(ctx), by); err != nil {
+		return api.Rotation{}, err
+	}
+	v, err := a.trusted(a.Store.Read(ctx))
+	if err != nil {
+		return api.Rotation{}, err
+	}
+	report.Verifiers, err = a.land(ctx, v.Head, true)
+	return report, err
+}
+
+// stopForged stops each live delegation that does not follow from its parent's row.
+func (a *Authority) stopForged(ctx context.Context, by Caller) (count int, err error) {
+	r := a.Store.Read(ctx)
+	v, err := a.trusted(r) // wakes the held syncs, so the keys' entries do not wait for this
+	if err != nil {
+		return 0, err
+	}
+	for after := ""; ; {
+		page, err := r.Children(after, a.compacted(), labelBatch)
+		if err != nil || len(page) == 0 {
+			return count, err
+		}
+		after = page[len(page)-1].ID
+		var forged []target
+		for _, row := range slices.DeleteFunc(page, a.isStopped) {
+			parent, err := r.Delegation(row.Parent)
+			if exists, err := found(err); err != nil {
+				return count, err
+			} else if !exists || !v.verifiers.follows(row, parent) {
+				forged = append(forged, target{revocation.Delegation, row.ID, row.Name})
+			}
+		}
+		if err := a.stopEach(ctx, by, forged, "it was made from a forged token"); err != nil {
+			return count, err
+		}
+		count += len(forged)
+	}
+}
+
+func (a *Authority) stopEach(ctx context.Context, by Caller, targets []target, why string) error {
+	if len(targets) == 0 {
+		return nil
+	}
+	return a.Store.Exclusive(ctx, func(tx *store.Tx) (err error) {
+		for i := 0; err == nil && i < len(targets); i++ {
+			_, _, err = a.addStop(tx, by, targets[i], why)
+		}
+		return err
+	})
+}
+
+// follows reports whether an exchange of a real token of parent could have made row.
+func (v verifiers) follows(row, parent store.Delegation) bool {
+	own, err := fromRow(row)
+	if err != nil {
+		return false
+	}
+	above, err := fromRow(parent)
+	if err != nil || !v.within(own.Grant, above.Grant) || own.Grant.Depth() >= above.Grant.Depth() {
+		return false
+	}
+	return own.Subject == above.Subject && own.Generation == above.Generation && (own.Supervised || !above.Supervised) &&
+		row.Ends <= parent.Ends && reflect.DeepEqual(own.Chain[:len(own.Chain)-1], above.Chain)
+}
+
+// within compares two grants with their audiences spelled alike.
+func (v verifiers) within(inner, outer grant.Grant) bool {
+	return inner.MapAudience(v.canonical).Within(outer.MapAudience(v.canonical)) == nil
+}

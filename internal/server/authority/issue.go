@@ -1,0 +1,268 @@
+package authority
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/server/provider"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/stop"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/jws"
+	"github.com/mandat/mandat/internal/wire/token"
+	"github.com/mandat/mandat/revocation"
+)
+
+// Root starts a chain for the calling lead, on behalf of a user if one is given.
+func (a *Authority) Root(ctx context.Context, by Caller, user *provider.User, ask Ask) (api.TokenReply, error) {
+	lead, err := a.Lead(ctx, by)
+	if err != nil {
+		return api.TokenReply{}, err
+	}
+	var ceiling grant.Grant
+	if err := ceiling.UnmarshalJSON([]byte(lead.Ceiling)); err != nil {
+		return api.TokenReply{}, err
+	}
+	n := newborn{by: by, ask: ask, step: sameHop, refusal: api.UnauthorizedClient}
+	n.Delegation = token.Delegation{Subject: lead.DID, Holder: by.DID, Name: lead.Name, Grant: ceiling}
+	if user != nil {
+		n.Subject, n.latest, n.refusal = user.Subject, user.Ends, api.InvalidRequest
+		if n.Grant, err = a.forUser(ceiling, user); err != nil {
+			return api.TokenReply{}, err
+		}
+	}
+	n.stillHolds = func(r store.Reader) error {
+		now, err := r.Party(lead.DID)
+		if err == nil && now != lead {
+			return api.Unavailable.Errorf("the lead's enrolment changed during the request").WithHint("try again")
+		}
+		return err
+	}
+	return a.issue(ctx, n)
+}
+
+// Lead returns the caller's enrolment if it is a lead.
+func (a *Authority) Lead(ctx context.Context, by Caller) (store.Party, error) {
+	lead, err := a.Store.Read(ctx).Party(by.DID.String())
+	if errors.Is(err, store.ErrNotFound) || (err == nil && (lead.Kind != api.Lead || lead.RemovedMS != 0)) {
+		return lead, api.InvalidClient.Errorf("%s is not an enrolled lead", by.DID).
+			WithHint("use the credential from \"mandat agent add\", or one that a parent delegated")
+	}
+	return lead, err
+}
+
+func (a *Authority) forUser(ceiling grant.Grant, user *provider.User) (grant.Grant, error) {
+	if err := CheckText(api.InvalidRequest, "the user's subject", user.Subject, maxNoteBytes); err != nil {
+		return grant.Grant{}, err
+	}
+	canonical := a.cache.latest().verifiers.canonical
+	permissions := make([]grant.Request, len(user.Permissions))
+	for i, permission := range user.Permissions {
+		permissions[i] = permission.MapAudience(canonical)
+	}
+	shared, err := ceiling.MapAudience(canonical).Intersect(permissions...)
+	if err != nil {
+		return grant.Grant{}, GrantError(err)
+	}
+	return shared, nil
+}
+
+// Child is the key that a delegation goes to, with its consent unless it is the
+// parent's own.
+type Child struct {
+	DID     did.DID
+	Consent string
+}
+
+// Delegate adds a hop below a token that the caller holds.
+func (a *Authority) Delegate(ctx context.Context, by Caller, parent *token.Token, child Child, ask Ask) (api.TokenReply, error) {
+	if by.DID != parent.Holder {
+		return api.TokenReply{}, api.InvalidRequest.Errorf("subject_token is bound to another key than the DPoP proof's").
+			WithHint("only a token's holder can exchange it")
+	}
+	n := newborn{by: by, ask: ask, step: nextHop, consent: child.Consent, latest: parent.Ends(), refusal: api.InvalidRequest}
+	n.Delegation = parent.Delegation
+	if n.Holder = child.DID; child.DID != parent.Holder {
+		id := child.DID.String()
+		n.Name = "agent-" + id[len(id)-8:]
+	}
+	n.stillHolds = func(store.Reader) error { return a.checkStop(parent.Marks, api.InvalidRequest) }
+	// A stopped chain hears that it is stopped, and uses none of its lead's quota.
+	if err := a.cache.check(parent.Marks); errors.Is(err, stop.ErrRevoked) {
+		return api.TokenReply{}, errRevoked(api.InvalidRequest)
+	}
+	return a.issue(ctx, n)
+}
+
+// newborn is a delegation in the making. It starts as a copy of its parent.
+type newborn struct {
+	token.Delegation
+	by      Caller
+	ask     Ask
+	step    step
+	consent string
+	latest  time.Time // the latest that it may end, if not zero
+	refusal api.Code  // for a stop or an end
+	// stillHolds checks, in the transaction, what the delegation derives from.
+	stillHolds func(store.Reader) error
+}
+
+// issue narrows, and then checks, records and signs in one transaction, which
+// no stop can overlap: either the stop refuses the link, or it kills it.
+func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply, err error) {
+	if err := n.ask.label(&n.Delegation); err != nil {
+		return reply, err
+	}
+	if n.Grant, err = a.narrow(ctx, n.Grant, n.step, n.ask); err != nil {
+		return reply, err
+	}
+	lead := n.Holder.String()
+	if len(n.Chain) > 0 {
+		lead = n.Lead()
+	}
+	release, err := a.reserve(ctx, lead)
+	if err != nil {
+		return reply, err
+	}
+	defer func() { release(err == nil) }()
+	err = a.Store.Shared(ctx, func(tx *store.Tx) error {
+		v, err := a.trusted(tx.Reader)
+		if err != nil {
+			return err
+		}
+		if err := n.admit(tx); err != nil {
+			return err
+		}
+		now := a.Now()
+		d := n.linked(v, now)
+		if reply, err = a.mint(tx.Reader, v, &d, now, n.refusal); err != nil {
+			return err
+		}
+		row, err := newRow(&d, reply.Details[0].Grant, now)
+		if err != nil {
+			return err
+		}
+		reply.RefreshToken, row.RefreshHash = newRefreshToken(row.ID)
+		if err := tx.AddDelegation(row); err != nil {
+			return err
+		}
+		n.latest = d.Ends()
+		return a.Record(tx, n.by, event.Event{Delegation: &event.Delegation{Delegation: describe(row, now), Consent: n.consent}})
+	})
+	if err == nil && !a.Now().Before(n.latest) {
+		err = errEnded(n.refusal)
+	}
+	if err != nil {
+		return api.TokenReply{}, err
+	}
+	return reply, nil
+}
+
+// admit refuses a delegation from what is stopped, or to it.
+func (n *newborn) admit(tx *store.Tx) error {
+	if err := n.stillHolds(tx.Reader); err != nil {
+		return err
+	}
+	block, err := tx.Blocking(n.Holder.String(), n.Subject)
+	if blocked, err := found(err); err != nil {
+		return err
+	} else if block.Kind == store.Ban {
+		return n.refusal.Errorf("the key %s is banned for good", block.Target).WithReason(api.ReasonRevoked).WithHint("make a new key")
+	} else if blocked {
+		what := string(block.Kind) + " " + block.Target + " is"
+		if block.Kind == revocation.All {
+			what = "all agents are"
+		}
+		return n.refusal.Errorf("%s stopped", what).WithReason(api.ReasonRevoked).
+			WithHint("an operator can allow new delegations with \"mandat resume\"")
+	}
+	return n.by.spend(tx)
+}
+
+// linked returns the delegation with its own link added.
+func (n *newborn) linked(v view, now time.Time) token.Delegation {
+	ends := now.Add(n.Grant.TTL())
+	if !n.latest.IsZero() && n.latest.Before(ends) {
+		ends = n.latest
+	}
+	link := token.Link{ID: api.DelegationID.New(now), Agent: n.Holder.String(), Ends: jws.At(ends), Epoch: v.Head}
+	if scope := strings.Join(n.Grant.Scope(), " "); len(n.Chain) == 0 || scope != n.Chain.Scope() {
+		link.Scope = &scope
+	}
+	d := n.Delegation
+	d.Generation, d.Chain = v.Generation, append(slices.Clip(d.Chain), link)
+	return d
+}
+
+// mint signs a token for a delegation.
+func (a *Authority) mint(r store.Reader, v view, d *token.Delegation, now time.Time, refusal api.Code) (api.TokenReply, error) {
+	if !now.Before(d.Ends()) {
+		return api.TokenReply{}, errEnded(refusal)
+	}
+	if err := a.markSupervised(r, v, d); err != nil {
+		return api.TokenReply{}, err
+	}
+	audience, err := v.verifiers.audience(d.Grant.Audience())
+	if err != nil {
+		return api.TokenReply{}, err
+	}
+	claims, err := d.Claims(a.Issuer, audience, now)
+	if err != nil {
+		return api.TokenReply{}, err
+	}
+	signed, err := v.tokenSigner.Sign(claims)
+	if err != nil {
+		return api.TokenReply{}, err
+	}
+	if len(signed) > a.Limits.TokenBytes {
+		return api.TokenReply{}, api.InvalidDetails.Errorf("the token would have %d bytes, and the limit is %d", len(signed), a.Limits.TokenBytes).
+			WithHint("ask for fewer tools or use patterns; or raise the authority's --max-token-bytes, if your proxies pass longer header lines")
+	}
+	return api.TokenReply{
+		AccessToken: signed, TokenType: "DPoP", IssuedTokenType: api.TypeAccessToken,
+		ExpiresIn: int64(claims.Expires - claims.IssuedAt), Scope: claims.Scope, Delegation: d.ID(), Details: claims.Details,
+	}, nil
+}
+
+func newRow(d *token.Delegation, granted []byte, now time.Time) (store.Delegation, error) {
+	chain, err := json.Marshal(d.Chain)
+	own := d.Chain.Last()
+	row := store.Delegation{
+		ID: own.ID, Path: d.Chain.Path(), Lead: d.Lead(), Agent: own.Agent, Subject: d.Subject,
+		Name: d.Name, Intent: d.Intent, Grant: string(granted), Chain: string(chain), Supervised: d.Supervised,
+		Generation: d.Generation, Epoch: own.Epoch, CreatedMS: now.UnixMilli(), Ends: int64(own.Ends),
+	}
+	if len(d.Chain) > 1 {
+		row.Parent = d.Chain[len(d.Chain)-2].ID
+	}
+	return row, err
+}
+
+// checkStop refuses a chain that the cache holds anything against.
+func (a *Authority) checkStop(marks *stop.Chain, refusal api.Code) error {
+	switch err := a.cache.check(marks); {
+	case errors.Is(err, stop.ErrRevoked):
+		return errRevoked(refusal)
+	case errors.Is(err, stop.ErrEnded):
+		return errEnded(refusal)
+	default:
+		return err
+	}
+}
+
+func errRevoked(code api.Code) error {
+	return code.Errorf("%v", stop.ErrRevoked).WithReason(api.ReasonRevoked).
+		WithHint("a stop is final; only a new delegation from a live parent can act")
+}
+
+func errEnded(code api.Code) error {
+	return code.Errorf("%v", stop.ErrEnded).WithReason(api.ReasonExpired).WithHint("ask the parent to delegate again")
+}

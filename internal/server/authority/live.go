@@ -1,0 +1,119 @@
+package authority
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/stop"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/token"
+)
+
+// Act runs fn in a transaction that uses up the caller's proof and that no stop
+// can overlap. Within it, Stopped is exact.
+func (a *Authority) Act(ctx context.Context, by Caller, fn func(*store.Tx) error) error {
+	return a.Store.Shared(ctx, func(tx *store.Tx) error {
+		if _, err := a.trusted(tx.Reader); err != nil {
+			return err
+		}
+		if err := by.spend(tx); err != nil {
+			return err
+		}
+		return fn(tx)
+	})
+}
+
+// Stopped returns a refusal, with the reason revoked or expired, if a chain may
+// no longer act.
+func (a *Authority) Stopped(marks *stop.Chain) error { return a.checkStop(marks, api.AccessDenied) }
+
+// Verifier returns the caller's enrolment if it is a verifier.
+func (a *Authority) Verifier(ctx context.Context, by Caller) (store.Party, error) {
+	v, err := a.trusted(a.Store.Read(ctx))
+	if err != nil {
+		return store.Party{}, err
+	}
+	return v.verifiers.enrolled(by)
+}
+
+// StateOf says how a stored delegation stands, as of the last look at the log.
+func (a *Authority) StateOf(row store.Delegation) api.State {
+	switch {
+	case a.isStopped(row):
+		return api.Stopped
+	case a.Now().Unix() >= row.Ends:
+		return api.Ended
+	}
+	return api.Live
+}
+
+// InChain reports whether a DID holds a delegation, or one above it.
+func InChain(row store.Delegation, agent string) bool {
+	d, err := chainOf(row)
+	return err == nil && slices.ContainsFunc(d.Chain, func(link token.Link) bool { return link.Agent == agent })
+}
+
+// Watch tells an agent how its delegation stands, as soon as that changes. A
+// stop does not wait for watchers: they are not verifiers.
+func (a *Authority) Watch(ctx context.Context, by Caller, request api.WatchRequest) (api.WatchReply, error) {
+	r := a.Store.Read(ctx)
+	row, err := store.Delegation{}, store.ErrNotFound
+	if api.DelegationID.Matches(request.Delegation) {
+		row, err = r.Delegation(request.Delegation)
+	}
+	if errors.Is(err, store.ErrNotFound) || (err == nil && !InChain(row, by.DID.String())) {
+		return api.WatchReply{}, api.NotFound.Errorf("the caller holds no such delegation")
+	}
+	if err == nil {
+		_, err = a.trusted(r)
+	}
+	if err != nil {
+		return api.WatchReply{}, err
+	}
+	reply := api.WatchReply{Millis: a.Lease.Milliseconds()}
+	held := time.NewTimer(min(a.Lease/5, time.Unix(row.Ends, 0).Sub(a.Now())))
+	defer held.Stop()
+	for wait := request.Wait; ; {
+		advanced := a.advanced.next()
+		if reply.State = a.StateOf(row); reply.State != api.Live || !wait {
+			return reply, nil
+		}
+		select {
+		case <-advanced:
+		case <-held.C:
+			wait = false
+		case <-a.draining.Done():
+			wait = false
+		case <-ctx.Done():
+			return reply, ctx.Err()
+		}
+	}
+}
+
+// Draining is closed when held requests should be answered, for a shutdown.
+func (a *Authority) Draining() <-chan struct{} { return a.draining.Done() }
+
+// markSupervised sets the mark that sends a delegation's calls to the authority.
+// It is worked out for every token, so that a lead's new policy reaches its
+// running agents, and it is never taken off.
+func (a *Authority) markSupervised(r store.Reader, v view, d *token.Delegation) error {
+	lead, known := v.leads.Get(d.Lead())
+	if !known {
+		p, err := r.Party(d.Lead())
+		if err != nil {
+			return err
+		}
+		lead = leadSettings{p.Name, p.RuleOfTwo}
+		v.leads.Add(p.DID, lead)
+	}
+	d.Supervised = d.Supervised || d.Grant.Supervised() || lead.ruleOfTwo || (a.HasPolicy != nil && a.HasPolicy(lead.name))
+	return nil
+}
+
+type leadSettings struct {
+	name      string
+	ruleOfTwo bool
+}

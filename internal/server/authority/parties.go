@@ -1,0 +1,232 @@
+package authority
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/audience"
+	"github.com/mandat/mandat/internal/wire/event"
+)
+
+// Enrol adds a lead, a verifier or an operator. Repeating it changes nothing.
+func (a *Authority) Enrol(ctx context.Context, by Caller, e api.Enrolment) (api.Party, error) {
+	var enrolled store.Party
+	err := a.Change(ctx, by, MayEnrol, func(tx *store.Tx) (err error) {
+		enrolled, err = a.enrol(tx, by, e)
+		return err
+	})
+	if err != nil {
+		return api.Party{}, err
+	}
+	return describeParty(enrolled)
+}
+
+// EnrolFirstOperator makes a key the admin, unless there is an operator already.
+// Of replicas that start together, only the one that enrols it is asked for a key.
+func (a *Authority) EnrolFirstOperator(ctx context.Context, makeKey func() (did.DID, error)) (enrolled bool, err error) {
+	err = a.Store.Exclusive(ctx, func(tx *store.Tx) error {
+		operators, err := tx.Parties(api.Operator, "", 1)
+		if enrolled = len(operators) == 0; err != nil || !enrolled {
+			return err
+		}
+		key, err := makeKey()
+		if err != nil {
+			return err
+		}
+		_, err = a.enrol(tx, Caller{}, api.Enrolment{Kind: api.Operator, Name: "operator", DID: key, Roles: []api.Role{api.Admin}})
+		return err
+	})
+	return enrolled && err == nil, err
+}
+
+func (a *Authority) enrol(tx *store.Tx, by Caller, e api.Enrolment) (store.Party, error) {
+	enrolled, err := tx.Parties(api.Verifier, "", maxVerifiers)
+	if err != nil {
+		return store.Party{}, err
+	}
+	known := newVerifiers(a.Issuer, enrolled)
+	p, err := newParty(e, known)
+	if err != nil {
+		return p, err
+	}
+	if old, err := tx.Party(p.DID); !errors.Is(err, store.ErrNotFound) {
+		if p.CreatedMS = old.CreatedMS; err != nil || old == p {
+			return p, err
+		}
+		return p, errKeyTaken(old)
+	}
+	if err := checkFree(tx.Reader, p, known); err != nil {
+		return p, err
+	}
+	p.CreatedMS = a.Now().UnixMilli()
+	if err := tx.AddParty(p); err != nil {
+		return p, err
+	}
+	described, err := describeParty(p)
+	if err != nil {
+		return p, err
+	}
+	return p, a.Record(tx, by, event.Event{Enrolment: &described.Enrolment})
+}
+
+// newParty checks an enrolment, and puts it in the form that is stored.
+func newParty(e api.Enrolment, known verifiers) (p store.Party, err error) {
+	p = store.Party{DID: e.DID.String(), Kind: e.Kind, Name: e.Name, Owner: e.Owner, RuleOfTwo: e.RuleOfTwo}
+	switch {
+	case e.DID.IsZero():
+		return p, api.InvalidRequest.Errorf("the enrolment has no did")
+	case !partyName().MatchString(e.Name) || checkName(api.InvalidRequest, e.Name) != nil:
+		return p, api.InvalidRequest.Errorf("%.70q is not a valid name", e.Name).
+			WithHint("use up to 63 lower-case letters, digits, dots, dashes and underscores, starting with a letter or digit")
+	case e.RuleOfTwo && e.Kind != api.Lead:
+		return p, api.InvalidRequest.Errorf("only a lead has the Rule of Two")
+	case (len(e.Grant) > 0) != (e.Kind == api.Lead), (e.Audience != "") != (e.Kind == api.Verifier), (len(e.Roles) > 0) != (e.Kind == api.Operator):
+		return p, api.InvalidRequest.Errorf("a lead needs a grant, a verifier an audience and an operator a role, and none takes another's")
+	}
+	switch e.Kind {
+	case api.Lead:
+		p.Ceiling, err = newCeiling(e.Grant, known)
+	case api.Verifier:
+		var u audience.URL
+		if u, err = audience.Parse(e.Audience); err != nil {
+			err = api.InvalidRequest.Errorf("the audience: %v", err).WithHint("give the URL that agents will call")
+		}
+		p.Audience = u.String()
+	case api.Operator:
+		p.Roles = joinRoles(slices.Compact(slices.Sorted(slices.Values(e.Roles))))
+		if slices.ContainsFunc(e.Roles, func(role api.Role) bool { return !slices.Contains(MayLook.roles, role) }) {
+			err = api.InvalidRequest.Errorf("unknown role").WithHint("the roles are: %s", joinRoles(MayLook.roles))
+		}
+	default:
+		err = api.InvalidRequest.Errorf("the kind must be lead, verifier or operator")
+	}
+	if err != nil {
+		return p, err
+	}
+	return p, CheckText(api.InvalidRequest, "the owner", e.Owner, maxNoteBytes)
+}
+
+// newCeiling fills in a lead's defaults, and returns the grant as JSON.
+func newCeiling(text jsontext.Value, known verifiers) (string, error) {
+	if len(text) > maxCeilingBytes {
+		return "", api.TooLarge.Errorf("the grant is over %d bytes", maxCeilingBytes)
+	}
+	var request grant.Request
+	if err := request.UnmarshalJSON(text); err != nil {
+		return "", GrantError(err)
+	}
+	ceiling, err := request.MapAudience(known.canonical).Ceiling()
+	if err != nil {
+		return "", GrantError(err)
+	}
+	if len(ceiling.Audience()) == 0 {
+		return "", api.InvalidTarget.Errorf("the grant reaches no verifier").WithHint("give it an audience, or tools such as files/*")
+	}
+	for _, name := range ceiling.Audience() {
+		if _, enrolled := known.urls[name]; !enrolled && !isURL(name) {
+			return "", api.InvalidTarget.Errorf("the grant names the verifier %q, which is not enrolled", name).
+				WithHint("take it out of the grant, or enrol it first: mandat verifier add %s --audience URL --out %s.json", name, name)
+		}
+	}
+	encoded, err := ceiling.MarshalJSON()
+	return string(encoded), err
+}
+
+// checkFree refuses a name or an audience that is taken.
+func checkFree(r store.Reader, p store.Party, known verifiers) error {
+	if _, err := r.PartyNamed(p.Kind, p.Name); err == nil {
+		return api.Conflict.Errorf("the %s %q is already enrolled", p.Kind, p.Name).WithHint("choose another name")
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	if p.Kind != api.Verifier {
+		return nil
+	}
+	used, err := r.NameWasUsed(p.Kind, p.Name)
+	switch {
+	case err != nil:
+		return err
+	case used || p.Name == HostVerifier:
+		return api.Conflict.Errorf("the verifier name %q is taken for good, since grants may still name it", p.Name).WithHint("choose another name")
+	case known.names[p.Audience] != "":
+		return api.Conflict.Errorf("%s is the audience of the verifier %q", p.Audience, known.names[p.Audience]).
+			WithHint("give each verifier its own URL; replicas of one verifier share its credential")
+	case len(known.byDID) >= maxVerifiers:
+		return api.LimitExceeded.Errorf("there are %d verifiers, which is the limit", maxVerifiers)
+	}
+	return nil
+}
+
+// Parties lists the parties of one kind.
+func (a *Authority) Parties(ctx context.Context, by Caller, q api.PartyQuery) (page api.PartyPage, err error) {
+	r := a.Store.Read(ctx)
+	if _, err := Operator(r, by, MayLook); err != nil {
+		return page, err
+	}
+	if err := CheckText(api.InvalidRequest, "the query", string(q.Kind)+q.After, maxNoteBytes); err != nil {
+		return page, err
+	}
+	const limit = pageSize / 10 // ceilings can be long
+	parties, err := r.Parties(q.Kind, q.After, limit)
+	if err != nil {
+		return page, err
+	}
+	for _, p := range parties {
+		described, err := describeWithBlock(r, p)
+		if err != nil {
+			return page, err
+		}
+		page.Parties = append(page.Parties, described)
+	}
+	if len(parties) == limit {
+		page.Next = parties[limit-1].Name
+	}
+	return page, nil
+}
+
+func describeWithBlock(r store.Reader, p store.Party) (api.Party, error) {
+	described, err := describeParty(p)
+	if err != nil || p.Kind != api.Lead {
+		return described, err
+	}
+	_, err = r.Blocking(p.DID, p.DID)
+	described.Stopped, err = found(err)
+	return described, err
+}
+
+func describeParty(p store.Party) (api.Party, error) {
+	id, err := did.Parse(p.DID)
+	e := api.Enrolment{Kind: p.Kind, Name: p.Name, DID: id, Owner: p.Owner, Audience: p.Audience, Roles: rolesOf(p), RuleOfTwo: p.RuleOfTwo}
+	if p.Ceiling != "" {
+		e.Grant = jsontext.Value(p.Ceiling)
+	}
+	return api.Party{Enrolment: e, Created: timeOf(p.CreatedMS)}, err
+}
+
+// found tells a missing row from a failure.
+func found(err error) (bool, error) {
+	if errors.Is(err, store.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Enrolled refuses a caller that is no party at all.
+func (a *Authority) Enrolled(ctx context.Context, by Caller) error {
+	p, err := a.Store.Read(ctx).Party(by.DID.String())
+	if known, err := found(err); err != nil || (known && p.RemovedMS == 0) {
+		return err
+	}
+	if p.RemovedMS != 0 {
+		return api.AccessDenied.Errorf("%s is not enrolled: the key of the %s %q was removed or replaced", by.DID, p.Kind, p.Name)
+	}
+	return api.AccessDenied.Errorf("%s is not enrolled as an operator", by.DID).
+		WithHint("use an operator's credential, such as operator.json in the authority's data folder")
+}

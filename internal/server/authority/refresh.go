@@ -1,0 +1,157 @@
+package authority
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/jws"
+	"github.com/mandat/mandat/internal/wire/token"
+)
+
+// refreshPrefix carries the format's version, and lets scanners spot a leak.
+const refreshPrefix = "mrt1_"
+
+func newRefreshToken(delegation string) (text string, hash []byte) {
+	text = refreshPrefix + rand.Text() + "_" + delegation
+	sum := sha256.Sum256([]byte(text))
+	return text, sum[:]
+}
+
+// refreshed finds a refresh token's delegation, or returns store.ErrNotFound.
+func refreshed(r store.Reader, text string) (token.Delegation, error) {
+	_, id, _ := strings.Cut(strings.TrimPrefix(text, refreshPrefix), "_")
+	if !api.DelegationID.Matches(id) {
+		return token.Delegation{}, store.ErrNotFound
+	}
+	row, err := r.Delegation(id)
+	if err != nil {
+		return token.Delegation{}, err
+	}
+	if sum := sha256.Sum256([]byte(text)); subtle.ConstantTimeCompare(sum[:], row.RefreshHash) != 1 {
+		return token.Delegation{}, store.ErrNotFound
+	}
+	return fromRow(row)
+}
+
+// onceSigned is refreshed for an access token under any key that the authority
+// has had: a delegation outlives the keys of its tokens. That key may have
+// leaked, so the token only names the row.
+func onceSigned(r store.Reader, text string) (token.Delegation, error) {
+	signed, err := jws.Parse(text, token.MaxBytes)
+	if err != nil || !signed.HasType(token.Type) {
+		return token.Delegation{}, store.ErrNotFound
+	}
+	all, err := r.AllKeys()
+	if err != nil {
+		return token.Delegation{}, err
+	}
+	var claims token.Claims
+	i := slices.IndexFunc(all, func(key store.Key) bool { return key.ID == signed.Header.KeyID })
+	if i < 0 || signed.Verify(all[i].Public, &claims) != nil || len(claims.Chain) == 0 {
+		return token.Delegation{}, store.ErrNotFound
+	}
+	row, err := r.Delegation(claims.Chain.Last().ID)
+	if err != nil {
+		return token.Delegation{}, err
+	}
+	return chainOf(row)
+}
+
+// chainOf reads as much of a row as a stop can name.
+func chainOf(row store.Delegation) (token.Delegation, error) {
+	d := token.Delegation{Generation: row.Generation, Subject: row.Subject, Name: row.Name, Intent: row.Intent, Supervised: row.Supervised}
+	if err := json.Unmarshal([]byte(row.Chain), &d.Chain); err != nil || len(d.Chain) == 0 {
+		return d, fmt.Errorf("the chain of delegation %s is damaged", row.ID)
+	}
+	return d, nil
+}
+
+func fromRow(row store.Delegation) (token.Delegation, error) {
+	d, err := chainOf(row)
+	if err != nil {
+		return d, err
+	}
+	if d.Holder, err = did.Parse(row.Agent); err != nil {
+		return d, err
+	}
+	err = d.Grant.UnmarshalJSON([]byte(row.Grant))
+	return d, err
+}
+
+// Refresh signs a new token for the caller's delegation. What ask narrows holds
+// for that token alone.
+func (a *Authority) Refresh(ctx context.Context, by Caller, refreshToken string, ask Ask) (reply api.TokenReply, err error) {
+	d, err := refreshed(a.Store.Read(ctx), refreshToken)
+	if errors.Is(err, store.ErrNotFound) || (err == nil && d.Holder != by.DID) {
+		return reply, api.InvalidGrant.Errorf("the refresh token is unknown, or belongs to another key").
+			WithHint("ask the parent to delegate again")
+	}
+	if err != nil {
+		return reply, err
+	}
+	if d.Grant, err = a.narrow(ctx, d.Grant, sameHop, ask); err != nil {
+		return reply, err
+	}
+	marks := d.Marks(d.Chain.Last().Ends)
+	err = a.Store.Shared(ctx, func(tx *store.Tx) error {
+		v, err := a.trusted(tx.Reader)
+		if err != nil {
+			return err
+		}
+		if err := a.checkStop(marks, api.InvalidGrant); err != nil {
+			return whyOver(tx.Reader, d.ID(), err)
+		}
+		if err := by.spend(tx); err != nil {
+			return err
+		}
+		reply, err = a.mint(tx.Reader, v, &d, a.Now(), api.InvalidGrant)
+		return err
+	})
+	if err != nil {
+		return api.TokenReply{}, err
+	}
+	reply.RefreshToken = refreshToken
+	return reply, nil
+}
+
+// whyOver still says "revoked" after a stopped delegation's end, when its entry
+// is forgotten: a holder may replace one that expired, but not one that was stopped.
+func whyOver(r store.Reader, id string, refusal error) error {
+	row, err := r.Delegation(id)
+	if err == nil && row.Stop != 0 {
+		return errRevoked(api.InvalidGrant)
+	}
+	return cmp.Or(err, refusal)
+}
+
+// Active reports whether a token may be used now at the calling verifier.
+func (a *Authority) Active(ctx context.Context, by Caller, compact string) (active bool, err error) {
+	v, err := a.trusted(a.Store.Read(ctx))
+	if err != nil {
+		return false, err
+	}
+	verifier, err := v.verifiers.enrolled(by)
+	if err != nil {
+		return false, err
+	}
+	if err := a.Store.Shared(ctx, by.spend); err != nil {
+		return false, err
+	}
+	t, err := a.Tokens.Open(ctx, compact, a.Now())
+	if api.Unavailable.Is(err) {
+		return false, err
+	}
+	return err == nil && t.IsFor(verifier.Audience) && a.cache.check(t.Marks) == nil, nil
+}

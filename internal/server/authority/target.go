@@ -1,0 +1,159 @@
+package authority
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/stop"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/revocation"
+)
+
+// maxCandidates is how many meanings of an ambiguous name are shown.
+const maxCandidates = 8
+
+// target is something that an entry can name.
+type target struct {
+	kind revocation.Kind
+	id   string
+	name string
+}
+
+// resolve finds what an operator means. A name is looked up by byName.
+func resolve(r store.Reader, t api.Target, byName func(store.Reader, string) ([]target, error)) (target, error) {
+	name, subject := strings.TrimSpace(t.Name), strings.TrimSpace(t.Subject)
+	if err := CheckText(api.InvalidRequest, "the target", name+subject, maxNoteBytes); err != nil {
+		return target{}, err
+	}
+	switch {
+	case t.All && name+subject == "":
+		return target{kind: revocation.All}, nil
+	case !t.All && name == "" && subject != "":
+		return target{kind: revocation.Subject, id: subject}, nil
+	case t.All || name == "" || subject != "":
+		return target{}, api.InvalidRequest.Errorf("give exactly one of a name, a subject and all")
+	case strings.HasPrefix(name, "did:"):
+		return agentTarget(r, name)
+	case api.DelegationID.Matches(name):
+		row, err := r.Delegation(name)
+		if errors.Is(err, store.ErrNotFound) {
+			err = api.NotFound.Errorf("there is no delegation %s", name).WithHint("\"mandat tree\" lists them")
+		}
+		return target{revocation.Delegation, row.ID, row.Name}, err
+	}
+	candidates, err := byName(r, name)
+	switch {
+	case err != nil:
+		return target{}, err
+	case len(candidates) == 0:
+		return target{}, api.NotFound.Errorf("no lead or sub-agent is named %q", name).WithHint("\"mandat tree\" lists them")
+	case len(candidates) > 1:
+		return target{}, errAmbiguous(r, name, candidates)
+	}
+	return candidates[0], nil
+}
+
+// errAmbiguous points out the lead, since any sub-agent can take its name.
+func errAmbiguous(r store.Reader, name string, candidates []target) error {
+	lead, err := r.PartyNamed(api.Lead, name)
+	if _, err := found(err); err != nil {
+		return err
+	}
+	ids := make([]string, min(len(candidates), maxCandidates))
+	for i := range ids {
+		if ids[i] = candidates[i].id; ids[i] == lead.DID {
+			ids[i] += " (the enrolled lead)"
+		}
+	}
+	return api.Conflict.Errorf("the name %q is ambiguous", name).
+		WithHint("give a DID or a delegation's id instead, such as: %s", strings.Join(ids, " "))
+}
+
+// agentTarget accepts a DID that was never seen, so that it can be stopped early.
+func agentTarget(r store.Reader, text string) (target, error) {
+	if _, err := did.Parse(text); err != nil {
+		return target{}, api.InvalidRequest.Errorf("%v", err)
+	}
+	t := target{kind: revocation.Agent, id: text}
+	party, err := r.Party(text)
+	enrolled, err := found(err)
+	if err != nil || party.Kind == api.Lead {
+		t.name = party.Name
+		return t, err
+	}
+	row, err := r.LastHeld(text)
+	holds, err := found(err)
+	if err == nil && enrolled && !holds {
+		err = api.InvalidRequest.Errorf("that is the %s %q, not an agent", party.Kind, party.Name).
+			WithHint("\"mandat %s remove\" withdraws its key", party.Kind)
+	}
+	t.name = row.Name
+	return t, err
+}
+
+// liveByName returns the lead and the live delegations of a name, or else the
+// last delegation that had it.
+func (a *Authority) liveByName(r store.Reader, name string) (candidates []target, err error) {
+	lead, err := r.PartyNamed(api.Lead, name)
+	if isLead, err := found(err); err != nil {
+		return nil, err
+	} else if isLead {
+		candidates = append(candidates, target{revocation.Agent, lead.DID, name})
+	}
+	rows, err := r.LiveNamed(name, a.Now().Unix(), lead.DID, pageSize)
+	if err != nil {
+		return nil, err
+	}
+	// Labels lag behind stops, and a stop must not wait for them.
+	rows = slices.DeleteFunc(rows, a.isStopped)
+	if len(rows)+len(candidates) == 0 {
+		last, err := r.LastNamed(name)
+		if exists, err := found(err); err != nil || !exists {
+			return nil, err
+		}
+		rows = append(rows, last)
+	}
+	// A sub-agent's name means its key. The name of a root, or of what an agent
+	// narrowed for itself, means that delegation alone.
+	agents := map[string]bool{}
+	for _, row := range rows {
+		if broughtKey(row) && !agents[row.Agent] {
+			agents[row.Agent] = true
+			candidates = append(candidates, target{revocation.Agent, row.Agent, name})
+		}
+	}
+	for _, row := range rows {
+		if !agents[row.Agent] {
+			candidates = append(candidates, target{revocation.Delegation, row.ID, name})
+		}
+	}
+	return candidates, nil
+}
+
+// broughtKey reports whether a delegation is its agent's first in the chain,
+// and not a root.
+func broughtKey(row store.Delegation) bool {
+	return row.Parent != "" && strings.Count(row.Chain, fmt.Sprintf(`"agent":%q`, row.Agent)) == 1
+}
+
+// isStopped asks the cache, which may be a moment behind.
+func (a *Authority) isStopped(row store.Delegation) bool {
+	d, err := chainOf(row)
+	return err == nil && errors.Is(a.cache.check(d.Marks(d.Chain.Last().Ends)), stop.ErrRevoked)
+}
+
+// blockedByName returns the stopped agents of a name, or else what is live.
+func (a *Authority) blockedByName(r store.Reader, name string) (candidates []target, err error) {
+	blocks, err := r.BlocksNamed(name, maxCandidates)
+	for _, block := range blocks {
+		candidates = append(candidates, target{block.Kind, block.Target, block.Name})
+	}
+	if err != nil || len(candidates) > 0 {
+		return candidates, err
+	}
+	return a.liveByName(r, name)
+}

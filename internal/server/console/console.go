@@ -1,0 +1,174 @@
+// Package console is the operators' web pages. It decides nothing: each page
+// calls the authority as the session's operator, and shows what comes back.
+//
+// No value reaches a page as trusted HTML, and no GET changes anything.
+package console
+
+import (
+	"context"
+	"embed"
+	"fmt"
+	"html/template"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/server/supervise"
+	"github.com/mandat/mandat/internal/wire/api"
+)
+
+const (
+	maxFormBytes = 256 << 10
+	formTimeout  = 30 * time.Second
+
+	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
+
+//go:embed pages static
+var files embed.FS
+
+// Console serves the paths at and below api.ConsolePath.
+type Console struct {
+	a *authority.Authority
+	s *supervise.Supervisor
+
+	host    string
+	base    string // the console's path as browsers see it
+	cookie  http.Cookie
+	origins *http.CrossOriginProtection
+	pages   map[string]*template.Template
+	mux     *http.ServeMux
+}
+
+// New returns a console whose upkeep runs until the authority is closed.
+func New(a *authority.Authority, s *supervise.Supervisor) (*Console, error) {
+	public, err := url.Parse(a.Issuer)
+	if err != nil {
+		return nil, err
+	}
+	c := &Console{
+		a: a, s: s, host: public.Host, base: public.EscapedPath() + api.ConsolePath,
+		origins: http.NewCrossOriginProtection(), mux: http.NewServeMux(),
+	}
+	c.cookie = sessionCookie(public, c.base)
+	// A proxy may have changed the Host header.
+	if err := c.origins.AddTrustedOrigin(public.Scheme + "://" + public.Host); err != nil {
+		return nil, err
+	}
+	if c.pages, err = c.parsePages(); err != nil {
+		return nil, fmt.Errorf("the console's pages: %w", err)
+	}
+	c.routes()
+	a.Every(time.Minute, "forget expired sessions", func(ctx context.Context) error {
+		return a.Store.Control(ctx, func(tx *store.Tx) error { return tx.ForgetSessions(a.Now().UnixMilli()) })
+	})
+	return c, nil
+}
+
+func (c *Console) routes() {
+	const get, post = "GET " + api.ConsolePath, "POST " + api.ConsolePath
+	c.mux.HandleFunc(get+"/static/{name}", serveStatic)
+	c.handle(get+"/sign-in", c.offerSignIn)
+	c.handle(post+"/sign-in", c.signIn)
+	c.handle(post+"/sign-out", c.as(authority.MayLook, c.signOut))
+
+	c.handle(get, c.as(authority.MayLook, c.tree))
+	c.handle(get+"/{$}", c.as(authority.MayLook, c.tree))
+	c.handle(get+"/delegations/{id}", c.as(authority.MayLook, c.delegation))
+	c.handle(get+"/verifiers", c.as(authority.MayLook, c.verifiers))
+
+	c.handle(get+"/stop", c.as(authority.MayStop, c.previewStop))
+	c.handle(post+"/stop", c.as(authority.MayStop, c.stop))
+	c.handle(post+"/resume", c.as(authority.MayStop, c.resume))
+
+	c.handle(get+"/stops", c.as(authority.MayAudit, c.stops))
+	c.handle(get+"/stops/{number}", c.as(authority.MayAudit, c.landing))
+	c.handle(get+"/record", c.as(authority.MayAudit, c.record))
+	c.handle(get+"/record/{id}", c.as(authority.MayAudit, c.entry))
+
+	c.handle(get+"/approvals", c.as(supervise.MayApprove, c.inbox))
+	c.handle(get+"/approvals/{id}", c.as(supervise.MayApprove, c.approval))
+	c.handle(post+"/approvals/{id}", c.as(supervise.MayApprove, c.answer))
+	c.handle(post+"/withdraw", c.as(supervise.MayApprove, c.withdraw))
+
+	c.handle("/", c.as(authority.MayLook, func(*visit) error { return api.NotFound.Errorf("there is no such page") }))
+}
+
+func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	for name, value := range map[string]string{
+		"Content-Security-Policy":      contentPolicy,
+		"Cache-Control":                "no-store",
+		"Cross-Origin-Opener-Policy":   "same-origin",
+		"Cross-Origin-Resource-Policy": "same-origin",
+		"Referrer-Policy":              "same-origin",
+		"X-Content-Type-Options":       "nosniff",
+	} {
+		w.Header().Set(name, value)
+	}
+	c.mux.ServeHTTP(w, r)
+}
+
+func serveStatic(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Cache-Control", "max-age=300")
+	http.ServeFileFS(w, r, files, "static/"+r.PathValue("name")) //nolint:gosec // files holds only what is public
+}
+
+// visit is one request. Its operator is zero until a session has been found.
+type visit struct {
+	w   http.ResponseWriter
+	r   *http.Request
+	ctx context.Context
+
+	by       authority.Caller
+	operator store.Party
+	secret   string
+}
+
+// field returns a value of a POST's form, or of a GET's query.
+func (v *visit) field(name string) string {
+	if v.r.Method == http.MethodPost {
+		return v.r.PostForm.Get(name)
+	}
+	return v.r.Form.Get(name)
+}
+
+type handler func(*visit) error
+
+// handle reads the form, and turns an error into a page.
+func (c *Console) handle(pattern string, h handler) {
+	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		v := &visit{w: w, r: r, ctx: r.Context()}
+		err := c.readForm(v)
+		if err == nil {
+			err = h(v)
+		}
+		if err != nil {
+			c.showError(v, err)
+		}
+	})
+}
+
+func (c *Console) readForm(v *visit) error {
+	if c.origins.Check(v.r) != nil {
+		return api.AccessDenied.Errorf("another site sent this form, so nothing was done")
+	}
+	if v.r.Method == http.MethodPost {
+		// Not every ResponseWriter has deadlines.
+		_ = http.NewResponseController(v.w).SetReadDeadline(time.Now().Add(formTimeout))
+	}
+	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxFormBytes)
+	if v.r.ParseForm() != nil {
+		return api.InvalidRequest.Errorf("the form is malformed, or over %d bytes", maxFormBytes)
+	}
+	return nil
+}
+
+// redirect sends the browser to a path of the console.
+func (c *Console) redirect(v *visit, path string) error {
+	v.w.Header().Set("Location", c.base+path)
+	v.w.WriteHeader(http.StatusSeeOther)
+	return nil
+}

@@ -1,0 +1,149 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"html/template"
+	"io/fs"
+	"maps"
+	"net/http"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/server/supervise"
+	"github.com/mandat/mandat/internal/wire/api"
+)
+
+// page says which file of pages/ to show, and how.
+type page struct {
+	Name, Title string
+	// Section is the item of the menu that the page belongs to.
+	Section string
+	// Refresh is how often the script fetches the page again, if at all.
+	Refresh time.Duration
+	status  int
+}
+
+const usualRefresh = 2 * time.Second
+
+// frame is what every template gets. Data is the page's own.
+type frame struct {
+	page
+	Data any
+
+	Host       string
+	Operator   store.Party
+	Token      string
+	May        struct{ Stop, Approve, Audit bool }
+	Pending    int
+	AllStopped bool
+}
+
+func (c *Console) parsePages() (map[string]*template.Template, error) {
+	functions := template.FuncMap{
+		"base":   func() string { return c.base },
+		"until":  func(t time.Time) string { return span(t.Sub(c.a.Now())) },
+		"span":   span,
+		"micros": micros,
+		"count":  count,
+		"number": number,
+		"runs":   runs,
+		"short":  short,
+		"stamp":  func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+		"string": func(b []byte) string { return string(b) },
+	}
+	names, err := fs.Glob(files, "pages/*.html")
+	pages := map[string]*template.Template{}
+	for i := 0; i < len(names) && err == nil; i++ {
+		name := strings.TrimSuffix(path.Base(names[i]), ".html")
+		pages[name], err = template.New("frame.html").Funcs(functions).ParseFS(files, "pages/shared/*.html", names[i])
+	}
+	return pages, err
+}
+
+// show writes nothing if it fails.
+func (c *Console) show(v *visit, p page, data any) error {
+	f := frame{page: p, Data: data, Host: c.host, Operator: v.operator, Token: v.formToken()}
+	f.May.Stop, f.May.Audit = authority.MayStop.HeldBy(v.operator), authority.MayAudit.HeldBy(v.operator)
+	f.May.Approve = supervise.MayApprove.HeldBy(v.operator)
+	// An error's page must not need the store, which may be the cause.
+	if v.secret != "" && p.status < http.StatusInternalServerError {
+		if err := c.addNews(v, &f); err != nil {
+			return err
+		}
+	}
+	var out bytes.Buffer
+	if err := c.pages[p.Name].Execute(&out, f); err != nil {
+		return err
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.w.WriteHeader(cmp.Or(p.status, http.StatusOK))
+	_, _ = out.WriteTo(v.w) // the only error is a hang-up
+	return nil
+}
+
+func (c *Console) addNews(v *visit, f *frame) (err error) {
+	if f.AllStopped, err = c.a.AllStopped(v.ctx); err == nil && f.May.Approve {
+		f.Pending, err = c.a.Store.Read(v.ctx).CountPending(c.a.Now().UnixMilli())
+	}
+	return err
+}
+
+var errorTitles = map[int]string{
+	http.StatusForbidden:          "Refused",
+	http.StatusNotFound:           "Not found",
+	http.StatusServiceUnavailable: "Unavailable",
+}
+
+func (c *Console) showError(v *visit, err error) {
+	if errors.Is(err, errSignedOut) {
+		err = c.showSignedOut(v)
+	} else {
+		e, ok := errors.AsType[*api.Error](err)
+		if !ok {
+			if v.ctx.Err() == nil {
+				c.a.Log.Error("a page of the console failed", "page", v.r.Pattern, "error", err)
+			}
+			e = api.Unavailable.Errorf("the authority could not complete the request").WithHint("try again; its log has the cause")
+		}
+		err = c.show(v, page{Name: "error", Title: cmp.Or(errorTitles[e.Status], "That did not work"), status: e.Status}, e)
+	}
+	if err != nil {
+		http.Error(v.w, "the authority could not complete the request", http.StatusServiceUnavailable)
+	}
+}
+
+func (c *Console) showSignedOut(v *visit) error {
+	data := struct {
+		BadLink  bool
+		Approval string
+	}{BadLink: v.field("code") != ""}
+	if id := cmp.Or(v.r.PathValue("id"), v.field("to")); isApproval(id) {
+		data.Approval = id
+	}
+	return c.show(v, page{Name: "signed-out", Title: "Sign in", status: http.StatusUnauthorized}, data)
+}
+
+// mistake returns err if it is one that the operator can mend in the form.
+func mistake(err error) (*api.Error, bool) {
+	e, ok := errors.AsType[*api.Error](err)
+	return e, ok && e.Status != http.StatusForbidden && e.Status < http.StatusInternalServerError
+}
+
+// pager links to the pages of a list, and keeps the query's filters.
+type pager struct{ First, Next string }
+
+func newPager(v *visit, next string) (p pager) {
+	query := maps.Clone(v.r.Form)
+	if query.Del("after"); v.field("after") != "" {
+		p.First = "?" + query.Encode()
+	}
+	if query.Set("after", next); next != "" {
+		p.Next = "?" + query.Encode()
+	}
+	return p
+}

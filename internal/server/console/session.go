@@ -1,0 +1,177 @@
+package console
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/wire/api"
+)
+
+const (
+	linkLife    = 5 * time.Minute
+	sessionLife = 8 * time.Hour
+)
+
+// A secret is hashed with its purpose, so that a link is no session, and the
+// token in a page gives away neither.
+type purpose string
+
+const (
+	forLink    purpose = "link "
+	forSession purpose = "session "
+	forForms   purpose = "forms "
+)
+
+func (p purpose) hash(secret string) []byte {
+	sum := sha256.Sum256([]byte(string(p) + secret))
+	return sum[:]
+}
+
+func (v *visit) formToken() string { return hex.EncodeToString(forForms.hash(v.secret)) }
+
+// errSignedOut covers a link or a session that is unknown, used or expired, or
+// whose operator was removed.
+var errSignedOut = errors.New("signed out")
+
+// sessionCookie is Lax, so that a link from a chat finds the session. Its name
+// depends on the issuer, since browsers do not keep a host's ports apart.
+func sessionCookie(issuer *url.URL, path string) http.Cookie {
+	sum := sha256.Sum256([]byte(issuer.String()))
+	cookie := http.Cookie{ //nolint:gosec // Secure wherever the authority has https
+		Name: "mandat-" + hex.EncodeToString(sum[:4]), Path: path,
+		HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: issuer.Scheme == "https",
+	}
+	if cookie.Secure {
+		cookie.Name = "__Secure-" + cookie.Name
+	}
+	return cookie
+}
+
+func (c *Console) setCookie(v *visit, secret string, life time.Duration) {
+	cookie := c.cookie //nolint:gosec // see sessionCookie
+	cookie.Value, cookie.MaxAge = secret, int(life.Seconds())
+	http.SetCookie(v.w, &cookie)
+}
+
+func isApproval(id string) bool { return api.ApprovalID.Matches(id) || api.PlanID.Matches(id) }
+
+// Link gives an operator a link that signs one browser in.
+func (c *Console) Link(ctx context.Context, by authority.Caller, request api.SignInRequest) (link api.SignInLink, err error) {
+	code := rand.Text()
+	link.URL = c.a.Issuer + api.ConsolePath + "/sign-in?code=" + code
+	link.Expires = c.a.Now().Add(linkLife).UTC().Truncate(time.Second)
+	if isApproval(request.Approval) {
+		link.URL += "&to=" + request.Approval
+	} else if request.Approval != "" {
+		return api.SignInLink{}, api.InvalidRequest.Errorf("%.40q is not the id of a request or a plan", request.Approval)
+	}
+	err = c.a.Change(ctx, by, authority.MayLook, func(tx *store.Tx) error {
+		operator, err := tx.Party(by.DID.String())
+		if err != nil {
+			return err
+		}
+		link.Operator = operator.Name
+		return tx.AddSession(forLink.hash(code), store.Session{Operator: operator.DID, ExpiresMS: link.Expires.UnixMilli()})
+	})
+	return link, err
+}
+
+// find returns who holds a secret. A browser has no key, so what the caller does
+// is recorded under its DID but without a proof.
+func (c *Console) find(ctx context.Context, p purpose, secret string) (by authority.Caller, operator store.Party, err error) {
+	r := c.a.Store.Read(ctx)
+	session, err := r.Session(p.hash(secret), c.a.Now().UnixMilli())
+	if err == nil {
+		by.DID, err = did.Parse(session.Operator)
+	}
+	if err == nil {
+		operator, err = authority.Operator(r, by, authority.MayLook)
+	}
+	if errors.Is(err, store.ErrNotFound) || api.AccessDenied.Is(err) {
+		err = errSignedOut
+	}
+	return by, operator, err
+}
+
+// offerSignIn leaves the link unused: a chat's previewer fetches it too.
+func (c *Console) offerSignIn(v *visit) error {
+	_, operator, err := c.find(v.ctx, forLink, v.field("code"))
+	if err != nil {
+		return err
+	}
+	return c.show(v, page{Name: "sign-in", Title: "Sign in"}, struct {
+		Operator store.Party
+		Code, To string
+	}{operator, v.field("code"), v.field("to")})
+}
+
+func (c *Console) signIn(v *visit) error {
+	secret, now := rand.Text(), c.a.Now()
+	// Looking first keeps strangers from the store's writer.
+	if _, _, err := c.find(v.ctx, forLink, v.field("code")); err != nil {
+		return err
+	}
+	err := c.a.Store.Control(v.ctx, func(tx *store.Tx) error {
+		session, err := tx.TakeSession(forLink.hash(v.field("code")), now.UnixMilli())
+		if err != nil {
+			return err
+		}
+		session.ExpiresMS = now.Add(sessionLife).UnixMilli()
+		return tx.AddSession(forSession.hash(secret), session)
+	})
+	if errors.Is(err, store.ErrNotFound) {
+		return errSignedOut
+	} else if err != nil {
+		return err
+	}
+	c.setCookie(v, secret, sessionLife)
+	if to := v.field("to"); isApproval(to) {
+		return c.redirect(v, "/approvals/"+to)
+	}
+	return c.redirect(v, "")
+}
+
+func (c *Console) signOut(v *visit) error {
+	err := c.a.Store.Control(v.ctx, func(tx *store.Tx) error {
+		_, err := tx.TakeSession(forSession.hash(v.secret), 0)
+		return err
+	})
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	c.setCookie(v, "", -time.Second)
+	return c.redirect(v, "")
+}
+
+// as serves a page to a signed-in operator with the right. The authority checks
+// that right again, and its check is the one that counts.
+func (c *Console) as(right authority.Right, next handler) handler {
+	return func(v *visit) error {
+		cookie, err := v.r.Cookie(c.cookie.Name)
+		if err != nil {
+			return errSignedOut
+		}
+		by, operator, err := c.find(v.ctx, forSession, cookie.Value)
+		if err != nil {
+			return err
+		}
+		v.by, v.operator, v.secret = by, operator, cookie.Value
+		if v.r.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(v.field("token")), []byte(v.formToken())) != 1 {
+			return api.AccessDenied.Errorf("the form is not from this session, so nothing was done").WithHint("load the page again")
+		}
+		if _, err := authority.Operator(c.a.Store.Read(v.ctx), by, right); err != nil {
+			return err
+		}
+		return next(v)
+	}
+}

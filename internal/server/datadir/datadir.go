@@ -1,0 +1,122 @@
+// Package datadir finds an authority's database and secret, for the server and
+// for the commands that work on its host.
+package datadir
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/mandat/mandat/internal/server/keys"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/text/textfile"
+)
+
+// The files in the data folder.
+const (
+	DatabaseFile = "mandat.db"
+	SecretFile   = "secret"
+)
+
+// MaxSecretBytes bounds a file that holds a secret.
+const MaxSecretBytes = 4 << 10
+
+// Place is where an authority keeps its records.
+type Place struct {
+	Dir string
+	// Postgres, if set, takes the place of the folder's database.
+	Postgres string
+	// Secret, if set, takes the place of the folder's.
+	Secret []byte
+}
+
+func (p Place) path(file string) string { return filepath.Join(p.Dir, file) }
+
+// Open opens the store and the vault for its keys, and makes what is missing.
+func (p Place) Open(ctx context.Context) (*store.Store, *keys.Vault, error) {
+	if err := os.MkdirAll(p.Dir, 0o700); err != nil {
+		return nil, nil, fmt.Errorf("make the data folder: %w", err)
+	}
+	vault, err := p.vault()
+	if errors.Is(err, fs.ErrNotExist) && !exists(p.path(DatabaseFile)) {
+		if err = ReplaceFile(p.path(SecretFile), []byte(rand.Text()+rand.Text()+"\n")); err == nil {
+			vault, err = p.vault()
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	s, err := p.store(ctx)
+	return s, vault, err
+}
+
+func (p Place) store(ctx context.Context) (*store.Store, error) {
+	if p.Postgres != "" {
+		return store.OpenPostgres(ctx, p.Postgres)
+	}
+	return store.OpenSQLite(ctx, p.path(DatabaseFile))
+}
+
+func (p Place) vault() (*keys.Vault, error) {
+	if len(p.Secret) > 0 {
+		return keys.NewVault(p.Secret)
+	}
+	if p.Postgres != "" {
+		return nil, errors.New("with Postgres the signing keys are sealed under a secret that all replicas share: " +
+			"set MANDAT_SECRET or --secret-file, for a new database to the output of \"openssl rand -base64 32\"")
+	}
+	secret, err := textfile.Read(p.path(SecretFile), MaxSecretBytes)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, missingSecret(p.path(SecretFile))
+	} else if err != nil {
+		return nil, err
+	}
+	return keys.NewVault(bytes.TrimSpace(secret))
+}
+
+// missingSecret is the path of a secret that does not exist.
+type missingSecret string
+
+func (path missingSecret) Error() string {
+	return string(path) + " is missing, and the signing keys cannot be opened without it: put it back, or set MANDAT_SECRET"
+}
+
+func (missingSecret) Unwrap() error { return fs.ErrNotExist }
+
+// exists errs towards true.
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// ReplaceFile writes a private file whole or not at all.
+func ReplaceFile(path string, data []byte) error {
+	return build(path, func(file *os.File) error {
+		_, err := file.Write(data)
+		return err
+	})
+}
+
+// build gives a private file its name only once fill has succeeded.
+func build(path string, fill func(*os.File) error) error {
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	if err = errors.Join(fill(file), file.Sync(), file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = dir.Sync() // Windows and some network file systems cannot
+		_ = dir.Close()
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package ledger
+
+import (
+	"context"
+	"time"
+
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/wire/event"
+)
+
+// Prune removes the entries from before a time, and the delegations that had
+// ended by then and that nothing kept refers to. It keeps every hash, every
+// enrolment and the revocation log, and records what it removed.
+func (l *Ledger) Prune(ctx context.Context, before, now time.Time) error {
+	// A queued event may need a delegation.
+	if err := l.CatchUp(ctx); err != nil {
+		return err
+	}
+	r := l.store.Read(ctx)
+	if _, err := l.sweep(ctx, r.Old, before, now); err != nil {
+		return err
+	}
+	// Each sweep takes leaves, and so may leave their parents as leaves.
+	for again := true; again; {
+		var err error
+		if again, err = l.sweep(ctx, r.Unneeded, before, now); err != nil {
+			return err
+		}
+	}
+	for forgotten := int64(runLength); forgotten == runLength; {
+		err := l.store.Background(ctx, func(tx *store.Tx) (err error) {
+			forgotten, err = tx.ForgetBatches(before.UnixMilli(), runLength)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sweep removes all that find returns, and reports whether there was any.
+func (l *Ledger) sweep(ctx context.Context, find func(fromMS, beforeMS int64, limit int) ([]store.Entry, error), before, now time.Time) (bool, error) {
+	for fromMS, found := int64(0), false; ; found = true {
+		old, err := find(fromMS, before.UnixMilli(), runLength)
+		if err != nil || len(old) == 0 {
+			return found, err
+		}
+		if err := l.store.Background(ctx, func(tx *store.Tx) error { return remove(tx, old, before, now) }); err != nil {
+			return found, err
+		}
+		fromMS = old[len(old)-1].TimeMS
+	}
+}
+
+func remove(tx *store.Tx, old []store.Entry, before, now time.Time) error {
+	positions := make([]int64, len(old))
+	for i, e := range old {
+		positions[i] = e.Position
+	}
+	removal := event.Removal{Before: before.UTC()}
+	for _, run := range store.Runs(positions) {
+		removed, err := tx.RemoveEntries(run[0], run[1])
+		if err != nil {
+			return err
+		}
+		if removed > 0 { // or another replica was first
+			removal.Ranges = append(removal.Ranges, run)
+		}
+	}
+	if len(removal.Ranges) == 0 {
+		return nil
+	}
+	for _, e := range old {
+		if e.Delegation != "" {
+			if err := tx.RemoveDelegation(e.Delegation); err != nil {
+				return err
+			}
+		}
+	}
+	return tx.Record(event.Event{Time: now.UTC().Truncate(time.Millisecond), Removal: &removal})
+}

@@ -1,0 +1,114 @@
+// Package policy applies the operator's CEL rules to a call that its grant
+// allows. A rule can only take away, and a rule that errs denies.
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mandat/mandat/internal/wire/yamlfile"
+)
+
+// Call is what rules can see.
+type Call struct {
+	Agent   string          `yaml:"agent"`
+	Name    string          `yaml:"name"`
+	Lead    string          `yaml:"lead"`
+	Subject string          `yaml:"subject"`
+	Intent  string          `yaml:"intent"`
+	Chain   []string        `yaml:"chain"`
+	Tool    string          `yaml:"tool"`
+	Tier    string          `yaml:"tier"`
+	Scope   []string        `yaml:"scope"`
+	Labels  []string        `yaml:"labels"`
+	Now     time.Time       `yaml:"now"`
+	Args    yamlfile.Object `yaml:"args"`
+}
+
+// Outcome is the strictest verdict of the rules that matched.
+type Outcome struct {
+	Verdict Verdict
+	// Message names the rule behind the verdict. It holds no argument's value.
+	Message   string
+	Approvals int
+	// Args is set if a rule modified them.
+	Args []byte
+	// Matched and Observed list "RULE:VERDICT" for rules that did and would have acted.
+	Matched, Observed []string
+}
+
+var strictness = []Verdict{Allow, Modify, Ask, Defer, Deny}
+
+// Apply runs the rules in order, each on the arguments as they are by then. If
+// any were modified, the other rules see the result as well.
+func (p *Policy) Apply(call Call) Outcome {
+	out := Outcome{Verdict: Allow}
+	if !p.Covers(call.Lead) || len(p.Rules) == 0 {
+		return out
+	}
+	args := parseArguments(call.Args)
+	variables := map[string]any{
+		"agent": call.Agent, "name": call.Name, "lead": call.Lead, "subject": call.Subject, "intent": call.Intent,
+		"chain": call.Chain, "depth": max(len(call.Chain)-1, 0), "tool": call.Tool, "tier": call.Tier,
+		"scope": call.Scope, "labels": call.Labels, "now": call.Now, "args": args.value,
+	}
+	for _, r := range p.Rules {
+		out.run(r, variables, args)
+	}
+	if args.modified {
+		for _, r := range p.Rules {
+			if r.Verdict != Modify {
+				out.run(r, variables, args)
+			}
+		}
+		var err error
+		if out.Args, err = args.encode(); err != nil {
+			return Outcome{Verdict: Deny, Message: "policy made arguments that are not JSON"}
+		}
+	}
+	return out
+}
+
+func (out *Outcome) run(r rule, variables map[string]any, args *arguments) {
+	verdict, message := r.Verdict, cmp.Or(r.Message, "no reason given")
+	matched, err := r.matches(variables)
+	if matched && r.Verdict == Modify && !r.Observe {
+		err = args.modify(r, variables)
+	}
+	if err != nil { // CEL's error could quote a value
+		verdict, message = Deny, "it could not be evaluated, as when an argument is missing, has another type or is too large"
+	} else if !matched {
+		return
+	}
+	list, entry := &out.Matched, r.Name+":"+string(verdict)
+	if r.Observe {
+		list = &out.Observed
+	}
+	if !slices.Contains(*list, entry) {
+		*list = append(*list, entry)
+	}
+	if r.Observe {
+		return
+	}
+	if verdict == Ask {
+		out.Approvals = max(out.Approvals, r.Approvals, 1)
+	}
+	if slices.Index(strictness, verdict) > slices.Index(strictness, out.Verdict) {
+		out.Verdict, out.Message = verdict, fmt.Sprintf("policy rule %q: %s", r.Name, message)
+	}
+}
+
+func (r rule) matches(variables map[string]any) (bool, error) {
+	value, _, err := r.when.Eval(variables)
+	if err != nil {
+		return false, err
+	}
+	matched, ok := value.Value().(bool)
+	if !ok {
+		return false, errors.New("the condition is not true or false")
+	}
+	return matched, nil
+}

@@ -1,0 +1,231 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	goflag "flag"
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/internal/test/testenv"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/revocation"
+)
+
+var historyRows = goflag.Int("history", 20_000, "the rows in each large table of TestCostDoesNotGrowWithHistory")
+
+// history fills the tables as a long run leaves them. Row i ends at the time i,
+// so at the time LAST only ten are live. Odd delegations are roots, each with the
+// next as its child, and all have one lead and one name. The tables that hold only
+// the last minutes, such as used_ids, stay empty.
+const history = `
+INSERT INTO state VALUES (1, 1, ROWS, '', 1, ROWS, '');
+INSERT INTO parties SELECT 'lead' || i, 'lead', 'lead' || i, '', '', '', '', 0, sign(i - 1), 0 FROM n;
+INSERT INTO delegations SELECT 'd' || k, CASE WHEN i % 2 = 1 THEN '' ELSE 'd' || k - 1 || '/' END || 'd' || k,
+	CASE WHEN i % 2 = 1 THEN '' ELSE 'd' || k - 1 END, 'lead1', CASE WHEN i % 2 = 1 THEN 'lead1' ELSE 'a' || k END,
+	CASE WHEN i % 4 < 2 THEN 'lead1' ELSE 'user' || i END, 'worker', '', repeat('g', 200),
+	CASE WHEN i % 2 = 1 THEN '"agent":"lead1"' ELSE '"agent":"lead1" "agent":"a' || k || '"' END, 0, 1, 0, i * 1000, i, 'h', 0 FROM n;
+INSERT INTO stops SELECT i, 'delegation', 'x' || k, i, '', i * 1000 FROM n;
+INSERT INTO blocks SELECT 'agent', 'x' || k, 'worker', i FROM n;
+INSERT INTO entries SELECT i, i * 1000, CASE WHEN i % 2 = 1 THEN 'decision' ELSE 'delegation' END, 'e' || k, 'd' || k, 'a' || k, 'lead1',
+	CASE WHEN i % 2 = 1 THEN 'files' ELSE '' END, CASE WHEN i % 2 = 1 THEN 'files/read' ELSE '' END,
+	CASE WHEN i % 2 = 1 THEN 'allowed' ELSE '' END, i % 2, repeat('b', 200) FROM n;
+INSERT INTO tree SELECT i, i + 1, 'h' FROM n;
+INSERT INTO events SELECT i, '' FROM n;
+INSERT INTO batches SELECT 'b' || k, 'files', i * 1000 FROM n;
+INSERT INTO approvals SELECT 'p' || k, '', CASE WHEN i > LAST THEN 'pending' ELSE 'used' END, 'd' || k, 'd' || k, 'lead1', 'files/read', '', '',
+	'c' || k, NULL, '', 1, '', '', '', i * 1000, i * 1000, 0, 0 FROM n`
+
+// usualWork is what requests and upkeep ask of the store, each about a few rows.
+func usualWork(rows int64) map[string]func(*Tx) error {
+	now, head := rows-10, uint64(rows)
+	key := func(prefix string, i int64) string { return prefix + strconv.FormatInt(10_000_000+i, 10) }
+	root, child, agent, approval := key("d", rows-1), key("d", rows), key("a", rows), key("p", rows)
+	early := time.Unix(3, 0)
+	search := func(s Search) func(*Tx) error {
+		s.Size, s.Limit = rows+1, 5
+		return func(tx *Tx) error { _, _, err := tx.Search(s); return err }
+	}
+	work := map[string]func(*Tx) error{
+		"ForgetSupervision":   func(tx *Tx) error { return tx.ForgetSupervision(early, early) },
+		"ForgetBatches":       func(tx *Tx) error { return e(tx.ForgetBatches(3000, 256)) },
+		"PutApproval":         func(tx *Tx) error { return tx.PutApproval(Approval{ID: approval, State: api.Used}) },
+		"ApprovalsOf":         func(tx *Tx) error { return e(tx.ApprovalsOf(approval)) },
+		"ApprovalsFor":        func(tx *Tx) error { return e(tx.ApprovalsFor("c", "", now*1000)) },
+		"Approvals pending":   func(tx *Tx) error { return e(tx.Approvals(false, "~", 100)) },
+		"Approvals ended":     func(tx *Tx) error { return e(tx.Approvals(true, "~", 5)) },
+		"CountOpen":           func(tx *Tx) error { return e(tx.CountOpen("lead1", root)) },
+		"CountPending":        func(tx *Tx) error { return e(tx.CountPending(now * 1000)) },
+		"Lapsed":              func(tx *Tx) error { return e(tx.Lapsed(now*1000, 1000)) },
+		"Unnoticed":           func(tx *Tx) error { return e(tx.Unnoticed(now*1000, 100)) },
+		"LastDefinition":      func(tx *Tx) error { return e(tx.LastDefinition("files/read")) },
+		"LastDefinition new":  func(tx *Tx) error { return e(tx.LastDefinition("files/new")) },
+		"BindDefinition":      func(tx *Tx) error { return tx.BindDefinition("lead1", root, "files/read", "x") },
+		"Party":               func(tx *Tx) error { return e(tx.Party("lead1")) },
+		"PartyNamed":          func(tx *Tx) error { return e(tx.PartyNamed(api.Lead, "lead1")) },
+		"Parties":             func(tx *Tx) error { return e(tx.Parties(api.Verifier, "", 100)) },
+		"HasAdmin":            func(tx *Tx) error { return e(tx.HasAdmin()) },
+		"Roots":               func(tx *Tx) error { return e(tx.Roots("lead1", now, "", 1000)) },
+		"Delegation":          func(tx *Tx) error { return e(tx.Delegation(child)) },
+		"LiveNamed":           func(tx *Tx) error { return e(tx.LiveNamed("worker", now, "", 1000)) },
+		"LastNamed":           func(tx *Tx) error { return e(tx.LastNamed("worker")) },
+		"LastHeld":            func(tx *Tx) error { return e(tx.LastHeld("lead1")) },
+		"CountLive":           func(tx *Tx) error { return e(tx.CountLive("lead1", now)) },
+		"Walk live":           func(tx *Tx) error { return e(tx.Walk(Walk{EndsAfter: now, Limit: 1000})) },
+		"Walk all":            func(tx *Tx) error { return e(tx.Walk(Walk{Limit: 5})) },
+		"Walk under":          func(tx *Tx) error { return e(tx.Walk(Walk{Under: root, Limit: 1000})) },
+		"Walk through":        func(tx *Tx) error { return e(tx.Walk(Walk{Through: agent, EndsAfter: now, Limit: 1000})) },
+		"Level roots":         func(tx *Tx) error { return e(tx.Level(Level{EndsAfter: now}, "", 50)) },
+		"Level children":      func(tx *Tx) error { return e(tx.Level(Level{Parent: root, EndsAfter: now}, "", 50)) },
+		"Level text":          func(tx *Tx) error { return e(tx.Level(Level{Text: "x", EndsAfter: now}, "", 50)) },
+		"CountLevel roots":    func(tx *Tx) error { return e(tx.CountLevel(Level{EndsAfter: now})) },
+		"CountLevel children": func(tx *Tx) error { return e(tx.CountLevel(Level{Parent: root, EndsAfter: now})) },
+		"Stop":                func(tx *Tx) error { return e(tx.Stop(head)) },
+		"LastStop":            func(tx *Tx) error { return e(tx.LastStop(revocation.Delegation, child)) },
+		"Stops new":           func(tx *Tx) error { return e(tx.Stops(head-1, head, 0, 100)) },
+		"Stops live":          func(tx *Tx) error { return e(tx.Stops(0, head, now, 100)) },
+		"Label":               func(tx *Tx) error { return tx.Label([]string{child}, head) },
+		"Blocking":            func(tx *Tx) error { return e(tx.Blocking(agent, "lead1")) },
+		"Blocks":              func(tx *Tx) error { return e(tx.Blocks(rows, 5)) },
+		"BlocksNamed":         func(tx *Tx) error { return e(tx.BlocksNamed("other", 8)) },
+		"RemoveBlock":         func(tx *Tx) error { return e(tx.RemoveBlock(revocation.Agent, agent)) },
+		"Queue":               func(tx *Tx) error { return e(tx.Queue(5)) },
+		"QueueBounds":         func(tx *Tx) error { _, _, err := tx.QueueBounds(); return err },
+		"Dequeue":             func(tx *Tx) error { return tx.Dequeue([]Queued{{Seq: 1}}) },
+		"LogSize":             func(tx *Tx) error { return e(tx.LogSize()) },
+		"RunAt":               func(tx *Tx) error { return e(tx.RunAt(now)) },
+		"Overrule":            func(tx *Tx) error { return tx.Overrule(Entry{Topic: event.Topic{ID: "e", Verifier: "files"}}) },
+		"Bodies":              func(tx *Tx) error { _, _, err := tx.Bodies(now, rows); return err },
+		"EntriesOf":           func(tx *Tx) error { return e(tx.EntriesOf(key("e", now), 5)) },
+		"Timings":             func(tx *Tx) error { return e(tx.Timings("files", 0, 5)) },
+		"Timings idle":        func(tx *Tx) error { return e(tx.Timings("idle", 0, 5)) },
+		"Old":                 func(tx *Tx) error { return e(tx.Old(0, 9000, 256)) },
+		"Unneeded":            func(tx *Tx) error { return e(tx.Unneeded(0, 9000, 256)) },
+		"Search":              search(Search{}),
+		"Search from":         search(Search{From: &now}),
+		"Search delegation":   search(Search{Topic: event.Topic{Delegation: key("d", 1)}}),
+		"Search agent":        search(Search{Topic: event.Topic{Agent: key("a", 2)}}),
+		"Search kind":         search(Search{Topic: event.Topic{Kind: "stop"}}),
+		"Search tool":         search(Search{Topic: event.Topic{Tool: "files/new"}}),
+		"Search verdict":      search(Search{Topic: event.Topic{Verdict: "denied"}}),
+		"Search subject":      search(Search{Topic: event.Topic{Subject: "nobody"}}),
+		"Search verifier":     search(Search{Topic: event.Topic{Verifier: "idle"}}),
+		"Search under id":     search(Search{Under: key("d", 1), UnderKind: revocation.Delegation}),
+		"Search under DID":    search(Search{Under: key("a", 2), UnderKind: revocation.Agent}),
+	}
+	for name, entry := range map[string]revocation.Entry{
+		"a delegation": {Kind: revocation.Delegation, Target: root},
+		"an agent":     {Kind: revocation.Agent, Target: agent},
+		"a lead":       {Kind: revocation.Agent, Target: "lead1"},
+		"a subject":    {Kind: revocation.Subject, Target: "lead1"},
+		"all":          {Kind: revocation.All},
+		"a key":        {Kind: revocation.SigningKey, Target: "k"},
+	} {
+		entry.Number = head + 1
+		stop := Stop{Entry: entry, CreatedMS: now * 1000}
+		work["LastEnd "+name] = func(tx *Tx) error { return e(tx.LastEnd(stop.Kind, stop.Target)) }
+		work["Halted "+name] = func(tx *Tx) error { return e(tx.Halted(stop, 51)) }
+		work["CountHalted "+name] = func(tx *Tx) error { return e(tx.CountHalted(stop)) }
+		work["Unlabelled "+name] = func(tx *Tx) error { return e(tx.Unlabelled(stop, 50_000)) }
+	}
+	return work
+}
+
+func e[T any](_ T, err error) error { return err }
+
+// TestCostDoesNotGrowWithHistory counts the pages that Postgres reads, under each
+// kind of plan that it may choose for a prepared statement.
+func TestCostDoesNotGrowWithHistory(t *testing.T) {
+	const fewPages = 100
+	url := testenv.Postgres(t).NewDatabase(t)
+	s := opener(func(ctx context.Context) (*Store, error) { return OpenPostgres(ctx, url) }).must(t)
+	conn, err := s.backend.(*postgres).Conn(t.Context())
+	noError(t, err)
+	defer conn.Close()
+	run := func(statement string) { t.Helper(); noError(t, e(conn.ExecContext(t.Context(), statement))) }
+	fill := strings.NewReplacer("ROWS", strconv.Itoa(*historyRows), "LAST", strconv.Itoa(*historyRows-10))
+	run(fill.Replace(`CREATE TEMP VIEW n AS SELECT i, 10000000 + i AS k FROM generate_series(1, ROWS) i`))
+	for statement := range strings.SplitSeq(fill.Replace(history), ";") {
+		run(`ALTER TABLE ` + strings.Fields(statement)[2] + ` SET (autovacuum_enabled = off);` + statement)
+	}
+	for _, statistics := range []string{"without", "with"} {
+		for _, plan := range []string{"custom", "generic"} {
+			run(`SET plan_cache_mode = force_` + plan + `_plan`)
+			for name, work := range usualWork(int64(*historyRows)) {
+				counter := &pageCounter{Conn: conn}
+				run(`BEGIN`)
+				if err := work(newTx(t.Context(), counter, control)); err != nil && !errors.Is(err, ErrNotFound) {
+					t.Fatalf("%s: %v", name, err)
+				}
+				run(`ROLLBACK`)
+				if counter.pages > fewPages {
+					t.Errorf("%s read %d pages with a %s plan, %s statistics: %s", name, counter.pages, plan, statistics, counter.indexes)
+				}
+			}
+		}
+		run(`ANALYZE`)
+	}
+}
+
+// pageCounter has each statement explained before it runs.
+type pageCounter struct {
+	*sql.Conn
+	pages   int
+	indexes []string
+}
+
+type planNode struct {
+	Hit   int        `json:"Shared Hit Blocks"`
+	Read  int        `json:"Shared Read Blocks"`
+	Index string     `json:"Index Name"`
+	Plans []planNode `json:"Plans"`
+}
+
+func (c *pageCounter) explain(ctx context.Context, query string, args []any) error {
+	values := ""
+	for _, arg := range args {
+		values += fmt.Sprintf(", '%v'", arg)
+	}
+	if values != "" {
+		values = "(" + values[1:] + ")"
+	}
+	if _, err := c.Conn.ExecContext(ctx, `SAVEPOINT unexplained; PREPARE explained AS `+query); err != nil {
+		return err
+	}
+	var text []byte
+	var plans []struct{ Plan planNode }
+	if err := c.QueryRowContext(ctx, `EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) EXECUTE explained`+values).Scan(&text); err != nil {
+		return err
+	}
+	if err := json.Unmarshal(text, &plans); err != nil {
+		return err
+	}
+	c.pages += plans[0].Plan.Hit + plans[0].Plan.Read
+	for nodes := []planNode{plans[0].Plan}; len(nodes) > 0; nodes = append(nodes[1:], nodes[0].Plans...) {
+		if nodes[0].Index != "" {
+			c.indexes = append(c.indexes, nodes[0].Index)
+		}
+	}
+	return e(c.Conn.ExecContext(ctx, `ROLLBACK TO unexplained; DEALLOCATE explained`))
+}
+
+func (c *pageCounter) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	if err := c.explain(ctx, query, args); err != nil {
+		return nil, err
+	}
+	return c.Conn.ExecContext(ctx, query, args...)
+}
+
+func (c *pageCounter) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	if err := c.explain(ctx, query, args); err != nil {
+		return nil, err
+	}
+	return c.Conn.QueryContext(ctx, query, args...)
+}

@@ -1,0 +1,54 @@
+package store
+
+import "github.com/mandat/mandat/internal/wire/api"
+
+// Party is an enrolled key.
+type Party struct {
+	DID       string
+	Kind      api.PartyKind
+	Name      string
+	Owner     string
+	Ceiling   string // a lead's grant, as JSON
+	Audience  string
+	Roles     string // separated by spaces
+	RuleOfTwo bool
+	CreatedMS int64
+	RemovedMS int64
+}
+
+const selectParties = `SELECT did, kind, name, owner, ceiling, audience, roles, rule_of_two, created_ms, removed_ms FROM parties `
+
+func partyFields(p *Party) []any {
+	return []any{&p.DID, &p.Kind, &p.Name, &p.Owner, &p.Ceiling, &p.Audience, &p.Roles, &p.RuleOfTwo, &p.CreatedMS, &p.RemovedMS}
+}
+
+// Party finds the party that has or had a key.
+func (r Reader) Party(did string) (Party, error) {
+	return one(r, partyFields, selectParties+`WHERE did = $1`, did)
+}
+
+// PartyNamed finds the party that has a name now.
+func (r Reader) PartyNamed(kind api.PartyKind, name string) (Party, error) {
+	return one(r, partyFields, selectParties+`WHERE kind = $1 AND name = $2 AND removed_ms = 0`, kind, name)
+}
+
+// NameWasUsed reports whether a party ever had a name.
+func (r Reader) NameWasUsed(kind api.PartyKind, name string) (bool, error) {
+	count, err := one(r, single[int], `SELECT count(*) FROM parties WHERE kind = $1 AND name = $2`, kind, name)
+	return count > 0, err
+}
+
+// Parties lists the current parties of a kind whose names follow after.
+func (r Reader) Parties(kind api.PartyKind, after string, limit int) ([]Party, error) {
+	return all(r, partyFields, selectParties+`WHERE kind = $1 AND name > $2 AND removed_ms = 0 ORDER BY name LIMIT $3`, kind, after, limit)
+}
+
+// AddParty enrols a key.
+func (tx *Tx) AddParty(p Party) error {
+	err := tx.do(`INSERT INTO parties (did, kind, name, owner, ceiling, audience, roles, rule_of_two, created_ms)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`, p.DID, p.Kind, p.Name, p.Owner, p.Ceiling, p.Audience, p.Roles, flag(p.RuleOfTwo), p.CreatedMS)
+	if err != nil || p.Kind != api.Verifier {
+		return err
+	}
+	return tx.Revise()
+}

@@ -1,0 +1,79 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/mandat/mandat/internal/test/testenv"
+)
+
+func testHangUp(t *testing.T, open opener) {
+	s := open.must(t)
+	var sessions []int
+	for range 2 {
+		ctx, hangUp := context.WithCancel(t.Context())
+		err := s.Shared(ctx, func(tx *Tx) error {
+			hangUp()
+			session, err := one(tx.Reader, single[int], `SELECT pg_backend_pid()`)
+			sessions = append(sessions, session)
+			if err == nil {
+				_, err = tx.Use([16]byte{1}, time.Now())
+			}
+			return err
+		})
+		if hangUp(); !errors.Is(err, context.Canceled) {
+			t.Fatalf("a transaction without a caller ended in %v", err)
+		}
+	}
+	if sessions[0] == 0 || sessions[0] != sessions[1] {
+		t.Errorf("the transactions ran in the sessions %v", sessions)
+	}
+	if !useID(t, s, 1, nil) {
+		t.Error("a transaction without a caller was stored")
+	}
+}
+
+func testAccountTurn(t *testing.T, open opener) {
+	s := open.must(t)
+	end, err := s.AccountTurn(t.Context(), "a")
+	noError(t, err)
+	brief, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	if _, err := s.AccountTurn(brief, "a"); !errors.Is(err, context.DeadlineExceeded) {
+		t.Fatalf("a second turn: %v", err)
+	}
+	end()
+	_, err = s.AccountTurn(t.Context(), "a")
+	noError(t, err)
+}
+
+func testStandby(t *testing.T, open opener) {
+	noError(t, open.must(t).Control(t.Context(), func(tx *Tx) error {
+		return tx.do(`DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET default_transaction_read_only = on', current_database()); END $$`)
+	}))
+	s, err := open(t.Context())
+	if err == nil {
+		noError(t, s.Close())
+	}
+	if err == nil || !strings.Contains(err.Error(), "read only") {
+		t.Errorf("a database that takes no writes: %v", err)
+	}
+}
+
+func TestErrorsHoldNoPartOfAPassword(t *testing.T) {
+	// The password follows the user's name, which is a host once a slash ends it.
+	at := testenv.FreeAddr(t)
+	for _, url := range []string{
+		"postgres://mandat:hunter2@" + at + "/db",
+		"postgres://" + at + "/hunter2@" + at + "/db",
+		"postgres://mandat:x@" + at + "/hunter2@" + at + "/db",
+		"postgres://mandat:hunter2%zz@" + at + "/db",
+	} {
+		if _, err := OpenPostgres(t.Context(), url); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: %v", url, err)
+		}
+	}
+}

@@ -1,0 +1,53 @@
+package store
+
+import (
+	"errors"
+
+	"github.com/mandat/mandat/internal/wire/event"
+)
+
+// Run is the tree's hashes for the entries from Position up to Size.
+type Run struct {
+	Position int64
+	Size     int64
+	Hashes   []byte
+}
+
+// LogSize returns how many entries the log has ever been given.
+func (r Reader) LogSize() (int64, error) {
+	size, err := one(r, single[int64], `SELECT size FROM tree ORDER BY position DESC LIMIT 1`)
+	if errors.Is(err, ErrNotFound) {
+		return 0, nil
+	}
+	return size, err
+}
+
+// RunAt finds the run that added a position, or the last one before it.
+func (r Reader) RunAt(position int64) (Run, error) {
+	return one(r, func(run *Run) []any { return []any{&run.Position, &run.Size, &run.Hashes} },
+		`SELECT position, size, hashes FROM tree WHERE position <= $1 ORDER BY position DESC LIMIT 1`, position)
+}
+
+// Extend appends a run and its entries. It reports false, and does nothing, if
+// another transaction has extended the log from that position.
+func (tx *Tx) Extend(run Run, entries []Entry) (bool, error) {
+	added, err := tx.exec(`INSERT INTO tree VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, run.Position, run.Size, run.Hashes)
+	if err != nil || added == 0 {
+		return false, err
+	}
+	rows := make([][]any, len(entries))
+	for i, e := range entries {
+		rows[i] = []any{
+			e.Position, e.TimeMS, string(e.Kind), e.ID, e.Delegation, e.Agent, e.Subject, e.Verifier, e.Tool,
+			string(e.Verdict), e.Micros, e.Body,
+		}
+	}
+	return true, tx.insert(`entries`, rows)
+}
+
+// Overrule relabels the allowed decision that a later denial by the same
+// verifier took back. The leaf stays as it is.
+func (tx *Tx) Overrule(denial Entry) error {
+	return tx.do(`UPDATE entries SET verdict = $1 WHERE id = $2 AND id <> '' AND verifier || '' = $3 AND verdict || '' = $4`,
+		string(event.Overruled), denial.ID, denial.Verifier, string(event.Allowed))
+}

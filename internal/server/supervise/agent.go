@@ -1,0 +1,168 @@
+package supervise
+
+import (
+	"context"
+	"time"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/token"
+)
+
+const (
+	// awaitFor stays under the idle time-outs of common proxies.
+	awaitFor = 20 * time.Second
+	// Waiting agents look at SQL less often the more they are, so that together
+	// they stay under 500 looks a second.
+	awaitPoll     = 200 * time.Millisecond
+	awaitPollEach = 2 * time.Millisecond
+)
+
+// Await tells an agent how its request or plan stands, holding the answer for a
+// while if it is pending.
+func (s *Supervisor) Await(ctx context.Context, by authority.Caller, ref api.ApprovalRef) (api.ApprovalStatus, error) {
+	r, held := s.a.Store.Read(ctx), time.After(awaitFor)
+	s.waiting.Add(1)
+	defer s.waiting.Add(-1)
+	for {
+		rows, d, err := find(r, ref.ID)
+		if err == nil && !authority.InChain(d, by.DID.String()) {
+			err = errNoRequest(ref.ID)
+		}
+		if err != nil {
+			return api.ApprovalStatus{}, err
+		}
+		status := api.ApprovalStatus{State: api.Approved}
+		for _, row := range rows {
+			switch state := s.stateOf(row, d); state {
+			case api.Approved, api.Used:
+			case api.Pending:
+				status.State = state
+			default:
+				return api.ApprovalStatus{State: state, Note: row.Note}, nil
+			}
+		}
+		if status.State != api.Pending {
+			return status, nil
+		}
+		select {
+		case <-time.After(max(awaitPoll, time.Duration(s.waiting.Load())*awaitPollEach)):
+		case <-held:
+			return status, nil
+		case <-s.a.Draining():
+			return status, nil
+		case <-ctx.Done():
+			return status, ctx.Err()
+		}
+	}
+}
+
+// RequestPlan opens a request for each of a list of calls, to be answered together.
+func (s *Supervisor) RequestPlan(ctx context.Context, by authority.Caller, plan api.PlanRequest) (list api.ApprovalList, err error) {
+	r := s.a.Store.Read(ctx)
+	t, err := s.a.Tokens.Open(ctx, plan.Token, s.a.Now())
+	switch {
+	case api.Unavailable.Is(err):
+		return list, err
+	case t == nil || t.Holder != by.DID:
+		return list, api.InvalidRequest.Errorf("the token is not one that this authority gave the caller")
+	case len(plan.Calls) == 0 || len(plan.Calls) > maxPlanCalls:
+		return list, api.InvalidRequest.Errorf("a plan has 1 to %d calls", maxPlanCalls)
+	}
+	id, wanted, size := api.PlanID.New(s.a.Now()), make([]request, len(plan.Calls)), 0
+	for i, planned := range plan.Calls {
+		var refusal *api.Ruling
+		if wanted[i], refusal, err = s.planned(r, t, planned); err != nil {
+			return list, err
+		} else if refusal != nil {
+			return list, asError(refusal, api.AccessDenied.Errorf("call %d: %s", i+1, refusal.Message))
+		}
+		if size += len(wanted[i].args); size > maxPlanArgs {
+			return list, api.InvalidRequest.Errorf("the calls' arguments are over %d bytes together", maxPlanArgs).WithHint("split the plan")
+		}
+		// The order of a plan's calls is kept in their times.
+		wanted[i].Plan, wanted[i].CreatedMS = id, wanted[0].CreatedMS+int64(i)
+	}
+	if s.Webhook != nil {
+		wanted[0].NotifyMS = wanted[0].CreatedMS
+	}
+	err = s.a.Act(ctx, by, func(tx *store.Tx) error {
+		refusal, err := s.stopped(t)
+		if err == nil {
+			_, err = tx.LockAccount(t.Chain[0].ID, int64(t.Chain[0].Ends))
+		}
+		for i := 0; i < len(wanted) && refusal == nil && err == nil; i++ {
+			refusal, err = s.open(tx, by, wanted[i])
+		}
+		if refusal != nil {
+			return asError(refusal, api.AccessDenied.Errorf("%s", refusal.Message))
+		}
+		return err
+	})
+	if err != nil {
+		return list, err
+	}
+	return s.show(r, id)
+}
+
+// planned works out what one call of a plan would need. Its tier and labels are
+// not known yet; the call itself is checked in full when it is made.
+func (s *Supervisor) planned(r store.Reader, t *token.Token, planned api.PlannedCall) (request, *api.Ruling, error) {
+	c := &call{token: t}
+	c.Call = grant.Call{Tool: planned.Tool, Tier: t.Grant.Tier(), Args: planned.Args}
+	if err := c.check(); err != nil {
+		return request{}, nil, err
+	}
+	if err := s.prepare(r, c); err != nil || c.refusal != nil {
+		return request{}, c.refusal, err
+	}
+	args, refusal := c.shown()
+	if c.approvals == 0 {
+		c.approvals, c.why = 1, "the agent asks in advance"
+	}
+	wanted := s.newRequest(t, c.lead.Name, planned.Tool, args, c.approvals, c.why)
+	var err error
+	if wanted.Definition, err = r.LastDefinition(planned.Tool); isMissing(err) {
+		wanted.Definition, err = store.UnknownDefinition, nil
+	}
+	return wanted, refusal, err
+}
+
+func asError(refusal *api.Ruling, e *api.Error) error {
+	return e.WithReason(refusal.Reason).WithHint("%s", refusal.Hint)
+}
+
+// find returns a request, or a plan's, with their delegation.
+func find(r store.Reader, id string) (rows []store.Approval, d store.Delegation, err error) {
+	if api.ApprovalID.Matches(id) || api.PlanID.Matches(id) {
+		rows, err = r.ApprovalsOf(id)
+	}
+	if err == nil && len(rows) > 0 {
+		d, err = r.Delegation(rows[0].Delegation)
+	}
+	if isMissing(err) || (err == nil && len(rows) == 0) {
+		err = errNoRequest(id)
+	}
+	return rows, d, err
+}
+
+func errNoRequest(id string) error {
+	return api.NotFound.Errorf("there is no request or plan %.40q", id).WithHint("\"mandat approvals list\" shows them")
+}
+
+// stateOf is a request's state now, which upkeep may not have stored yet.
+func (s *Supervisor) stateOf(a store.Approval, d store.Delegation) api.ApprovalState {
+	switch {
+	case !isOpen(a.State):
+		return a.State
+	case s.a.StateOf(d) == api.Stopped:
+		return api.Cancelled
+	case s.a.Now().UnixMilli() >= a.ExpiresMS:
+		return api.Expired
+	}
+	return a.State
+}
+
+func isOpen(state api.ApprovalState) bool { return state == api.Pending || state == api.Approved }

@@ -1,0 +1,111 @@
+// Package supervise decides the calls that need shared state or a person.
+//
+// For one call it checks the stop, applies policy, charges the budgets, uses up
+// an approval and records the decision, all in one transaction. Each step can
+// only refuse what the grant allows, and a refused call is charged nothing.
+package supervise
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/policy"
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/server/webhook"
+)
+
+const (
+	defaultExpiry = 15 * time.Minute
+	// approvedFor is how long an agent has to make a call once it is approved.
+	approvedFor = time.Hour
+	maxStanding = 90 * 24 * time.Hour
+	// keepEnded is how long ended requests are listed. The log keeps their steps.
+	keepEnded = 30 * 24 * time.Hour
+	// keepRulings outlasts any token, and so any repeat of an attempt.
+	keepRulings = 10 * time.Minute
+
+	// People have to read what they approve.
+	maxApprovalArgs = 256 << 10
+	maxPlanArgs     = 1 << 20
+	maxPlanCalls    = 100
+	maxOpenPerTree  = 200
+	maxOpenPerLead  = 2000
+	maxNoteBytes    = 1024
+	maxNameBytes    = 256 // a tool's id, or its definition's hash
+	pageSize        = 100
+	maxPageArgs     = 2 << 20 // ends a page early
+
+	cachedGrants = 4096
+)
+
+// Config sets up a Supervisor. All of it may be left out.
+type Config struct {
+	Policy *policy.Watched
+	// Expiry is how long a request waits for an answer.
+	Expiry  time.Duration
+	Webhook *webhook.Sender
+}
+
+// Supervisor is safe for concurrent use.
+type Supervisor struct {
+	Config
+	a       *authority.Authority
+	grants  *lru.Cache[string, grant.Grant]
+	waiting atomic.Int64 // agents in Await
+}
+
+// New returns a supervisor whose upkeep runs until the authority is closed.
+func New(a *authority.Authority, config Config) *Supervisor {
+	config.Expiry = cmp.Or(config.Expiry, defaultExpiry)
+	grants, _ := lru.New[string, grant.Grant](cachedGrants) // fails only for a size below one
+	s := &Supervisor{Config: config, a: a, grants: grants}
+	a.Every(time.Second, "end lapsed approvals", s.endLapsed)
+	a.Every(time.Minute, "forget old budgets and approvals", s.forget)
+	if s.Webhook != nil {
+		a.Every(noticeEvery, "call the approvals webhook", s.notify)
+	}
+	if s.Policy != nil {
+		a.Every(reloadEvery, "reload the policy, so the old rules stay", s.reload)
+	}
+	return s
+}
+
+const reloadEvery = 500 * time.Millisecond
+
+func (s *Supervisor) reload(context.Context) error {
+	changed, err := s.Policy.Reload()
+	if changed {
+		s.a.Log.Info("reloaded the policy", "rules", len(s.Policy.Current().Rules))
+	}
+	return err
+}
+
+func (s *Supervisor) forget(ctx context.Context) error {
+	now := s.a.Now()
+	return s.a.Store.Control(ctx, func(tx *store.Tx) error {
+		return tx.ForgetSupervision(now.Add(-keepRulings), now.Add(-keepEnded))
+	})
+}
+
+// parseGrant reads a stored grant. Siblings mostly share theirs.
+func (s *Supervisor) parseGrant(text string) (grant.Grant, error) {
+	g, known := s.grants.Get(text)
+	if !known {
+		if err := g.UnmarshalJSON([]byte(text)); err != nil {
+			return g, err
+		}
+		s.grants.Add(text, g)
+	}
+	return g, nil
+}
+
+func isMissing(err error) bool { return errors.Is(err, store.ErrNotFound) }
+
+func timeOf(millis int64) time.Time { return time.UnixMilli(millis).UTC() }

@@ -1,0 +1,81 @@
+// Package webhook sends signed notices, as the Standard Webhooks scheme has it.
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mandat/mandat/internal/wire/client"
+)
+
+const (
+	// Timeout bounds one attempt.
+	Timeout        = 5 * time.Second
+	minSecretBytes = 24
+)
+
+// Sender posts to one URL. That URL is often a secret itself, and is kept out
+// of errors.
+type Sender struct {
+	url    string
+	secret []byte
+}
+
+// New returns a sender. A secret of the form "whsec_BASE64" is decoded.
+func New(target, secret string) (*Sender, error) {
+	u, err := url.Parse(target)
+	if err != nil || u.Host == "" || (u.Scheme != "https" && (u.Scheme != "http" || !client.IsLoopback(u.Hostname()))) {
+		return nil, errors.New("the webhook's url must be https, or http on loopback")
+	}
+	key := []byte(secret)
+	if encoded, ok := strings.CutPrefix(secret, "whsec_"); ok {
+		if key, err = base64.StdEncoding.DecodeString(encoded); err != nil {
+			return nil, errors.New("the webhook's secret is not base64 after whsec_")
+		}
+	}
+	if len(key) < minSecretBytes {
+		return nil, fmt.Errorf("the webhook's secret needs at least %d bytes", minSecretBytes)
+	}
+	return &Sender{target, key}, nil
+}
+
+// Send makes one attempt, and follows no redirect. A repeated notice keeps its id.
+func (s *Sender) Send(ctx context.Context, id string, body []byte, now time.Time) error {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url, bytes.NewReader(body))
+	if err != nil {
+		return errors.New("the webhook's url is malformed")
+	}
+	timestamp := strconv.FormatInt(now.Unix(), 10)
+	mac := hmac.New(sha256.New, s.secret)
+	mac.Write([]byte(id + "." + timestamp + "."))
+	mac.Write(body)
+	if user := req.URL.User; user != nil { // a transport alone would drop it
+		password, _ := user.Password()
+		req.SetBasicAuth(user.Username(), password)
+	}
+	req.Header.Set("Content-Type", "application/json")
+	req.Header.Set("Webhook-Id", id)
+	req.Header.Set("Webhook-Timestamp", timestamp)
+	req.Header.Set("Webhook-Signature", "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	resp, err := client.Transport.RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode/100 != 2 {
+		return fmt.Errorf("the webhook answered HTTP %d", resp.StatusCode)
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+// Package stop keeps the revocation log in memory and says whether a chain
+// is stopped. Verifiers and the authority share the one matching rule here.
+package stop
+
+import (
+	"errors"
+	"hash/maphash"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/mandat/mandat/revocation"
+)
+
+// The reasons why a chain may not act. Only ErrRevoked says that it was stopped.
+var (
+	ErrRevoked = errors.New("the delegation, or one above it, was revoked")
+	ErrEnded   = errors.New("the delegation has ended")
+	ErrStale   = errors.New("the view of revocations is out of date")
+	// ErrKeyRevoked ends a token but not its delegation: the holder can refresh.
+	ErrKeyRevoked error = keyRevoked{}
+)
+
+type keyRevoked struct{}
+
+func (keyRevoked) Error() string { return "the token's signing key was revoked" }
+func (keyRevoked) Unwrap() error { return ErrEnded }
+
+// name stands for an entry's kind and target. Hashing keeps a stop at a fixed
+// size. A collision could only deny, and the seeds never leave the process.
+type name [2]uint64
+
+var seeds = [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+func nameOf(kind revocation.Kind, target string) name {
+	both := [...]string{string(kind), target}
+	return name{maphash.Comparable(seeds[0], both), maphash.Comparable(seeds[1], both)}
+}
+
+// Chain is what a stop can name in one token.
+type Chain struct {
+	generation uint64
+	expires    int64
+	marks      []mark
+	// clearAt is the last version of a Set that held nothing against the
+	// chain, which makes a repeated check cost the same at any depth.
+	clearAt atomic.Uint64
+}
+
+type mark struct {
+	name  name
+	epoch uint64
+	isKey bool
+}
+
+// NewChain describes a token of a generation that expires at a Unix time.
+func NewChain(generation uint64, expires int64) *Chain {
+	return &Chain{generation: generation, expires: expires}
+}
+
+// Grow makes room for more marks.
+func (c *Chain) Grow(marks int) { c.marks = slices.Grow(c.marks, marks) }
+
+// Mark adds something by which the chain can be stopped, as of an epoch.
+func (c *Chain) Mark(kind revocation.Kind, target string, epoch uint64) {
+	c.marks = append(c.marks, mark{nameOf(kind, target), epoch, kind == revocation.SigningKey})
+}
+
+// versions numbers the states of all sets, so that a Chain cleared by one set
+// is never taken as cleared by another.
+var versions atomic.Uint64
+
+// Set holds one generation's live entries. Check may run concurrently with
+// itself; the other methods need exclusive access.
+type Set struct {
+	generation uint64
+	compacted  int64
+	version    uint64
+	stops      map[name]stop
+}
+
+type stop struct {
+	number uint64
+	until  int64
+}
+
+// NewSet returns an empty set for a generation.
+func NewSet(generation uint64) *Set {
+	return &Set{generation: generation, version: versions.Add(1), stops: map[name]stop{}}
+}
+
+// Generation returns the generation whose entries the set holds.
+func (s *Set) Generation() uint64 { return s.generation }
+
+// Len returns the number of stops held.
+func (s *Set) Len() int { return len(s.stops) }
+
+// Add applies entries, in any order and any number of times.
+func (s *Set) Add(entries ...revocation.Entry) {
+	for _, e := range entries {
+		key := nameOf(e.Kind, e.Target)
+		switch e.Kind {
+		case revocation.Delegation, revocation.Agent, revocation.Subject, revocation.SigningKey:
+		default: // All, and any kind from a later release: unsure means no
+			key = nameOf(revocation.All, "")
+		}
+		held := s.stops[key]
+		s.stops[key] = stop{max(held.number, e.Number), max(held.until, e.Until)}
+	}
+	if len(entries) > 0 {
+		s.version = versions.Add(1)
+	}
+}
+
+// Compact records that entries up to a Unix time may be missing. From then on
+// tokens that expired by that time are refused whatever the local clock says.
+func (s *Set) Compact(upTo int64) { s.compacted = max(s.compacted, upTo) }
+
+// Sweep frees the entries that Compact has made needless.
+func (s *Set) Sweep() {
+	for key, held := range s.stops {
+		if held.until <= s.compacted {
+			delete(s.stops, key)
+		}
+	}
+}
+
+// Check returns nil if nothing in the set stops the chain.
+func (s *Set) Check(c *Chain) error {
+	if c.expires <= s.compacted {
+		return ErrEnded
+	}
+	return s.match(c)
+}
+
+func (s *Set) match(c *Chain) error {
+	switch {
+	case c.generation < s.generation:
+		return ErrRevoked
+	case c.generation > s.generation:
+		return ErrStale
+	case c.clearAt.Load() == s.version:
+		return nil
+	}
+	var err error
+	for _, m := range c.marks {
+		if s.stops[m.name].number <= m.epoch {
+			continue
+		}
+		if !m.isKey {
+			return ErrRevoked
+		}
+		err = ErrKeyRevoked
+	}
+	if err == nil {
+		c.clearAt.Store(s.version)
+	}
+	return err
+}
+
+// Bans reports whether a signing key has been revoked.
+func (s *Set) Bans(keyID string) bool {
+	_, banned := s.stops[nameOf(revocation.SigningKey, keyID)]
+	return banned
+}
+
+// Forever is the Until of an entry that is never forgotten. JSON parsers that
+// use doubles still read it exactly.
+const Forever = math.MaxInt64 >> 10

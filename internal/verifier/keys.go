@@ -1,0 +1,106 @@
+package verifier
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/token"
+)
+
+const (
+	// refetchEvery keeps strangers' key ids from becoming load on the authority.
+	refetchEvery = 10 * time.Second
+	fetchTimeout = 3 * time.Second
+)
+
+// Keys is a copy of the issuer's JWKS. It is safe for concurrent use.
+type Keys struct {
+	client *client.Client
+	keys   atomic.Pointer[map[string]ed25519.PublicKey]
+
+	mu      sync.Mutex // held while fetching
+	lastTry time.Time
+	lastErr error
+}
+
+// NewKeys returns a key set that fills on first use.
+func NewKeys(c *client.Client) *Keys {
+	k := &Keys{client: c}
+	k.keys.Store(&map[string]ed25519.PublicKey{})
+	return k
+}
+
+// Key finds a key that anyone may have named, fetching at a limited rate. Its
+// error wraps client.ErrUnreachable if it cannot tell.
+func (k *Keys) Key(ctx context.Context, id string) (ed25519.PublicKey, error) {
+	return k.find(ctx, id, true)
+}
+
+// Expect finds a key that the authority itself named, fetching at once.
+func (k *Keys) Expect(ctx context.Context, id string) (ed25519.PublicKey, error) {
+	return k.find(ctx, id, false)
+}
+
+func (k *Keys) find(ctx context.Context, id string, limited bool) (ed25519.PublicKey, error) {
+	if key, ok := (*k.keys.Load())[id]; ok {
+		return key, nil
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if key, ok := (*k.keys.Load())[id]; ok {
+		return key, nil
+	}
+	if !limited || time.Since(k.lastTry) >= refetchEvery {
+		k.lastErr = k.fetch(ctx)
+		if limited {
+			k.lastTry = time.Now()
+		}
+	}
+	if key, ok := (*k.keys.Load())[id]; ok {
+		return key, nil
+	}
+	if k.lastErr != nil {
+		return nil, k.lastErr
+	}
+	return nil, token.ErrUnknownKey
+}
+
+// forget drops a key that the authority has withdrawn.
+func (k *Keys) forget(id string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	keys := maps.Clone(*k.keys.Load())
+	delete(keys, id)
+	k.keys.Store(&keys)
+}
+
+func (k *Keys) fetch(ctx context.Context) error {
+	// Others wait for this fetch, so one caller's hang-up must not spoil it.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
+	defer cancel()
+	var set jose.JSONWebKeySet
+	if err := k.client.Do(ctx, client.Request{Path: api.KeysPath, Hedged: true}, &set); err != nil {
+		if errors.Is(err, client.ErrUnreachable) {
+			return err
+		}
+		return fmt.Errorf("%w for its keys: %w", client.ErrUnreachable, err)
+	}
+	keys := map[string]ed25519.PublicKey{}
+	for _, jwk := range set.Keys {
+		if key, ok := jwk.Key.(ed25519.PublicKey); ok {
+			keys[jwk.KeyID] = key
+		}
+	}
+	k.keys.Store(&keys)
+	return nil
+}

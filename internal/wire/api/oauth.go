@@ -1,0 +1,28 @@
+package api
+
+import "github.com/mandat/mandat/internal/wire/token"
+
+// Grant types and token types at the token endpoint.
+//
+//nolint:gosec // names of types, not credentials
+const (
+	GrantClientCredentials = "client_credentials"
+	GrantTokenExchange     = "urn:ietf:params:oauth:grant-type:token-exchange"
+	GrantRefreshToken      = "refresh_token"
+
+	TypeAccessToken = "urn:ietf:params:oauth:token-type:access_token"
+	TypeIDToken     = "urn:ietf:params:oauth:token-type:id_token"
+	TypeJWT         = "urn:ietf:params:oauth:token-type:jwt"
+)
+
+// TokenReply is the token endpoint's answer.
+type TokenReply struct {
+	AccessToken     string          `json:"access_token"`
+	TokenType       string          `json:"token_type"`
+	IssuedTokenType string          `json:"issued_token_type"`
+	ExpiresIn       int64           `json:"expires_in"`
+	Scope           string          `json:"scope"`
+	RefreshToken    string          `json:"refresh_token"`
+	Delegation      string          `json:"delegation"`
+	Details         []token.Details `json:"authorization_details"`
+}

@@ -1,0 +1,49 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/internal/wire/api"
+)
+
+// Evaluate asks the host verifier about a call. Only a verdict that says so
+// allows it.
+func (c *Client) Evaluate(ctx context.Context, accessToken string, e api.Evaluation) (api.Verdict, error) {
+	var verdict api.Verdict
+	body, err := json.Marshal(e)
+	if err != nil {
+		return verdict, fmt.Errorf("the call's arguments: %s", api.DescribeJSONError(err))
+	}
+	r := Request{Path: api.EvaluationPath, ContentType: "application/json", Body: body, AccessToken: accessToken}
+	r.Hedged = e.Context.IdempotencyKey != ""
+	if err := c.Do(ctx, r, &verdict); err != nil {
+		return api.Verdict{}, err
+	}
+	return verdict, nil
+}
+
+// AwaitApproval returns nil once a request or a plan is approved, and a refusal
+// if it ends in any other way.
+func (c *Client) AwaitApproval(ctx context.Context, id string) error {
+	for {
+		status, err := Call(ctx, c, api.AwaitApproval, api.ApprovalRef{ID: id})
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case isTransient(err):
+			Sleep(ctx, 2*firstPause)
+		case err != nil:
+			return err
+		case status.State == api.Approved || status.State == api.Used:
+			return nil
+		case status.State != api.Pending:
+			refusal := &api.Error{Status: http.StatusForbidden, Code: "access_denied", Reason: api.ReasonPolicy, Hint: status.Note}
+			refusal.Message = fmt.Sprintf("the request for approval is %s", status.State)
+			return refusal
+		}
+	}
+}

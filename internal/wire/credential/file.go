@@ -1,0 +1,96 @@
+package credential
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/mandat/mandat/internal/text/textfile"
+)
+
+// Load reads the credential file at path.
+func Load(path string) (Credential, error) {
+	data, err := textfile.Read(path, maxBytes)
+	if err != nil {
+		return Credential{}, fmt.Errorf("read the credential: %w", err)
+	}
+	c, err := Parse(data)
+	if err != nil {
+		return Credential{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
+}
+
+// Save writes c to a new file that only its owner can read. If path exists,
+// the error matches [fs.ErrExist].
+func (c Credential) Save(path string) error {
+	f, err := Reserve(path)
+	if err != nil {
+		return err
+	}
+	defer f.Abandon()
+	return f.Write(c)
+}
+
+// A File is a path claimed for a credential that does not exist yet.
+type File struct {
+	file *os.File // nil once written or abandoned
+}
+
+// Reserve creates path, empty, so that a command learns that it cannot save a
+// key before it enrols one. The caller defers Abandon. If path exists, the
+// error matches [fs.ErrExist].
+func Reserve(path string) (*File, error) {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil, fmt.Errorf("%s: %w, and a credential never overwrites one", path, fs.ErrExist)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("create the credential: %w", err)
+	}
+	return &File{file}, nil
+}
+
+// Write stores c durably and closes the file.
+func (f *File) Write(c Credential) error {
+	if f.file == nil {
+		return fmt.Errorf("write the credential: %w", fs.ErrClosed)
+	}
+	if c.Key.IsZero() {
+		return errors.New("write the credential: it has no key")
+	}
+	_, err := f.file.Write(c.Marshal())
+	if err == nil {
+		err = f.file.Sync()
+	}
+	if err == nil {
+		err = f.file.Close()
+	}
+	if err != nil {
+		return fmt.Errorf("write the credential: %w", err)
+	}
+	syncDir(filepath.Dir(f.file.Name()))
+	f.file = nil
+	return nil
+}
+
+// Abandon removes the file, unless Write succeeded.
+func (f *File) Abandon() {
+	if f.file == nil {
+		return
+	}
+	_ = f.file.Close()
+	_ = os.Remove(f.file.Name())
+	f.file = nil
+}
+
+// syncDir makes a new file's name durable where it can: Windows and some
+// network file systems cannot sync a folder.
+func syncDir(path string) {
+	if dir, err := os.Open(path); err == nil {
+		_ = dir.Sync()
+		_ = dir.Close()
+	}
+}

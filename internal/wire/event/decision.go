@@ -1,0 +1,124 @@
+package event
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"time"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/wire/token"
+)
+
+// Verdict says whether a call could go ahead.
+type Verdict string
+
+// The verdicts. A call that was allowed may have run; one that was denied has not.
+const (
+	Allowed Verdict = "allowed"
+	Denied  Verdict = "denied"
+	// Overruled is how lists show an allowed decision that a denial followed.
+	Overruled Verdict = "overruled"
+)
+
+// A caller chooses the tool's name, so a decision keeps a bounded part of it.
+const (
+	maxTextBytes = 256
+	maxScopes    = 64
+)
+
+// Decision is the verdict on one call by an identified agent. It holds no
+// argument's value, and names the chain by its last link, so that its size does
+// not depend on the call or the depth.
+type Decision struct {
+	ID         string    `json:"id"`
+	Time       time.Time `json:"time"` // by the verifier's clock
+	Verifier   string    `json:"verifier"`
+	Delegation string    `json:"delegation"`
+	Agent      string    `json:"agent"`
+	Lead       string    `json:"lead"`
+	Subject    string    `json:"subject"`
+	Tool       string    `json:"tool,omitzero"` // VERIFIER/TOOL
+	Scope      []string  `json:"scope,omitempty"`
+	Tier       string    `json:"tier,omitzero"`
+	Verdict    Verdict   `json:"verdict"`
+	Reason     string    `json:"reason,omitzero"`
+	// Overrules marks a second entry under one id: the call was recorded as
+	// allowed, and then the verifier refused it after all.
+	Overrules bool `json:"overrules,omitzero"`
+	// ArgsHash is [HashArgs] of the arguments as they were sent.
+	ArgsHash string `json:"args_hash,omitzero"`
+	// Micros is how long the check took, up to this record.
+	Micros int64 `json:"micros,omitzero"`
+	// Proof is the DPoP proof that the agent signed for the call.
+	Proof string `json:"proof,omitzero"`
+
+	// Supervision is set where the authority decided too.
+	Supervision *Supervision `json:"supervision,omitzero"`
+}
+
+// Supervision is what the authority's rules did to a call.
+type Supervision struct {
+	Approval string   `json:"approval,omitzero"`  // asked for or used up
+	Rules    []string `json:"rules,omitempty"`    // that fired
+	Observed []string `json:"observed,omitempty"` // that would have fired
+	// ModifiedHash is [HashArgs] of the arguments that a rule put in their place.
+	ModifiedHash string   `json:"modified_hash,omitzero"`
+	Charged      []string `json:"charged,omitempty"` // budgets' names, since amounts are arguments
+	Labels       []string `json:"labels,omitempty"`
+}
+
+// Attempt is a call as a verifier saw it.
+type Attempt struct {
+	ID       string
+	Verifier string
+	Holder   *token.Delegation
+	Proof    string
+	Call     grant.Call
+	Began    time.Time
+}
+
+// NewDecision describes the verdict on an attempt: denied for the reason, or
+// allowed if there is none.
+func NewDecision(a Attempt, reason string, now time.Time) Decision {
+	d := Decision{
+		ID: a.ID, Time: now.UTC().Truncate(time.Millisecond), Verifier: a.Verifier,
+		Delegation: a.Holder.ID(), Agent: a.Holder.Chain.Last().Agent, Lead: a.Holder.Lead(), Subject: a.Holder.Subject,
+		Tool: Clip(a.Call.Tool), Verdict: Allowed, Reason: Clip(reason),
+		ArgsHash: HashArgs(a.ID, a.Call.Args), Proof: a.Proof,
+	}
+	if reason != "" {
+		d.Verdict = Denied
+	}
+	if d.Tool != "" {
+		d.Tier = cmp.Or(a.Call.Tier, grant.Critical).String()
+	}
+	for _, scope := range a.Call.Scope[:min(len(a.Call.Scope), maxScopes)] {
+		d.Scope = append(d.Scope, Clip(scope))
+	}
+	if !a.Began.IsZero() {
+		d.Micros = max(now.Sub(a.Began).Microseconds(), 1)
+	}
+	return d
+}
+
+// HashArgs returns the hexadecimal SHA-256 of a decision's id, which is the
+// salt, followed by the arguments. It returns "" for no arguments.
+func HashArgs(decision string, args []byte) string {
+	if len(args) == 0 {
+		return ""
+	}
+	hash := sha256.New()
+	hash.Write([]byte(decision))
+	hash.Write(args)
+	return hex.EncodeToString(hash.Sum(make([]byte, 0, sha256.Size)))
+}
+
+// Clip makes text fit both databases and the record's bound.
+func Clip(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text[:min(len(text), maxTextBytes)], "\uFFFD"), "\x00", "\uFFFD")
+}
+
+// Clipped reports whether a recorded text may differ from the caller's.
+func Clipped(text string) bool { return len(text) >= maxTextBytes || strings.Contains(text, "\uFFFD") }

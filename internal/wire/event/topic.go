@@ -1,0 +1,121 @@
+package event
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/revocation"
+)
+
+// Kind names the member of an Event that is set.
+type Kind string
+
+// The kinds of event.
+const (
+	KindEnrolment    Kind = "enrolment"
+	KindChange       Kind = "change"
+	KindDelegation   Kind = "delegation"
+	KindDecision     Kind = "decision"
+	KindApproval     Kind = "approval"
+	KindStop         Kind = "stop"
+	KindConfirmation Kind = "confirmation"
+	KindResumption   Kind = "resumption"
+	KindKey          Kind = "key"
+	KindResealing    Kind = "resealing"
+	KindRestore      Kind = "restore"
+	KindRemoval      Kind = "removal"
+	// KindOther is an event that this version cannot tell apart.
+	KindOther Kind = "other"
+)
+
+// Kinds are those that a list can ask for.
+var Kinds = []Kind{
+	KindEnrolment, KindChange, KindDelegation, KindDecision, KindApproval, KindStop, KindConfirmation, KindResumption,
+	KindKey, KindResealing, KindRestore, KindRemoval,
+}
+
+// Topic is what an event is about, which is what lists filter by.
+type Topic struct {
+	Time       time.Time `json:"time"`
+	Kind       Kind      `json:"kind"`
+	ID         string    `json:"id,omitzero"`
+	Delegation string    `json:"delegation,omitzero"`
+	Agent      string    `json:"agent,omitzero"`
+	Subject    string    `json:"subject,omitzero"`
+	Verifier   string    `json:"verifier,omitzero"`
+	Tool       string    `json:"tool,omitzero"`
+	Verdict    Verdict   `json:"verdict,omitzero"`
+}
+
+// Topic says what the event is about.
+func (e *Event) Topic() Topic {
+	t := Topic{Time: e.Time, Kind: KindOther}
+	switch {
+	case e.Decision != nil:
+		d := e.Decision
+		t = Topic{e.Time, KindDecision, d.ID, d.Delegation, d.Agent, d.Subject, d.Verifier, d.Tool, d.Verdict}
+		if d.Time.Before(e.Time) { // it may have waited in a spool
+			t.Time = d.Time
+		}
+	case e.Delegation != nil:
+		d := e.Delegation
+		t.Kind, t.ID, t.Delegation, t.Agent, t.Subject = KindDelegation, d.ID, d.ID, d.Agent, d.Subject
+	case e.Approval != nil:
+		t.Kind, t.ID, t.Delegation, t.Tool = KindApproval, e.Approval.ID, e.Approval.Delegation, e.Approval.Tool
+	case e.Enrolment != nil:
+		if t.Kind = KindEnrolment; e.Enrolment.Kind == api.Lead {
+			t.Agent = e.Enrolment.DID.String()
+		}
+	case e.Change != nil:
+		if t.Kind = KindChange; e.Change.Before != nil && e.Change.Before.Kind == api.Lead {
+			t.Agent = e.Change.Before.DID.String()
+		}
+	case e.Stop != nil:
+		t.Kind, t.ID = KindStop, StopID(e.Stop.Number)
+		t.target(e.Stop.Kind, e.Stop.Target)
+	case e.Confirmation != nil:
+		t.Kind, t.ID = KindConfirmation, StopID(e.Confirmation.Stop)
+	case e.Resumption != nil:
+		t.Kind = KindResumption
+		t.target(e.Resumption.Kind, e.Resumption.Target)
+	case e.Key != nil:
+		t.Kind, t.ID = KindKey, e.Key.ID
+	case e.Resealing != nil:
+		t.Kind = KindResealing
+	case e.Restore != nil:
+		t.Kind = KindRestore
+	case e.Removal != nil:
+		t.Kind = KindRemoval
+	}
+	return t
+}
+
+func (t *Topic) target(kind revocation.Kind, target string) {
+	switch kind {
+	case revocation.Delegation:
+		t.Delegation = target
+	case revocation.Agent:
+		t.Agent = target
+	case revocation.Subject:
+		t.Subject = target
+	}
+}
+
+// StopID is the id that a stop and its confirmation share.
+func StopID(number uint64) string { return "stop_" + strconv.FormatUint(number, 10) }
+
+// IsStopID reports whether text has the form of a [StopID].
+func IsStopID(text string) bool {
+	number, err := strconv.ParseUint(strings.TrimPrefix(text, "stop_"), 10, 64)
+	return err == nil && StopID(number) == text
+}
+
+// Removal says which entries retention took out. Nothing else excuses a
+// missing body, and a removal is itself never removed.
+type Removal struct {
+	Before time.Time `json:"before"`
+	// Ranges holds the first index of each run, and the one after its last.
+	Ranges [][2]int64 `json:"ranges"`
+}

@@ -1,0 +1,118 @@
+package mcpwire
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/strictjson"
+)
+
+// Error is a fault in a client's message, with the way to answer it.
+type Error struct {
+	Status int
+	Code   int
+	Text   string
+}
+
+func (e *Error) Error() string { return e.Text }
+
+// Invalid returns an [*Error] with status 400.
+func Invalid(code int, format string, args ...any) *Error {
+	return &Error{http.StatusBadRequest, code, fmt.Sprintf(format, args...)}
+}
+
+// ErrNoSession is the answer for a session that is unknown, over, or another's.
+var ErrNoSession = &Error{http.StatusNotFound, CodeInvalidRequest, "no such session: send initialize again, and keep to the delegation that sends it"}
+
+// ErrOrigin is the answer for a request that a foreign web page may have made.
+var ErrOrigin = &Error{http.StatusForbidden, CodeInvalidRequest, "requests from other hosts and origins are refused"}
+
+// Failure answers m, which may be nil, with err.
+func Failure(m *Message, err error) *Reply {
+	fault, ok := errors.AsType[*Error](err)
+	switch {
+	case ok:
+	case errors.Is(err, ErrTooLarge):
+		fault = &Error{http.StatusRequestEntityTooLarge, CodeInvalidRequest, err.Error()}
+	default:
+		fault = &Error{http.StatusBadGateway, CodeInternal, err.Error()}
+	}
+	var id jsontext.Value
+	if m.IsRequest() {
+		id = m.ID
+	}
+	return &Reply{Status: fault.Status, Message: NewError(id, fault.Code, fault.Text, nil)}
+}
+
+// ReadBody reads a message's bytes, or fails at once if it says it is too long.
+func ReadBody(body io.Reader, length int64) ([]byte, error) {
+	if length > MaxMessage {
+		return nil, ErrTooLarge
+	}
+	data, err := io.ReadAll(io.LimitReader(body, MaxMessage+1))
+	if len(data) > MaxMessage {
+		return nil, ErrTooLarge
+	}
+	return data, err
+}
+
+// validID excludes numbers that a server would echo in another spelling.
+var validID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(0|-?[1-9][0-9]{0,15}|".{0,256}")$`) })
+
+// ParseStrict reads a client's message, and refuses one that a server could
+// read differently. With an error it may still return the message, for its id.
+func ParseStrict(data []byte) (*Message, error) {
+	if jsontext.Value(data).Kind() == '[' {
+		return nil, Invalid(CodeInvalidRequest, "batches are not supported: send one message at a time")
+	}
+	m, unreadable := Parse(data)
+	if m != nil && m.ID != nil && !validID().Match(m.ID) {
+		return nil, Invalid(CodeInvalidRequest, "the id must be a short string or an integer")
+	}
+	if err := strictjson.Check(data); err != nil {
+		if m == nil {
+			return nil, Invalid(CodeParse, "%v", err)
+		}
+		return m, Invalid(CodeInvalidRequest, "%v", err)
+	}
+	if unreadable != nil {
+		return nil, Invalid(CodeInvalidRequest, "the message is %v", unreadable)
+	}
+	allowed := []string{"jsonrpc", "id", "method", "params"}
+	if m.IsResponse() {
+		allowed = []string{"jsonrpc", "id", "result", "error"}
+	}
+	for name := range m.Members {
+		if !slices.Contains(allowed, name) {
+			return m, Invalid(CodeInvalidRequest, "the message may have only the members %q", allowed)
+		}
+	}
+	switch params := m.Members["params"]; {
+	case m.Members.Text("jsonrpc") != "2.0":
+		return m, Invalid(CodeInvalidRequest, `the message needs "jsonrpc": "2.0"`)
+	case params != nil && params.Kind() != 'n' && m.Params == nil:
+		return m, Invalid(CodeInvalidParams, "params must be an object")
+	}
+	return m, nil
+}
+
+// CheckSpelling refuses a member that differs from one of names only in letter
+// case. A server might act on it, while the check saw nothing there.
+func (o Object) CheckSpelling(names ...string) error {
+	for member := range o {
+		folded := strictjson.Fold(member)
+		for _, name := range names {
+			if member != name && folded == strictjson.Fold(name) {
+				return Invalid(CodeInvalidParams, "write the member %q in exactly that letter case", name)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,257 @@
+package token
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/stop"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/jws"
+	"github.com/mandat/mandat/revocation"
+)
+
+// The bounds on an Opener's caches. Sub-agents mostly share a few grants, and a
+// parsed token takes under three times the bytes of its text.
+const (
+	cachedTokens = 65536
+	cachedBytes  = 96 << 20
+	cachedGrants = 1024
+	// cachedFor fits any token that the authority issues, on clocks that can
+	// still agree on a proof. A forged one with a later end must not go on being
+	// accepted from memory once its key is retired.
+	cachedFor = Lifetime + 2*dpop.Window
+)
+
+// ErrExpired says that a token was good, but is too old.
+var ErrExpired = errors.New("the token has expired")
+
+// Token is an access token whose signature and chain have been checked. The
+// proof and the stop have not. It is shared, and must not be changed.
+type Token struct {
+	Delegation
+	Audience []string
+	Expires  time.Time
+	Compact  []byte // as it was sent
+	Hash     string // what a proof's ath must be
+	Marks    *stop.Chain
+}
+
+// IsFor reports whether a URL is among the token's audiences.
+func (t *Token) IsFor(audience string) bool { return slices.Contains(t.Audience, audience) }
+
+// ErrUnknownKey says that the issuer does not publish a key.
+var ErrUnknownKey = errors.New("the signing key is not one of the issuer's")
+
+// KeyFunc finds one of the issuer's signing keys.
+type KeyFunc func(ctx context.Context, keyID string) (ed25519.PublicKey, error)
+
+// Opener checks one issuer's tokens and remembers the good ones, so that a
+// token costs one signature in its life. It is safe for concurrent use.
+type Opener struct {
+	issuer string
+	key    KeyFunc
+	tokens *lru.Cache[tail, *Token]
+	grants *lru.Cache[string, grant.Grant]
+	held   atomic.Int64 // the bytes of the tokens' text
+}
+
+// NewOpener returns an Opener for the issuer's tokens.
+func NewOpener(issuer string, key KeyFunc) *Opener {
+	o := &Opener{issuer: issuer, key: key}
+	// Making a cache fails only for a size below one.
+	o.tokens, _ = lru.NewWithEvict(cachedTokens, func(_ tail, t *Token) { o.held.Add(-int64(len(t.Compact))) })
+	o.grants, _ = lru.New[string, grant.Grant](cachedGrants)
+	return o
+}
+
+// Open returns the token if the issuer signed it and it is valid now. With
+// ErrExpired it returns the token too, so that the refusal can be attributed.
+func (o *Opener) Open(ctx context.Context, compact string, now time.Time) (*Token, error) {
+	t, known := o.tokens.Peek(tailOf(compact))
+	if known = known && string(t.Compact) == compact; !known {
+		var err error
+		if t, err = o.verify(ctx, compact); err != nil {
+			return nil, err
+		}
+	}
+	if !now.Before(t.Expires) {
+		return t, ErrExpired
+	}
+	if !known && t.Expires.Sub(now) <= cachedFor {
+		o.remember(t, now)
+	}
+	return t, nil
+}
+
+// tail is the end of a token's signature. It is the cache's key, since hashing
+// a whole token is slow.
+type tail [24]byte
+
+func tailOf[T string | []byte](compact T) (end tail) {
+	copy(end[:], compact[max(len(compact)-len(end), 0):])
+	return end
+}
+
+// remember also forgets the oldest tokens while they are expired or take too
+// much room, so that memory follows the load.
+func (o *Opener) remember(t *Token, now time.Time) {
+	if known, _ := o.tokens.ContainsOrAdd(tailOf(t.Compact), t); !known {
+		o.held.Add(int64(len(t.Compact)))
+	}
+	for {
+		key, oldest, found := o.tokens.GetOldest()
+		if !found || (now.Before(oldest.Expires) && o.held.Load() <= cachedBytes) {
+			return
+		}
+		o.tokens.Remove(key)
+	}
+}
+
+func (o *Opener) verify(ctx context.Context, compact string) (*Token, error) {
+	signed, err := jws.Parse(compact, MaxBytes)
+	if err != nil {
+		return nil, err
+	}
+	if !signed.HasType(Type) {
+		return nil, errors.New("the JWT's typ is not " + Type)
+	}
+	key, err := o.key(ctx, signed.Header.KeyID)
+	if err != nil {
+		return nil, err
+	}
+	claims := plainClaims{opener: o}
+	if err := signed.Verify(key, &claims); err != nil {
+		return nil, err
+	}
+	if claims.Issuer != o.issuer {
+		return nil, fmt.Errorf("the token's issuer is not %s", o.issuer)
+	}
+	delegation, err := o.delegation(&claims.Claims)
+	if err != nil {
+		return nil, err
+	}
+	marks := delegation.Marks(claims.Expires)
+	marks.Mark(revocation.SigningKey, signed.Header.KeyID, 0)
+	text := []byte(compact) // a copy, since compact may be part of a much larger request
+	return &Token{delegation, claims.Audience, claims.Expires.Time(), text, dpop.Hash(text), marks}, nil
+}
+
+// delegation checks that the claims agree with each other.
+func (o *Opener) delegation(c *Claims) (Delegation, error) {
+	if err := checkChain(c); err != nil {
+		return Delegation{}, err
+	}
+	holder, err := did.Parse(c.ClientID)
+	if err != nil {
+		return Delegation{}, fmt.Errorf("client_id: %w", err)
+	}
+	if c.Chain.Last().Agent != c.ClientID || c.Confirmation.Thumbprint != holder.Thumbprint() {
+		return Delegation{}, errors.New("client_id, cnf and the last link name different keys")
+	}
+	if len(c.Details) != 1 || c.Details[0].Type != DetailsType {
+		return Delegation{}, errors.New("authorization_details is not one entry of type " + DetailsType)
+	}
+	details := c.Details[0]
+	granted, err := o.grant(details.Grant)
+	if err != nil {
+		return Delegation{}, fmt.Errorf("the token's grant: %w", err)
+	}
+	if !within(strings.Join(granted.Scope(), " "), c.Scope) {
+		return Delegation{}, errors.New("the grant holds a scope that the token lacks")
+	}
+	if granted.Supervised() && !c.Supervised {
+		return Delegation{}, errors.New("the grant needs supervision, but the token is not marked supervised")
+	}
+	return Delegation{c.Generation, c.Subject, holder, c.Chain, details.Name, details.Intent, granted, c.Supervised}, nil
+}
+
+func (o *Opener) grant(text []byte) (grant.Grant, error) {
+	key := string(text)
+	granted, known := o.grants.Get(key)
+	if !known {
+		if err := granted.UnmarshalJSON(text); err != nil {
+			return grant.Grant{}, err
+		}
+		o.grants.Add(key, granted)
+	}
+	return granted, nil
+}
+
+// checkChain holds the issuer to the second law as far as a token shows it.
+func checkChain(c *Claims) error {
+	if len(c.Chain) == 0 || len(c.Chain) > MaxLinks {
+		return fmt.Errorf("the chain has %d links, and must have 1 to %d", len(c.Chain), MaxLinks)
+	}
+	if c.Subject == "" {
+		return errors.New("the token has no subject")
+	}
+	above, scope := c.Chain[0], c.Chain[:1].Scope()
+	for i, link := range c.Chain {
+		switch {
+		case len(link.Unknown) > 0:
+			return fmt.Errorf("link %d has a field that this version does not know", i)
+		case link.ID == "" || link.Agent == "":
+			return fmt.Errorf("link %d lacks its id or agent", i)
+		case link.Ends > above.Ends:
+			return fmt.Errorf("link %d outlives its parent", i)
+		case link.Epoch < above.Epoch:
+			return fmt.Errorf("link %d is older than its parent", i)
+		case link.Scope != nil && !within(*link.Scope, scope):
+			return fmt.Errorf("link %d has a wider scope than its parent", i)
+		case link.Scope != nil:
+			scope = *link.Scope
+		}
+		above = link
+	}
+	if c.Expires > above.Ends || !within(c.Scope, scope) {
+		return errors.New("the token is wider than its last link")
+	}
+	actor, acting := c.Actor, c.Chain.acting(c.Subject)
+	for actor != nil && len(acting) > 0 && actor.Subject == acting.Last().Agent {
+		actor, acting = actor.Actor, acting[:len(acting)-1]
+	}
+	if actor != nil || len(acting) > 0 {
+		return errors.New("act and the chain name different agents")
+	}
+	return nil
+}
+
+func within(scope, outer string) bool {
+	if scope == outer {
+		return true
+	}
+	held := strings.Fields(outer)
+	for s := range strings.FieldsSeq(scope) {
+		if !slices.Contains(held, s) {
+			return false
+		}
+	}
+	return true
+}
+
+// PeekInsecure reads a token's claims without checking anything. It is for a
+// token's own holder, and for display.
+func PeekInsecure(compact string) (Claims, error) {
+	signed, err := jws.Parse(compact, MaxBytes)
+	if err != nil {
+		return Claims{}, err
+	}
+	var claims Claims
+	if err := signed.DecodeInsecure(&claims); err != nil {
+		return Claims{}, err
+	}
+	if len(claims.Chain) == 0 || len(claims.Details) != 1 {
+		return Claims{}, errors.New("not a Mandat token: it lacks a chain or a grant")
+	}
+	return claims, nil
+}

@@ -1,0 +1,147 @@
+// Package yamlfile reads an operator's settings file strictly, as people save it.
+package yamlfile
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/mandat/mandat/internal/text/textfile"
+)
+
+// MaxBytes is far above any file written by hand.
+const MaxBytes = 4 << 20
+
+// The library's messages name Go types, which mean nothing to a file's author.
+var (
+	unknownField = regexp.MustCompile(`field (\S+) not found in type (.*)`)
+	wrongType    = regexp.MustCompile("cannot unmarshal !!(\\w+)(?: `.*`)? into (.*)")
+	kinds        = map[string]string{"seq": "a list", "map": "a mapping", "str": "text", "bool": "true or false"}
+)
+
+// Read decodes the one YAML or JSON document in a file. Unknown and repeated
+// keys are errors.
+func Read(path string, into any) error {
+	text, err := textfile.Read(path, MaxBytes)
+	if err != nil {
+		return err
+	}
+	if err := Decode(text, into); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// Decode is Read for a file's bytes.
+func Decode(data []byte, into any) error {
+	text, err := textfile.Decode(data)
+	if err != nil {
+		return err
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	err = decoder.Decode(into)
+	if errors.Is(err, io.EOF) {
+		return errors.New("the file is empty")
+	}
+	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
+		return errors.New(reword(wrong.Errors[0], reflect.TypeOf(into)))
+	}
+	if err != nil {
+		return errors.New(strings.TrimPrefix(err.Error(), "yaml: ") + advice(text))
+	}
+	var more any
+	if err := decoder.Decode(&more); more != nil || (err != nil && !errors.Is(err, io.EOF)) {
+		return errors.New("there is a second YAML document, after \"---\"")
+	}
+	var document yaml.Node
+	return cmp.Or(yaml.Unmarshal(text, &document), checkQuotes(&document))
+}
+
+// checkQuotes refuses a word processor's quotes, which YAML takes for part of
+// the text: a name in them would silently match nothing.
+func checkQuotes(n *yaml.Node) (err error) {
+	if n.Style == 0 && strings.IndexAny(n.Value, "“”„‘’«") == 0 {
+		return fmt.Errorf("line %d: use plain quotes, not typographic ones", n.Line)
+	}
+	for i := 0; i < len(n.Content) && err == nil; i++ {
+		err = checkQuotes(n.Content[i])
+	}
+	return err
+}
+
+func reword(message string, file reflect.Type) string {
+	if m := wrongType.FindStringSubmatch(message); m != nil {
+		want := "a mapping"
+		switch into := m[2]; {
+		case strings.HasPrefix(into, "[]"):
+			want = "a list, such as [a, b]"
+		case into == "time.Duration":
+			want = "a duration in s, m or h, such as 15m"
+		case into == "string":
+			want = kinds["str"]
+		case into == "bool":
+			want = kinds["bool"]
+		case strings.Contains(into, "int") && !strings.Contains(into, "interface"):
+			want = "a whole number"
+		}
+		return strings.Replace(message, m[0], "expected "+want, 1)
+	}
+	if m := unknownField.FindStringSubmatch(message); m != nil {
+		return strings.Replace(message, m[0], fmt.Sprintf("unknown key %q; the keys here are %s", m[1], strings.Join(keysOf(file, m[2]), ", ")), 1)
+	}
+	return message
+}
+
+// keysOf returns the keys of the struct with that name, looking in and below t.
+func keysOf(t reflect.Type, name string) (keys []string) {
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Map:
+		return keysOf(t.Elem(), name)
+	case reflect.Struct:
+		for field := range t.Fields() {
+			switch key, option, _ := strings.Cut(field.Tag.Get("yaml"), ","); {
+			case key == "-", key == "" && option != "inline":
+			case t.String() != name:
+				if below := keysOf(field.Type, name); below != nil {
+					return below
+				}
+			case key == "":
+				keys = append(keys, keysOf(field.Type, field.Type.String())...)
+			default:
+				keys = append(keys, key)
+			}
+		}
+	}
+	return keys
+}
+
+// advice names the usual causes of a syntax error.
+func advice(text []byte) string {
+	switch {
+	case bytes.Contains(text, []byte("\n\t")):
+		return " (indent with spaces: YAML allows no tabs there)"
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")):
+		return " (remove the Markdown fence around the file)"
+	case bytes.ContainsAny(text, "\u00a0“”‘’"):
+		return " (the file has no-break spaces or curly quotes, as from a word processor)"
+	case bytes.Contains(text, []byte("/{")):
+		return " (inside { } or [ ], put text that has braces in quotes)"
+	}
+	return ""
+}
+
+// CheckVersion accepts the first version of a format, stated or not.
+func CheckVersion(version int) error {
+	if version != 0 && version != 1 {
+		return fmt.Errorf("the file has version %d, and this mandat reads only version 1", version)
+	}
+	return nil
+}
