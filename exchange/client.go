@@ -13,7 +13,7 @@ const assertionType = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 // authenticate finds the one key that the proof, the assertion and client_id all
 // name. The token endpoint needs the proof; the others take either, since OAuth
 // libraries send no proof to them.
-func (e *Endpoints) authenticate(r *http.Request, path, bodyHash string) (caller authority.Caller, err error) {
+func (e *Endpoints) authenticate(r *http.Request, path, bodyHash string) (caller authority.Requester, err error) {
 	form := r.PostForm
 	asserts := form.Has("client_assertion") || form.Has("client_assertion_type")
 	if path == api.TokenPath || !asserts || len(r.Header["Dpop"]) > 0 {

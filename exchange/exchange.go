@@ -26,7 +26,7 @@ type Endpoints struct {
 }
 
 // grantFunc serves one grant type.
-type grantFunc func(context.Context, authority.Caller, url.Values) (api.TokenReply, error)
+type grantFunc func(context.Context, authority.Requester, url.Values) (api.TokenReply, error)
 
 // New returns the endpoints.
 func New(a *authority.Authority, providers *provider.Set) *Endpoints {
@@ -81,7 +81,7 @@ const wholeReply = "reply"
 // client is fosite's view of a caller.
 type client struct {
 	fosite.DefaultClient
-	caller authority.Caller
+	caller authority.Requester
 }
 
 func (e *Endpoints) fositeClient(ctx context.Context, r *http.Request, _ url.Values) (fosite.Client, error) {

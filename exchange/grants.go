@@ -13,7 +13,7 @@ import (
 )
 
 // clientCredentials gives a lead a root for itself.
-func (e *Endpoints) clientCredentials(ctx context.Context, by authority.Caller, form url.Values) (api.TokenReply, error) {
+func (e *Endpoints) clientCredentials(ctx context.Context, by authority.Requester, form url.Values) (api.TokenReply, error) {
 	ask, err := parseAsk(form)
 	if err != nil {
 		return api.TokenReply{}, err
@@ -22,7 +22,7 @@ func (e *Endpoints) clientCredentials(ctx context.Context, by authority.Caller, 
 }
 
 // refresh gives a holder a new token for the same delegation.
-func (e *Endpoints) refresh(ctx context.Context, by authority.Caller, form url.Values) (api.TokenReply, error) {
+func (e *Endpoints) refresh(ctx context.Context, by authority.Requester, form url.Values) (api.TokenReply, error) {
 	if !form.Has("refresh_token") {
 		return api.TokenReply{}, api.InvalidRequest.Errorf("refresh_token is missing")
 	}
@@ -39,7 +39,7 @@ func (e *Endpoints) refresh(ctx context.Context, by authority.Caller, form url.V
 
 // tokenExchange adds a hop below a Mandat token, or starts a chain from a user's
 // token (RFC 8693).
-func (e *Endpoints) tokenExchange(ctx context.Context, by authority.Caller, form url.Values) (api.TokenReply, error) {
+func (e *Endpoints) tokenExchange(ctx context.Context, by authority.Requester, form url.Values) (api.TokenReply, error) {
 	if err := checkTokenTypes(form); err != nil {
 		return api.TokenReply{}, err
 	}
@@ -72,7 +72,7 @@ func (e *Endpoints) tokenExchange(ctx context.Context, by authority.Caller, form
 }
 
 // userRoot gives a lead a root for the user whom a provider's token names.
-func (e *Endpoints) userRoot(ctx context.Context, by authority.Caller, form url.Values, ask authority.Ask) (api.TokenReply, error) {
+func (e *Endpoints) userRoot(ctx context.Context, by authority.Requester, form url.Values, ask authority.Ask) (api.TokenReply, error) {
 	if form.Has("actor_token") {
 		return api.TokenReply{}, api.InvalidRequest.Errorf("a user's token is exchanged without an actor_token").
 			WithHint("the lead takes the root, and delegates from that")

@@ -50,7 +50,7 @@ func (e *Endpoints) Introspect(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (e *Endpoints) aboutToken(r *http.Request, path string) (by authority.Caller, text string, err error) {
+func (e *Endpoints) aboutToken(r *http.Request, path string) (by authority.Requester, text string, err error) {
 	bodyHash, err := readForm(r)
 	if err != nil {
 		return by, "", err

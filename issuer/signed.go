@@ -20,11 +20,11 @@ const (
 )
 
 // operation is a method of the authority, which decides what its caller may do.
-type operation[In, Out any] func(context.Context, authority.Caller, In) (Out, error)
+type operation[In, Out any] func(context.Context, authority.Requester, In) (Out, error)
 
 // route serves an operation to enrolled parties, once for each proof.
 func route[In, Out any](s *Server, e *echo.Echo, r api.Route[In, Out], serve operation[In, Out]) {
-	e.POST(r.Path, s.longIf(s.authority.Enrolled, r.Path, signed(s, r, func(ctx context.Context, by authority.Caller, in In) (out Out, err error) {
+	e.POST(r.Path, s.longIf(s.authority.Enrolled, r.Path, signed(s, r, func(ctx context.Context, by authority.Requester, in In) (out Out, err error) {
 		// Anyone can make a key, and strangers must not fill the memory.
 		if err := s.authority.Enrolled(ctx, by); err != nil {
 			return out, err
@@ -42,7 +42,7 @@ func route[In, Out any](s *Server, e *echo.Echo, r api.Route[In, Out], serve ope
 }
 
 // longIf finds out who sent a long body before next reads it.
-func (s *Server) longIf(admit func(context.Context, authority.Caller) error, path string, next handlerFunc) handlerFunc {
+func (s *Server) longIf(admit func(context.Context, authority.Requester) error, path string, next handlerFunc) handlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if r.ContentLength < 0 || r.ContentLength > maxStrangerBytes {
 			by, err := s.authority.Prove(r, authority.Signed{Path: path, BodyUnread: true})

@@ -18,12 +18,12 @@ const maxSingleStops = 1000
 type amendment struct {
 	a       *Authority
 	tx      *store.Tx
-	by      Caller
+	by      Requester
 	known   verifiers // as they stand in the transaction
 	changes []api.Change
 }
 
-func (a *Authority) newAmendment(tx *store.Tx, by Caller) (*amendment, error) {
+func (a *Authority) newAmendment(tx *store.Tx, by Requester) (*amendment, error) {
 	enrolled, err := tx.Parties(api.Verifier, "", maxVerifiers)
 	return &amendment{a: a, tx: tx, by: by, known: newVerifiers(a.Issuer, enrolled)}, err
 }

@@ -19,7 +19,7 @@ var errDryRun = errors.New("dry run")
 
 // Apply makes the enrolments match a roster, all or not at all. Any operator
 // may ask for a dry run.
-func (a *Authority) Apply(ctx context.Context, by Caller, roster api.Roster) (api.Changes, error) {
+func (a *Authority) Apply(ctx context.Context, by Requester, roster api.Roster) (api.Changes, error) {
 	listed, keys := map[api.PartyName]bool{}, map[string]string{}
 	for _, e := range roster.Parties {
 		name := api.PartyName{Kind: e.Kind, Name: e.Name}
@@ -55,7 +55,7 @@ func (a *Authority) Apply(ctx context.Context, by Caller, roster api.Roster) (ap
 }
 
 // Rekey gives a party a new key, and bans the old one.
-func (a *Authority) Rekey(ctx context.Context, by Caller, request api.NewKey) (api.Changes, error) {
+func (a *Authority) Rekey(ctx context.Context, by Requester, request api.NewKey) (api.Changes, error) {
 	if request.DID.IsZero() {
 		return api.Changes{}, api.InvalidRequest.Errorf("the request has no did")
 	}
@@ -71,7 +71,7 @@ func (a *Authority) Rekey(ctx context.Context, by Caller, request api.NewKey) (a
 }
 
 // Remove ends a party's enrolment, and bans its key.
-func (a *Authority) Remove(ctx context.Context, by Caller, request api.PartyName) (api.Changes, error) {
+func (a *Authority) Remove(ctx context.Context, by Requester, request api.PartyName) (api.Changes, error) {
 	return a.amend(ctx, by, false, func(m *amendment) error {
 		old, err := partyNamed(m.tx.Reader, request)
 		if api.NotFound.Is(err) {
@@ -99,7 +99,7 @@ func partyNamed(r store.Reader, name api.PartyName) (store.Party, error) {
 }
 
 // amend runs changes to parties in one transaction, and waits for their stops.
-func (a *Authority) amend(ctx context.Context, by Caller, dryRun bool, fn func(*amendment) error) (api.Changes, error) {
+func (a *Authority) amend(ctx context.Context, by Requester, dryRun bool, fn func(*amendment) error) (api.Changes, error) {
 	right := MayEnrol
 	if dryRun {
 		right = MayLook

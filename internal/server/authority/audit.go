@@ -30,7 +30,7 @@ const (
 var MayAudit = NewRight("read the record", api.Admin, api.OnCall, api.Auditor)
 
 // Entries lists the record.
-func (a *Authority) Entries(ctx context.Context, by Caller, q event.Query) (page event.Page, err error) {
+func (a *Authority) Entries(ctx context.Context, by Requester, q event.Query) (page event.Page, err error) {
 	r := a.Store.Read(ctx)
 	if _, err := Operator(r, by, MayAudit); err != nil {
 		return page, err
@@ -138,7 +138,7 @@ func describeEntries(rows []store.Entry) ([]event.Entry, error) {
 }
 
 // Explain returns a decision or a stop, with the chain that it concerns.
-func (a *Authority) Explain(ctx context.Context, by Caller, ref event.Reference) (result event.Explanation, err error) {
+func (a *Authority) Explain(ctx context.Context, by Requester, ref event.Reference) (result event.Explanation, err error) {
 	rows, err := a.entriesOf(ctx, by, ref)
 	if err != nil {
 		return result, err
@@ -156,7 +156,7 @@ func (a *Authority) Explain(ctx context.Context, by Caller, ref event.Reference)
 
 // Receipt proves that an entry is in the log. For a decision that was
 // overruled, it is the denial.
-func (a *Authority) Receipt(ctx context.Context, by Caller, ref event.Reference) (event.Line, error) {
+func (a *Authority) Receipt(ctx context.Context, by Requester, ref event.Reference) (event.Line, error) {
 	rows, err := a.entriesOf(ctx, by, ref)
 	if err != nil {
 		return event.Line{}, err
@@ -166,7 +166,7 @@ func (a *Authority) Receipt(ctx context.Context, by Caller, ref event.Reference)
 }
 
 // entriesOf returns at least one entry, or an error.
-func (a *Authority) entriesOf(ctx context.Context, by Caller, ref event.Reference) ([]store.Entry, error) {
+func (a *Authority) entriesOf(ctx context.Context, by Requester, ref event.Reference) ([]store.Entry, error) {
 	r, id := a.Store.Read(ctx), strings.TrimSpace(ref.ID)
 	if _, err := Operator(r, by, MayAudit); err != nil {
 		return nil, err
@@ -190,7 +190,7 @@ func (a *Authority) entriesOf(ctx context.Context, by Caller, ref event.Referenc
 }
 
 // Export returns one page of the whole record.
-func (a *Authority) Export(ctx context.Context, by Caller, q event.ExportQuery) (event.ExportPage, error) {
+func (a *Authority) Export(ctx context.Context, by Requester, q event.ExportQuery) (event.ExportPage, error) {
 	if _, err := Operator(a.Store.Read(ctx), by, MayAudit); err != nil {
 		return event.ExportPage{}, err
 	}
@@ -198,7 +198,7 @@ func (a *Authority) Export(ctx context.Context, by Caller, q event.ExportQuery) 
 }
 
 // Checkpoint signs the record as it is now.
-func (a *Authority) Checkpoint(ctx context.Context, by Caller, _ api.None) (event.Line, error) {
+func (a *Authority) Checkpoint(ctx context.Context, by Requester, _ api.None) (event.Line, error) {
 	if _, err := Operator(a.Store.Read(ctx), by, MayAudit); err != nil {
 		return event.Line{}, err
 	}

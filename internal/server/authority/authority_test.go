@@ -123,7 +123,7 @@ func testStopOutrunsLabels(t *testing.T, w *world) {
 
 func testEnd(t *testing.T, w *world) {
 	w.grow("lead→a→b→c", "lead→d")
-	for _, by := range []Caller{w.hops["c"].by, w.hops["d"].by, w.admin} {
+	for _, by := range []Requester{w.hops["c"].by, w.hops["d"].by, w.admin} {
 		w.refused(w.End(t.Context(), by, w.hops["b"].reply.AccessToken), api.UnauthorizedClient, "above")
 	}
 	w.ok(w.End(t.Context(), w.lead, "mrt1_GUESS_"+w.hops["a"].reply.Delegation))
@@ -368,7 +368,7 @@ func testEnrolment(t *testing.T, w *world) {
 		_, err := w.Enrol(t.Context(), w.admin, e)
 		w.ok(err)
 	}
-	for _, by := range []Caller{auditor, w.lead, w.files, stranger()} {
+	for _, by := range []Requester{auditor, w.lead, w.files, stranger()} {
 		_, err := w.Enrol(t.Context(), by, e)
 		w.refused(err, api.AccessDenied, "operator")
 		_, err = w.Revoke(t.Context(), by, api.StopRequest{Target: api.Target{All: true}})

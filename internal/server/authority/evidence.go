@@ -56,7 +56,7 @@ func (a *Authority) keepLedger() {
 }
 
 // Known refuses a key that was never enrolled and holds no delegation, live or not.
-func (a *Authority) Known(ctx context.Context, by Caller) error {
+func (a *Authority) Known(ctx context.Context, by Requester) error {
 	r := a.Store.Read(ctx)
 	_, err := r.Party(by.DID.String())
 	if errors.Is(err, store.ErrNotFound) {
@@ -70,7 +70,7 @@ func (a *Authority) Known(ctx context.Context, by Caller) error {
 
 // shipper returns the caller's enrolment if it may record decisions. A banned
 // verifier admits calls until its last lease ends, and so records until then.
-func (a *Authority) shipper(r store.Reader, by Caller) (store.Party, error) {
+func (a *Authority) shipper(r store.Reader, by Requester) (store.Party, error) {
 	// Halted records may be replaced, so the spool is the safer place.
 	v, err := a.trusted(r)
 	if err != nil {
@@ -90,7 +90,7 @@ func (a *Authority) shipper(r store.Reader, by Caller) (store.Party, error) {
 }
 
 // Ship records a batch of a verifier's own decisions, once.
-func (a *Authority) Ship(ctx context.Context, by Caller, batch event.Batch) (api.None, error) {
+func (a *Authority) Ship(ctx context.Context, by Requester, batch event.Batch) (api.None, error) {
 	verifier, err := a.shipper(a.Store.Read(ctx), by)
 	if err != nil {
 		return api.None{}, err

@@ -15,7 +15,7 @@ import (
 //
 // So could a thief who exchanged a forged token for a real delegation. Once the
 // keys are revoked no more of those can be made, and they are found and stopped.
-func (a *Authority) rotateCompromised(ctx context.Context, by Caller) (report api.Rotation, err error) {
+func (a *Authority) rotateCompromised(ctx context.Context, by Requester) (report api.Rotation, err error) {
 	err = a.Change(ctx, by, MayRotate, func(tx *store.Tx) error {
 		key, err := a.replaceKeys(tx, by, "the signing key is compromised")
 		report.Key = key.ID
@@ -37,7 +37,7 @@ func (a *Authority) rotateCompromised(ctx context.Context, by Caller) (report ap
 }
 
 // stopForged stops each live delegation that does not follow from its parent's row.
-func (a *Authority) stopForged(ctx context.Context, by Caller) (count int, err error) {
+func (a *Authority) stopForged(ctx context.Context, by Requester) (count int, err error) {
 	r := a.Store.Read(ctx)
 	v, err := a.trusted(r) // wakes the held syncs, so the keys' entries do not wait for this
 	if err != nil {
@@ -65,7 +65,7 @@ func (a *Authority) stopForged(ctx context.Context, by Caller) (count int, err e
 	}
 }
 
-func (a *Authority) stopEach(ctx context.Context, by Caller, targets []target, why string) error {
+func (a *Authority) stopEach(ctx context.Context, by Requester, targets []target, why string) error {
 	if len(targets) == 0 {
 		return nil
 	}

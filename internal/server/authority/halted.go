@@ -28,7 +28,7 @@ func (a *Authority) preview(ctx context.Context, t target, head uint64) (api.Sto
 }
 
 // Halted counts the delegations that a stop halted.
-func (a *Authority) Halted(ctx context.Context, by Caller, q api.StopQuery) (api.Count, error) {
+func (a *Authority) Halted(ctx context.Context, by Requester, q api.StopQuery) (api.Count, error) {
 	r := a.Store.Read(ctx)
 	if _, err := Operator(r, by, MayLook); err != nil {
 		return api.Count{}, err

@@ -22,7 +22,7 @@ const (
 
 // Health describes verifiers, the authority's own among them, by their leases
 // and their latest decisions.
-func (a *Authority) Health(ctx context.Context, by Caller, q event.HealthQuery) (page event.HealthPage, err error) {
+func (a *Authority) Health(ctx context.Context, by Requester, q event.HealthQuery) (page event.HealthPage, err error) {
 	r := a.Store.Read(ctx)
 	if _, err := Operator(r, by, MayLook); err != nil {
 		return page, err

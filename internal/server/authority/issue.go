@@ -22,7 +22,7 @@ import (
 )
 
 // Root starts a chain for the calling lead, on behalf of a user if one is given.
-func (a *Authority) Root(ctx context.Context, by Caller, user *provider.User, ask Ask) (api.TokenReply, error) {
+func (a *Authority) Root(ctx context.Context, by Requester, user *provider.User, ask Ask) (api.TokenReply, error) {
 	lead, err := a.Lead(ctx, by)
 	if err != nil {
 		return api.TokenReply{}, err
@@ -50,7 +50,7 @@ func (a *Authority) Root(ctx context.Context, by Caller, user *provider.User, as
 }
 
 // Lead returns the caller's enrolment if it is a lead.
-func (a *Authority) Lead(ctx context.Context, by Caller) (store.Party, error) {
+func (a *Authority) Lead(ctx context.Context, by Requester) (store.Party, error) {
 	lead, err := a.Store.Read(ctx).Party(by.DID.String())
 	if errors.Is(err, store.ErrNotFound) || (err == nil && (lead.Kind != api.Lead || lead.RemovedMS != 0)) {
 		return lead, api.InvalidClient.Errorf("%s is not an enrolled lead", by.DID).
@@ -83,7 +83,7 @@ type Child struct {
 }
 
 // Delegate adds a hop below a token that the caller holds.
-func (a *Authority) Delegate(ctx context.Context, by Caller, parent *token.Token, child Child, ask Ask) (api.TokenReply, error) {
+func (a *Authority) Delegate(ctx context.Context, by Requester, parent *token.Token, child Child, ask Ask) (api.TokenReply, error) {
 	if by.DID != parent.Holder {
 		return api.TokenReply{}, api.InvalidRequest.Errorf("subject_token is bound to another key than the DPoP proof's").
 			WithHint("only a token's holder can exchange it")
@@ -105,7 +105,7 @@ func (a *Authority) Delegate(ctx context.Context, by Caller, parent *token.Token
 // newborn is a delegation in the making. It starts as a copy of its parent.
 type newborn struct {
 	token.Delegation
-	by      Caller
+	by      Requester
 	ask     Ask
 	step    step
 	consent string

@@ -72,7 +72,7 @@ func (a *Authority) land(ctx context.Context, number uint64, record bool) ([]api
 // recordLanding only logs a failure: the stop has landed all the same.
 func (a *Authority) recordLanding(ctx context.Context, number uint64, verifiers []api.Confirmation) {
 	err := a.Store.Control(ctx, func(tx *store.Tx) error {
-		return a.Record(tx, Caller{}, event.Event{Confirmation: &event.Confirmation{Stop: number, Verifiers: verifiers}})
+		return a.Record(tx, Requester{}, event.Event{Confirmation: &event.Confirmation{Stop: number, Verifiers: verifiers}})
 	})
 	if err != nil {
 		a.Log.Error("cannot record who confirmed a stop", "stop", number, "error", err)

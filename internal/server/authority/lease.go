@@ -19,7 +19,7 @@ const maxInstanceBytes = 64
 
 // Sync takes a verifier's acknowledgement, and gives it the entries that it
 // lacks and a lease.
-func (a *Authority) Sync(ctx context.Context, by Caller, request api.SyncRequest) (api.SyncReply, error) {
+func (a *Authority) Sync(ctx context.Context, by Requester, request api.SyncRequest) (api.SyncReply, error) {
 	r := a.Store.Read(ctx)
 	v, err := a.trusted(r)
 	if err != nil {
@@ -159,7 +159,7 @@ func (a *Authority) signLease(r store.Reader, v view, verifier store.Party, requ
 }
 
 // Leave forgets a verifier process that has stopped admitting.
-func (a *Authority) Leave(ctx context.Context, by Caller, request api.LeaveRequest) (api.None, error) {
+func (a *Authority) Leave(ctx context.Context, by Requester, request api.LeaveRequest) (api.None, error) {
 	v, err := a.current(a.Store.Read(ctx))
 	if err != nil {
 		return api.None{}, err

@@ -14,7 +14,7 @@ import (
 )
 
 // look returns a reader for an operator, with every stop so far labelled.
-func (a *Authority) look(ctx context.Context, by Caller) (store.Reader, error) {
+func (a *Authority) look(ctx context.Context, by Requester) (store.Reader, error) {
 	r := a.Store.Read(ctx)
 	if _, err := Operator(r, by, MayLook); err != nil {
 		return r, err
@@ -23,7 +23,7 @@ func (a *Authority) look(ctx context.Context, by Caller) (store.Reader, error) {
 }
 
 // Delegations lists the tree, or part of it.
-func (a *Authority) Delegations(ctx context.Context, by Caller, q api.DelegationQuery) (page api.DelegationPage, err error) {
+func (a *Authority) Delegations(ctx context.Context, by Requester, q api.DelegationQuery) (page api.DelegationPage, err error) {
 	r, err := a.look(ctx, by)
 	if err != nil {
 		return page, err
@@ -67,7 +67,7 @@ func (a *Authority) restrict(r store.Reader, walk *store.Walk, under string) err
 
 // Inspect returns a delegation with its chain. For an agent it is the one that
 // ends last, and for a lead that has none, the chain is empty.
-func (a *Authority) Inspect(ctx context.Context, by Caller, request api.Target) (result api.Inspection, err error) {
+func (a *Authority) Inspect(ctx context.Context, by Requester, request api.Target) (result api.Inspection, err error) {
 	r, err := a.look(ctx, by)
 	if err != nil {
 		return result, err

@@ -14,7 +14,7 @@ import (
 
 // Act runs fn in a transaction that uses up the caller's proof and that no stop
 // can overlap. Within it, Stopped is exact.
-func (a *Authority) Act(ctx context.Context, by Caller, fn func(*store.Tx) error) error {
+func (a *Authority) Act(ctx context.Context, by Requester, fn func(*store.Tx) error) error {
 	return a.Store.Shared(ctx, func(tx *store.Tx) error {
 		if _, err := a.trusted(tx.Reader); err != nil {
 			return err
@@ -31,7 +31,7 @@ func (a *Authority) Act(ctx context.Context, by Caller, fn func(*store.Tx) error
 func (a *Authority) Stopped(marks *stop.Chain) error { return a.checkStop(marks, api.AccessDenied) }
 
 // Verifier returns the caller's enrolment if it is a verifier.
-func (a *Authority) Verifier(ctx context.Context, by Caller) (store.Party, error) {
+func (a *Authority) Verifier(ctx context.Context, by Requester) (store.Party, error) {
 	v, err := a.trusted(a.Store.Read(ctx))
 	if err != nil {
 		return store.Party{}, err
@@ -58,7 +58,7 @@ func InChain(row store.Delegation, agent string) bool {
 
 // Watch tells an agent how its delegation stands, as soon as that changes. A
 // stop does not wait for watchers: they are not verifiers.
-func (a *Authority) Watch(ctx context.Context, by Caller, request api.WatchRequest) (api.WatchReply, error) {
+func (a *Authority) Watch(ctx context.Context, by Requester, request api.WatchRequest) (api.WatchReply, error) {
 	r := a.Store.Read(ctx)
 	row, err := store.Delegation{}, store.ErrNotFound
 	if api.DelegationID.Matches(request.Delegation) {

@@ -38,7 +38,7 @@ func NewOffline(tx *store.Tx, vault *keys.Vault, now func() time.Time) (Offline,
 
 // Recover makes a key the admin of a name, and bans the key that had the name.
 func (o Offline) Recover(name string, key did.DID) (api.Changes, error) {
-	m, err := o.a.newAmendment(o.tx, Caller{})
+	m, err := o.a.newAmendment(o.tx, Requester{})
 	if err != nil {
 		return api.Changes{}, err
 	}
@@ -61,14 +61,14 @@ func (o Offline) Renew(backup time.Time) (event.Restore, error) {
 	if err := tx.Renew(restore.Generation); err != nil {
 		return restore, err
 	}
-	if err := a.Record(tx, Caller{}, event.Event{Restore: &restore}); err != nil {
+	if err := a.Record(tx, Requester{}, event.Event{Restore: &restore}); err != nil {
 		return restore, err
 	}
-	if _, _, err := a.addStop(tx, Caller{}, target{kind: revocation.All}, why); err != nil {
+	if _, _, err := a.addStop(tx, Requester{}, target{kind: revocation.All}, why); err != nil {
 		return restore, err
 	}
 	// A key may have been revoked since, and verifiers would take no lease under it.
-	if _, err := a.replaceKeys(tx, Caller{}, why); err != nil {
+	if _, err := a.replaceKeys(tx, Requester{}, why); err != nil {
 		return restore, err
 	}
 	// These may have been withdrawn since, and would outlast the chains.
@@ -112,7 +112,7 @@ func (o Offline) Reseal(next *keys.Vault, newLogKey bool) (log api.Key, err erro
 		if key.Purpose != keys.ForLog || !newLogKey {
 			err = tx.PutKey(key)
 		} else {
-			err = o.a.moveKey(tx, Caller{}, key, api.KeyRetired)
+			err = o.a.moveKey(tx, Requester{}, key, api.KeyRetired)
 		}
 		if err != nil {
 			return log, err
@@ -123,12 +123,12 @@ func (o Offline) Reseal(next *keys.Vault, newLogKey bool) (log api.Key, err erro
 		return next.Seal(id, args), err
 	})
 	if err == nil {
-		err = o.a.Record(tx, Caller{}, event.Event{Resealing: &event.Resealing{NewLogKey: newLogKey}})
+		err = o.a.Record(tx, Requester{}, event.Event{Resealing: &event.Resealing{NewLogKey: newLogKey}})
 	}
 	if err != nil || !newLogKey {
 		return log, err
 	}
-	key, err := o.a.addKey(tx, Caller{}, keys.ForLog, api.KeySigning)
+	key, err := o.a.addKey(tx, Requester{}, keys.ForLog, api.KeySigning)
 	if err != nil {
 		return log, err
 	}

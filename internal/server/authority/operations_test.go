@@ -43,7 +43,7 @@ func (w *world) leadWith(ceiling string) api.Enrolment {
 	return api.Enrolment{Kind: api.Lead, Name: "lead", DID: w.lead.DID, Grant: []byte(ceiling)}
 }
 
-func operator(name string, by Caller, role api.Role) api.Enrolment {
+func operator(name string, by Requester, role api.Role) api.Enrolment {
 	return api.Enrolment{Kind: api.Operator, Name: name, DID: by.DID, Roles: []api.Role{role}}
 }
 
@@ -177,7 +177,7 @@ func testApply(t *testing.T, w *world) {
 
 	for text, bad := range map[string]api.Enrolment{
 		"listed twice":  mail,
-		"the same DID":  operator("twin", Caller{DID: mail.DID}, api.Auditor),
+		"the same DID":  operator("twin", Requester{DID: mail.DID}, api.Auditor),
 		`"odd": unknow`: operator("odd", stranger(), "root"),
 		"is the verifi": operator("thief", w.files, api.Auditor),
 	} {

@@ -45,7 +45,7 @@ type Branch struct {
 }
 
 // Outline returns as much of the tree as a person can take in.
-func (a *Authority) Outline(ctx context.Context, by Caller, q OutlineQuery) (o Outline, err error) {
+func (a *Authority) Outline(ctx context.Context, by Requester, q OutlineQuery) (o Outline, err error) {
 	r, err := a.look(ctx, by)
 	if err != nil {
 		return o, err

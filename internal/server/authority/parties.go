@@ -16,7 +16,7 @@ import (
 )
 
 // Enrol adds a lead, a verifier or an operator. Repeating it changes nothing.
-func (a *Authority) Enrol(ctx context.Context, by Caller, e api.Enrolment) (api.Party, error) {
+func (a *Authority) Enrol(ctx context.Context, by Requester, e api.Enrolment) (api.Party, error) {
 	var enrolled store.Party
 	err := a.Change(ctx, by, MayEnrol, func(tx *store.Tx) (err error) {
 		enrolled, err = a.enrol(tx, by, e)
@@ -40,13 +40,13 @@ func (a *Authority) EnrolFirstOperator(ctx context.Context, makeKey func() (did.
 		if err != nil {
 			return err
 		}
-		_, err = a.enrol(tx, Caller{}, api.Enrolment{Kind: api.Operator, Name: "operator", DID: key, Roles: []api.Role{api.Admin}})
+		_, err = a.enrol(tx, Requester{}, api.Enrolment{Kind: api.Operator, Name: "operator", DID: key, Roles: []api.Role{api.Admin}})
 		return err
 	})
 	return enrolled && err == nil, err
 }
 
-func (a *Authority) enrol(tx *store.Tx, by Caller, e api.Enrolment) (store.Party, error) {
+func (a *Authority) enrol(tx *store.Tx, by Requester, e api.Enrolment) (store.Party, error) {
 	enrolled, err := tx.Parties(api.Verifier, "", maxVerifiers)
 	if err != nil {
 		return store.Party{}, err
@@ -165,7 +165,7 @@ func checkFree(r store.Reader, p store.Party, known verifiers) error {
 }
 
 // Parties lists the parties of one kind.
-func (a *Authority) Parties(ctx context.Context, by Caller, q api.PartyQuery) (page api.PartyPage, err error) {
+func (a *Authority) Parties(ctx context.Context, by Requester, q api.PartyQuery) (page api.PartyPage, err error) {
 	r := a.Store.Read(ctx)
 	if _, err := Operator(r, by, MayLook); err != nil {
 		return page, err
@@ -219,7 +219,7 @@ func found(err error) (bool, error) {
 }
 
 // Enrolled refuses a caller that is no party at all.
-func (a *Authority) Enrolled(ctx context.Context, by Caller) error {
+func (a *Authority) Enrolled(ctx context.Context, by Requester) error {
 	p, err := a.Store.Read(ctx).Party(by.DID.String())
 	if known, err := found(err); err != nil || (known && p.RemovedMS == 0) {
 		return err

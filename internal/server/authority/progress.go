@@ -17,7 +17,7 @@ const blocksPage = 100
 // BeginRevoke is Revoke for someone who watches: it returns the stop's number
 // once that is committed. The stop is not final until Progress finds no one
 // waiting, or the record has its confirmation.
-func (a *Authority) BeginRevoke(ctx context.Context, by Caller, request api.StopRequest) (uint64, error) {
+func (a *Authority) BeginRevoke(ctx context.Context, by Requester, request api.StopRequest) (uint64, error) {
 	t, _, err := a.aim(ctx, by, request)
 	if err != nil {
 		return 0, err
@@ -45,7 +45,7 @@ type Standing struct {
 
 // Progress says which processes have acknowledged a committed stop. One without
 // a row holds no lease, so the stop is final if none is waiting.
-func (a *Authority) Progress(ctx context.Context, by Caller, number uint64) ([]Standing, error) {
+func (a *Authority) Progress(ctx context.Context, by Requester, number uint64) ([]Standing, error) {
 	r := a.Store.Read(ctx)
 	if _, err := Operator(r, by, MayLook); err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func (a *Authority) Progress(ctx context.Context, by Caller, number uint64) ([]S
 
 // Blocks lists what can be resumed, newest first, from before a stop's number if
 // that is not zero. It reports whether there is more.
-func (a *Authority) Blocks(ctx context.Context, by Caller, before int64) (blocks []store.Block, more bool, err error) {
+func (a *Authority) Blocks(ctx context.Context, by Requester, before int64) (blocks []store.Block, more bool, err error) {
 	r := a.Store.Read(ctx)
 	if _, err := Operator(r, by, MayLook); err != nil {
 		return nil, false, err

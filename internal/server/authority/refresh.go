@@ -92,7 +92,7 @@ func fromRow(row store.Delegation) (token.Delegation, error) {
 
 // Refresh signs a new token for the caller's delegation. What ask narrows holds
 // for that token alone.
-func (a *Authority) Refresh(ctx context.Context, by Caller, refreshToken string, ask Ask) (reply api.TokenReply, err error) {
+func (a *Authority) Refresh(ctx context.Context, by Requester, refreshToken string, ask Ask) (reply api.TokenReply, err error) {
 	d, err := refreshed(a.Store.Read(ctx), refreshToken)
 	if errors.Is(err, store.ErrNotFound) || (err == nil && d.Holder != by.DID) {
 		return reply, api.InvalidGrant.Errorf("the refresh token is unknown, or belongs to another key").
@@ -137,7 +137,7 @@ func whyOver(r store.Reader, id string, refusal error) error {
 }
 
 // Active reports whether a token may be used now at the calling verifier.
-func (a *Authority) Active(ctx context.Context, by Caller, compact string) (active bool, err error) {
+func (a *Authority) Active(ctx context.Context, by Requester, compact string) (active bool, err error) {
 	v, err := a.trusted(a.Store.Read(ctx))
 	if err != nil {
 		return false, err

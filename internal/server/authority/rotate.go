@@ -19,7 +19,7 @@ import (
 var MayRotate = NewRight("rotate the signing key", api.Admin)
 
 // Keys lists the authority's keys.
-func (a *Authority) Keys(ctx context.Context, by Caller, _ api.None) (list api.KeyList, err error) {
+func (a *Authority) Keys(ctx context.Context, by Requester, _ api.None) (list api.KeyList, err error) {
 	r := a.Store.Read(ctx)
 	if _, err := Operator(r, by, MayLook); err != nil {
 		return list, err
@@ -46,7 +46,7 @@ func describeKey(key store.Key) (api.Key, error) {
 // id that a lease names. So the new key is published, and signs only when every
 // lease that did not name it has ended. A rotation that is cut short leaves the
 // key pending, for the next one to take up.
-func (a *Authority) Rotate(ctx context.Context, by Caller, request api.RotateRequest) (api.Rotation, error) {
+func (a *Authority) Rotate(ctx context.Context, by Requester, request api.RotateRequest) (api.Rotation, error) {
 	r := a.Store.Read(ctx)
 	if _, err := a.trusted(r); err != nil {
 		return api.Rotation{}, err
@@ -72,7 +72,7 @@ func (a *Authority) Rotate(ctx context.Context, by Caller, request api.RotateReq
 	return api.Rotation{Key: next.ID}, nil
 }
 
-func (a *Authority) pendingKey(tx *store.Tx, by Caller) (store.Key, error) {
+func (a *Authority) pendingKey(tx *store.Tx, by Requester) (store.Key, error) {
 	published, err := tx.Keys(keys.ForTokens)
 	if err != nil {
 		return store.Key{}, err
@@ -101,7 +101,7 @@ func (a *Authority) outlastLeases(ctx context.Context) error {
 }
 
 // promote makes a pending key sign, unless another rotation has moved it on.
-func (a *Authority) promote(tx *store.Tx, by Caller, id string) error {
+func (a *Authority) promote(tx *store.Tx, by Requester, id string) error {
 	published, err := tx.Keys(keys.ForTokens)
 	if err != nil {
 		return err
@@ -136,7 +136,7 @@ func (a *Authority) retireKeys(ctx context.Context) error {
 	return a.Store.Exclusive(ctx, func(tx *store.Tx) error {
 		old, err := due(tx.Reader)
 		for i := 0; err == nil && i < len(old); i++ {
-			err = a.moveKey(tx, Caller{}, old[i], api.KeyRetired)
+			err = a.moveKey(tx, Requester{}, old[i], api.KeyRetired)
 		}
 		return err
 	})
@@ -145,7 +145,7 @@ func (a *Authority) retireKeys(ctx context.Context) error {
 // replaceKeys makes a new key sign at once, and revokes all earlier ones, since
 // what leaked one may have leaked any. Both are in one commit, so no lease that
 // carries the entries is under a key that they name.
-func (a *Authority) replaceKeys(tx *store.Tx, by Caller, why string) (store.Key, error) {
+func (a *Authority) replaceKeys(tx *store.Tx, by Requester, why string) (store.Key, error) {
 	earlier, err := tx.AllKeys()
 	if err != nil {
 		return store.Key{}, err
@@ -164,7 +164,7 @@ func (a *Authority) replaceKeys(tx *store.Tx, by Caller, why string) (store.Key,
 	return a.addKey(tx, by, keys.ForTokens, api.KeySigning)
 }
 
-func (a *Authority) addKey(tx *store.Tx, by Caller, purpose string, state api.KeyState) (store.Key, error) {
+func (a *Authority) addKey(tx *store.Tx, by Requester, purpose string, state api.KeyState) (store.Key, error) {
 	key := a.Vault.New(purpose, a.Now())
 	key.State = state
 	if err := tx.AddKey(key); err != nil {
@@ -173,7 +173,7 @@ func (a *Authority) addKey(tx *store.Tx, by Caller, purpose string, state api.Ke
 	return key, a.recordKey(tx, by, key)
 }
 
-func (a *Authority) moveKey(tx *store.Tx, by Caller, key store.Key, state api.KeyState) error {
+func (a *Authority) moveKey(tx *store.Tx, by Requester, key store.Key, state api.KeyState) error {
 	key.State, key.SinceMS = state, a.Now().UnixMilli()
 	if err := tx.PutKey(key); err != nil {
 		return err
@@ -181,7 +181,7 @@ func (a *Authority) moveKey(tx *store.Tx, by Caller, key store.Key, state api.Ke
 	return a.recordKey(tx, by, key)
 }
 
-func (a *Authority) recordKey(tx *store.Tx, by Caller, key store.Key) error {
+func (a *Authority) recordKey(tx *store.Tx, by Requester, key store.Key) error {
 	described, err := describeKey(key)
 	if err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 )
 
 // Revoke stops a target, and returns once no verifier can admit it.
-func (a *Authority) Revoke(ctx context.Context, by Caller, request api.StopRequest) (api.Stop, error) {
+func (a *Authority) Revoke(ctx context.Context, by Requester, request api.StopRequest) (api.Stop, error) {
 	t, head, err := a.aim(ctx, by, request)
 	if err != nil {
 		return api.Stop{}, err
@@ -36,7 +36,7 @@ func (a *Authority) Revoke(ctx context.Context, by Caller, request api.StopReque
 }
 
 // aim checks a request, and returns its target and the log's head.
-func (a *Authority) aim(ctx context.Context, by Caller, request api.StopRequest) (target, uint64, error) {
+func (a *Authority) aim(ctx context.Context, by Requester, request api.StopRequest) (target, uint64, error) {
 	r := a.Store.Read(ctx)
 	if _, err := Operator(r, by, MayStop); err != nil {
 		return target{}, 0, err
@@ -52,7 +52,7 @@ func (a *Authority) aim(ctx context.Context, by Caller, request api.StopRequest)
 	return t, v.Head, err
 }
 
-func (a *Authority) commitStop(ctx context.Context, by Caller, t target, reason string) (stop store.Stop, repeated bool, err error) {
+func (a *Authority) commitStop(ctx context.Context, by Requester, t target, reason string) (stop store.Stop, repeated bool, err error) {
 	err = a.Change(ctx, by, MayStop, func(tx *store.Tx) (err error) {
 		stop, repeated, err = a.addStop(tx, by, t, reason)
 		return err
@@ -61,7 +61,7 @@ func (a *Authority) commitStop(ctx context.Context, by Caller, t target, reason 
 }
 
 // addStop appends an entry, unless one for the target still stands.
-func (a *Authority) addStop(tx *store.Tx, by Caller, t target, reason string) (added store.Stop, repeated bool, err error) {
+func (a *Authority) addStop(tx *store.Tx, by Requester, t target, reason string) (added store.Stop, repeated bool, err error) {
 	blocks := t.kind != revocation.Delegation && t.kind != revocation.SigningKey
 	added, err = tx.LastStop(t.kind, t.id)
 	if repeated, err = found(err); repeated && blocks {
@@ -96,7 +96,7 @@ func (a *Authority) addStop(tx *store.Tx, by Caller, t target, reason string) (a
 
 // End stops the delegation of an access or refresh token at the wish of its
 // holder or an agent above it. As RFC 7009 has it, an unknown token is no error.
-func (a *Authority) End(ctx context.Context, by Caller, text string) error {
+func (a *Authority) End(ctx context.Context, by Requester, text string) error {
 	r := a.Store.Read(ctx)
 	if _, err := a.trusted(r); err != nil {
 		return err
@@ -136,7 +136,7 @@ func (a *Authority) End(ctx context.Context, by Caller, text string) error {
 }
 
 // Resume allows new delegations to a stopped target. It revives no chain.
-func (a *Authority) Resume(ctx context.Context, by Caller, request api.Target) (result api.Resumption, err error) {
+func (a *Authority) Resume(ctx context.Context, by Requester, request api.Target) (result api.Resumption, err error) {
 	err = a.Change(ctx, by, MayStop, func(tx *store.Tx) error {
 		t, err := resolve(tx.Reader, request, a.blockedByName)
 		if err != nil {

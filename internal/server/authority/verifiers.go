@@ -78,7 +78,7 @@ func (v verifiers) audience(namesOrURLs []string) ([]string, error) {
 func isURL(audience string) bool { return strings.Contains(audience, "://") }
 
 // enrolled returns the caller's enrolment if it is a verifier.
-func (v verifiers) enrolled(by Caller) (store.Party, error) {
+func (v verifiers) enrolled(by Requester) (store.Party, error) {
 	p, ok := v.byDID[by.DID.String()]
 	if !ok {
 		return p, api.InvalidClient.Errorf("%s is not an enrolled verifier", by.DID).

@@ -24,7 +24,7 @@ type world struct {
 	*Authority
 	t                  *testing.T
 	driver, source     string
-	admin, files, lead Caller
+	admin, files, lead Requester
 	hops               map[string]hop
 	lease              time.Duration // of the next replica
 	ahead              *atomic.Int64 // of the real clock
@@ -32,7 +32,7 @@ type world struct {
 
 // hop is a delegation as its holder has it.
 type hop struct {
-	by    Caller
+	by    Requester
 	reply api.TokenReply
 }
 
@@ -55,7 +55,7 @@ func onBothDatabases(t *testing.T, tests map[string]func(*testing.T, *world)) {
 	})
 }
 
-func stranger() Caller { return Caller{DID: did.NewKey().DID()} }
+func stranger() Requester { return Requester{DID: did.NewKey().DID()} }
 
 func newWorld(t *testing.T, driver, source string) *world {
 	w := world{
@@ -151,7 +151,7 @@ func (w *world) token(h hop) *token.Token {
 	return t
 }
 
-func (w *world) delegate(parent hop, to Caller, name string) (hop, error) {
+func (w *world) delegate(parent hop, to Requester, name string) (hop, error) {
 	reply, err := w.Delegate(w.t.Context(), parent.by, w.token(parent), Child{DID: to.DID}, Ask{Name: name})
 	return hop{to, reply}, err
 }

@@ -122,7 +122,7 @@ type visit struct {
 	r   *http.Request
 	ctx context.Context
 
-	by       authority.Caller
+	by       authority.Requester
 	operator store.Party
 	secret   string
 }

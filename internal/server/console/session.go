@@ -66,7 +66,7 @@ func (c *Console) setCookie(v *visit, secret string, life time.Duration) {
 func isApproval(id string) bool { return api.ApprovalID.Matches(id) || api.PlanID.Matches(id) }
 
 // Link gives an operator a link that signs one browser in.
-func (c *Console) Link(ctx context.Context, by authority.Caller, request api.SignInRequest) (link api.SignInLink, err error) {
+func (c *Console) Link(ctx context.Context, by authority.Requester, request api.SignInRequest) (link api.SignInLink, err error) {
 	code := rand.Text()
 	link.URL = c.a.Issuer + api.ConsolePath + "/sign-in?code=" + code
 	link.Expires = c.a.Now().Add(linkLife).UTC().Truncate(time.Second)
@@ -88,7 +88,7 @@ func (c *Console) Link(ctx context.Context, by authority.Caller, request api.Sig
 
 // find returns who holds a secret. A browser has no key, so what the caller does
 // is recorded under its DID but without a proof.
-func (c *Console) find(ctx context.Context, p purpose, secret string) (by authority.Caller, operator store.Party, err error) {
+func (c *Console) find(ctx context.Context, p purpose, secret string) (by authority.Requester, operator store.Party, err error) {
 	r := c.a.Store.Read(ctx)
 	session, err := r.Session(p.hash(secret), c.a.Now().UnixMilli())
 	if err == nil {

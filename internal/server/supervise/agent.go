@@ -22,7 +22,7 @@ const (
 
 // Await tells an agent how its request or plan stands, holding the answer for a
 // while if it is pending.
-func (s *Supervisor) Await(ctx context.Context, by authority.Caller, ref api.ApprovalRef) (api.ApprovalStatus, error) {
+func (s *Supervisor) Await(ctx context.Context, by authority.Requester, ref api.ApprovalRef) (api.ApprovalStatus, error) {
 	r, held := s.a.Store.Read(ctx), time.After(awaitFor)
 	s.waiting.Add(1)
 	defer s.waiting.Add(-1)
@@ -60,7 +60,7 @@ func (s *Supervisor) Await(ctx context.Context, by authority.Caller, ref api.App
 }
 
 // RequestPlan opens a request for each of a list of calls, to be answered together.
-func (s *Supervisor) RequestPlan(ctx context.Context, by authority.Caller, plan api.PlanRequest) (list api.ApprovalList, err error) {
+func (s *Supervisor) RequestPlan(ctx context.Context, by authority.Requester, plan api.PlanRequest) (list api.ApprovalList, err error) {
 	r := s.a.Store.Read(ctx)
 	t, err := s.a.Tokens.Open(ctx, plan.Token, s.a.Now())
 	switch {

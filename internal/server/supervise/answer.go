@@ -15,7 +15,7 @@ import (
 
 // Answer approves or denies a request, or every open one of a plan. One denial
 // ends a request, even an approved one, if its call has not been made.
-func (s *Supervisor) Answer(ctx context.Context, by authority.Caller, answer api.ApprovalAnswer) (list api.ApprovalList, err error) {
+func (s *Supervisor) Answer(ctx context.Context, by authority.Requester, answer api.ApprovalAnswer) (list api.ApprovalList, err error) {
 	if err := authority.CheckText(api.InvalidRequest, "the note", answer.Note, maxNoteBytes); err != nil {
 		return list, err
 	}
@@ -75,7 +75,7 @@ func lockRequests(tx *store.Tx, id string) ([]store.Approval, store.Delegation, 
 	return find(tx.Reader, id)
 }
 
-func (s *Supervisor) vote(tx *store.Tx, by authority.Caller, operator store.Party, a store.Approval, d store.Delegation, answer api.ApprovalAnswer) error {
+func (s *Supervisor) vote(tx *store.Tx, by authority.Requester, operator store.Party, a store.Approval, d store.Delegation, answer api.ApprovalAnswer) error {
 	args, err := s.argsOf(tx.Reader, a.ID)
 	if err != nil {
 		return err
@@ -104,7 +104,7 @@ func (s *Supervisor) vote(tx *store.Tx, by authority.Caller, operator store.Part
 }
 
 // stand stores an operator's approval, in advance, of calls like one request's.
-func (s *Supervisor) stand(tx *store.Tx, by authority.Caller, operator store.Party, rows []store.Approval, answer api.ApprovalAnswer) (api.Standing, error) {
+func (s *Supervisor) stand(tx *store.Tx, by authority.Requester, operator store.Party, rows []store.Approval, answer api.ApprovalAnswer) (api.Standing, error) {
 	a, seconds := rows[0], answer.Always.Seconds
 	switch {
 	case !answer.Approve || len(rows) != 1 || a.Definition == store.UnknownDefinition:
@@ -150,7 +150,7 @@ func newLimit(text []byte, tool string) (string, error) {
 }
 
 // Withdraw ends a standing approval. No call is released by it once this returns.
-func (s *Supervisor) Withdraw(ctx context.Context, by authority.Caller, ref api.ApprovalRef) (api.None, error) {
+func (s *Supervisor) Withdraw(ctx context.Context, by authority.Requester, ref api.ApprovalRef) (api.None, error) {
 	return api.None{}, s.a.Change(ctx, by, MayApprove, func(tx *store.Tx) (err error) {
 		removed := api.StandingID.Matches(ref.ID)
 		if removed {
@@ -187,7 +187,7 @@ func (s *Supervisor) endLapsed(ctx context.Context) error {
 			if err := tx.PutApproval(a); err != nil {
 				return err
 			}
-			return s.a.Record(tx, authority.Caller{}, event.Event{Approval: stepOf(a, string(a.State))})
+			return s.a.Record(tx, authority.Requester{}, event.Event{Approval: stepOf(a, string(a.State))})
 		})
 	}
 	return err

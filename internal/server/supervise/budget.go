@@ -183,7 +183,7 @@ func (bs books) save(tx *store.Tx) error {
 }
 
 // Budgets tells an operator what delegations can still spend.
-func (s *Supervisor) Budgets(ctx context.Context, by authority.Caller, q api.BudgetQuery) (api.BudgetList, error) {
+func (s *Supervisor) Budgets(ctx context.Context, by authority.Requester, q api.BudgetQuery) (api.BudgetList, error) {
 	r, list := s.a.Store.Read(ctx), api.BudgetList{Budgets: map[string]map[string]api.Budget{}}
 	if _, err := authority.Operator(r, by, authority.MayLook); err != nil {
 		return list, err

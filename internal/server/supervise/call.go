@@ -51,7 +51,7 @@ func refuse(reason, message, hint string) *api.Ruling {
 }
 
 // Supervise rules on a call that a verifier has checked as far as it can.
-func (s *Supervisor) Supervise(ctx context.Context, by authority.Caller, request api.Supervision) (api.Ruling, error) {
+func (s *Supervisor) Supervise(ctx context.Context, by authority.Requester, request api.Supervision) (api.Ruling, error) {
 	verifier, err := s.a.Verifier(ctx, by)
 	if err != nil {
 		return api.Ruling{}, err
@@ -99,7 +99,7 @@ func checkSigner(proof string, t *token.Token) error {
 }
 
 // Evaluate is the host verifier: it rules on a call by the token's holder.
-func (s *Supervisor) Evaluate(ctx context.Context, by authority.Caller, t *token.Token, e api.Evaluation) (api.Verdict, error) {
+func (s *Supervisor) Evaluate(ctx context.Context, by authority.Requester, t *token.Token, e api.Evaluation) (api.Verdict, error) {
 	tool := strings.TrimPrefix(e.Resource.ID, authority.HostVerifier+"/")
 	switch {
 	case e.Subject.Type == "" || e.Resource.Type == "" || e.Action.Name == "" || tool == "":

@@ -18,7 +18,7 @@ import (
 )
 
 // decide returns a ruling once it is recorded.
-func (s *Supervisor) decide(ctx context.Context, by authority.Caller, c *call) (ruling api.Ruling, err error) {
+func (s *Supervisor) decide(ctx context.Context, by authority.Requester, c *call) (ruling api.Ruling, err error) {
 	c.Holder, c.Began = &c.token.Delegation, s.a.Now()
 	c.labels = slices.Compact(slices.Sorted(slices.Values(c.labels)))
 	c.trail.Labels = c.labels
@@ -68,7 +68,7 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Caller, c *call) (
 		if c.token.Supervised || len(c.trail.Rules)+len(c.trail.Observed) > 0 {
 			decision.Supervision = &c.trail
 		}
-		return s.a.Record(tx, authority.Caller{DID: by.DID}, event.Event{Decision: &decision})
+		return s.a.Record(tx, authority.Requester{DID: by.DID}, event.Event{Decision: &decision})
 	})
 	if err != nil {
 		return api.Ruling{}, err
@@ -91,7 +91,7 @@ func (s *Supervisor) repeatable(c *call) bool {
 }
 
 // rule returns a refusal, or else charges for the call.
-func (s *Supervisor) rule(tx *store.Tx, by authority.Caller, c *call) (*api.Ruling, error) {
+func (s *Supervisor) rule(tx *store.Tx, by authority.Requester, c *call) (*api.Ruling, error) {
 	if refusal, err := s.stopped(c.token); refusal != nil || err != nil {
 		return refusal, err
 	}

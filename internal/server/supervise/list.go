@@ -13,7 +13,7 @@ import (
 )
 
 // Approvals shows approvers the requests, with their real arguments.
-func (s *Supervisor) Approvals(ctx context.Context, by authority.Caller, q api.ApprovalQuery) (list api.ApprovalList, err error) {
+func (s *Supervisor) Approvals(ctx context.Context, by authority.Requester, q api.ApprovalQuery) (list api.ApprovalList, err error) {
 	r := s.a.Store.Read(ctx)
 	if _, err := authority.Operator(r, by, MayApprove); err != nil {
 		return list, err

@@ -38,7 +38,7 @@ func (s *Supervisor) newRequest(t *token.Token, lead, tool string, args []byte, 
 
 // release lets a call through if enough people have approved it, and uses the
 // approval up. Otherwise it sees that they are asked. The root must be locked.
-func (s *Supervisor) release(tx *store.Tx, by authority.Caller, c *call) (*api.Ruling, error) {
+func (s *Supervisor) release(tx *store.Tx, by authority.Requester, c *call) (*api.Ruling, error) {
 	args, refusal := c.shown()
 	if refusal != nil {
 		return refusal, nil
@@ -149,14 +149,14 @@ func mayApprove(r store.Reader, operator string) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if _, err = authority.Operator(r, authority.Caller{DID: id}, MayApprove); api.AccessDenied.Is(err) {
+	if _, err = authority.Operator(r, authority.Requester{DID: id}, MayApprove); api.AccessDenied.Is(err) {
 		return false, nil
 	}
 	return err == nil, err
 }
 
 // open stores a request, unless nobody could answer it or too many are open.
-func (s *Supervisor) open(tx *store.Tx, by authority.Caller, wanted request) (*api.Ruling, error) {
+func (s *Supervisor) open(tx *store.Tx, by authority.Requester, wanted request) (*api.Ruling, error) {
 	operators, err := tx.Parties(api.Operator, "", 100*pageSize)
 	if err != nil {
 		return nil, err
@@ -181,7 +181,7 @@ func (s *Supervisor) open(tx *store.Tx, by authority.Caller, wanted request) (*a
 	}
 	step := stepOf(wanted.Approval, "requested")
 	step.ArgsHash, step.Expires = event.HashArgs(wanted.ID, wanted.args), timeOf(wanted.ExpiresMS)
-	return nil, s.a.Record(tx, authority.Caller{DID: by.DID}, event.Event{Approval: step})
+	return nil, s.a.Record(tx, authority.Requester{DID: by.DID}, event.Event{Approval: step})
 }
 
 func stepOf(a store.Approval, step string) *event.Approval {

@@ -16,8 +16,8 @@ import (
 	"github.com/mandat/mandat/internal/wire/token"
 )
 
-// Caller has shown that it holds a key. What the key may do is decided here.
-type Caller struct {
+// Requester has shown that it holds a key. What the key may do is decided here.
+type Requester struct {
 	DID   did.DID
 	Proof string
 	// Spent is used up in the transaction that serves the request.
@@ -46,10 +46,10 @@ type Signed struct {
 }
 
 // Prove returns the caller that signed a request's DPoP proof.
-func (a *Authority) Prove(r *http.Request, signed Signed) (Caller, error) {
+func (a *Authority) Prove(r *http.Request, signed Signed) (Requester, error) {
 	proofs := r.Header["Dpop"]
 	if len(proofs) != 1 {
-		return Caller{}, api.InvalidProof.Errorf("the request needs exactly one DPoP header").
+		return Requester{}, api.InvalidProof.Errorf("the request needs exactly one DPoP header").
 			WithHint("sign an RFC 9449 proof with the caller's Ed25519 key")
 	}
 	want, holder := dpop.Request{Method: r.Method, URL: a.Issuer + signed.Path}, did.DID{}
@@ -58,13 +58,13 @@ func (a *Authority) Prove(r *http.Request, signed Signed) (Caller, error) {
 	}
 	proof, err := dpop.Check(proofs[0], want, holder, a.Now())
 	if err != nil {
-		return Caller{}, api.InvalidProof.Errorf("%v", err)
+		return Requester{}, api.InvalidProof.Errorf("%v", err)
 	}
 	if !signed.BodyUnread && proof.BodyHash != signed.BodyHash && (proof.BodyHash != "" || signed.MustCoverBody) {
-		return Caller{}, api.InvalidProof.Errorf("the proof's bh is not the base64url SHA-256 of the body")
+		return Requester{}, api.InvalidProof.Errorf("the proof's bh is not the base64url SHA-256 of the body")
 	}
 	use := SingleUse{proof.ID, proof.IssuedAt.Add(dpop.Window), "the DPoP proof", api.InvalidProof}
-	return Caller{proof.Signer, proofs[0], []SingleUse{use}}, nil
+	return Requester{proof.Signer, proofs[0], []SingleUse{use}}, nil
 }
 
 // Replayed is the refusal of a second use.
@@ -72,7 +72,7 @@ func (u SingleUse) Replayed() error {
 	return u.Code.Errorf("%s was used before", u.What).WithReason(api.ReasonReplayed).WithHint("sign a new one for each request")
 }
 
-func (c Caller) spend(tx *store.Tx) error {
+func (c Requester) spend(tx *store.Tx) error {
 	for _, use := range c.Spent {
 		fresh, err := tx.Use(use.ID, use.Until)
 		if err != nil {
@@ -86,7 +86,7 @@ func (c Caller) spend(tx *store.Tx) error {
 }
 
 // Record adds an event in the caller's name.
-func (a *Authority) Record(tx *store.Tx, by Caller, e event.Event) error {
+func (a *Authority) Record(tx *store.Tx, by Requester, e event.Event) error {
 	e.Time, e.Proof = timeOf(a.Now().UnixMilli()), by.Proof
 	if !by.DID.IsZero() {
 		e.By = by.DID.String()
@@ -117,7 +117,7 @@ var (
 )
 
 // Operator returns the caller's enrolment if it is an operator with the right.
-func Operator(r store.Reader, by Caller, right Right) (store.Party, error) {
+func Operator(r store.Reader, by Requester, right Right) (store.Party, error) {
 	p, err := r.Party(by.DID.String())
 	switch {
 	case err != nil && !errors.Is(err, store.ErrNotFound):
@@ -133,7 +133,7 @@ func Operator(r store.Reader, by Caller, right Right) (store.Party, error) {
 }
 
 // Change runs an operator's change, with the right checked in its transaction.
-func (a *Authority) Change(ctx context.Context, by Caller, right Right, fn func(*store.Tx) error) error {
+func (a *Authority) Change(ctx context.Context, by Requester, right Right, fn func(*store.Tx) error) error {
 	// A stranger must not get as far as the exclusive lock.
 	if _, err := Operator(a.Store.Read(ctx), by, right); err != nil {
 		return err
