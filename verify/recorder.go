@@ -9,10 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/time/rate"
 
 	"github.com/mandat/mandat/internal/verifier/spool"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -63,13 +64,13 @@ type recorder struct {
 	spool  *spool.Spool // nil if Shipped
 	// others are spools that earlier processes may have used.
 	others  []*spool.Spool
-	warned  atomic.Int64 // when, in Unix seconds
+	warn    rate.Sometimes
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
 func newRecorder(config Config, c *client.Client) (*recorder, error) {
-	r := &recorder{Recording: config.Recording, client: c, log: config.Logger}
+	r := &recorder{Recording: config.Recording, client: c, log: config.Logger, warn: rate.Sometimes{Interval: time.Minute}}
 	r.MaxBytes = cmp.Or(r.MaxBytes, defaultSpoolBytes)
 	switch {
 	case r.MaxBytes < 0:
@@ -122,35 +123,34 @@ func (r *recorder) open(dirs []string) (failures error) {
 	return failures
 }
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
 // record returns nil once a decision is as durable as it must be.
-func (r *recorder) record(ctx context.Context, d *event.Decision) (err error) {
+func (r *recorder) record(ctx context.Context, d *event.Decision) error {
+	err := r.store(ctx, d)
+	if err != nil {
+		r.warn.Do(func() { r.log.Error("cannot record a decision, so its call is refused", "error", err) })
+	}
+	return err
+}
+
+func (r *recorder) store(ctx context.Context, d *event.Decision) error {
 	if r.OmitProofs {
 		d.Proof = ""
 	}
+	encoded, err := json.Marshal(d)
+	if err != nil {
+		return err
+	}
 	if r.spool == nil {
 		// A caller that hangs up is still recorded.
-		batch := event.Batch{ID: event.BatchID.New(time.Now()), Decisions: []jsontext.Value{d.AppendShipped(nil)}}
-		err = r.send(context.WithoutCancel(ctx), batch)
-	} else {
-		// A stopped agent can still be refused at will, and must not use up the
-		// room that others need.
-		var spare int64
-		if d.Verdict == event.Denied && !d.Overrules {
-			spare = r.MaxBytes / 4
-		}
-		buffer := buffers.Get().(*[]byte)
-		*buffer = d.AppendShipped((*buffer)[:0])
-		err = r.spool.Append(*buffer, spare)
-		buffers.Put(buffer)
+		return r.send(context.WithoutCancel(ctx), event.Batch{ID: event.BatchID.New(time.Now()), Decisions: []jsontext.Value{encoded}})
 	}
-	if err != nil {
-		if last, now := r.warned.Load(), time.Now().Unix(); now-last >= 60 && r.warned.CompareAndSwap(last, now) {
-			r.log.Error("cannot record a decision, so its call is refused", "error", err)
-		}
+	// A stopped agent can still be refused at will, and must not use up the
+	// room that others need.
+	var spare int64
+	if d.Verdict == event.Denied && !d.Overrules {
+		spare = r.MaxBytes / 4
 	}
-	return err
+	return r.spool.Append(encoded, spare)
 }
 
 func (r *recorder) send(ctx context.Context, batch event.Batch) error {

@@ -45,19 +45,6 @@ type claims struct {
 	BodyHash  string   `json:"bh,omitzero"`
 }
 
-// ReadPlain reads a proof as Mandat's clients spell it.
-func (c *claims) ReadPlain(p jws.Plain) bool {
-	read := claims{
-		ID: p.Text(`{"jti":`), Method: p.Text(`,"htm":`), URL: p.Text(`,"htu":`), IssuedAt: p.Time(`,"iat":`),
-		TokenHash: p.Optional(`,"ath":`), BodyHash: p.Optional(`,"bh":`),
-	}
-	if !p.Done(`}`) {
-		return false
-	}
-	*c = read
-	return true
-}
-
 // Hash returns the SHA-256 of data in base64url.
 func Hash(data []byte) string {
 	sum := sha256.Sum256(data)

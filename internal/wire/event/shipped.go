@@ -4,11 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/wire/api"
 )
@@ -39,39 +35,4 @@ func (d *Decision) CheckShipped(verifier string) error {
 		return errors.New("a field is malformed")
 	}
 	return nil
-}
-
-// AppendShipped appends the JSON of a verifier's decision, which has no
-// supervision. It is written out because every call waits for it.
-func (d *Decision) AppendShipped(out []byte) []byte {
-	out = d.Time.AppendFormat(append(out, `{"time":"`...), time.RFC3339Nano)
-	out = strconv.AppendInt(append(out, `","micros":`...), d.Micros, 10)
-	for _, member := range [...][2]string{
-		{`,"id":`, d.ID}, {`,"verifier":`, d.Verifier}, {`,"delegation":`, d.Delegation}, {`,"agent":`, d.Agent},
-		{`,"lead":`, d.Lead}, {`,"subject":`, d.Subject}, {`,"tool":`, d.Tool}, {`,"tier":`, d.Tier},
-		{`,"verdict":`, string(d.Verdict)}, {`,"reason":`, d.Reason}, {`,"args_hash":`, d.ArgsHash},
-	} {
-		if member[1] != "" {
-			out = appendText(append(out, member[0]...), member[1])
-		}
-	}
-	if d.Proof != "" { // it has been checked, so it is base64url and dots
-		out = append(append(append(out, `,"proof":"`...), d.Proof...), '"')
-	}
-	if len(d.Scope) > 0 {
-		out = append(out, `,"scope":[`...)
-		for _, scope := range d.Scope {
-			out = append(appendText(out, scope), ',')
-		}
-		out[len(out)-1] = ']'
-	}
-	if d.Overrules {
-		out = append(out, `,"overrules":true`...)
-	}
-	return append(out, '}')
-}
-
-func appendText(out []byte, text string) []byte {
-	out, _ = jsontext.AppendQuote(out, text) // it replaces invalid UTF-8, and the error only says so
-	return out
 }

@@ -26,12 +26,13 @@ type wireHeader struct {
 	Critical  jsontext.Value `json:"crit,omitzero"`
 }
 
-// wireKey is read here rather than by go-jose, which would validate the point
-// on every proof, even when it is the key that a token already names.
+// wireKey is an Ed25519 JWK. A JOSE library would link every other algorithm,
+// and validate the point on each proof, even of the key that a token names.
 type wireKey struct {
 	Type    string         `json:"kty"`
 	Curve   string         `json:"crv"`
 	Public  string         `json:"x"`
+	ID      string         `json:"kid,omitzero"`
 	Private jsontext.Value `json:"d,omitzero"`
 }
 
@@ -43,24 +44,7 @@ func (h Header) marshal() ([]byte, error) {
 	return json.Marshal(&wire)
 }
 
-func parseHeader(text string) (Header, error) {
-	if header, ok := readPlainHeader(NewPlain(text)); ok {
-		return header, nil
-	}
-	return parseAnyHeader([]byte(text))
-}
-
-func readPlainHeader(p Plain) (Header, bool) {
-	header := Header{Type: p.Text(`{"alg":"EdDSA","typ":`), KeyID: p.Optional(`,"kid":`)}
-	if p.Has(`,"jwk":{"kty":"OKP","crv":"Ed25519"`) {
-		var err error
-		header.Key, err = decodeKey([]byte(p.Text(`,"x":`)))
-		p.Require(err == nil && p.Has(`}`))
-	}
-	return header, p.Done(`}`)
-}
-
-func parseAnyHeader(data []byte) (Header, error) {
+func parseHeader(data []byte) (Header, error) {
 	var wire wireHeader
 	if err := json.Unmarshal(data, &wire); err != nil {
 		return Header{}, fmt.Errorf("the JWT's header is malformed: %w", explain(err))
@@ -88,13 +72,25 @@ func (k *wireKey) publicKey() (ed25519.PublicKey, error) {
 	if k.Type != "OKP" || k.Curve != "Ed25519" {
 		return nil, fmt.Errorf("the JWT's jwk has kty %.24q and crv %.24q, and only OKP with Ed25519 is accepted", k.Type, k.Curve)
 	}
-	return decodeKey([]byte(k.Public))
-}
-
-func decodeKey(x []byte) (ed25519.PublicKey, error) {
-	key, err := encoding.AppendDecode(nil, x)
-	if err != nil || len(key) != ed25519.PublicKeySize || len(x) != encoding.EncodedLen(len(key)) {
+	key, err := encoding.DecodeString(k.Public)
+	if err != nil || len(key) != ed25519.PublicKeySize || len(k.Public) != encoding.EncodedLen(len(key)) {
 		return nil, errors.New("the x of the JWT's jwk is not 32 bytes in unpadded base64url")
 	}
 	return key, nil
+}
+
+// KeySet is a JWKS (RFC 7517).
+type KeySet struct {
+	Keys []wireKey `json:"keys"`
+}
+
+// ByID returns the set's Ed25519 keys, and leaves out any other.
+func (s KeySet) ByID() map[string]ed25519.PublicKey {
+	keys := map[string]ed25519.PublicKey{}
+	for _, jwk := range s.Keys {
+		if key, err := jwk.publicKey(); err == nil {
+			keys[jwk.ID] = key
+		}
+	}
+	return keys
 }

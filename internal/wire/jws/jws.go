@@ -6,12 +6,12 @@
 package jws
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 )
@@ -21,17 +21,11 @@ var ErrSignature = errors.New("the signature does not match the key")
 
 var encoding = base64.RawURLEncoding.Strict()
 
-// buffer holds a usual token while it is decoded or verified, in memory that is
-// already in the processor's cache. Appending a longer text allocates.
-type buffer [8 << 10]byte
-
-var scratch = sync.Pool{New: func() any { return new(buffer) }}
-
 // Unverified is a well-formed JWS that anybody may have written.
 type Unverified struct {
 	Header Header
 
-	signed, payload, signature string
+	signed, payload, signature []byte
 }
 
 // Parse splits a compact JWS of at most maxBytes and reads its header.
@@ -47,23 +41,21 @@ func Parse(compact string, maxBytes int) (Unverified, error) {
 		return Unverified{}, errors.New("the JWT contains a line break")
 	}
 
-	room := scratch.Get().(*buffer)
-	defer scratch.Put(room)
-	first, last := strings.IndexByte(compact, '.'), strings.LastIndexByte(compact, '.')
-	parts := [...]string{compact[:first], compact[first+1 : last], compact[last+1:]}
+	text := []byte(compact)
+	first, last := bytes.IndexByte(text, '.'), bytes.LastIndexByte(text, '.')
+	parts := [...][]byte{text[:first], text[first+1 : last], text[last+1:]}
 	for i, name := range [...]string{"header", "payload", "signature"} {
-		decoded, err := encoding.AppendDecode(room[:0], []byte(parts[i]))
-		if err != nil {
+		var err error
+		if parts[i], err = encoding.AppendDecode(nil, parts[i]); err != nil {
 			return Unverified{}, fmt.Errorf("the JWT's %s is not canonical, unpadded base64url", name)
 		}
-		parts[i] = string(decoded)
 	}
 
 	header, err := parseHeader(parts[0])
 	if err != nil {
 		return Unverified{}, err
 	}
-	return Unverified{Header: header, signed: compact[:last], payload: parts[1], signature: parts[2]}, nil
+	return Unverified{Header: header, signed: text[:last], payload: parts[1], signature: parts[2]}, nil
 }
 
 // HasType reports whether the header's typ is the media type typ, which is
@@ -81,10 +73,7 @@ func (u Unverified) HasType(typ string) bool {
 // Verify checks that pub signed u, and only then decodes the payload into
 // claims, unless that is nil.
 func (u Unverified) Verify(pub ed25519.PublicKey, claims any) error {
-	room := scratch.Get().(*buffer)
-	defer scratch.Put(room)
-	both := append(append(room[:0], u.signed...), u.signature...)
-	if len(pub) != ed25519.PublicKeySize || !ed25519.Verify(pub, both[:len(u.signed)], both[len(u.signed):]) {
+	if len(pub) != ed25519.PublicKeySize || !ed25519.Verify(pub, u.signed, u.signature) {
 		return ErrSignature
 	}
 	if claims == nil {
@@ -95,13 +84,10 @@ func (u Unverified) Verify(pub ed25519.PublicKey, claims any) error {
 
 // DecodeInsecure decodes the payload into claims without checking who wrote it.
 func (u Unverified) DecodeInsecure(claims any) error {
-	if plain, ok := claims.(PlainReader); ok && plain.ReadPlain(NewPlain(u.payload)) {
-		return nil
-	}
-	if !strings.HasPrefix(strings.TrimSpace(u.payload), "{") {
+	if !bytes.HasPrefix(bytes.TrimSpace(u.payload), []byte("{")) {
 		return errors.New("the JWT's payload is not a JSON object")
 	}
-	if err := json.Unmarshal([]byte(u.payload), claims); err != nil {
+	if err := json.Unmarshal(u.payload, claims); err != nil {
 		return fmt.Errorf("the JWT's claims are malformed: %w", explain(err))
 	}
 	return nil

@@ -129,14 +129,14 @@ func (o *Opener) verify(ctx context.Context, compact string) (*Token, error) {
 	if err != nil {
 		return nil, err
 	}
-	claims := plainClaims{opener: o}
+	var claims Claims
 	if err := signed.Verify(key, &claims); err != nil {
 		return nil, err
 	}
 	if claims.Issuer != o.issuer {
 		return nil, fmt.Errorf("the token's issuer is not %s", o.issuer)
 	}
-	delegation, err := o.delegation(&claims.Claims)
+	delegation, err := o.delegation(&claims)
 	if err != nil {
 		return nil, err
 	}
