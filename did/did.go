@@ -19,7 +19,7 @@ import (
 
 	"filippo.io/edwards25519"
 	"filippo.io/edwards25519/field"
-	"github.com/multiformats/go-multibase"
+	"github.com/mr-tron/base58"
 )
 
 const (
@@ -94,7 +94,7 @@ func decode(s string) (ed25519.PublicKey, error) {
 	case !strings.HasPrefix(encoded, "z"):
 		return nil, fmt.Errorf(`the key after %q does not start with "z" (base58btc)`, prefix)
 	}
-	_, raw, err := multibase.Decode(encoded)
+	raw, err := base58.Decode(encoded[1:])
 	if err != nil {
 		return nil, errors.New("the key is not valid base58")
 	}
@@ -128,7 +128,7 @@ func FromPublicKey(key ed25519.PublicKey) (DID, error) {
 }
 
 func encode(key ed25519.PublicKey) DID {
-	text := multibase.MustNewEncoder(multibase.Base58BTC).Encode(append([]byte(ed25519Codec), key...))
+	text := "z" + base58.Encode(append([]byte(ed25519Codec), key...))
 	return DID{text: prefix + text, key: [ed25519.PublicKeySize]byte(key)}
 }
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json"
-	"github.com/multiformats/go-multibase"
+	"github.com/mr-tron/base58"
 
 	"github.com/mandat/mandat/internal/test/testenv"
 )
@@ -31,7 +31,7 @@ func wantError(t *testing.T, err error, cause string) {
 }
 
 func spell(codec string, key []byte) string {
-	return prefix + must(multibase.Encode(multibase.Base58BTC, append([]byte(codec), key...)))
+	return prefix + "z" + base58.Encode(append([]byte(codec), key...))
 }
 
 func TestW3CVectors(t *testing.T) {

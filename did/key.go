@@ -3,10 +3,9 @@ package did
 import (
 	"crypto/ed25519"
 	"crypto/rand"
+	"encoding/base64"
 	"fmt"
 	"log/slog"
-
-	"github.com/go-jose/go-jose/v4"
 )
 
 // A Key is the private key of a [DID]. Printed, logged or marshalled, it shows
@@ -50,11 +49,8 @@ func (k Key) PrivateJWK() []byte {
 	if k.IsZero() {
 		return nil
 	}
-	jwk, err := jose.JSONWebKey{Key: k.PrivateKey()}.MarshalJSON()
-	if err != nil {
-		panic("did: a valid key has no JWK: " + err.Error())
-	}
-	return jwk
+	private, encode := k.PrivateKey(), base64.RawURLEncoding.EncodeToString
+	return fmt.Appendf(nil, `{"kty":"OKP","crv":"Ed25519","x":%q,"d":%q}`, encode(private[ed25519.SeedSize:]), encode(private.Seed()))
 }
 
 // String returns the DID.

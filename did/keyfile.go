@@ -6,12 +6,12 @@ import (
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/rsa"
+	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"strings"
 
-	"github.com/go-jose/go-jose/v4"
 	"github.com/go-json-experiment/json"
 	"golang.org/x/crypto/ssh"
 
@@ -67,6 +67,7 @@ func parseJWK(data []byte) (ed25519.PrivateKey, error) {
 	var members struct {
 		Type   string `json:"kty"`
 		Curve  string `json:"crv"`
+		Public string `json:"x"`
 		Secret string `json:"d"`
 	}
 	switch err := json.Unmarshal(data, &members); {
@@ -79,11 +80,12 @@ func parseJWK(data []byte) (ed25519.PrivateKey, error) {
 	case members.Secret == "":
 		return nil, errPublicOnly
 	}
-	var jwk jose.JSONWebKey
-	if err := jwk.UnmarshalJSON(data); err != nil {
+	public, publicErr := base64.RawURLEncoding.DecodeString(members.Public)
+	seed, seedErr := base64.RawURLEncoding.DecodeString(members.Secret)
+	if publicErr != nil || seedErr != nil || len(seed) != ed25519.SeedSize || !bytes.Equal(public, keyFromSeed(seed).did.PublicKey()) {
 		return nil, errors.New(`the JWK is damaged: "d" and "x" must be the two halves of one key, in base64url`)
 	}
-	return onlyEd25519(jwk.Key)
+	return append(seed, public...), nil
 }
 
 func parsePEM(data []byte) (ed25519.PrivateKey, error) {

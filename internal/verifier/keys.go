@@ -10,10 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/go-jose/go-jose/v4"
-
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/jws"
 	"github.com/mandat/mandat/internal/wire/token"
 )
 
@@ -88,19 +87,13 @@ func (k *Keys) fetch(ctx context.Context) error {
 	// Others wait for this fetch, so one caller's hang-up must not spoil it.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
 	defer cancel()
-	var set jose.JSONWebKeySet
+	var set jws.KeySet
 	if err := k.client.Do(ctx, client.Request{Path: api.KeysPath, Hedged: true}, &set); err != nil {
 		if errors.Is(err, client.ErrUnreachable) {
 			return err
 		}
 		return fmt.Errorf("%w for its keys: %w", client.ErrUnreachable, err)
 	}
-	keys := map[string]ed25519.PublicKey{}
-	for _, jwk := range set.Keys {
-		if key, ok := jwk.Key.(ed25519.PublicKey); ok {
-			keys[jwk.KeyID] = key
-		}
-	}
-	k.keys.Store(&keys)
+	k.keys.Store(new(set.ByID()))
 	return nil
 }
