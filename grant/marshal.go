@@ -89,13 +89,7 @@ func (o object) appendJSON(out []byte, keys objectKeys) []byte {
 	}
 	out = append(appendKey(out, keys.named), '{')
 	for _, m := range o.members {
-		out = m.rule.appendJSON(append(appendKey(out, m.name), '{'))
-		if m.absent {
-			out = append(appendKey(out, "absent"), "true"...)
-		} else if m.optional != unset {
-			out = strconv.AppendBool(appendKey(out, "optional"), m.optional == on)
-		}
-		out = append(out, '}')
+		out = m.appendJSON(appendKey(out, m.name))
 	}
 	out = append(out, '}')
 	switch o.others {
@@ -106,6 +100,16 @@ func (o object) appendJSON(out []byte, keys objectKeys) []byte {
 	default:
 		return out
 	}
+}
+
+func (m member) appendJSON(out []byte) []byte {
+	out = m.rule.appendJSON(append(out, '{'))
+	if m.absent {
+		out = append(appendKey(out, "absent"), "true"...)
+	} else if m.optional != unset {
+		out = strconv.AppendBool(appendKey(out, "optional"), m.optional == on)
+	}
+	return append(out, '}')
 }
 
 func (r rule) appendJSON(out []byte) []byte {

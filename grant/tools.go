@@ -21,17 +21,22 @@ type price struct{ fixed, argument string }
 // best returns the one entry that applies to id: its own, or else the longest
 // pattern's. If id is a pattern, that is an entry that covers all of it.
 func (s toolSet) best(id string) (tool, bool) {
-	if t, found := s[id]; found {
-		return t, true
+	key, found := s.bestKey(id)
+	return s[key], found
+}
+
+func (s toolSet) bestKey(id string) (string, bool) {
+	if _, found := s[id]; found {
+		return id, true
 	}
 	var pattern [maxToolBytes + 1]byte
 	for n := copy(pattern[:maxToolBytes], id); n > strings.IndexByte(id, '/'); n-- {
 		pattern[n] = '*'
-		if t, found := s[string(pattern[:n+1])]; found {
-			return t, true
+		if _, found := s[string(pattern[:n+1])]; found {
+			return id[:n] + "*", true
 		}
 	}
-	return tool{}, false
+	return "", false
 }
 
 // regions returns the keys of s and those of other beneath them, sorted. Any

@@ -1,0 +1,49 @@
+package grant
+
+import (
+	"cmp"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A ToolEntry is what a grant says of a tool. It is for showing a grant and
+// for preparing a call; only [Grant.Allows] decides one.
+type ToolEntry struct {
+	// Key is the tool's id, or the pattern that covers it.
+	Key string
+	// Args has each argument that the entry names, and for it each keyword
+	// with its operand as JSON: Args["amount"]["max"] is "500".
+	Args map[string]map[string]string
+	// OtherArgs reports whether a call may send arguments that Args does not name.
+	OtherArgs bool
+	// Cost has a decimal, or the dotted path of the argument that holds one, by budget.
+	Cost map[string]string
+	// Approvals is how many people must approve a call.
+	Approvals int
+}
+
+// Entry returns the one entry that applies to a tool: its own, or else the
+// longest pattern's. It returns false if g does not hold the tool.
+func (g Grant) Entry(tool string) (ToolEntry, bool) {
+	key, found := g.terms.tools.bestKey(tool)
+	if !found {
+		return ToolEntry{}, false
+	}
+	t := g.terms.tools[key]
+	entry := ToolEntry{Key: key, Args: map[string]map[string]string{}, OtherArgs: t.args.isOpen(), Cost: map[string]string{}, Approvals: t.approvals}
+	for budget, p := range t.cost {
+		entry.Cost[budget] = cmp.Or(p.argument, p.fixed)
+	}
+	for _, m := range t.args.members {
+		var written map[string]jsontext.Value
+		if err := json.Unmarshal(m.appendJSON(nil), &written); err != nil {
+			panic("grant: an argument's own JSON did not parse")
+		}
+		entry.Args[m.name] = map[string]string{}
+		for keyword, operand := range written {
+			entry.Args[m.name][keyword] = string(operand)
+		}
+	}
+	return entry, true
+}
