@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mandat/mandat/internal/agent/reach"
 	"github.com/mandat/mandat/internal/agent/session"
 	"github.com/mandat/mandat/internal/wire/api"
 )
@@ -66,18 +67,18 @@ func (c Config) ask(ctx context.Context, store *session.Store, e event, stale, k
 	if err != nil {
 		return held, verdict, nil, err
 	}
-	args, denial := call.inspect(ctx, e.args)
+	args, denial := call.Inspect(ctx, e.args)
 	if args == nil {
 		return held, verdict, nil, denial
 	}
-	question := api.NewEvaluation(held.Client.Key.DID().String(), call.id,
-		api.CallProperties{Args: args.encode(), Tier: call.Tier}, api.ToolProperties{Labels: call.Labels})
+	question := api.NewEvaluation(held.Client.Key.DID().String(), call.ID,
+		api.CallProperties{Args: args, Tier: call.Tier}, api.ToolProperties{Labels: call.labels})
 	question.Context.IdempotencyKey = key
 	verdict, err = held.Client.Evaluate(ctx, held.Token, question)
 	switch {
 	case err != nil:
 		return held, verdict, nil, err
-	case denial != nil && (verdict.Allowed || verdict.Context.Reason == reasonArgument):
+	case denial != nil && (verdict.Allowed || verdict.Context.Reason == reach.Reason):
 		return held, api.Verdict{}, nil, denial
 	case !verdict.Allowed || verdict.Context.Args == nil:
 		return held, verdict, nil, nil
@@ -85,12 +86,6 @@ func (c Config) ask(ctx context.Context, store *session.Store, e event, stale, k
 		return held, verdict, nil, errors.New("policy allows it only with other arguments, and the host cannot change them here")
 	}
 	// The authority checked the new arguments, but could not follow their links.
-	if args, err = call.inspect(ctx, verdict.Context.Args); err != nil {
-		return held, verdict, nil, err
-	}
-	if call.isShell() {
-		delete(args, readsArg)
-		delete(args, writesArg)
-	}
-	return held, verdict, args.encode(), nil
+	changed, err = call.Resolve(ctx, verdict.Context.Args)
+	return held, verdict, changed, err
 }

@@ -146,9 +146,9 @@ func parseCursor(input []byte) (event, error) {
 	case in.Event == "preToolUse":
 		e.canChange = true
 	case in.Event == "beforeShellExecution" && in.Command != "":
-		e.tool, e.args = "Shell", arguments{}.with("command", in.Command).encode()
+		e.tool, e.args = "Shell", oneArgument("command", in.Command)
 	case in.Event == "beforeReadFile" && in.FilePath != "":
-		e.tool, e.args = "Read", arguments{}.with("file_path", in.FilePath).encode()
+		e.tool, e.args = "Read", oneArgument("file_path", in.FilePath)
 	case in.Event == "beforeMCPExecution" && in.Tool != "":
 		// As preToolUse spells it. A server's tool must not pass for the host's.
 		e.tool = "MCP:" + strings.TrimPrefix(in.Tool, "MCP:")
@@ -158,6 +158,11 @@ func parseCursor(input []byte) (event, error) {
 		return e, fmt.Errorf("the event %.40q is unknown or incomplete", in.Event)
 	}
 	return e.checked()
+}
+
+func oneArgument(name, value string) jsontext.Value {
+	args, _ := json.Marshal(map[string]string{name: value}) // it was decoded from JSON
+	return args
 }
 
 type cursorReply struct {

@@ -1,4 +1,9 @@
-package hook
+// Package reach works out what a coding agent's call touches: where its paths
+// lead, and which files a shell line or a search reads and writes.
+//
+// The authority does not share the file system, so this is done beside the host.
+// It can only add denials: a token changed on disk is refused by the authority.
+package reach
 
 import (
 	"cmp"
@@ -16,70 +21,80 @@ import (
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/sys/realpath"
 	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/token"
 )
 
-const reasonArgument = "argument"
+// Reason is that of a refusal for what an argument reaches.
+const Reason = "argument"
 
 // pathArgs are the arguments in which the hosts' own tools take a path.
 var pathArgs = []string{"file_path", "notebook_path", "path", "working_directory", "cwd"}
 
-// A call is a tool call beside its agent's grant. The authority does not share
-// the file system, so what depends on that is worked out here. This can only
-// add denials: a token changed on disk is refused by the authority.
-type call struct {
-	event
-	nature
-	id    string
-	grant grant.Grant
-	// rules are the keywords that the grant has for each argument of the tool.
-	rules map[string]map[string]jsontext.Value
+// A Call is a tool call beside its agent's grant.
+type Call struct {
+	Grant grant.Grant
+	// ID is the tool as the grant names it, and Tool as the host does.
+	ID, Tool string
+	Tier     grant.Tier
+	Cwd      string
+	// Local is false for a tool whose paths may be on another machine, such as
+	// an MCP server's. Its arguments are left as they are.
+	Local bool
+	// NamesOnly says that a search shows no contents unless it asks to.
+	NamesOnly bool
 }
 
-func newCall(e event, accessToken, profile string) (*call, error) {
-	claims, err := token.PeekInsecure(accessToken)
+// Inspect returns the arguments to ask the authority about: their paths are
+// resolved, and a shell line has its places added. With an error, it returns
+// the reading of them that the grant denies, if there is one.
+func (c Call) Inspect(ctx context.Context, text jsontext.Value) (jsontext.Value, error) {
+	args, err := c.inspection().inspect(ctx, text)
+	if args == nil {
+		return nil, err
+	}
+	return args.encode(), err
+}
+
+// Resolve is Inspect for arguments that go back to the host: it adds none.
+func (c Call) Resolve(ctx context.Context, text jsontext.Value) (jsontext.Value, error) {
+	args, err := c.inspection().inspect(ctx, text)
 	if err != nil {
 		return nil, err
 	}
-	name := e.tool
-	if name == "Shell" { // Cursor's, so that one grant serves both hosts
-		name = "Bash"
+	if c.isShell() {
+		delete(args, readsArg)
+		delete(args, writesArg)
 	}
-	c := &call{event: e, id: "host/" + name}
-	var outline struct {
-		Tools map[string]struct {
-			Args map[string]map[string]jsontext.Value `json:"args"`
-		} `json:"tools"`
-	}
-	text := claims.Details[0].Grant
-	if err := errors.Join(c.grant.UnmarshalJSON(text), json.Unmarshal(text, &outline)); err != nil {
-		return nil, err
-	}
-	entry, _ := bestMatch(outline.Tools, c.id)
-	c.rules = entry.Args
-	c.nature, err = natureOf(profile, name)
-	return c, err
+	return args.encode(), nil
 }
 
-func (c *call) isShell() bool { return c.id == "host/Bash" }
+// An inspection looks only into what the grant limits.
+type inspection struct {
+	Call
+	// rules are the keywords that the grant has for each argument of the tool.
+	rules map[string]map[string]string
+}
 
-func (c *call) names(arg string) bool { return c.rules[arg] != nil }
+func (c Call) inspection() *inspection {
+	entry, _ := c.Grant.Entry(c.ID)
+	return &inspection{c, entry.Args}
+}
 
-func (c *call) limits(arg, keyword string) bool { return c.rules[arg][keyword] != nil }
+func (c Call) isShell() bool { return c.ID == "host/Bash" }
 
-// inspect returns the arguments with their paths resolved. With an error, it
-// returns the reading of them that the grant denies, if there is one.
-func (c *call) inspect(ctx context.Context, text jsontext.Value) (arguments, error) {
+func (c *inspection) names(arg string) bool { return c.rules[arg] != nil }
+
+func (c *inspection) limits(arg, keyword string) bool { return c.rules[arg][keyword] != "" }
+
+func (c *inspection) inspect(ctx context.Context, text jsontext.Value) (arguments, error) {
 	var args arguments
-	if err := decode(text, &args); err != nil {
-		return nil, err
+	if err := json.Unmarshal(text, &args); err != nil {
+		return nil, errors.New(api.DescribeJSONError(err))
 	}
-	// The paths of other tools, such as an MCP server's, may be on another machine.
-	if _, own := builtIn[c.tool]; !own {
+	if !c.Local {
 		return args, nil
 	}
 	// Cursor's searches may name their place file_path. The default is cwd.
-	if searches := c.tool == "Grep" || c.tool == "Glob"; searches && c.names("path") {
+	if searches := c.Tool == "Grep" || c.Tool == "Glob"; searches && c.names("path") {
 		path, other := args.text("path"), args.text("file_path")
 		if path != "" && other != "" && c.absolute(path) != c.absolute(other) {
 			return args, refuse("the search names two places")
@@ -112,15 +127,15 @@ func (c *call) inspect(ctx context.Context, text jsontext.Value) (arguments, err
 }
 
 // blame picks the reading that the authority will deny as well.
-func (c *call) blame(spelled, resolved arguments) arguments {
+func (c *inspection) blame(spelled, resolved arguments) arguments {
 	if c.check(resolved) != nil {
 		return resolved
 	}
 	return spelled
 }
 
-func (c *call) check(args arguments) error {
-	err := c.grant.Allows(grant.Call{Tool: c.id, Tier: c.Tier, Args: args.encode(), Resolve: c.resolve})
+func (c *inspection) check(args arguments) error {
+	err := c.Grant.Allows(grant.Call{Tool: c.ID, Tier: c.Tier, Args: args.encode(), Resolve: c.resolve})
 	if denial, ok := errors.AsType[*grant.Error](err); ok {
 		return &api.Error{Reason: denial.Field, Message: denial.Message, Hint: denial.Hint}
 	}
@@ -128,16 +143,16 @@ func (c *call) check(args arguments) error {
 }
 
 func refuse(format string, args ...any) *api.Error {
-	return &api.Error{Reason: reasonArgument, Message: fmt.Sprintf(format, args...)}
+	return &api.Error{Reason: Reason, Message: fmt.Sprintf(format, args...)}
 }
 
 // absolute spells a path as the host's tools take it. It keeps each "..", which
 // means something else after a link.
-func (c *call) absolute(path string) string {
+func (c *inspection) absolute(path string) string {
 	if home, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
 		return home + path[1:]
 	}
-	return below(c.cwd, path)
+	return below(c.Cwd, path)
 }
 
 func below(dir, path string) string {
@@ -150,8 +165,8 @@ func below(dir, path string) string {
 	return strings.TrimSuffix(dir, string(filepath.Separator)) + string(filepath.Separator) + path
 }
 
-func (c *call) resolve(path string) (string, error) {
-	if path != strings.TrimSpace(path) || (strings.IndexAny(path, "~$%") == 0 && c.absolute(path) == below(c.cwd, path)) {
+func (c *inspection) resolve(path string) (string, error) {
+	if path != strings.TrimSpace(path) || (strings.IndexAny(path, "~$%") == 0 && c.absolute(path) == below(c.Cwd, path)) {
 		return "", errors.New("the host may trim or expand it")
 	}
 	return realpath.Resolve(c.absolute(path))
@@ -176,7 +191,7 @@ func (a arguments) with(name string, value any) arguments {
 func (a arguments) encode() jsontext.Value {
 	text, err := json.Marshal(a, json.Deterministic(true))
 	if err != nil {
-		panic("hook: decoded JSON did not encode")
+		panic("reach: decoded JSON did not encode")
 	}
 	return text
 }

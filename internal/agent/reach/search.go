@@ -1,4 +1,4 @@
-package hook
+package reach
 
 import (
 	"context"
@@ -15,13 +15,13 @@ import (
 
 // inspectSearch looks at the files that a search reaches without naming them. The
 // path in args is resolved, and spelled is how the host has it.
-func (c *call) inspectSearch(ctx context.Context, args arguments, spelled string) (denied arguments, err error) {
+func (c *inspection) inspectSearch(ctx context.Context, args arguments, spelled string) (denied arguments, err error) {
 	mode := args.text("output_mode")
-	listsNames := mode == "files_with_matches" || mode == "count" || (mode == "" && c.namesOnly)
+	listsNames := mode == "files_with_matches" || mode == "count" || (mode == "" && c.NamesOnly)
 	switch {
-	case c.tool == "Glob" && c.names("path"):
+	case c.Tool == "Glob" && c.names("path"):
 		return c.inspectGlob(args)
-	case c.tool == "Grep" && c.limits("path", "path_not_match") && (!listsNames || args.text("glob") != ""):
+	case c.Tool == "Grep" && c.limits("path", "path_not_match") && (!listsNames || args.text("glob") != ""):
 		return c.inspectGrep(ctx, args, spelled)
 	}
 	return nil, nil
@@ -31,7 +31,7 @@ func (c *call) inspectSearch(ctx context.Context, args arguments, spelled string
 var escape = regexp.MustCompile(`[/\\{,]\.\.($|[/\\},])|[{,]([/\\~]|\w:)`)
 
 // inspectGlob follows a pattern that leaves its folder, such as /etc/* or ../*.
-func (c *call) inspectGlob(args arguments) (denied arguments, err error) {
+func (c *inspection) inspectGlob(args arguments) (denied arguments, err error) {
 	pattern := args.text("pattern")
 	wild := strings.IndexAny(pattern+"*", "*?[{")
 	if escape.MatchString(pattern[wild:]) || strings.HasPrefix(pattern, "~") {
@@ -47,7 +47,7 @@ func (c *call) inspectGlob(args arguments) (denied arguments, err error) {
 
 // inspectGrep visits what ripgrep would: hidden files too, no links, and .git and
 // what git ignores only where a glob or an ignore file asks for it.
-func (c *call) inspectGrep(ctx context.Context, args arguments, spelled string) (denied arguments, err error) {
+func (c *inspection) inspectGrep(ctx context.Context, args arguments, spelled string) (denied arguments, err error) {
 	root := args.text("path")
 	only, except := parseGlobs(args.text("glob"))
 	ignored := map[string]bool{}

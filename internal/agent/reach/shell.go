@@ -1,4 +1,4 @@
-package hook
+package reach
 
 import (
 	"cmp"
@@ -11,14 +11,14 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/sys/realpath"
 	"github.com/mandat/mandat/internal/text/shell"
 )
 
-// The arguments that the hook adds to a shell call if the grant names them: the
+// The arguments that are added to a shell call if the grant names them: the
 // places that the line may read, and those that it may write.
 const (
 	readsArg  = "reads"
@@ -35,7 +35,7 @@ const (
 // readers are programs that write to no operand, whatever their options.
 var readers = []string{"cat", "cd", "echo", "grep", "head", "ls", "pwd", "stat", "tail", "wc"}
 
-func (c *call) inspectShell(ctx context.Context, args arguments) (arguments, error) {
+func (c *inspection) inspectShell(ctx context.Context, args arguments) (arguments, error) {
 	listed := c.names(readsArg) || c.names(writesArg)
 	if !listed && (!c.limits("command", "path_not_match") || !c.limits("command", "command")) {
 		return args, nil
@@ -44,8 +44,8 @@ func (c *call) inspectShell(ctx context.Context, args arguments) (arguments, err
 	if refusal != nil {
 		return args, refuse("argument \"command\" %s", refusal.Message).WithHint("%s", cmp.Or(refusal.Hint, "send plain commands, one after another"))
 	}
-	cwd := c.cwd
-	if c.tool == "Shell" {
+	cwd := c.Cwd
+	if c.Tool == "Shell" {
 		cwd = cmp.Or(args.text("working_directory"), args.text("cwd"), cwd)
 	}
 	reads, writes, err := operands(ctx, commands, cwd)
@@ -75,9 +75,9 @@ func (c *call) inspectShell(ctx context.Context, args arguments) (arguments, err
 
 // excludedNames returns a grant that judges a place by a command's globs alone,
 // but for those that stand for options.
-func excludedNames(list jsontext.Value) (names grant.Grant, err error) {
+func excludedNames(list string) (names grant.Grant, err error) {
 	var globs []string
-	if err := decode(list, &globs); err != nil {
+	if err := json.Unmarshal([]byte(list), &globs); err != nil {
 		return names, err
 	}
 	rule := arguments{}.with("path_not_match", slices.DeleteFunc(globs, func(glob string) bool { return strings.HasPrefix(glob, "-") }))
@@ -85,7 +85,7 @@ func excludedNames(list jsontext.Value) (names grant.Grant, err error) {
 	return names, err
 }
 
-func (c *call) withPlaces(args arguments, reads, writes []string) arguments {
+func (c *inspection) withPlaces(args arguments, reads, writes []string) arguments {
 	for name, places := range map[string][]string{readsArg: reads, writesArg: writes} {
 		if c.names(name) {
 			args = args.with(name, places)
@@ -95,7 +95,7 @@ func (c *call) withPlaces(args arguments, reads, writes []string) arguments {
 }
 
 // nameOperand rewords a denial of the added arguments, which the model never saw.
-func (c *call) nameOperand(args arguments, reads, writes []string, denial error) error {
+func (c *inspection) nameOperand(args arguments, reads, writes []string, denial error) error {
 	if c.check(c.withPlaces(args, nil, nil)) != nil {
 		return denial
 	}
