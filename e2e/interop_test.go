@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/sdk/mandattest"
 	"github.com/mandat/mandat/verify"
@@ -16,7 +17,7 @@ func TestOpenIDClientAndJose(t *testing.T) {
 	a := mandattest.New(t)
 	var verifier string
 	tool := a.Tool("files", func(v *verify.Verifier) http.Handler {
-		return v.Require("files:read")(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		return v.RequireTier(grant.Read, "files:read")(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			caller, _ := verify.FromContext(r.Context())
 			_, _ = io.WriteString(w, caller.Name)
 		}))

@@ -3,16 +3,14 @@ package issuer
 import (
 	"errors"
 	"net/http"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/labstack/echo/v4"
 
+	"github.com/mandat/mandat/internal/check"
 	"github.com/mandat/mandat/internal/server/authority"
-	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/dpop"
-	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // maxHeldRequests bounds the agents that wait for a stop or an approval.
@@ -56,61 +54,56 @@ func (s *Server) evaluate(w http.ResponseWriter, r *http.Request) error {
 	if id := r.Header.Get("X-Request-Id"); id != "" {
 		w.Header().Set("X-Request-Id", id)
 	}
-	t, err := s.presentedToken(r)
-	if errors.Is(err, stop.ErrKeyRevoked) { // as for an expired token, after which clients refresh
-		api.Write(w, http.StatusOK, api.Verdict{Context: api.Ruling{Reason: api.ReasonExpired, Message: err.Error(), Hint: "refresh the token"}})
-		return nil
-	}
-	if err != nil {
-		return challenge(w, err)
+	a := s.authority
+	// With no audience here, a token for others gets a recorded no.
+	sender, refusal := check.Identify(r.Context(), a.Tokens, check.Request{
+		Method: r.Method, URL: s.URL() + api.EvaluationPath, Authorization: r.Header["Authorization"], DPoP: r.Header["Dpop"],
+	}, a.Now())
+	if refusal != nil {
+		return unidentified(w, r, refusal)
 	}
 	body, err := api.ReadBody(r, "application/json", maxRequestBytes)
 	if err != nil {
 		return err
 	}
-	by, err := s.authority.Prove(r, authority.Signed{Path: api.EvaluationPath, BodyHash: dpop.Hash(body), Token: t})
+	by, err := authority.Signed{BodyHash: dpop.Hash(body)}.By(sender.Proof)
 	if err != nil {
-		return challenge(w, err)
+		return asAtVerifier(err)
 	}
 	var question api.Evaluation
 	if err := json.Unmarshal(body, &question); err != nil {
 		return api.InvalidRequest.Errorf("the request's JSON: %s", api.DescribeJSONError(err))
 	}
-	verdict, err := s.supervisor.Evaluate(r.Context(), by, t, question)
+	verdict, err := s.supervisor.Evaluate(r.Context(), by, sender.Token, question)
 	if err != nil {
-		return challenge(w, err)
+		return asAtVerifier(err)
 	}
 	api.Write(w, http.StatusOK, verdict)
 	return nil
 }
 
-// presentedToken accepts an expired token, so that its refusal is recorded.
-func (s *Server) presentedToken(r *http.Request) (*token.Token, error) {
-	scheme, compact, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "DPoP") || len(r.Header["Authorization"]) != 1 {
-		return nil, api.InvalidToken.Errorf("the request needs one header \"Authorization: DPoP TOKEN\"")
+// unidentified answers a request whose token or proof was refused.
+func unidentified(w http.ResponseWriter, r *http.Request, refusal *api.Refusal) error {
+	code := api.InvalidToken
+	switch refusal.Reason {
+	case api.ReasonExpired: // its signing key was revoked, and on this answer clients refresh
+		api.Write(w, http.StatusOK, api.Verdict{Context: api.Ruling{Reason: refusal.Reason, Message: refusal.Message, Hint: refusal.Hint}})
+		return nil
+	case api.ReasonUnavailable:
+		code = api.Unavailable
+	case api.ReasonInvalidProof:
+		code = api.InvalidProof
 	}
-	t, err := s.authority.Tokens.Open(r.Context(), strings.TrimSpace(compact), s.authority.Now())
-	switch {
-	case t != nil:
-		return t, nil
-	case api.Unavailable.Is(err), errors.Is(err, stop.ErrKeyRevoked):
-		return nil, err
+	if _, presented := check.Presented(r.Header["Authorization"]); !presented {
+		w.Header().Set("WWW-Authenticate", api.Challenge(""))
 	}
-	return nil, api.InvalidToken.Errorf("%v", err)
+	return asAtVerifier(code.Errorf("%s", refusal.Message).WithReason(refusal.Reason).WithHint("%s", refusal.Hint))
 }
 
-// challenge gives a bad token or proof the form that a verifier would.
-func challenge(w http.ResponseWriter, err error) error {
-	e, ok := errors.AsType[*api.Error](err)
-	switch {
-	case ok && api.InvalidToken.Is(e):
-		e.Reason = "invalid_token"
-	case ok && api.InvalidProof.Is(e):
-		e.Reason, e.Status = "invalid_proof", http.StatusUnauthorized
-	default:
-		return err
+// asAtVerifier makes a bad proof a 401, where the token endpoint's is a 400.
+func asAtVerifier(err error) error {
+	if e, ok := errors.AsType[*api.Error](err); ok && api.InvalidProof.Is(e) {
+		e.Reason, e.Status = api.ReasonInvalidProof, http.StatusUnauthorized
 	}
-	w.Header().Set("WWW-Authenticate", `DPoP error="`+e.Code+`", algs="EdDSA Ed25519"`)
-	return e
+	return err
 }

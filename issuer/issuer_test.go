@@ -48,10 +48,29 @@ func TestRoutesBelowAPath(t *testing.T) {
 	for _, path := range []string{api.MetadataPath, api.MetadataPath + "/mandat", "/mandat" + api.MetadataPath} {
 		wantReply(t, s, getRequest(path), 200, `"token_endpoint":"`+publicURL+`/token"`)
 	}
+	for _, path := range []string{api.AuthZENPath, api.AuthZENPath + "/mandat", "/mandat" + api.AuthZENPath} {
+		wantReply(t, s, getRequest(path), 200, `"policy_decision_point":"`+publicURL+`"`)
+	}
 	wantReply(t, s, getRequest("/mandat/readyz"), 200, "ready")
 	wantReply(t, s, getRequest("/authorize"), 400, "unsupported_response_type")
 	wantReply(t, s, getRequest("/token"), 405, "invalid_request")
 	wantReply(t, s, getRequest("/no/such/route"), 404, "not_found")
+}
+
+func TestEvery401HasAChallenge(t *testing.T) {
+	s := openServer(t, t.TempDir())
+	proof, _ := dpop.NewProver(did.NewKey()).Prove(dpop.Request{Method: "POST", URL: publicURL + api.TokenPath}, time.Now())
+	for _, c := range []struct{ path, header, value, challenge string }{
+		{api.TokenPath, "Dpop", proof, `DPoP error="invalid_client", `},
+		{api.EvaluationPath, "Accept", "*/*", `DPoP `},
+		{api.EvaluationPath, "Authorization", "DPoP junk", `DPoP error="invalid_token", `},
+	} {
+		r, w := httptest.NewRequest(http.MethodPost, c.path, strings.NewReader("grant_type=client_credentials")), httptest.NewRecorder()
+		r.Header = http.Header{"Content-Type": {"application/x-www-form-urlencoded"}, c.header: {c.value}}
+		if s.ServeHTTP(w, r); w.Code != 401 || w.Header().Get("WWW-Authenticate") != c.challenge+`algs="EdDSA Ed25519"` {
+			t.Errorf("%s with %s: got %d %v", c.path, c.header, w.Code, w.Header())
+		}
+	}
 }
 
 func TestOperatorRequests(t *testing.T) {

@@ -9,7 +9,12 @@ import (
 	"github.com/mandat/mandat/internal/wire/token"
 )
 
-const authorizePath = "/authorize"
+const (
+	authorizePath = "/authorize"
+	openIDPath    = "/.well-known/openid-configuration" // where many libraries look first
+)
+
+var metadataPaths = []string{api.MetadataPath, openIDPath, api.AuthZENPath}
 
 // metadata serves RFC 8414.
 func (s *Server) metadata(c echo.Context) error {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,7 +34,7 @@ func (s *Server) routes() http.Handler {
 	e.Pre(s.stripIssuerPath())
 
 	e.GET(api.MetadataPath, s.metadata)
-	e.GET("/.well-known/openid-configuration", s.metadata) // where many libraries look first
+	e.GET(openIDPath, s.metadata)
 	e.GET(api.KeysPath, s.jwks)
 	e.GET(authorizePath, noAuthorization)
 	e.GET("/healthz", func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") })
@@ -63,7 +64,7 @@ func (s *Server) routes() http.Handler {
 }
 
 // stripIssuerPath serves an issuer with a path alike whether or not a proxy
-// has stripped it, and RFC 8414's metadata path for such an issuer.
+// has stripped it, and its metadata also where RFC 8414 and AuthZEN put that: before the path.
 func (s *Server) stripIssuerPath() echo.MiddlewareFunc {
 	var prefix string
 	if u, err := url.Parse(s.URL()); err == nil {
@@ -72,8 +73,8 @@ func (s *Server) stripIssuerPath() echo.MiddlewareFunc {
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) error {
 			u := c.Request().URL
-			if u.Path == api.MetadataPath+prefix {
-				u.Path, u.RawPath = api.MetadataPath, ""
+			if known, ok := strings.CutSuffix(u.Path, prefix); ok && slices.Contains(metadataPaths, known) {
+				u.Path, u.RawPath = known, ""
 			} else if rest, ok := strings.CutPrefix(u.Path, prefix+"/"); ok && prefix != "" {
 				u.Path, u.RawPath = "/"+rest, ""
 			}

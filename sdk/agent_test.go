@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/sdk"
 	"github.com/mandat/mandat/sdk/mandattest"
@@ -146,7 +147,7 @@ func TestTokenStaysWithItsAudiences(t *testing.T) {
 	files := a.Tool("files", func(v *verify.Verifier) http.Handler {
 		mux := http.NewServeMux()
 		mux.HandleFunc("/go", redirect)
-		mux.Handle("/echo", v.Require("files:read")(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) })))
+		mux.Handle("/echo", v.RequireTier(grant.Read, "files:read")(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.Copy(w, r.Body) })))
 		return mux
 	}, func(c *verify.Config) { c.RequireBodyHash = true })
 	other := a.Tool("other", func(*verify.Verifier) http.Handler { return http.HandlerFunc(redirect) })

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
@@ -78,7 +79,7 @@ func exampleSite() (leadFile, toolURL string, stop func()) {
 	}
 	filesFile := enrol(api.Enrolment{Kind: api.Verifier, Name: "files", Audience: "http://" + tool.Listener.Addr().String()})
 	v := orExit(verify.New(ctx, verify.Config{Credential: filesFile}))
-	tool.Config.Handler = v.Require("files:read")(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	tool.Config.Handler = v.RequireTier(grant.Read, "files:read")(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		caller, _ := verify.FromContext(r.Context())
 		fmt.Fprint(w, "hello, ", caller.Name)
 	}))

@@ -8,13 +8,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/sdk"
 	"github.com/mandat/mandat/sdk/mandattest"
 	"github.com/mandat/mandat/verify"
 )
 
 func whoAmI(v *verify.Verifier) http.Handler {
-	return v.Require("files:read")(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return v.RequireTier(grant.Read, "files:read")(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		caller, _ := verify.FromContext(r.Context())
 		_, _ = io.WriteString(w, caller.Name)
 	}))

@@ -2,11 +2,14 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/check"
+	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/wire/token"
 )
 
@@ -39,13 +42,6 @@ type Link struct {
 	Ends       time.Time
 }
 
-func newCaller(ctx context.Context, v *Verifier, t *token.Token, decision string) *Caller {
-	return &Caller{
-		Agent: t.Holder, Subject: t.Subject, Delegation: t.ID(), Decision: decision,
-		Name: t.Name, Intent: t.Intent, Grant: t.Grant, verifier: v, token: t, ctx: ctx,
-	}
-}
-
 // Chain returns the hops from the lead's root down to the caller.
 func (c *Caller) Chain() []Link {
 	links := make([]Link, len(c.token.Chain))
@@ -59,7 +55,7 @@ func (c *Caller) Chain() []Link {
 // Offers reports whether some call of this verifier's tool could be allowed.
 // It is for filtering lists, and admits nothing.
 func (c *Caller) Offers(tool string, tier grant.Tier) bool {
-	return c.token.Grant.Offers(c.verifier.name+"/"+tool, tier)
+	return c.token.Grant.Offers(c.verifier.Name()+"/"+tool, tier)
 }
 
 // Context returns the request's context, which now also carries the caller and
@@ -89,13 +85,13 @@ func FromContext(ctx context.Context) (*Caller, bool) {
 // makes no SDK repeat the call.
 func Stopped(ctx context.Context) error {
 	cause := context.Cause(ctx)
-	if !isStop(cause) {
+	if !errors.Is(cause, stop.ErrRevoked) && !errors.Is(cause, stop.ErrEnded) && !errors.Is(cause, stop.ErrStale) {
 		return nil
 	}
-	stop := stopRefusal(cause)
-	stop.admitted, stop.Message = true, "the call was cancelled, and may have had part of its effect: "+stop.Message
-	if stop.Reason != ReasonRevoked {
-		stop.Hint = "find out what the call did before you repeat it"
+	e := public(check.Stopped(cause))
+	e.admitted, e.Message = true, "the call was cancelled, and may have had part of its effect: "+e.Message
+	if e.Reason != ReasonRevoked {
+		e.Hint = "find out what the call did before you repeat it"
 	}
-	return stop
+	return e
 }

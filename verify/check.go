@@ -1,12 +1,16 @@
 package verify
 
 import (
-	"errors"
+	"cmp"
+	"context"
 	"net/http"
+	"strings"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/check"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // Call states what a request needs: scopes, a tool, or both.
@@ -14,7 +18,8 @@ type Call struct {
 	Scope []string
 	// Tool is the tool's name at this verifier, without "VERIFIER/".
 	Tool string
-	// Tier is the tool's risk. A tool that states none is critical.
+	// Tier is the call's risk. Unstated, it is critical for a tool. A call that
+	// needs only scopes is then at least write if it is a PUT, PATCH or DELETE.
 	Tier grant.Tier
 	// Args is the JSON object of arguments that the tool will get.
 	Args []byte
@@ -42,72 +47,90 @@ type Call struct {
 // Check decides a request. It returns the caller if the call is admitted, and
 // otherwise an [*Error]. Do the work under [Caller.Context].
 func (v *Verifier) Check(r *http.Request, call Call) (*Caller, error) {
-	return v.decide(r, func() (Call, error) { return call, nil }, call.readBody())
+	return v.decide(r, call.readBody(), func(*token.Token) (Call, error) { return call, nil })
 }
 
-// decide is the one path through the check. The call is described only once
-// the sender is known, so that a stranger cannot make the verifier read a body.
-func (v *Verifier) decide(r *http.Request, describe func() (Call, error), read readBody) (*Caller, error) {
+// Sender is who sent a call that is not decided yet. It grants nothing.
+type Sender struct {
+	// Delegation is an id, and Lead the DID at its root. Both are empty if the
+	// chain is stopped: the call will be refused, and is described only for the record.
+	Delegation, Lead string
+}
+
+// CheckFunc is [Verifier.Check] for a call that takes work to describe, which
+// a stranger must not be able to cause. Describe runs as in [Verifier.Guard].
+func (v *Verifier) CheckFunc(r *http.Request, describe func(Sender) (Call, error)) (*Caller, error) {
+	return v.decide(r, readBody{}, func(t *token.Token) (Call, error) {
+		if stopped := v.at.Stopped(t); stopped != nil {
+			call, _ := describe(Sender{})
+			return call, public(stopped)
+		}
+		return describe(Sender{Delegation: t.ID(), Lead: t.Lead()})
+	})
+}
+
+// decide is the one path to an admission. The call is described only once the
+// sender is known, so that a stranger cannot make the verifier read a body.
+func (v *Verifier) decide(r *http.Request, read readBody, describe func(*token.Token) (Call, error)) (*Caller, error) {
 	began := v.config.Now()
-	sender, refusal := v.identify(r, read)
+	sender, refusal := v.identify(r, read, began)
 	if refusal != nil {
 		v.observe(event.Attempt{Began: began}, refusal)
-		return nil, refusal
+		e := public(refusal)
+		_, presented := check.Presented(r.Header["Authorization"])
+		e.anonymous = !presented
+		return nil, e
 	}
-	caller := newCaller(r.Context(), v, sender.token, api.DecisionID.New(began))
-	call, err := describe()
-	attempt := &attempt{Attempt: event.Attempt{
-		ID: caller.Decision, Verifier: v.name, Holder: &sender.token.Delegation,
-		Proof: sender.proof, Call: v.wanted(call), Began: began,
-	}}
-	refusal = v.judge(caller, attempt, call, err)
-	if refusal = v.conclude(caller, attempt, refusal); refusal != nil {
-		refusal.Decision = caller.Decision
-		return nil, refusal
+
+	t := sender.Token
+	call, err := describe(t)
+	verdict := check.Judge(v.at, t, check.Call{
+		Call:   grant.Call{Scope: call.Scope, Tool: check.ToolID(v.Name(), call.Tool), Tier: call.Tier, Args: call.Args, Resolve: call.Resolve},
+		Method: r.Method, Discovery: call.Discovery, Refusal: undescribed(err),
+	})
+	attempt := event.Attempt{ID: api.DecisionID.New(began), Verifier: v.Name(), Holder: &t.Delegation, Call: verdict.Call(), Began: began}
+	if !v.config.Recording.OmitProofs {
+		attempt.Proof = sender.Proof.Compact
 	}
-	return caller, nil
+
+	// The record has the verdict before the call can run. For a supervised token
+	// the authority decides too, unless it is mere discovery, and does the recording.
+	var ruling api.Ruling
+	if verdict.Allowed() && t.Supervised && (call.Tool != "" || len(call.Scope) > 0) {
+		ruling, refusal = v.supervise(r.Context(), sender, attempt.ID, call)
+		verdict = verdict.Unless(cmp.Or(refusal, ruling.Refusal()))
+	}
+	if ruling.Decision == "" {
+		verdict = verdict.Unless(v.record(r.Context(), attempt, verdict, false))
+	}
+	allowedOnRecord := verdict.Allowed()
+
+	if ruling.Args != nil { // only here can their links be followed
+		verdict = verdict.WithArgs(ruling.Args)
+	}
+	verdict = verdict.Recheck()
+	if allowedOnRecord && !verdict.Allowed() {
+		_ = v.record(r.Context(), attempt, verdict, true) // failing that, the record says that the call may have run
+	}
+
+	v.observe(attempt, verdict.Refusal())
+	if !verdict.Allowed() {
+		e := public(verdict.Refusal())
+		e.Decision, e.scope = attempt.ID, strings.Join(call.Scope, " ")
+		return nil, e
+	}
+	return &Caller{
+		Agent: t.Holder, Subject: t.Subject, Delegation: t.ID(), Decision: attempt.ID, Name: t.Name, Intent: t.Intent,
+		Grant: t.Grant, Args: verdict.Call().Args, verifier: v, token: t, ctx: r.Context(),
+	}, nil
 }
 
-// wanted puts a call in a grant's terms.
-func (v *Verifier) wanted(call Call) grant.Call {
-	wanted := grant.Call{Scope: call.Scope, Tier: call.Tier, Args: call.Args, Resolve: call.Resolve}
-	if call.Tool != "" {
-		wanted.Tool = v.name + "/" + call.Tool
+// record returns a refusal if the verdict could not be recorded.
+func (v *Verifier) record(ctx context.Context, attempt event.Attempt, verdict check.Verdict, overrules bool) *api.Refusal {
+	decision := verdict.Decision(attempt, v.config.Now())
+	decision.Overrules = overrules
+	if v.recorder.Record(ctx, &decision) != nil {
+		return api.Refuse(api.ReasonUnavailable, "the verifier cannot record the call", check.HintRetry)
 	}
-	return wanted
-}
-
-// judge returns nil if the caller's grant allows the call.
-func (v *Verifier) judge(caller *Caller, attempt *attempt, call Call, undescribed error) *Error {
-	if refusal := v.checkStop(caller); refusal != nil {
-		return refusal
-	}
-	if undescribed != nil {
-		return asRefusal(undescribed, ReasonArgument)
-	}
-	caller.Args = call.Args
-	if call.Discovery && call.Tool == "" && len(call.Scope) == 0 {
-		return nil
-	}
-	if refusal := grantRefusal(caller.token.Grant.Allows(attempt.Call)); refusal != nil || !caller.token.Supervised {
-		return refusal
-	}
-	return v.supervise(caller, attempt, call)
-}
-
-func grantRefusal(err error) *Error {
-	if err == nil {
-		return nil
-	}
-	if denial, ok := errors.AsType[*grant.Error](err); ok {
-		return refuse(Reason(denial.Field), denial.Message, denial.Hint)
-	}
-	return refuse(ReasonUnavailable, "the grant could not be applied", "")
-}
-
-func (v *Verifier) checkStop(caller *Caller) *Error {
-	if !v.config.Now().Before(caller.token.Expires) {
-		return errExpired()
-	}
-	return stopRefusal(v.follower.Replica.Check(caller.token.Marks))
+	return nil
 }

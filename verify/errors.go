@@ -1,13 +1,13 @@
 package verify
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
+	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/mandat/mandat/internal/stop"
+	"github.com/mandat/mandat/internal/check"
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 // Reason says why a call was refused. Reasons are stable, and more may come.
@@ -35,11 +35,6 @@ const (
 	ReasonUnavailable Reason = "unavailable"
 )
 
-const (
-	hintProof = "sign a new proof for each request, with the key that the token is bound to"
-	hintRetry = "try again shortly"
-)
-
 // Error is a refusal. Its text holds no token and no argument's value, and is
 // meant for the caller.
 type Error struct {
@@ -51,7 +46,9 @@ type Error struct {
 	// Approval is the request that must be approved before the call is repeated.
 	Approval string `json:"approval,omitzero"`
 
-	admitted bool // the call had begun
+	admitted  bool   // the call had begun
+	anonymous bool   // the request had no token
+	scope     string // that the call needs
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -76,57 +73,42 @@ func (e *Error) Status() int {
 // WriteError answers a request with the refusal from [Verifier.Check]. Any
 // other error is answered as unavailable, without its text.
 func WriteError(w http.ResponseWriter, err error) {
-	refusal, ok := errors.AsType[*Error](err)
+	e, ok := errors.AsType[*Error](err)
 	if !ok {
-		refusal = refuse(ReasonUnavailable, "the call could not be checked", hintRetry)
+		e = &Error{Reason: ReasonUnavailable, Message: "the call could not be checked", Hint: check.HintRetry}
 	}
 	header := w.Header()
 	switch {
-	case refusal.Reason == ReasonInvalidProof:
-		header.Set("WWW-Authenticate", `DPoP error="invalid_dpop_proof", algs="EdDSA Ed25519"`)
-	case refusal.Status() == http.StatusUnauthorized:
-		header.Set("WWW-Authenticate", `DPoP error="invalid_token", algs="EdDSA Ed25519"`)
-	case refusal.Reason == ReasonUnavailable && !refusal.admitted:
+	case e.anonymous:
+		header.Set("WWW-Authenticate", api.Challenge(""))
+	case e.Reason == ReasonInvalidProof:
+		header.Set("WWW-Authenticate", api.Challenge("invalid_dpop_proof"))
+	case e.Status() == http.StatusUnauthorized:
+		header.Set("WWW-Authenticate", api.Challenge("invalid_token"))
+	case e.Reason == ReasonScope:
+		header.Set("WWW-Authenticate", api.Challenge("insufficient_scope", strings.Fields(e.scope)...))
+	case e.Reason == ReasonUnavailable && !e.admitted:
 		header.Set("Retry-After", "1")
 	}
-	if refusal.Decision != "" {
-		header.Set("Mandat-Decision", refusal.Decision)
+	if e.Decision != "" {
+		header.Set("Mandat-Decision", e.Decision)
 	}
-	header.Set("Content-Type", "application/json")
-	header.Set("X-Content-Type-Options", "nosniff")
-	header.Set("Cache-Control", "no-store")
-	w.WriteHeader(refusal.Status())
-	_ = json.MarshalWrite(w, refusal, jsontext.AllowInvalidUTF8(true)) // the caller may have hung up
+	api.Write(w, e.Status(), e)
 }
 
-func refuse(reason Reason, message, hint string) *Error {
-	return &Error{Reason: reason, Message: message, Hint: hint}
+// public shows a refusal to the tool server's code.
+func public(r *api.Refusal) *Error {
+	return &Error{Reason: Reason(r.Reason), Message: r.Message, Hint: r.Hint, Decision: r.Decision, Approval: r.Approval}
 }
 
-// asRefusal copies a refusal, or makes one from any other error.
-func asRefusal(err error, otherwise Reason) *Error {
-	if refusal, ok := errors.AsType[*Error](err); ok {
-		return new(*refusal)
-	}
-	return refuse(otherwise, err.Error(), "")
-}
-
-func errExpired() *Error {
-	return refuse(ReasonExpired, "the token or its delegation has expired", "refresh the token, or ask the parent to delegate again")
-}
-
-func isStop(err error) bool {
-	return errors.Is(err, stop.ErrRevoked) || errors.Is(err, stop.ErrEnded) || errors.Is(err, stop.ErrStale)
-}
-
-func stopRefusal(err error) *Error {
-	switch {
-	case err == nil:
+// undescribed takes in the error of a function that describes a call.
+func undescribed(err error) *api.Refusal {
+	if err == nil {
 		return nil
-	case errors.Is(err, stop.ErrRevoked):
-		return refuse(ReasonRevoked, err.Error(), "stop working: this chain will not be allowed again")
-	case errors.Is(err, stop.ErrEnded):
-		return errExpired()
 	}
-	return refuse(ReasonUnavailable, "the verifier has no current lease, so it cannot tell what is revoked", hintRetry)
+	e, ok := errors.AsType[*Error](err)
+	if !ok {
+		e = &Error{Message: err.Error()}
+	}
+	return &api.Refusal{Reason: string(cmp.Or(e.Reason, ReasonArgument)), Message: e.Message, Hint: e.Hint, Approval: e.Approval}
 }

@@ -19,7 +19,7 @@ func Example() {
 	defer v.Close()
 
 	// A route that needs a scope.
-	http.Handle("GET /balance", v.Require("pay:read")(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	http.Handle("GET /balance", v.RequireTier(grant.Read, "pay:read")(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		caller, _ := verify.FromContext(r.Context())
 		fmt.Fprintln(w, "the balance of", caller.Subject)
 	})))

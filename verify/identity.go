@@ -6,75 +6,33 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
+	"time"
 
-	"github.com/mandat/mandat/internal/stop"
-	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/check"
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/dpop"
-	"github.com/mandat/mandat/internal/wire/token"
 )
 
-// sender is a request's token, and the proof that its holder sent the request.
-type sender struct {
-	token *token.Token
-	proof string
-}
-
-// identify establishes who sent a request. An expired token still identifies
-// its holder; checkStop refuses it.
-func (v *Verifier) identify(r *http.Request, read readBody) (sender, *Error) {
-	t, refusal := v.openToken(r)
+// identify establishes who sent a request, and that it is the one they signed.
+func (v *Verifier) identify(r *http.Request, read readBody, now time.Time) (check.Sender, *api.Refusal) {
+	url := v.audience.Public(r)
+	sender, refusal := check.Identify(r.Context(), v.tokens, check.Request{
+		Method: r.Method, URL: url, Authorization: r.Header["Authorization"], DPoP: r.Header["Dpop"], Audience: v.Audience(),
+	}, now)
 	if refusal != nil {
-		return sender{}, refusal
+		return sender, refusal
 	}
-	proofs := r.Header["Dpop"]
-	if len(proofs) != 1 {
-		return sender{}, refuse(ReasonInvalidProof, "the request needs exactly one DPoP header", hintProof)
+	if v.audience.Escapes(url) {
+		return sender, api.Refuse(api.ReasonInvalidProof, "the request's path leads out of "+v.Audience(), "remove its dot segments")
 	}
-	want := dpop.Request{Method: r.Method, URL: v.audience.Public(r), TokenHash: t.Hash}
-	if v.audience.Escapes(want.URL) {
-		return sender{}, refuse(ReasonInvalidProof, "the request's path leads out of "+v.Audience(), "remove its dot segments")
-	}
-	proof, err := dpop.Check(proofs[0], want, t.Holder, v.config.Now())
+	fresh, err := v.config.Replays.Use(r.Context(), sender.Proof.ID, sender.Proof.IssuedAt)
 	if err != nil {
-		return sender{}, refuse(ReasonInvalidProof, err.Error(), hintProof)
-	}
-	fresh, err := v.config.Replays.Use(r.Context(), proof.ID, proof.IssuedAt)
-	if err != nil {
-		return sender{}, refuse(ReasonUnavailable, "the verifier cannot tell whether the proof was used before", hintRetry)
+		return sender, api.Refuse(api.ReasonUnavailable, "the verifier cannot tell whether the proof was used before", check.HintRetry)
 	}
 	if !fresh {
-		return sender{}, refuse(ReasonInvalidProof, "the proof was used before, or is older than the record of used proofs", hintProof)
+		return sender, api.Refuse(api.ReasonInvalidProof, "the proof was used before, or is older than the record of used proofs", check.HintProof)
 	}
-	if refusal := v.checkBody(r, proof.BodyHash, read); refusal != nil {
-		return sender{}, refusal
-	}
-	return sender{t, proofs[0]}, nil
-}
-
-func (v *Verifier) openToken(r *http.Request) (*token.Token, *Error) {
-	const hint = "send \"Authorization: DPoP TOKEN\" and a DPoP proof, as \"mandat call\" and the SDKs do"
-	headers := r.Header["Authorization"]
-	if len(headers) != 1 {
-		return nil, refuse(ReasonInvalidToken, "the request needs exactly one Authorization header", hint)
-	}
-	scheme, compact, _ := strings.Cut(headers[0], " ")
-	if !strings.EqualFold(scheme, "DPoP") {
-		return nil, refuse(ReasonInvalidToken, "the authorization scheme is not DPoP; there are no bearer tokens", hint)
-	}
-	t, err := v.tokens.Open(r.Context(), strings.TrimSpace(compact), v.config.Now())
-	switch {
-	case errors.Is(err, client.ErrUnreachable):
-		return nil, refuse(ReasonUnavailable, "the token's signing key is unknown, and the authority is out of reach", hintRetry)
-	case errors.Is(err, stop.ErrKeyRevoked):
-		return nil, refuse(ReasonExpired, err.Error(), "refresh the token")
-	case err != nil && !errors.Is(err, token.ErrExpired):
-		return nil, refuse(ReasonInvalidToken, err.Error(), "get a token from "+v.Issuer())
-	case !t.IsFor(v.Audience()):
-		return nil, refuse(ReasonInvalidToken, "the token is not for "+v.Audience(),
-			fmt.Sprintf("the delegation needs the audience %q", v.name))
-	}
-	return t, nil
+	return sender, v.checkBody(r, sender.Proof.BodyHash, read)
 }
 
 // readBody is what a handler already took from a request's body.
@@ -85,16 +43,16 @@ type readBody struct {
 
 func (c Call) readBody() readBody { return readBody{c.Body, c.Args} }
 
-func (v *Verifier) checkBody(r *http.Request, signedHash string, read readBody) *Error {
+func (v *Verifier) checkBody(r *http.Request, signedHash string, read readBody) *api.Refusal {
 	if signedHash == "" {
 		if v.config.RequireBodyHash && r.ContentLength != 0 {
-			return refuse(ReasonInvalidProof, "the proof has no bh claim", "add the body's base64url SHA-256 to the proof as bh")
+			return api.Refuse(api.ReasonInvalidProof, "the proof has no bh claim", "add the body's base64url SHA-256 to the proof as bh")
 		}
 		return nil
 	}
 	body := read.certain
 	if body == nil {
-		var refusal *Error
+		var refusal *api.Refusal
 		if body, refusal = v.bufferBody(r); refusal != nil {
 			return refusal
 		}
@@ -103,13 +61,13 @@ func (v *Verifier) checkBody(r *http.Request, signedHash string, read readBody) 
 		}
 	}
 	if dpop.Hash(body) != signedHash {
-		return refuse(ReasonInvalidProof, "the body is not the one that the proof signs", hintProof)
+		return api.Refuse(api.ReasonInvalidProof, "the body is not the one that the proof signs", check.HintProof)
 	}
 	return nil
 }
 
 // bufferBody reads what is left of the body, and puts it back for the handler.
-func (v *Verifier) bufferBody(r *http.Request) ([]byte, *Error) {
+func (v *Verifier) bufferBody(r *http.Request) ([]byte, *api.Refusal) {
 	if r.Body == nil || r.Body == http.NoBody {
 		return nil, nil
 	}
@@ -119,10 +77,10 @@ func (v *Verifier) bufferBody(r *http.Request) ([]byte, *Error) {
 		body, err = io.ReadAll(io.LimitReader(r.Body, v.config.MaxBody+1))
 	}
 	if max(r.ContentLength, int64(len(body))) > v.config.MaxBody {
-		return nil, refuse(ReasonTooLarge, fmt.Sprintf("the body is over %d bytes", v.config.MaxBody), "send less at once")
+		return nil, api.Refuse(api.ReasonTooLarge, fmt.Sprintf("the body is over %d bytes", v.config.MaxBody), "send less at once")
 	}
 	if err != nil && !errors.Is(err, http.ErrBodyReadAfterClose) {
-		return nil, refuse(ReasonInvalidProof, "the body could not be read to its end", hintRetry)
+		return nil, api.Refuse(api.ReasonInvalidProof, "the body could not be read to its end", check.HintRetry)
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	return body, nil

@@ -1,14 +1,30 @@
 package verify
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
-// Require returns middleware that admits callers who hold all the scopes. With
-// no scopes it admits nobody. The handler gets its caller by [FromContext].
+// RequireTier returns middleware that admits callers who hold all the scopes, and
+// whose grant reaches the handler's tier. With no scopes it admits nobody. The
+// handler gets its caller by [FromContext].
+func (v *Verifier) RequireTier(tier grant.Tier, scopes ...string) func(http.Handler) http.Handler {
+	return v.require(Call{Tier: cmp.Or(tier, grant.Critical), Scope: slices.Clone(scopes)})
+}
+
+// Require is [Verifier.RequireTier] for a handler that states no tier. PUT, PATCH
+// and DELETE count as write, and any other method passes at every tier.
+//
+// Deprecated: an agent that was narrowed to read can POST through it. Use RequireTier.
 func (v *Verifier) Require(scopes ...string) func(http.Handler) http.Handler {
-	call := Call{Scope: slices.Clone(scopes)}
+	return v.require(Call{Scope: slices.Clone(scopes)})
+}
+
+func (v *Verifier) require(call Call) func(http.Handler) http.Handler {
 	return v.Guard(func(*http.Request) (Call, error) { return call, nil })
 }
 
@@ -19,7 +35,7 @@ func (v *Verifier) Require(scopes ...string) func(http.Handler) http.Handler {
 func (v *Verifier) Guard(describe func(*http.Request) (Call, error)) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			caller, err := v.decide(r, func() (Call, error) { return describe(r) }, readBody{})
+			caller, err := v.decide(r, readBody{}, func(*token.Token) (Call, error) { return describe(r) })
 			if err != nil {
 				WriteError(w, err)
 				return

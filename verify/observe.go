@@ -3,6 +3,7 @@ package verify
 import (
 	"time"
 
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
@@ -31,21 +32,21 @@ type Status struct {
 // Status returns the verifier's state, for metrics and health checks.
 func (v *Verifier) Status() Status {
 	replica := v.follower.Replica.Status()
-	return Status{replica.Current, replica.LeaseAge, replica.Stops, v.recorder.backlog()}
+	return Status{replica.Current, replica.LeaseAge, replica.Stops, v.recorder.Backlog()}
 }
 
 // observe reports a check's outcome. The attempt has only its beginning if the
 // sender was not identified.
-func (v *Verifier) observe(a event.Attempt, refusal *Error) {
+func (v *Verifier) observe(a event.Attempt, refusal *api.Refusal) {
 	if v.config.Observe == nil {
 		return
 	}
-	o := Observation{Verifier: v.name, Tool: event.Clip(a.Call.Tool), Duration: v.config.Now().Sub(a.Began)}
+	o := Observation{Verifier: v.Name(), Tool: event.Clip(a.Call.Tool), Duration: v.config.Now().Sub(a.Began)}
 	if a.Holder != nil {
 		o.Lead = a.Holder.Lead()
 	}
 	if refusal != nil {
-		o.Reason = refusal.Reason
+		o.Reason = Reason(refusal.Reason)
 	}
 	v.config.Observe(o)
 }

@@ -20,13 +20,17 @@ import (
 	"github.com/mandat/mandat/verify/metrics"
 )
 
-// recorded returns the decisions that have reached the authority, newest first.
-func (s *site) recorded() []event.Entry {
+func (s *site) operator() *client.Client {
 	own, err := credential.Load(s.authority.Operator)
 	s.ok(err)
 	operator, err := client.New(own.Issuer, own.Key, client.Options{})
 	s.ok(err)
-	page, err := client.Call(s.t.Context(), operator, event.List, event.Query{Kind: event.KindDecision, Limit: 1000})
+	return operator
+}
+
+// recorded returns the decisions that have reached the authority, newest first.
+func (s *site) recorded() []event.Entry {
+	page, err := client.Call(s.t.Context(), s.operator(), event.List, event.Query{Kind: event.KindDecision, Limit: 1000})
 	s.ok(err)
 	return page.Entries
 }

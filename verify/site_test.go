@@ -89,6 +89,7 @@ func (s *site) delegate(parent *sdk.Agent, r sdk.Request) *sdk.Agent {
 // arrives at path.
 type draft struct {
 	prover                 *dpop.Prover
+	method                 string
 	token, url, path, body string
 	signedBody             *string
 	ahead                  time.Duration
@@ -99,16 +100,16 @@ func (s *site) draft(agent *sdk.Agent) draft {
 	s.ok(err)
 	text, err := agent.Token(s.t.Context())
 	s.ok(err)
-	return draft{prover: dpop.NewProver(own.Key), token: text, url: siteURL + "/mcp", path: "/mcp"}
+	return draft{prover: dpop.NewProver(own.Key), method: http.MethodPost, token: text, url: siteURL + "/mcp", path: "/mcp"}
 }
 
 func (d draft) request() *http.Request {
-	signed := dpop.Request{Method: http.MethodPost, URL: d.url, TokenHash: dpop.Hash([]byte(d.token))}
+	signed := dpop.Request{Method: d.method, URL: d.url, TokenHash: dpop.Hash([]byte(d.token))}
 	if d.signedBody != nil {
 		signed.BodyHash = dpop.Hash([]byte(*d.signedBody))
 	}
 	proof, _ := d.prover.Prove(signed, time.Now().Add(d.ahead))
-	r := httptest.NewRequest(http.MethodPost, d.path, strings.NewReader(d.body))
+	r := httptest.NewRequest(d.method, d.path, strings.NewReader(d.body))
 	r.Header = http.Header{"Authorization": {"DPoP " + d.token}, "Dpop": {proof}, "X-Forwarded-Host": {"forged.example"}}
 	return r
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mandat/mandat/internal/check"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 )
@@ -27,37 +28,28 @@ const (
 	maxSupervisedArgs = 2 << 20
 )
 
-// supervise has the authority decide too. It charges, and records the decision.
-func (v *Verifier) supervise(caller *Caller, attempt *attempt, call Call) *Error {
+// supervise has the authority decide too. It charges for the call and records its
+// ruling, which is returned. Without one, there is a refusal.
+func (v *Verifier) supervise(ctx context.Context, sender check.Sender, id string, call Call) (api.Ruling, *api.Refusal) {
 	if len(call.Args)+len(call.Unchecked) > maxSupervisedArgs {
-		return refuse(ReasonTooLarge, fmt.Sprintf("a supervised call's arguments are limited to %d bytes", maxSupervisedArgs), "send less at once")
+		return api.Ruling{}, api.Refuse(api.ReasonTooLarge, fmt.Sprintf("a supervised call's arguments are limited to %d bytes", maxSupervisedArgs), "send less at once")
 	}
 	request := api.Supervision{
-		Decision: caller.Decision, Token: string(caller.token.Compact), Proof: attempt.Proof,
+		Decision: id, Token: string(sender.Token.Compact), Proof: sender.Proof.Compact,
 		Scope: call.Scope, Tool: call.Tool, Tier: call.Tier, Args: call.Args, Definition: call.Definition,
-		Unchecked: call.Unchecked, Modifiable: call.Modifiable, OmitProof: v.recorder.OmitProofs,
+		Unchecked: call.Unchecked, Modifiable: call.Modifiable, OmitProof: v.config.Recording.OmitProofs,
 	}
 	for _, label := range call.Labels {
 		request.Labels = append(request.Labels, string(label))
 	}
-	ctx, cancel := context.WithTimeout(caller.ctx, superviseTimeout)
+	ctx, cancel := context.WithTimeout(ctx, superviseTimeout)
 	defer cancel()
 	ruling, err := client.CallHedged(ctx, v.client, api.Supervise, request)
 	if api.InvalidRequest.Is(err) {
-		return refuse(ReasonUnavailable, "the authority cannot rule on the call: "+err.Error(), "")
+		return api.Ruling{}, api.Refuse(api.ReasonUnavailable, "the authority cannot rule on the call: "+err.Error(), "")
 	}
-	if err != nil || ruling.Decision != caller.Decision {
-		return refuse(ReasonUnavailable, "the call needs the authority's decision, and the authority did not give one", hintRetry)
+	if err != nil || ruling.Decision != id {
+		return api.Ruling{}, api.Refuse(api.ReasonUnavailable, "the call needs the authority's decision, and the authority did not give one", check.HintRetry)
 	}
-	attempt.recorded, attempt.allowed = true, ruling.Reason == ""
-	if ruling.Reason != "" {
-		return &Error{Reason: Reason(ruling.Reason), Message: ruling.Message, Hint: ruling.Hint, Approval: ruling.Approval}
-	}
-	if ruling.Args == nil {
-		return nil
-	}
-	// Only here can the new arguments' links be followed.
-	modified := attempt.Call
-	modified.Args, caller.Args = ruling.Args, ruling.Args
-	return grantRefusal(caller.token.Grant.Allows(modified))
+	return ruling, nil
 }

@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mandat/mandat/internal/check"
 	"github.com/mandat/mandat/internal/verifier"
 	"github.com/mandat/mandat/internal/wire/audience"
 	"github.com/mandat/mandat/internal/wire/client"
@@ -68,12 +69,12 @@ type ReplayStore interface {
 // Verifier checks calls to one enrolled endpoint. It is safe for concurrent use.
 type Verifier struct {
 	config   Config
-	name     string
+	at       check.Verifier
 	audience audience.URL
 	client   *client.Client
 	follower *verifier.Follower
 	tokens   *token.Opener
-	recorder *recorder
+	recorder *verifier.Recorder
 	close    func() error
 }
 
@@ -98,23 +99,23 @@ func New(ctx context.Context, config Config) (*Verifier, error) {
 	if err != nil {
 		return nil, fmt.Errorf("get a lease: %w", err)
 	}
-	public, err := audience.Parse(follower.Lease().Audience)
+	public, err := audience.Parse(follower.Audience)
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("the verifier's audience: %w", err), follower.Close())
 	}
-	recorder, err := newRecorder(config, c)
+	recorder, err := config.Recording.open(config.Credential, c, config.Logger)
 	if err != nil {
 		return nil, errors.Join(err, follower.Close())
 	}
 	return &Verifier{
 		config:   config,
-		name:     follower.Lease().Verifier,
+		at:       check.Verifier{Name: follower.Name, Audience: public.String(), Stops: follower.Replica.Check, Now: config.Now},
 		audience: public,
 		client:   c,
 		follower: follower,
 		tokens:   token.NewOpener(c.Issuer, follower.TokenKey),
 		recorder: recorder,
-		close:    sync.OnceValue(func() error { return errors.Join(follower.Close(), recorder.close()) }),
+		close:    sync.OnceValue(func() error { return errors.Join(follower.Close(), recorder.Close()) }),
 	}, nil
 }
 
@@ -134,10 +135,10 @@ func (c *Config) setDefaults() {
 }
 
 // Name returns the name that the verifier was enrolled under.
-func (v *Verifier) Name() string { return v.name }
+func (v *Verifier) Name() string { return v.at.Name }
 
 // Audience returns the public URL that the verifier was enrolled with.
-func (v *Verifier) Audience() string { return v.audience.String() }
+func (v *Verifier) Audience() string { return v.at.Audience }
 
 // Issuer returns the authority's URL.
 func (v *Verifier) Issuer() string { return v.client.Issuer }

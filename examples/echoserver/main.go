@@ -43,7 +43,7 @@ func run(credential, listen string) error {
 	e.GET("/balance", func(c echo.Context) error {
 		caller, _ := verify.FromContext(c.Request().Context())
 		return c.JSON(http.StatusOK, echo.Map{"balance": 1200, "agent": caller.Agent, "subject": caller.Subject, "hops": len(caller.Chain()) - 1})
-	}, echo.WrapMiddleware(v.Require("bank:read")))
+	}, echo.WrapMiddleware(v.RequireTier(grant.Read, "bank:read")))
 
 	// Or a handler makes the check itself.
 	e.POST("/transfer", func(c echo.Context) error {

@@ -36,7 +36,7 @@ func run(credential, listen string) error {
 	defer v.Close() // or the next stop waits for this process's lease to end
 
 	mux := http.NewServeMux()
-	mux.Handle("GET /balance", v.Require("bank:read")(http.HandlerFunc(balance)))
+	mux.Handle("GET /balance", v.RequireTier(grant.Read, "bank:read")(http.HandlerFunc(balance)))
 	mux.Handle("POST /transfer", v.Guard(describeTransfer)(http.HandlerFunc(transfer)))
 
 	server := &http.Server{Addr: listen, Handler: mux, ReadTimeout: time.Minute}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/audit"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
@@ -54,7 +55,7 @@ func must[T any](value T, err error) T {
 func newRecord(t *testing.T) (r record) {
 	a := mandattest.New(t)
 	files := a.Tool("files", func(v *verify.Verifier) http.Handler {
-		return v.Require("read")(http.NotFoundHandler())
+		return v.RequireTier(grant.Read, "read")(http.NotFoundHandler())
 	}, func(c *verify.Config) { c.Recording.Durability = verify.Shipped })
 	lead := a.Lead("lead", "{audience: [files], scope: [read, write]}")
 	reader := must(lead.Delegate(t.Context(), sdk.Request{Name: "reader", Intent: "é <\u2028> \U0001F600", Scope: []string{"read"}}))

@@ -22,6 +22,7 @@ type Replica struct {
 	renewed time.Time
 	lease   time.Duration
 	swept   time.Time
+	moved   bool
 	closed  bool
 
 	callsMu sync.Mutex
@@ -50,6 +51,8 @@ type Update struct {
 	// zero while more entries are to come.
 	Asked time.Time
 	Lease time.Duration
+	// Moved ends the lease, since its URL may now be another verifier's.
+	Moved bool
 }
 
 // Apply takes in a sync. A higher generation starts from nothing.
@@ -62,7 +65,9 @@ func (r *Replica) Apply(u Update) {
 	if u.Generation == r.set.generation {
 		r.set.Add(u.Entries...)
 		r.set.Compact(u.Compacted)
-		if u.Lease > 0 {
+		if r.moved = u.Moved; u.Moved {
+			r.lease, changed = 0, true
+		} else if u.Lease > 0 {
 			r.renewed, r.lease = u.Asked, u.Lease
 		}
 	}
@@ -106,6 +111,9 @@ func (r *Replica) Check(c *Chain) error {
 }
 
 func (r *Replica) checkLease() error {
+	if r.moved {
+		return ErrMoved
+	}
 	if r.closed || r.age() >= r.lease {
 		return ErrStale
 	}

@@ -18,13 +18,19 @@ var (
 	ErrEnded   = errors.New("the delegation has ended")
 	ErrStale   = errors.New("the view of revocations is out of date")
 	// ErrKeyRevoked ends a token but not its delegation: the holder can refresh.
-	ErrKeyRevoked error = keyRevoked{}
+	ErrKeyRevoked error = special{"the token's signing key was revoked", ErrEnded}
+	// ErrMoved is why a verifier gets no lease for the URL that it serves.
+	ErrMoved error = special{"the verifier has been moved to another URL, and admits nothing at this one", ErrStale}
 )
 
-type keyRevoked struct{}
+// special is a case of a more general error.
+type special struct {
+	text    string
+	general error
+}
 
-func (keyRevoked) Error() string { return "the token's signing key was revoked" }
-func (keyRevoked) Unwrap() error { return ErrEnded }
+func (s special) Error() string { return s.text }
+func (s special) Unwrap() error { return s.general }
 
 // name stands for an entry's kind and target. Hashing keeps a stop at a fixed
 // size. A collision could only deny, and the seeds never leave the process.

@@ -38,6 +38,8 @@ type Follower struct {
 	Replica  *stop.Replica
 	Keys     *Keys
 	Instance string
+	// Name and Audience are what the process serves as: the first lease's.
+	Name, Audience string
 
 	client  *client.Client
 	log     *slog.Logger
@@ -88,11 +90,15 @@ func (f *Follower) Close() error {
 }
 
 func (f *Follower) renew(ctx context.Context) {
-	for failing := false; ; {
+	for failing, moved := false, false; ; {
 		err := f.sync(ctx, !failing && f.Replica.Status().Current)
+		wasMoved := moved
+		moved = f.moved(f.Lease())
 		switch {
 		case ctx.Err() != nil:
 			return
+		case moved && !wasMoved:
+			f.log.Error("the verifier has been moved, and refuses every call", "error", err)
 		case err != nil && !failing:
 			f.log.Warn("cannot renew the lease; calls are refused once it ends", "error", err)
 		case err == nil && failing:
@@ -102,6 +108,10 @@ func (f *Follower) renew(ctx context.Context) {
 			client.Sleep(ctx, max(retryPause, min(f.length()/20, time.Second)))
 		}
 	}
+}
+
+func (f *Follower) moved(lease *api.Lease) bool {
+	return lease.Verifier != f.Name || lease.Audience != f.Audience
 }
 
 func (f *Follower) length() time.Duration {
@@ -146,6 +156,10 @@ func (f *Follower) sync(ctx context.Context, wait bool) error {
 	case lease.Through == lease.Head:
 		update.Lease = time.Duration(lease.Millis) * time.Millisecond
 	}
+	if f.witness == "" {
+		f.Name, f.Audience = lease.Verifier, lease.Audience
+	}
+	update.Moved = f.moved(&lease)
 	f.Replica.Apply(update)
 	f.lease.Store(&lease)
 	f.witness = reply.Lease
@@ -157,6 +171,10 @@ func (f *Follower) sync(ctx context.Context, wait bool) error {
 		if !slices.Contains(lease.Keys, id) {
 			f.Keys.forget(id)
 		}
+	}
+	if update.Moved {
+		return fmt.Errorf("this process serves %q at %s, but its key is now enrolled as %q at %s: restart it there",
+			f.Name, f.Audience, lease.Verifier, lease.Audience)
 	}
 	return nil
 }

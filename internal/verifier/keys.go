@@ -3,7 +3,6 @@ package verifier
 import (
 	"context"
 	"crypto/ed25519"
-	"errors"
 	"fmt"
 	"maps"
 	"sync"
@@ -40,7 +39,7 @@ func NewKeys(c *client.Client) *Keys {
 }
 
 // Key finds a key that anyone may have named, fetching at a limited rate. Its
-// error wraps client.ErrUnreachable if it cannot tell.
+// error is an api.Unavailable if it cannot tell.
 func (k *Keys) Key(ctx context.Context, id string) (ed25519.PublicKey, error) {
 	return k.find(ctx, id, true)
 }
@@ -89,10 +88,7 @@ func (k *Keys) fetch(ctx context.Context) error {
 	defer cancel()
 	var set jws.KeySet
 	if err := k.client.Do(ctx, client.Request{Path: api.KeysPath, Hedged: true}, &set); err != nil {
-		if errors.Is(err, client.ErrUnreachable) {
-			return err
-		}
-		return fmt.Errorf("%w for its keys: %w", client.ErrUnreachable, err)
+		return fmt.Errorf("%w: %w", api.Unavailable.Errorf("cannot fetch the authority's keys"), err)
 	}
 	k.keys.Store(new(set.ByID()))
 	return nil

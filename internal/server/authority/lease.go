@@ -43,7 +43,7 @@ func (a *Authority) Sync(ctx context.Context, by Requester, request api.SyncRequ
 	if err != nil {
 		return api.SyncReply{}, err
 	}
-	if _, err := now.verifiers.enrolled(by); err != nil {
+	if verifier, err = now.verifiers.enrolled(by); err != nil { // it may have been moved meanwhile
 		return api.SyncReply{}, err
 	}
 	if now.Generation != v.Generation {

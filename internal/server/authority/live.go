@@ -26,9 +26,8 @@ func (a *Authority) Act(ctx context.Context, by Requester, fn func(*store.Tx) er
 	})
 }
 
-// Stopped returns a refusal, with the reason revoked or expired, if a chain may
-// no longer act.
-func (a *Authority) Stopped(marks *stop.Chain) error { return a.checkStop(marks, api.AccessDenied) }
+// Stopped returns one of package stop's errors if a chain may no longer act.
+func (a *Authority) Stopped(marks *stop.Chain) error { return a.cache.check(marks) }
 
 // Verifier returns the caller's enrolment if it is a verifier.
 func (a *Authority) Verifier(ctx context.Context, by Requester) (store.Party, error) {

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/internal/check"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/dpop"
 	"github.com/mandat/mandat/internal/wire/event"
-	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // Requester has shown that it holds a key. What the key may do is decided here.
@@ -41,30 +41,24 @@ type Signed struct {
 	MustCoverBody bool
 	// BodyUnread skips bh. The caller may then serve only to refuse a request early.
 	BodyUnread bool
-	// Token, if set, came with the request, and its holder must have signed.
-	Token *token.Token
 }
 
 // Prove returns the caller that signed a request's DPoP proof.
 func (a *Authority) Prove(r *http.Request, signed Signed) (Requester, error) {
-	proofs := r.Header["Dpop"]
-	if len(proofs) != 1 {
-		return Requester{}, api.InvalidProof.Errorf("the request needs exactly one DPoP header").
-			WithHint("sign an RFC 9449 proof with the caller's Ed25519 key")
-	}
-	want, holder := dpop.Request{Method: r.Method, URL: a.Issuer + signed.Path}, did.DID{}
-	if signed.Token != nil {
-		want.TokenHash, holder = signed.Token.Hash, signed.Token.Holder
-	}
-	proof, err := dpop.Check(proofs[0], want, holder, a.Now())
+	proof, err := check.Proof(r.Header["Dpop"], dpop.Request{Method: r.Method, URL: a.Issuer + signed.Path}, did.DID{}, a.Now())
 	if err != nil {
-		return Requester{}, api.InvalidProof.Errorf("%v", err)
+		return Requester{}, api.InvalidProof.Errorf("%v", err).WithHint("sign an RFC 9449 proof for each request, with the caller's Ed25519 key")
 	}
+	return signed.By(proof)
+}
+
+// By returns the signer of a checked proof, if that covers the body as it must.
+func (signed Signed) By(proof dpop.Proof) (Requester, error) {
 	if !signed.BodyUnread && proof.BodyHash != signed.BodyHash && (proof.BodyHash != "" || signed.MustCoverBody) {
 		return Requester{}, api.InvalidProof.Errorf("the proof's bh is not the base64url SHA-256 of the body")
 	}
 	use := SingleUse{proof.ID, proof.IssuedAt.Add(dpop.Window), "the DPoP proof", api.InvalidProof}
-	return Requester{proof.Signer, proofs[0], []SingleUse{use}}, nil
+	return Requester{proof.Signer, proof.Compact, []SingleUse{use}}, nil
 }
 
 // Replayed is the refusal of a second use.

@@ -42,6 +42,11 @@ func (tx *Tx) AddRuling(id string, r Ruling, until time.Time) error {
 	return tx.do(`INSERT INTO rulings VALUES ($1, $2, $3, $4)`, id, r.CallHash, r.JSON, until.Unix())
 }
 
+// ChangeRuling replaces an attempt's answer.
+func (tx *Tx) ChangeRuling(id, json string) error {
+	return tx.do(`UPDATE rulings SET ruling = $2 WHERE id = $1`, id, json)
+}
+
 // ForgetSupervision drops the rulings, accounts and standing approvals that were
 // over by a time, and the requests that ended before an earlier one.
 func (tx *Tx) ForgetSupervision(over, ended time.Time) error {

@@ -1,10 +1,12 @@
 package supervise
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/check"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -73,7 +75,7 @@ func (s *Supervisor) RequestPlan(ctx context.Context, by authority.Requester, pl
 	}
 	id, wanted, size := api.PlanID.New(s.a.Now()), make([]request, len(plan.Calls)), 0
 	for i, planned := range plan.Calls {
-		var refusal *api.Ruling
+		var refusal *api.Refusal
 		if wanted[i], refusal, err = s.planned(r, t, planned); err != nil {
 			return list, err
 		} else if refusal != nil {
@@ -89,10 +91,8 @@ func (s *Supervisor) RequestPlan(ctx context.Context, by authority.Requester, pl
 		wanted[0].NotifyMS = wanted[0].CreatedMS
 	}
 	err = s.a.Act(ctx, by, func(tx *store.Tx) error {
-		refusal, err := s.stopped(t)
-		if err == nil {
-			_, err = tx.LockAccount(t.Chain[0].ID, int64(t.Chain[0].Ends))
-		}
+		refusal := check.Verifier{Stops: s.a.Stopped, Now: s.a.Now}.Stopped(t)
+		_, err := tx.LockAccount(t.Chain[0].ID, int64(t.Chain[0].Ends))
 		for i := 0; i < len(wanted) && refusal == nil && err == nil; i++ {
 			refusal, err = s.open(tx, by, wanted[i])
 		}
@@ -107,16 +107,15 @@ func (s *Supervisor) RequestPlan(ctx context.Context, by authority.Requester, pl
 	return s.show(r, id)
 }
 
-// planned works out what one call of a plan would need. Its tier and labels are
-// not known yet; the call itself is checked in full when it is made.
-func (s *Supervisor) planned(r store.Reader, t *token.Token, planned api.PlannedCall) (request, *api.Ruling, error) {
-	c := &call{token: t}
-	c.Call = grant.Call{Tool: planned.Tool, Tier: t.Grant.Tier(), Args: planned.Args}
-	if err := c.check(); err != nil {
+// planned works out what one call of a plan would need. Its verifier's URL, tier
+// and labels are not known yet; the call itself is checked in full when it is made.
+func (s *Supervisor) planned(r store.Reader, t *token.Token, planned api.PlannedCall) (request, *api.Refusal, error) {
+	c := s.judge("", cmp.Or(t.Audience...), t, check.Call{Call: grant.Call{Tool: planned.Tool, Tier: t.Grant.Tier(), Args: planned.Args}})
+	if err := c.validate(); err != nil {
 		return request{}, nil, err
 	}
-	if err := s.prepare(r, c); err != nil || c.refusal != nil {
-		return request{}, c.refusal, err
+	if err := s.prepare(r, c); err != nil || !c.verdict.Allowed() {
+		return request{}, c.verdict.Refusal(), err
 	}
 	args, refusal := c.shown()
 	if c.approvals == 0 {
@@ -130,7 +129,7 @@ func (s *Supervisor) planned(r store.Reader, t *token.Token, planned api.Planned
 	return wanted, refusal, err
 }
 
-func asError(refusal *api.Ruling, e *api.Error) error {
+func asError(refusal *api.Refusal, e *api.Error) error {
 	return e.WithReason(refusal.Reason).WithHint("%s", refusal.Hint)
 }
 

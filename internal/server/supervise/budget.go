@@ -99,7 +99,7 @@ func (c *call) accounts() []budget {
 
 // topAccount is empty if the call locks none.
 func (c *call) topAccount() string {
-	if accounts := c.accounts(); len(accounts) > 0 && c.refusal == nil {
+	if accounts := c.accounts(); len(accounts) > 0 && c.verdict.Allowed() {
 		return accounts[0].account
 	}
 	return ""
@@ -121,7 +121,7 @@ func (s *Supervisor) lock(tx *store.Tx, c *call) (locked books, err error) {
 }
 
 // charge adds a call's price to every account, or refuses it.
-func (bs books) charge(c *call) (*api.Ruling, error) {
+func (bs books) charge(c *call) (*api.Refusal, error) {
 	price := map[string]decimal.Decimal{callsBudget: decimal.NewFromInt(1)}
 	for name, text := range c.amounts {
 		amount, err := decimal.NewFromString(text)
@@ -152,12 +152,12 @@ func (bs books) charge(c *call) (*api.Ruling, error) {
 }
 
 // refusal leaves out what is left, which would give away earlier arguments.
-func (b *book) refusal(name string) *api.Ruling {
+func (b *book) refusal(name string) *api.Refusal {
 	hint := "it does not refill; ask the parent to delegate again"
 	if b.period > 0 {
 		hint = "it refills at " + timeOf(b.SinceMS).Add(b.period).Format(time.RFC3339)
 	}
-	return refuse(api.ReasonBudget, fmt.Sprintf("the call would exceed the budget of %s %s that %s holds", b.limits[name], name, b.holder), hint)
+	return api.Refuse(api.ReasonBudget, fmt.Sprintf("the call would exceed the budget of %s %s that %s holds", b.limits[name], name, b.holder), hint)
 }
 
 // touch adds labels to a root's, and reports whether that makes all three.

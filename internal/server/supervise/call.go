@@ -3,7 +3,6 @@ package supervise
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,13 +12,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/check"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/policy"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
-	"github.com/mandat/mandat/internal/wire/jws"
 	"github.com/mandat/mandat/internal/wire/token"
 )
 
@@ -34,10 +33,13 @@ type call struct {
 	// repeats is what the copies of one attempt share. Without it, each counts.
 	repeats string
 
-	// What can be worked out before the transaction:
+	// withdrawn says that the asker will not run the call.
+	withdrawn bool
+
+	verdict check.Verdict
+	// What a call that the grant allows needs besides:
 	lead      store.Party
 	budgets   []budget
-	refusal   *api.Ruling
 	modified  []byte // the arguments, if policy changed them
 	amounts   map[string]string
 	approvals int
@@ -46,89 +48,15 @@ type call struct {
 	trail event.Supervision
 }
 
-func refuse(reason, message, hint string) *api.Ruling {
-	return &api.Ruling{Reason: reason, Message: message, Hint: hint}
+// judge puts a call to the check. The stops that it sees may be a moment behind,
+// so a yes counts only once it is rechecked within Act.
+func (s *Supervisor) judge(verifier, audience string, t *token.Token, asked check.Call) *call {
+	began := s.a.Now()
+	verdict := check.Judge(check.Verifier{Name: verifier, Audience: audience, Stops: s.a.Stopped, Now: s.a.Now}, t, asked)
+	return &call{token: t, verdict: verdict, Attempt: event.Attempt{Verifier: verifier, Holder: &t.Delegation, Call: verdict.Call(), Began: began}}
 }
 
-// Supervise rules on a call that a verifier has checked as far as it can.
-func (s *Supervisor) Supervise(ctx context.Context, by authority.Requester, request api.Supervision) (api.Ruling, error) {
-	verifier, err := s.a.Verifier(ctx, by)
-	if err != nil {
-		return api.Ruling{}, err
-	}
-	t, err := s.a.Tokens.Open(ctx, request.Token, s.a.Now())
-	switch {
-	case api.Unavailable.Is(err):
-		return api.Ruling{}, err
-	case t == nil || !t.IsFor(verifier.Audience):
-		return api.Ruling{}, api.InvalidRequest.Errorf("the token is not one of this authority's for the verifier")
-	case !api.DecisionID.Matches(request.Decision):
-		return api.Ruling{}, api.InvalidRequest.Errorf("decision is not a decision's id")
-	}
-	// The verifier is trusted for what the call is, but an entry in the agent's
-	// name needs the agent's signature.
-	if err := checkSigner(request.Proof, t); err != nil {
-		return api.Ruling{}, err
-	}
-	c := &call{token: t, labels: request.Labels, definition: request.Definition, Attempt: event.Attempt{
-		ID: request.Decision, Verifier: verifier.Name, Proof: request.Proof,
-		Call: grant.Call{Scope: request.Scope, Tier: request.Tier, Args: request.Args},
-	}}
-	c.repeats, c.unchecked, c.fixed = c.ID, request.Unchecked, !request.Modifiable
-	if request.OmitProof {
-		c.Proof = ""
-	}
-	if request.Tool != "" {
-		c.Call.Tool = verifier.Name + "/" + request.Tool
-	}
-	// The attempt's id makes a repeat harmless, so the proof is not used up.
-	by.Spent = nil
-	return s.decide(ctx, by, c)
-}
-
-// checkSigner refuses a proof that the token's holder did not sign for that token.
-func checkSigner(proof string, t *token.Token) error {
-	var claims struct {
-		TokenHash string `json:"ath"`
-	}
-	signed, err := jws.Parse(proof, token.MaxBytes)
-	if err != nil || signed.Verify(t.Holder.PublicKey(), &claims) != nil || claims.TokenHash != t.Hash {
-		return api.InvalidRequest.Errorf("the proof is not the holder's for this token")
-	}
-	return nil
-}
-
-// Evaluate is the host verifier: it rules on a call by the token's holder.
-func (s *Supervisor) Evaluate(ctx context.Context, by authority.Requester, t *token.Token, e api.Evaluation) (api.Verdict, error) {
-	tool := strings.TrimPrefix(e.Resource.ID, authority.HostVerifier+"/")
-	switch {
-	case e.Subject.Type == "" || e.Resource.Type == "" || e.Action.Name == "" || tool == "":
-		return api.Verdict{}, api.InvalidRequest.Errorf("subject and resource each need a type and an id, and action a name")
-	case e.Subject.ID != by.DID.String():
-		return api.Verdict{}, api.InvalidRequest.Errorf("subject.id must be the token's holder, %s", by.DID)
-	}
-	asked := e.Action.Properties
-	c := &call{token: t, labels: e.Resource.Properties.Labels, definition: e.Resource.Properties.Definition, Attempt: event.Attempt{
-		ID: api.DecisionID.New(s.a.Now()), Verifier: authority.HostVerifier, Proof: by.Proof,
-		Call: grant.Call{Scope: asked.Scope, Tool: authority.HostVerifier + "/" + tool, Tier: asked.Tier, Args: asked.Args},
-	}}
-	// Only the holder can repeat a question, each time with a new proof. That gains
-	// it nothing: it is the one that obeys the answer, and could run the tool unasked.
-	if e.Context.IdempotencyKey != "" {
-		whole, err := json.Marshal(e)
-		if err != nil {
-			return api.Verdict{}, err
-		}
-		c.repeats = hashOf(t.ID(), string(whole))
-	}
-	if !t.IsFor(s.a.Issuer) {
-		c.refusal = refuse("tool", "the delegation has no tools of the host", `it needs the audience "host"`)
-	}
-	ruling, err := s.decide(ctx, by, c)
-	return api.Verdict{Allowed: err == nil && ruling.Reason == "", Context: ruling}, err
-}
-
-func (c *call) check() error {
+func (c *call) validate() error {
 	for _, label := range c.labels {
 		if !slices.Contains(api.Labels, label) {
 			return api.InvalidRequest.Errorf("unknown label %.40q", label).WithHint("the labels are: %s", strings.Join(api.Labels, " "))
@@ -143,9 +71,9 @@ func (c *call) check() error {
 	)
 }
 
-// prepare does all that needs no lock: the grant, the policy and the price.
+// prepare does all that needs no lock: the policy and the price.
 func (s *Supervisor) prepare(r store.Reader, c *call) (err error) {
-	if c.refusal = cmp.Or(c.refusal, denial(c.token.Grant.Allows(c.Call))); c.refusal != nil {
+	if !c.verdict.Allowed() {
 		return nil
 	}
 	if c.lead, err = r.Party(c.token.Lead()); err != nil {
@@ -153,28 +81,14 @@ func (s *Supervisor) prepare(r store.Reader, c *call) (err error) {
 	}
 	outcome := s.Policy.Current().Apply(s.policyCall(c))
 	c.trail.Rules, c.trail.Observed = outcome.Matched, outcome.Observed
-	switch outcome.Verdict {
-	case policy.Deny:
-		c.refusal = refuse(api.ReasonPolicy, outcome.Message, "do not repeat the call; only an operator can change the policy")
-	case policy.Defer:
-		c.refusal = refuse(api.ReasonDeferred, outcome.Message, "nothing was done; the call may be allowed later")
-	case policy.Allow, policy.Modify, policy.Ask:
-		if c.fixed && outcome.Args != nil {
-			c.refusal = refuse(api.ReasonPolicy, "policy would modify the call, which this endpoint cannot do", "ask an operator which arguments the policy wants")
-		}
-	}
-	if c.refusal != nil {
+	if c.verdict = c.verdict.Unless(c.refusalBy(outcome)); !c.verdict.Allowed() {
 		return nil
 	}
 	if c.modified = outcome.Args; c.modified != nil {
-		c.trail.ModifiedHash = event.HashArgs(c.ID, c.modified)
-		if c.refusal = denial(c.token.Grant.Allows(c.final())); c.refusal != nil {
-			c.refusal.Message = "after policy modified the call: " + c.refusal.Message
-			return nil
-		}
+		c.verdict, c.trail.ModifiedHash = c.verdict.WithArgs(c.modified), event.HashArgs(c.ID, c.modified)
 	}
-	if c.amounts, c.approvals, err = c.token.Grant.Charge(c.final()); err != nil {
-		c.refusal = denial(err)
+	c.amounts, c.approvals, err = c.token.Grant.Charge(c.verdict.Call())
+	if c.verdict = c.verdict.Unless(check.Denied(err)); !c.verdict.Allowed() {
 		return nil
 	}
 	if c.why = "the grant requires it"; outcome.Approvals > 0 {
@@ -186,15 +100,18 @@ func (s *Supervisor) prepare(r store.Reader, c *call) (err error) {
 	return err
 }
 
-// denial turns a grant's error into a ruling.
-func denial(err error) *api.Ruling {
-	if err == nil {
+// refusalBy returns nil if policy lets the call go on.
+func (c *call) refusalBy(outcome policy.Outcome) *api.Refusal {
+	switch outcome.Verdict {
+	case policy.Allow, policy.Modify, policy.Ask:
+		if c.fixed && outcome.Args != nil {
+			return api.Refuse(api.ReasonPolicy, "policy would modify the call, which this endpoint cannot do", "ask an operator which arguments the policy wants")
+		}
 		return nil
+	case policy.Defer:
+		return api.Refuse(api.ReasonDeferred, outcome.Message, "nothing was done; the call may be allowed later")
 	}
-	if e, ok := errors.AsType[*grant.Error](err); ok {
-		return refuse(e.Field, e.Message, e.Hint)
-	}
-	return refuse("unavailable", "the grant could not be applied", "")
+	return api.Refuse(api.ReasonPolicy, outcome.Message, "do not repeat the call; only an operator can change the policy")
 }
 
 func (s *Supervisor) policyCall(c *call) policy.Call {
@@ -212,19 +129,10 @@ func (s *Supervisor) policyCall(c *call) policy.Call {
 // toolID is "VERIFIER/" for a call that needs only scopes.
 func (c *call) toolID() string { return cmp.Or(c.Call.Tool, c.Verifier+"/") }
 
-// final is the call as the tool would get it.
-func (c *call) final() grant.Call {
-	final := c.Call
-	if c.modified != nil {
-		final.Args = c.modified
-	}
-	return final
-}
-
 // shown returns the call's input in the form that people approve. What is not an
 // argument is shown as one more.
-func (c *call) shown() (args []byte, refusal *api.Ruling) {
-	if args = bytes.TrimSpace(c.final().Args); len(args) == 0 {
+func (c *call) shown() (args []byte, refusal *api.Refusal) {
+	if args = bytes.TrimSpace(c.verdict.Call().Args); len(args) == 0 {
 		args = []byte("{}")
 	}
 	var err error
@@ -239,9 +147,9 @@ func (c *call) shown() (args []byte, refusal *api.Ruling) {
 	}
 	switch {
 	case err != nil:
-		return nil, refuse("argument", fmt.Sprintf("the call needs approval, and its arguments cannot be shown exactly: %v", err), "")
+		return nil, api.Refuse(api.ReasonArgument, fmt.Sprintf("the call needs approval, and its arguments cannot be shown exactly: %v", err), "")
 	case len(args) > maxApprovalArgs:
-		return nil, refuse("argument", fmt.Sprintf("the call needs approval, and its arguments are over %d bytes", maxApprovalArgs), "send less at once")
+		return nil, api.Refuse(api.ReasonArgument, fmt.Sprintf("the call needs approval, and its arguments are over %d bytes", maxApprovalArgs), "send less at once")
 	}
 	return args, nil
 }

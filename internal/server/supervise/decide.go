@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"slices"
 	"strings"
 
@@ -14,15 +13,13 @@ import (
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
-	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // decide returns a ruling once it is recorded.
 func (s *Supervisor) decide(ctx context.Context, by authority.Requester, c *call) (ruling api.Ruling, err error) {
-	c.Holder, c.Began = &c.token.Delegation, s.a.Now()
 	c.labels = slices.Compact(slices.Sorted(slices.Values(c.labels)))
 	c.trail.Labels = c.labels
-	if err := c.check(); err != nil {
+	if err := c.validate(); err != nil {
 		return ruling, err
 	}
 	if err := s.prepare(s.a.Store.Read(ctx), c); err != nil {
@@ -37,67 +34,94 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Requester, c *call
 		return ruling, err
 	}
 	defer endTurn()
-	err = s.a.Act(ctx, by, func(tx *store.Tx) error {
-		repeatable := s.repeatable(c)
-		if repeatable {
-			if earlier, err := tx.Ruling(c.repeats); !isMissing(err) {
-				if err == nil && earlier.CallHash != asked {
-					return api.Conflict.Errorf("that decision's id was used for another call")
-				}
-				return errors.Join(err, json.Unmarshal([]byte(earlier.JSON), &ruling))
-			}
-		}
-		refusal, err := s.rule(tx, by, c)
-		if err != nil {
-			return err
-		}
-		if refusal != nil {
-			ruling = *refusal
-		}
-		ruling.Decision = c.ID
-		if repeatable {
-			encoded, err := json.Marshal(ruling)
-			if err == nil {
-				err = tx.AddRuling(c.repeats, store.Ruling{CallHash: asked, JSON: string(encoded)}, s.a.Now())
-			}
-			if err != nil {
-				return err
-			}
-		}
-		decision := event.NewDecision(c.Attempt, ruling.Reason, s.a.Now())
-		if c.token.Supervised || len(c.trail.Rules)+len(c.trail.Observed) > 0 {
-			decision.Supervision = &c.trail
-		}
-		return s.a.Record(tx, authority.Requester{DID: by.DID}, event.Event{Decision: &decision})
+	err = s.a.Act(ctx, by, func(tx *store.Tx) (err error) {
+		ruling, err = s.rule(tx, by, c, asked)
+		return err
 	})
 	if err != nil {
 		return api.Ruling{}, err
 	}
-	if ruling.Reason == "" {
+	if ruling.Refusal() == nil {
 		ruling.Args = c.modified
 	}
 	return ruling, nil
 }
 
-// repeatable reports whether all copies of an attempt get one ruling. A verifier
-// looks at the stop again after it. The host's ruling is the last word, so there
-// an earlier yes must not hide a stop or a new denial.
-func (s *Supervisor) repeatable(c *call) bool {
-	if c.Verifier != authority.HostVerifier {
-		return true
+// rule concludes a call in the transaction, which no stop can overlap. asked is
+// the hash by which a copy of the attempt is known to be the same call.
+func (s *Supervisor) rule(tx *store.Tx, by authority.Requester, c *call, asked string) (api.Ruling, error) {
+	verdict := c.verdict.Recheck()
+	// All copies of an attempt get one ruling, since a verifier looks at the stop
+	// again after it. The host's ruling is the last word, so there an earlier yes
+	// must not hide a stop or a new denial.
+	repeatable := c.repeats != "" && (c.Verifier != authority.HostVerifier || verdict.Allowed())
+	if repeatable || (c.repeats != "" && c.withdrawn) {
+		earlier, callHash, err := earlierRuling(tx, c.repeats)
+		switch {
+		case isMissing(err):
+		case err != nil:
+			return earlier, err
+		case c.withdrawn:
+			return s.overrule(tx, by, c, earlier)
+		case callHash != asked:
+			return earlier, api.Conflict.Errorf("that decision's id was used for another call")
+		default:
+			return earlier, nil
+		}
 	}
-	stop, err := s.stopped(c.token)
-	return c.repeats != "" && c.refusal == nil && stop == nil && err == nil
+	if verdict.Allowed() {
+		refusal, err := s.charge(tx, by, c)
+		if err != nil {
+			return api.Ruling{}, err
+		}
+		verdict = verdict.Unless(refusal)
+	}
+	ruling := verdict.Ruling(c.ID)
+	if repeatable {
+		encoded, err := json.Marshal(ruling)
+		if err == nil {
+			err = tx.AddRuling(c.repeats, store.Ruling{CallHash: asked, JSON: string(encoded)}, s.a.Now())
+		}
+		if err != nil {
+			return ruling, err
+		}
+	}
+	decision := verdict.Decision(c.Attempt, s.a.Now())
+	if c.token.Supervised || len(c.trail.Rules)+len(c.trail.Observed) > 0 {
+		decision.Supervision = &c.trail
+	}
+	return ruling, s.a.Record(tx, authority.Requester{DID: by.DID}, event.Event{Decision: &decision})
 }
 
-// rule returns a refusal, or else charges for the call.
-func (s *Supervisor) rule(tx *store.Tx, by authority.Requester, c *call) (*api.Ruling, error) {
-	if refusal, err := s.stopped(c.token); refusal != nil || err != nil {
-		return refusal, err
+func earlierRuling(tx *store.Tx, repeats string) (ruling api.Ruling, callHash string, err error) {
+	stored, err := tx.Ruling(repeats)
+	if err == nil {
+		err = json.Unmarshal([]byte(stored.JSON), &ruling)
 	}
-	if c.refusal != nil {
-		return c.refusal, nil
+	return ruling, stored.CallHash, err
+}
+
+// overrule records that a call did not run after all, if it had been allowed. It
+// stays charged: only the asker knows that it did not run.
+func (s *Supervisor) overrule(tx *store.Tx, by authority.Requester, c *call, earlier api.Ruling) (api.Ruling, error) {
+	if earlier.Refusal() != nil {
+		return earlier, nil
 	}
+	c.ID = earlier.Decision
+	ruling, decision := c.verdict.Ruling(c.ID), c.verdict.Decision(c.Attempt, s.a.Now())
+	decision.Overrules = true
+	encoded, err := json.Marshal(ruling)
+	if err == nil {
+		err = tx.ChangeRuling(c.repeats, string(encoded)) // for any copy that is still on its way
+	}
+	if err != nil {
+		return ruling, err
+	}
+	return ruling, s.a.Record(tx, authority.Requester{DID: by.DID}, event.Event{Decision: &decision})
+}
+
+// charge takes the call's price and uses up its approval, or refuses it.
+func (s *Supervisor) charge(tx *store.Tx, by authority.Requester, c *call) (*api.Refusal, error) {
 	books, err := s.lock(tx, c)
 	if err != nil {
 		return nil, err
@@ -121,18 +145,6 @@ func (s *Supervisor) rule(tx *store.Tx, by authority.Requester, c *call) (*api.R
 		}
 	}
 	return nil, books.save(tx)
-}
-
-// stopped must be called within Act.
-func (s *Supervisor) stopped(t *token.Token) (*api.Ruling, error) {
-	err := s.a.Stopped(t.Marks)
-	if e, ok := errors.AsType[*api.Error](err); ok {
-		return refuse(e.Reason, e.Message, e.Hint), nil
-	}
-	if err == nil && !s.a.Now().Before(t.Expires) {
-		return refuse(api.ReasonExpired, token.ErrExpired.Error(), "refresh the token"), nil
-	}
-	return nil, err
 }
 
 // hashOf hashes each part apart, so that no two lists of parts hash alike.

@@ -38,7 +38,7 @@ func (s *Supervisor) newRequest(t *token.Token, lead, tool string, args []byte, 
 
 // release lets a call through if enough people have approved it, and uses the
 // approval up. Otherwise it sees that they are asked. The root must be locked.
-func (s *Supervisor) release(tx *store.Tx, by authority.Requester, c *call) (*api.Ruling, error) {
+func (s *Supervisor) release(tx *store.Tx, by authority.Requester, c *call) (*api.Refusal, error) {
 	args, refusal := c.shown()
 	if refusal != nil {
 		return refusal, nil
@@ -58,7 +58,7 @@ func (s *Supervisor) release(tx *store.Tx, by authority.Requester, c *call) (*ap
 	if len(earlier) > 0 { // an approved one sorts first, then a denied one
 		return s.releaseBy(tx, c, earlier[0])
 	}
-	people, standing, err := s.approvers(tx.Reader, wanted.Approval, c.final())
+	people, standing, err := s.approvers(tx.Reader, wanted.Approval, c.verdict.Call())
 	if c.trail.Approval = standing; err != nil || people >= c.approvals {
 		return nil, err
 	}
@@ -73,12 +73,12 @@ func (s *Supervisor) release(tx *store.Tx, by authority.Requester, c *call) (*ap
 }
 
 // releaseBy decides a call for which there is a request already.
-func (s *Supervisor) releaseBy(tx *store.Tx, c *call, a store.Approval) (*api.Ruling, error) {
+func (s *Supervisor) releaseBy(tx *store.Tx, c *call, a store.Approval) (*api.Refusal, error) {
 	if c.trail.Approval = a.ID; a.State == api.Denied {
-		return refuse(api.ReasonPolicy, a.DeniedBy+" denied this call", cmp.Or(a.Note, "do not repeat it")), nil
+		return api.Refuse(api.ReasonPolicy, a.DeniedBy+" denied this call", cmp.Or(a.Note, "do not repeat it")), nil
 	}
 	// The people are counted again: policy may want more, or one may have left.
-	people, _, err := s.approvers(tx.Reader, a, c.final())
+	people, _, err := s.approvers(tx.Reader, a, c.verdict.Call())
 	if err != nil {
 		return nil, err
 	}
@@ -90,11 +90,11 @@ func (s *Supervisor) releaseBy(tx *store.Tx, c *call, a store.Approval) (*api.Ru
 	return nil, tx.PutApproval(a)
 }
 
-func awaiting(a store.Approval) *api.Ruling {
-	ruling := refuse(api.ReasonApproval, fmt.Sprintf("the call needs the approval of %s (%s)", people(a.Needed), a.Why),
+func awaiting(a store.Approval) *api.Refusal {
+	refusal := api.Refuse(api.ReasonApproval, fmt.Sprintf("the call needs the approval of %s (%s)", people(a.Needed), a.Why),
 		fmt.Sprintf("have an approver run \"mandat approvals approve %s\", then repeat exactly this call", a.ID))
-	ruling.Approval = a.ID
-	return ruling
+	refusal.Approval = a.ID
+	return refusal
 }
 
 func people(n int) string {
@@ -156,7 +156,7 @@ func mayApprove(r store.Reader, operator string) (bool, error) {
 }
 
 // open stores a request, unless nobody could answer it or too many are open.
-func (s *Supervisor) open(tx *store.Tx, by authority.Requester, wanted request) (*api.Ruling, error) {
+func (s *Supervisor) open(tx *store.Tx, by authority.Requester, wanted request) (*api.Refusal, error) {
 	operators, err := tx.Parties(api.Operator, "", 100*pageSize)
 	if err != nil {
 		return nil, err
@@ -165,7 +165,7 @@ func (s *Supervisor) open(tx *store.Tx, by authority.Requester, wanted request) 
 		return !MayApprove.HeldBy(p) || slices.ContainsFunc(wanted.token.Chain, func(link token.Link) bool { return link.Agent == p.DID })
 	})
 	if len(operators) < wanted.Needed {
-		return refuse(api.ReasonPolicy, fmt.Sprintf("the call needs the approval of %s, and there are not that many approvers", people(wanted.Needed)),
+		return api.Refuse(api.ReasonPolicy, fmt.Sprintf("the call needs the approval of %s, and there are not that many approvers", people(wanted.Needed)),
 			"an admin can add one with \"mandat operator add NAME --role approver\""), nil
 	}
 	counts, err := tx.CountOpen(wanted.Lead, wanted.Root)
@@ -173,7 +173,7 @@ func (s *Supervisor) open(tx *store.Tx, by authority.Requester, wanted request) 
 		return nil, err
 	}
 	if counts[0] >= maxOpenPerLead || counts[1] >= maxOpenPerTree {
-		return refuse(api.ReasonDeferred, fmt.Sprintf("too many requests for approval are open: a tree may have %d, and a lead %d", maxOpenPerTree, maxOpenPerLead),
+		return api.Refuse(api.ReasonDeferred, fmt.Sprintf("too many requests for approval are open: a tree may have %d, and a lead %d", maxOpenPerTree, maxOpenPerLead),
 			"try again when some are answered"), nil
 	}
 	if err := tx.AddApproval(wanted.Approval, s.a.Vault.Seal(wanted.ID, wanted.args)); err != nil {

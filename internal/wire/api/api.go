@@ -24,12 +24,6 @@ type Route[In, Out any] struct{ Path string }
 // None is the message of an operation that takes or returns nothing.
 type None struct{}
 
-// Reasons for a refusal that a client acts on. Package verify exports them all.
-const (
-	ReasonRevoked = "revoked"
-	ReasonExpired = "expired"
-)
-
 // ReasonReplayed says that a proof, a consent or an assertion was used before.
 const ReasonReplayed = "replayed"
 

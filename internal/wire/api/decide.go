@@ -21,14 +21,6 @@ var (
 	Watch     = Route[WatchRequest, WatchReply]{"/v1/delegations/watch"}
 )
 
-// The reasons that only the authority gives.
-const (
-	ReasonBudget   = "budget"
-	ReasonPolicy   = "policy"
-	ReasonApproval = "approval_required"
-	ReasonDeferred = "deferred"
-)
-
 // Labels are what the Rule of Two counts.
 var Labels = []string{"untrusted_input", "sensitive_data", "external_effect"}
 
@@ -52,7 +44,8 @@ type Supervision struct {
 	OmitProof bool `json:"omit_proof,omitzero"`
 }
 
-// Ruling is the authority's recorded decision. Without a reason, it allows.
+// Ruling is the authority's recorded decision, as it travels. It is a yes if it
+// holds no part of a refusal.
 type Ruling struct {
 	Decision string `json:"decision,omitzero"`
 	Reason   string `json:"reason,omitzero"`
@@ -61,6 +54,14 @@ type Ruling struct {
 	Approval string `json:"approval,omitzero"`
 	// Args is set if policy modified the arguments. The tool must get these.
 	Args jsontext.Value `json:"arguments,omitzero"`
+}
+
+// Refusal returns nil for a yes.
+func (r Ruling) Refusal() *Refusal {
+	if r.Decision != "" && r.Reason+r.Message+r.Hint+r.Approval == "" {
+		return nil
+	}
+	return &Refusal{r.Reason, r.Message, r.Hint, r.Decision, r.Approval}
 }
 
 // Evaluation is an AuthZEN request: may this agent call this tool?
@@ -77,6 +78,9 @@ type Circumstances struct {
 	// charge. X-Request-ID would not do: no proof covers it, and tracing gives
 	// one to many requests.
 	IdempotencyKey string `json:"idempotency_key,omitzero"`
+	// Refused is the reason for which the asker will not run the call, whatever
+	// the answer. It is for the record, where it overrules an earlier copy's yes.
+	Refused string `json:"refused,omitzero"`
 }
 
 // Entity is an AuthZEN subject or resource.
@@ -105,10 +109,17 @@ type CallProperties struct {
 	Scope []string       `json:"scope,omitempty"`
 }
 
+// The one action, on the one type of resource, that a grant can allow.
+const (
+	CallAction   = "call"
+	ToolResource = "tool"
+)
+
 // NewEvaluation asks about one call. The tool is "host/TOOL" or just "TOOL".
 func NewEvaluation(agent, tool string, call CallProperties, about ToolProperties) Evaluation {
 	return Evaluation{
-		Entity[None]{Type: "agent", ID: agent}, Action{"call", call}, Entity[ToolProperties]{"tool", tool, about}, Circumstances{rand.Text()},
+		Entity[None]{Type: "agent", ID: agent}, Action{CallAction, call}, Entity[ToolProperties]{ToolResource, tool, about},
+		Circumstances{IdempotencyKey: rand.Text()},
 	}
 }
 

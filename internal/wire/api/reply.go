@@ -58,18 +58,21 @@ func WriteError(w http.ResponseWriter, r *http.Request, log *slog.Logger, err er
 	if e.Status == http.StatusServiceUnavailable || e.Status == http.StatusTooManyRequests {
 		w.Header().Set("Retry-After", "1")
 	}
-	Write(w, e.Status, struct {
-		*Error
-		Description string `json:"error_description"`
-	}{e, description(e)})
-}
-
-// description fits the message and hint into the characters that RFC 6749 allows.
-func description(e *Error) string {
+	if e.Status == http.StatusUnauthorized && w.Header().Get("WWW-Authenticate") == "" {
+		w.Header().Set("WWW-Authenticate", Challenge(e.Code))
+	}
 	text := e.Message
 	if e.Hint != "" {
 		text += "; " + e.Hint
 	}
+	Write(w, e.Status, struct {
+		*Error
+		Description string `json:"error_description"`
+	}{e, headerSafe(text)})
+}
+
+// headerSafe fits text into the characters that RFC 6749 allows.
+func headerSafe(text string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
 		case r == '"':

@@ -73,7 +73,8 @@ func (p *Prover) Prove(r Request, now time.Time) (string, error) {
 
 // Proof is what a valid proof establishes.
 type Proof struct {
-	Signer did.DID
+	Compact string // as it was sent
+	Signer  did.DID
 	// ID hashes the key with the jti, so nobody can use up another's ids.
 	ID       [16]byte
 	IssuedAt time.Time
@@ -120,7 +121,7 @@ func check(proof string, want Request, holder did.DID, now time.Time) (Proof, er
 		return Proof{}, err
 	}
 	id := sha256.Sum256(append(append(make([]byte, 0, 128), key...), c.ID...))
-	return Proof{Signer: holder, ID: [16]byte(id[:]), IssuedAt: c.IssuedAt.Time(), BodyHash: c.BodyHash}, nil
+	return Proof{Compact: proof, Signer: holder, ID: [16]byte(id[:]), IssuedAt: c.IssuedAt.Time(), BodyHash: c.BodyHash}, nil
 }
 
 func (c *claims) cover(want Request, now time.Time) error {

@@ -79,19 +79,15 @@ type Attempt struct {
 	Began    time.Time
 }
 
-// NewDecision describes the verdict on an attempt: denied for the reason, or
-// allowed if there is none.
-func NewDecision(a Attempt, reason string, now time.Time) Decision {
+// NewDecision describes the verdict on an attempt. A denial has a reason.
+func NewDecision(a Attempt, verdict Verdict, reason string, now time.Time) Decision {
 	d := Decision{
 		ID: a.ID, Time: now.UTC().Truncate(time.Millisecond), Verifier: a.Verifier,
 		Delegation: a.Holder.ID(), Agent: a.Holder.Chain.Last().Agent, Lead: a.Holder.Lead(), Subject: a.Holder.Subject,
-		Tool: Clip(a.Call.Tool), Verdict: Allowed, Reason: Clip(reason),
+		Tool: Clip(a.Call.Tool), Verdict: verdict, Reason: Clip(reason),
 		ArgsHash: HashArgs(a.ID, a.Call.Args), Proof: a.Proof,
 	}
-	if reason != "" {
-		d.Verdict = Denied
-	}
-	if d.Tool != "" {
+	if d.Tool != "" || a.Call.Tier != 0 {
 		d.Tier = cmp.Or(a.Call.Tier, grant.Critical).String()
 	}
 	for _, scope := range a.Call.Scope[:min(len(a.Call.Scope), maxScopes)] {

@@ -35,7 +35,10 @@ func TestAnyDecisionCanBeShipped(t *testing.T) {
 		for range random.IntN(70) {
 			attempt.Call.Scope = append(attempt.Call.Scope, text())
 		}
-		made := NewDecision(attempt, text(), now)
+		made := NewDecision(attempt, Allowed, "", now)
+		if reason := text(); reason != "" {
+			made = NewDecision(attempt, Denied, reason, now)
+		}
 		made.Overrules = made.Verdict == Denied && random.IntN(2) == 0
 		encoded, err := json.Marshal(made)
 		if err != nil {

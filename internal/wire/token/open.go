@@ -74,6 +74,9 @@ func NewOpener(issuer string, key KeyFunc) *Opener {
 	return o
 }
 
+// Issuer returns the URL of the authority whose tokens these are.
+func (o *Opener) Issuer() string { return o.issuer }
+
 // Open returns the token if the issuer signed it and it is valid now. With
 // ErrExpired it returns the token too, so that the refusal can be attributed.
 func (o *Opener) Open(ctx context.Context, compact string, now time.Time) (*Token, error) {

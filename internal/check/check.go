@@ -1,0 +1,208 @@
+// Package check decides whether a call may run. A tool endpoint, the host
+// verifier and supervision all go through it, in this order:
+//
+//  1. [Identify] finds who sent the request.
+//  2. [Judge] asks the stop and the grant, and is the only source of a yes.
+//  3. The authority's policy, budgets and approvals may take the yes back
+//     ([Verdict.Unless]) or change the arguments ([Verdict.WithArgs]).
+//  4. [Verdict.Recheck] asks the stop again where no stop can slip past: at an
+//     endpoint after the decision is recorded, at the authority in the
+//     transaction that records it. That instant is the admission.
+//
+// The package does no I/O. Keys, stops and the time are handed to it.
+package check
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/stop"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/token"
+)
+
+// Verifier is where a call is decided.
+type Verifier struct {
+	Name, Audience string
+	// Stops returns one of package stop's errors if a chain may not act.
+	Stops func(*stop.Chain) error
+	Now   func() time.Time
+}
+
+// Call is what an identified agent asks for.
+type Call struct {
+	grant.Call
+	// Method is the HTTP request's, if the call is one.
+	Method string
+	// Discovery lets a call that names no scope and no tool pass any grant.
+	Discovery bool
+	// Refusal is set if the call could not be described in these terms.
+	Refusal *api.Refusal
+}
+
+// ToolID names a verifier's tool as grants do. It is empty for no tool.
+func ToolID(verifier, tool string) string {
+	if tool == "" {
+		return ""
+	}
+	return verifier + "/" + tool
+}
+
+// Verdict is the answer to one call. Its zero value denies, and none of its
+// methods turns a no into a yes.
+type Verdict struct {
+	allowed bool
+	refusal *api.Refusal
+
+	at    Verifier
+	token *token.Token
+	call  Call
+}
+
+// Judge allows a call if the token is for this verifier, its chain is live and
+// its grant covers the call.
+func Judge(at Verifier, t *token.Token, call Call) Verdict {
+	v := Verdict{at: at, token: t, call: call}
+	if v.refusal = at.Stopped(t); v.refusal != nil {
+		return v
+	}
+	if !t.IsFor(at.Audience) {
+		v.refusal = api.Refuse(api.ReasonTool, "the delegation has no tools of "+at.Name, fmt.Sprintf("it needs the audience %q", at.Name))
+		return v
+	}
+	if v.refusal = call.Refusal; v.refusal != nil {
+		return v
+	}
+	if v.refusal = granted(t.Grant, call); v.refusal != nil {
+		return v
+	}
+	v.allowed = true
+	return v
+}
+
+// writeMethods change something whatever the endpoint says. POST is not among
+// them, since many APIs read with it.
+var writeMethods = []string{http.MethodPut, http.MethodPatch, http.MethodDelete}
+
+func granted(g grant.Grant, call Call) *api.Refusal {
+	if call.Tool == "" && len(call.Scope) == 0 && call.Discovery {
+		return nil
+	}
+	if call.Tool == "" && call.Tier == 0 && slices.Contains(writeMethods, call.Method) {
+		call.Tier = grant.Write // only here: to policy a tier that is not stated stays critical
+	}
+	return Denied(g.Allows(call.Call))
+}
+
+// Denied words an error from package grant. It is nil only for nil.
+func Denied(err error) *api.Refusal {
+	if err == nil {
+		return nil
+	}
+	if e, ok := errors.AsType[*grant.Error](err); ok {
+		return api.Refuse(e.Field, e.Message, e.Hint)
+	}
+	return api.Refuse(api.ReasonUnavailable, "the grant could not be applied", "")
+}
+
+// Stopped returns a refusal unless the token may act now.
+func (at Verifier) Stopped(t *token.Token) *api.Refusal {
+	err := at.Stops(t.Marks)
+	// A revoked agent is not told to refresh its token.
+	if !errors.Is(err, stop.ErrRevoked) && !at.Now().Before(t.Expires) {
+		err = stop.ErrEnded
+	}
+	return Stopped(err)
+}
+
+// Stopped words an error from package stop. It is nil only for nil.
+func Stopped(err error) *api.Refusal {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, stop.ErrRevoked):
+		return api.Refuse(api.ReasonRevoked, err.Error(), "stop working: this chain will not be allowed again")
+	case errors.Is(err, stop.ErrKeyRevoked):
+		return api.Refuse(api.ReasonExpired, err.Error(), "refresh the token")
+	case errors.Is(err, stop.ErrEnded):
+		return api.Refuse(api.ReasonExpired, "the token or its delegation has expired", "refresh the token, or ask the parent to delegate again")
+	case errors.Is(err, stop.ErrMoved):
+		return api.Refuse(api.ReasonUnavailable, err.Error(), "an operator must restart it at its new URL")
+	}
+	return api.Refuse(api.ReasonUnavailable, "the verifier has no current lease, so it cannot tell what is revoked", HintRetry)
+}
+
+// HintRetry goes with a refusal that is no verdict on the call.
+const HintRetry = "try again shortly"
+
+// Allowed reports whether the answer is yes.
+func (v Verdict) Allowed() bool { return v.allowed }
+
+// Refusal says why not. It is nil only for a yes, and always has a reason.
+func (v Verdict) Refusal() *api.Refusal {
+	if v.allowed {
+		return nil
+	}
+	var refusal api.Refusal
+	if v.refusal != nil {
+		refusal = *v.refusal
+	}
+	refusal.Reason = cmp.Or(refusal.Reason, api.ReasonUnavailable)
+	refusal.Message = cmp.Or(refusal.Message, "the call was not allowed")
+	return &refusal
+}
+
+// Call returns the call, with the arguments that it must run with.
+func (v Verdict) Call() grant.Call { return v.call.Call }
+
+// Unless takes a yes back if there is a refusal. An earlier refusal stands.
+func (v Verdict) Unless(refusal *api.Refusal) Verdict {
+	if v.allowed && refusal != nil {
+		v.allowed, v.refusal = false, refusal
+	}
+	return v
+}
+
+// WithArgs holds the grant to the arguments that policy put in the call's place.
+func (v Verdict) WithArgs(args []byte) Verdict {
+	if !v.allowed {
+		return v
+	}
+	v.call.Args = args
+	refusal := granted(v.token.Grant, v.call)
+	if refusal != nil {
+		refusal.Message = "after policy modified the call: " + refusal.Message
+	}
+	return v.Unless(refusal)
+}
+
+// Recheck takes a yes back if the chain was stopped since.
+func (v Verdict) Recheck() Verdict {
+	if !v.allowed {
+		return v
+	}
+	return v.Unless(v.at.Stopped(v.token))
+}
+
+// Ruling returns the verdict as the authority sends it, under a decision's id.
+func (v Verdict) Ruling(decision string) api.Ruling {
+	if v.allowed {
+		return api.Ruling{Decision: decision}
+	}
+	r := v.Refusal()
+	return api.Ruling{Decision: decision, Reason: r.Reason, Message: r.Message, Hint: r.Hint, Approval: r.Approval}
+}
+
+// Decision returns the verdict as the record keeps it.
+func (v Verdict) Decision(attempt event.Attempt, now time.Time) event.Decision {
+	if v.allowed {
+		return event.NewDecision(attempt, event.Allowed, "", now)
+	}
+	return event.NewDecision(attempt, event.Denied, v.Refusal().Reason, now)
+}

@@ -1,0 +1,50 @@
+package api
+
+import "strings"
+
+// Refusal says why a call may not run. Its text holds no token and no argument's
+// value. Packages verify and sdk each show it to programs as their own Error.
+type Refusal struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	Hint    string `json:"hint"`
+	// Decision is the id in the record, and Approval the request that people must answer.
+	Decision string `json:"decision,omitzero"`
+	Approval string `json:"approval,omitzero"`
+}
+
+// Refuse returns a refusal.
+func Refuse(reason, message, hint string) *Refusal {
+	return &Refusal{Reason: reason, Message: message, Hint: hint}
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+// The reasons that the check and the authority give. Package verify explains them.
+const (
+	ReasonInvalidToken = "invalid_token"
+	ReasonInvalidProof = "invalid_proof"
+	ReasonExpired      = "expired"
+	ReasonRevoked      = "revoked"
+	ReasonTool         = "tool"
+	ReasonArgument     = "argument"
+	ReasonTooLarge     = "too_large"
+	ReasonBudget       = "budget"
+	ReasonPolicy       = "policy"
+	ReasonApproval     = "approval_required"
+	ReasonDeferred     = "deferred"
+	ReasonUnavailable  = "unavailable"
+)
+
+// Challenge returns a WWW-Authenticate header (RFC 9449). A request that brought
+// no token gets no error code (RFC 6750, section 3.1).
+func Challenge(code string, scope ...string) string {
+	challenge := "DPoP "
+	if code != "" {
+		challenge += `error="` + code + `", `
+	}
+	if len(scope) > 0 {
+		challenge += `scope="` + headerSafe(strings.Join(scope, " ")) + `", `
+	}
+	return challenge + `algs="EdDSA Ed25519"`
+}
