@@ -9,40 +9,35 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 
 	"github.com/ory/fosite"
 
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // Endpoints are one authority's OAuth endpoints.
 type Endpoints struct {
 	authority *authority.Authority
-	providers *provider.Set
-	grants    map[string]grantFunc
 	oauth     fosite.OAuth2Provider
 }
 
-// grantFunc serves one grant type.
-type grantFunc func(context.Context, authority.Requester, url.Values) (api.TokenReply, error)
-
 // New returns the endpoints.
 func New(a *authority.Authority, providers *provider.Set) *Endpoints {
-	e := &Endpoints{authority: a, providers: providers}
-	e.grants = map[string]grantFunc{
-		api.GrantClientCredentials: e.clientCredentials,
-		api.GrantTokenExchange:     e.tokenExchange,
-		api.GrantRefreshToken:      e.refresh,
-	}
-	config := &fosite.Config{ClientAuthenticationStrategy: e.fositeClient}
-	for grantType, serve := range e.grants {
-		// Append would keep only one handler of a Go type.
-		config.TokenEndpointHandlers = append(config.TokenEndpointHandlers, handler{grantType, serve})
-	}
+	e := &Endpoints{authority: a}
 	// The authority keeps the records, so fosite needs no storage.
-	e.oauth = fosite.NewOAuth2Provider(nil, config)
+	e.oauth = fosite.NewOAuth2Provider(nil, &fosite.Config{
+		ClientAuthenticationStrategy: e.client,
+		TokenEndpointHandlers: fosite.TokenEndpointHandlers{
+			clientCredentials{grantType{api.GrantClientCredentials, a}},
+			tokenExchange{grantType{api.GrantTokenExchange, a}, providers},
+			refresh{grantType{api.GrantRefreshToken, a}},
+		},
+	})
 	return e
 }
 
@@ -52,76 +47,43 @@ func (e *Endpoints) Token(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if grantType := r.PostForm.Get("grant_type"); grantType == "" {
+	// To an unknown grant type fosite would say only invalid_request.
+	if name := r.PostForm.Get("grant_type"); name == "" {
 		return api.InvalidRequest.Errorf("grant_type is missing")
-	} else if e.grants[grantType] == nil {
-		return api.UnsupportedGrantType.Errorf("unknown grant_type").
-			WithHint("use %s, %s or %s", api.GrantClientCredentials, api.GrantTokenExchange, api.GrantRefreshToken)
+	} else if !slices.Contains(api.GrantTypes, name) {
+		return api.UnsupportedGrantType.Errorf("unknown grant_type").WithHint("use one of: %s", strings.Join(api.GrantTypes, " "))
 	}
-	ctx := context.WithValue(r.Context(), bodyHashKey{}, bodyHash)
-	request, err := e.oauth.NewAccessRequest(ctx, r, &fosite.DefaultSession{})
+	request, err := e.oauth.NewAccessRequest(r.Context(), r, &findings{bodyHash: bodyHash})
 	if err != nil {
 		return err
 	}
-	response, err := e.oauth.NewAccessResponse(ctx, request)
+	response, err := e.oauth.NewAccessResponse(r.Context(), request)
 	if err != nil {
 		return err
 	}
 	w.Header().Set("Pragma", "no-cache")
-	api.Write(w, http.StatusOK, response.GetExtra(wholeReply))
+	api.Write(w, http.StatusOK, response.ToMap())
 	return nil
 }
 
-type bodyHashKey struct{}
-
-// wholeReply carries an [api.TokenReply] through fosite, whose own writer would
-// encode the grant twice.
-const wholeReply = "reply"
-
-// client is fosite's view of a caller.
-type client struct {
-	fosite.DefaultClient
-	caller authority.Requester
+// findings is fosite's session: what a handler has established of a request in
+// its first step, and issues on in its second.
+type findings struct {
+	fosite.DefaultSession
+	bodyHash string
+	by       authority.Requester
+	ask      authority.Ask
+	// An exchange has a user, or else a parent and a child.
+	user   *provider.User
+	parent *token.Token
+	child  authority.Child
 }
 
-func (e *Endpoints) fositeClient(ctx context.Context, r *http.Request, _ url.Values) (fosite.Client, error) {
-	bodyHash, _ := ctx.Value(bodyHashKey{}).(string)
-	caller, err := e.authenticate(r, api.TokenPath, bodyHash)
-	if err != nil {
-		return nil, err
-	}
-	return &client{fosite.DefaultClient{ID: caller.DID.String()}, caller}, nil
-}
+func findingsOf(request fosite.Requester) *findings { return request.GetSession().(*findings) }
 
-// handler is the fosite.TokenEndpointHandler of one grant type.
-type handler struct {
-	grantType string
-	serve     grantFunc
-}
-
-func (h handler) CanSkipClientAuth(context.Context, fosite.AccessRequester) bool { return false }
-
-func (h handler) CanHandleTokenEndpointRequest(_ context.Context, request fosite.AccessRequester) bool {
-	return request.GetRequestForm().Get("grant_type") == h.grantType
-}
-
-// HandleTokenEndpointRequest leaves all to PopulateTokenEndpointResponse: the
-// checks and the issue must share one transaction.
-func (h handler) HandleTokenEndpointRequest(context.Context, fosite.AccessRequester) error {
-	return nil
-}
-
-func (h handler) PopulateTokenEndpointResponse(ctx context.Context, request fosite.AccessRequester, response fosite.AccessResponder) error {
-	c, authenticated := request.GetClient().(*client)
-	if !authenticated || !h.CanHandleTokenEndpointRequest(ctx, request) {
-		return fosite.ErrUnknownRequest
-	}
-	reply, err := h.serve(ctx, c.caller, request.GetRequestForm())
-	if err != nil {
-		return err
-	}
-	response.SetAccessToken(reply.AccessToken)
-	response.SetTokenType(reply.TokenType)
-	response.SetExtra(wholeReply, &reply)
-	return nil
+// client authenticates a request for fosite. Any key is a client.
+func (e *Endpoints) client(ctx context.Context, r *http.Request, _ url.Values) (_ fosite.Client, err error) {
+	f := findingsOf(ctx.Value(fosite.AccessRequestContextKey).(fosite.Requester))
+	f.by, err = e.authenticate(r, api.TokenPath, f.bodyHash)
+	return &fosite.DefaultClient{ID: f.by.DID.String()}, err
 }

@@ -22,7 +22,7 @@ func (s *Server) metadata(c echo.Context) error {
 	document := map[string]any{
 		"issuer":                                s.URL(),
 		"jwks_uri":                              s.URL() + api.KeysPath,
-		"grant_types_supported":                 []string{api.GrantClientCredentials, api.GrantTokenExchange, api.GrantRefreshToken},
+		"grant_types_supported":                 api.GrantTypes,
 		"dpop_signing_alg_values_supported":     algorithms,
 		"authorization_details_types_supported": []string{token.DetailsType},
 		// There is no browser flow, but MCP clients refuse metadata without these.

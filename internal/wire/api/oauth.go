@@ -15,6 +15,9 @@ const (
 	TypeJWT         = "urn:ietf:params:oauth:token-type:jwt"
 )
 
+// GrantTypes are all that the token endpoint serves.
+var GrantTypes = []string{GrantClientCredentials, GrantTokenExchange, GrantRefreshToken}
+
 // TokenReply is the token endpoint's answer.
 type TokenReply struct {
 	AccessToken     string          `json:"access_token"`

@@ -1,0 +1,98 @@
+package exchange
+
+import (
+	"context"
+	"errors"
+	"net/url"
+
+	"github.com/ory/fosite"
+
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/provider"
+	"github.com/mandat/mandat/internal/stop"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/token"
+)
+
+// tokenExchange is fosite's handler for RFC 8693. It adds a hop below a Mandat
+// token, or starts a chain from a user's token.
+type tokenExchange struct {
+	grantType
+	providers *provider.Set
+}
+
+// HandleTokenEndpointRequest establishes whose authority passes to whom. Whether
+// that is stopped is left to the transaction that issues.
+func (h tokenExchange) HandleTokenEndpointRequest(ctx context.Context, request fosite.AccessRequester) (err error) {
+	f, form, a := findingsOf(request), request.GetRequestForm(), h.authority
+	if err := checkTokenTypes(form); err != nil {
+		return err
+	}
+	if f.ask, err = parseAsk(form); err != nil {
+		return err
+	}
+	f.parent, err = a.Tokens.Open(ctx, form.Get("subject_token"), a.Now())
+	switch {
+	case errors.Is(err, token.ErrExpired), errors.Is(err, stop.ErrKeyRevoked):
+		return api.InvalidRequest.Errorf("subject_token has expired").WithReason(api.ReasonExpired).WithHint("refresh it first")
+	case api.Unavailable.Is(err):
+		return err
+	case err != nil:
+		if issuer := provider.IssuerInsecure(form.Get("subject_token")); issuer == "" || issuer == a.Issuer {
+			return api.InvalidRequest.Errorf("subject_token: %v", err)
+		}
+		f.user, err = h.user(ctx, f.by, form)
+		return err
+	}
+	if f.child = (authority.Child{DID: f.by.DID, Consent: form.Get("actor_token")}); f.child.Consent == "" {
+		return nil
+	}
+	consent, err := token.CheckConsent(f.child.Consent, a.Issuer, f.by.DID, a.Now())
+	if err != nil {
+		return api.InvalidRequest.Errorf("actor_token is not a valid consent: %v", err)
+	}
+	f.child.DID = consent.Signer
+	f.by.Spent = append(f.by.Spent, singleUse(consent, "the consent in actor_token", api.InvalidRequest))
+	return nil
+}
+
+func (h tokenExchange) PopulateTokenEndpointResponse(ctx context.Context, request fosite.AccessRequester, response fosite.AccessResponder) error {
+	return h.issue(request, response, func(f *findings) (api.TokenReply, error) {
+		if f.user != nil {
+			return h.authority.Root(ctx, f.by, f.user, f.ask)
+		}
+		return h.authority.Delegate(ctx, f.by, f.parent, f.child, f.ask)
+	})
+}
+
+// user returns whom a provider's token names, if a lead presents it.
+func (h tokenExchange) user(ctx context.Context, by authority.Requester, form url.Values) (*provider.User, error) {
+	if form.Has("actor_token") {
+		return nil, api.InvalidRequest.Errorf("a user's token is exchanged without an actor_token").
+			WithHint("the lead takes the root, and delegates from that")
+	}
+	lead, err := h.authority.Lead(ctx, by)
+	if api.InvalidClient.Is(err) {
+		return nil, api.InvalidRequest.Errorf("subject_token is not this authority's, and only a lead can exchange a user's token")
+	} else if err != nil {
+		return nil, err
+	}
+	return h.providers.User(ctx, provider.Lead{Name: lead.Name, DID: by.DID}, form.Get("subject_token"))
+}
+
+func checkTokenTypes(form url.Values) error {
+	subject, requested := form.Get("subject_token_type"), form.Get("requested_token_type")
+	switch {
+	case !form.Has("subject_token"):
+		return api.InvalidRequest.Errorf("subject_token is missing")
+	case subject != api.TypeAccessToken && subject != api.TypeJWT && subject != api.TypeIDToken:
+		return api.InvalidRequest.Errorf("subject_token_type must be %s, or the type for jwt or id_token", api.TypeAccessToken)
+	case form.Has("actor_token") && form.Get("actor_token_type") != api.TypeJWT:
+		return api.InvalidRequest.Errorf("actor_token_type must be %s", api.TypeJWT)
+	case form.Has("actor_token_type") && !form.Has("actor_token"):
+		return api.InvalidRequest.Errorf("actor_token_type is given without an actor_token")
+	case requested != "" && requested != api.TypeAccessToken && requested != api.TypeJWT:
+		return api.InvalidRequest.Errorf("requested_token_type must be %s", api.TypeAccessToken)
+	}
+	return nil
+}
