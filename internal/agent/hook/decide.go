@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/mandat/mandat/internal/agent/reach"
 	"github.com/mandat/mandat/internal/agent/session"
 	"github.com/mandat/mandat/internal/wire/api"
 )
@@ -55,8 +54,8 @@ func (c Config) decide(ctx context.Context, store *session.Store, e event) (json
 	}
 }
 
-// ask puts the call to the authority once. If the grant denies some place that
-// the call reaches, it asks about that, so that the record shows the denial.
+// ask puts the call to the authority. Where the hook itself denies, before or
+// after the answer, it tells the authority so, and the record shows the denial.
 func (c Config) ask(ctx context.Context, store *session.Store, e event, stale, key string) (held session.Held, verdict api.Verdict, changed jsontext.Value, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -74,18 +73,39 @@ func (c Config) ask(ctx context.Context, store *session.Store, e event, stale, k
 	question := api.NewEvaluation(held.Client.Key.DID().String(), call.ID,
 		api.CallProperties{Args: args, Tier: call.Tier}, api.ToolProperties{Labels: call.labels})
 	question.Context.IdempotencyKey = key
+	if denial != nil {
+		question.Context.Refused = api.ReasonArgument
+	}
 	verdict, err = held.Client.Evaluate(ctx, held.Token, question)
 	switch {
 	case err != nil:
 		return held, verdict, nil, err
-	case denial != nil && (verdict.Allowed || verdict.Context.Reason == reach.Reason):
+	case denial != nil && (verdict.Allowed || verdict.Context.Reason == api.ReasonArgument):
 		return held, api.Verdict{}, nil, denial
-	case !verdict.Allowed || verdict.Context.Args == nil:
+	case !verdict.Allowed:
 		return held, verdict, nil, nil
-	case !e.canChange:
-		return held, verdict, nil, errors.New("policy allows it only with other arguments, and the host cannot change them here")
+	}
+	if changed, err = call.modified(ctx, verdict.Context.Args, e.canChange); err != nil {
+		question.Context.Refused = api.ReasonPolicy
+	} else if e.mcpCallID != "" {
+		if err = store.Attribute(e.mcpCallID, e.who); err != nil {
+			question.Context.Refused = api.ReasonUnavailable
+		}
+	}
+	if err != nil {
+		_, _ = held.Client.Evaluate(ctx, held.Token, question) // failing that, the record says that the call may have run
+	}
+	return held, verdict, changed, err
+}
+
+// modified returns the arguments that policy wants, if any, as the host takes them.
+func (c call) modified(ctx context.Context, wanted jsontext.Value, canChange bool) (jsontext.Value, error) {
+	if wanted == nil {
+		return nil, nil
+	}
+	if !canChange {
+		return nil, errors.New("policy allows it only with other arguments, and the host cannot change them here")
 	}
 	// The authority checked the new arguments, but could not follow their links.
-	changed, err = call.Resolve(ctx, verdict.Context.Args)
-	return held, verdict, changed, err
+	return c.Resolve(ctx, wanted)
 }

@@ -134,7 +134,7 @@ func reply(w io.Writer, body any) error {
 	return json.MarshalWrite(w, body, jsontext.AllowInvalidUTF8(true))
 }
 
-func (c Config) handle(ctx context.Context, e event) (changed jsontext.Value, err error) {
+func (c Config) handle(ctx context.Context, e event) (jsontext.Value, error) {
 	if e.kind == unrelated {
 		return nil, nil
 	}
@@ -155,10 +155,7 @@ func (c Config) handle(ctx context.Context, e event) (changed jsontext.Value, er
 	case end:
 		return nil, store.End(ctx, e.who)
 	}
-	if changed, err = c.decide(ctx, store, e); err == nil && e.mcpCallID != "" {
-		err = store.Attribute(e.mcpCallID, e.who)
-	}
-	return changed, err
+	return c.decide(ctx, store, e)
 }
 
 // label names a delegation for operators, such as Explore-74e7ff5d.
