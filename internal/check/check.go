@@ -16,7 +16,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"time"
 
@@ -88,7 +87,7 @@ func Judge(at Verifier, t *token.Token, call Call) Verdict {
 
 // writeMethods change something whatever the endpoint says. POST is not among
 // them, since many APIs read with it.
-var writeMethods = []string{http.MethodPut, http.MethodPatch, http.MethodDelete}
+var writeMethods = []string{"PUT", "PATCH", "DELETE"}
 
 func granted(g grant.Grant, call Call) *api.Refusal {
 	if call.Tool == "" && len(call.Scope) == 0 && call.Discovery {

@@ -3,6 +3,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/sdk"
 )
@@ -106,34 +108,31 @@ func unapproved(m *mcpwire.Message, refused *mcpwire.Reply, approval string, err
 	}
 	refusal := refusalOf(err)
 	refusal.Approval = approval
-	return refusal.Reply(m)
+	return mcpwire.RefusalReply(m, refusal)
 }
 
 // inBand words every failure as an answer to m. A host must never see the
 // gateway's 401, on which it would try to log in.
 func inBand(m *mcpwire.Message, reply *mcpwire.Reply, err error) *mcpwire.Reply {
 	if err != nil {
-		return refusalOf(err).Reply(m)
+		return mcpwire.RefusalReply(m, refusalOf(err))
 	}
-	var refusal mcpwire.Refusal
+	var refusal api.Refusal
 	if json.Unmarshal(reply.Text, &refusal) == nil && refusal.Reason != "" {
-		return refusal.Reply(m)
+		return mcpwire.RefusalReply(m, &refusal)
 	}
 	if reply.Status == http.StatusUnauthorized {
-		return refusalOf(fmt.Errorf("the answer was HTTP status %d, and not from a Mandat gateway", reply.Status)).Reply(m)
+		return mcpwire.RefusalReply(m, refusalOf(fmt.Errorf("the answer was HTTP status %d, and not from a Mandat gateway", reply.Status)))
 	}
 	return reply
 }
 
-func refusalOf(err error) mcpwire.Refusal {
-	refused, ok := errors.AsType[*sdk.Error](err)
-	switch {
-	case ok && refused.Reason != "":
-		return mcpwire.Refusal{Reason: string(refused.Reason), Message: refused.Message, Hint: refused.Hint}
-	case ok:
-		return mcpwire.Refusal{Reason: "invalid_token", Message: refused.Message, Hint: refused.Hint}
-	case errors.Is(err, mcpwire.ErrTooLarge):
-		return mcpwire.Refusal{Reason: "too_large", Message: err.Error()}
+func refusalOf(err error) *api.Refusal {
+	if refused, ok := errors.AsType[*sdk.Error](err); ok {
+		return api.Refuse(cmp.Or(string(refused.Reason), api.ReasonInvalidToken), refused.Message, refused.Hint)
 	}
-	return mcpwire.Refusal{Reason: "unavailable", Message: err.Error(), Hint: "check that the gateway and the authority are running"}
+	if errors.Is(err, mcpwire.ErrTooLarge) {
+		return api.Refuse(api.ReasonTooLarge, err.Error(), "")
+	}
+	return api.Refuse(api.ReasonUnavailable, err.Error(), "check that the gateway and the authority are running")
 }

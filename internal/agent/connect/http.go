@@ -92,7 +92,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		c.send(r.Context(), req, func(reply *mcpwire.Reply, _ *link) {
 			if err := reply.Write(w); err != nil && req.Message.IsRequest() {
-				_ = mcpwire.WriteEvent(w, mcpwire.Event{Message: refusalOf(err).Answer(req.Message)})
+				_ = mcpwire.WriteEvent(w, mcpwire.Event{Message: mcpwire.Refuse(req.Message, refusalOf(err))})
 			}
 		})
 	}

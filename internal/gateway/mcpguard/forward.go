@@ -147,7 +147,7 @@ func checkStatus(reply *mcpwire.Reply) error {
 func (x *exchange) failure(ctx context.Context, err error) *mcpwire.Reply {
 	m := x.req.Message
 	if stop, ok := errors.AsType[*verify.Error](x.stopped()); ok {
-		return inBand(stop).Reply(m)
+		return mcpwire.RefusalReply(m, inBand(stop))
 	}
 	if _, worded := errors.AsType[*mcpwire.Error](err); worded {
 		return mcpwire.Failure(m, err)

@@ -16,6 +16,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/audience"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
@@ -132,10 +133,10 @@ func (x *exchange) refuse(err error) {
 		x.w.Header().Set("Mandat-Decision", refusal.Decision)
 		x.write(x.fault)
 	default:
-		x.write(inBand(refusal).Reply(x.req.Message))
+		x.write(mcpwire.RefusalReply(x.req.Message, inBand(refusal)))
 	}
 }
 
-func inBand(e *verify.Error) mcpwire.Refusal {
-	return mcpwire.Refusal{Reason: string(e.Reason), Message: e.Message, Hint: e.Hint, Decision: e.Decision, Approval: e.Approval}
+func inBand(e *verify.Error) *api.Refusal {
+	return &api.Refusal{Reason: string(e.Reason), Message: e.Message, Hint: e.Hint, Decision: e.Decision, Approval: e.Approval}
 }
