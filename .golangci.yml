@@ -2,6 +2,7 @@ version: "2"
 
 run:
   tests: true
+  relative-path-mode: cfg
 
 linters:
   default: standard
@@ -30,69 +31,188 @@ linters:
     - wastedassign
 
   settings:
-    # Imports point left:
-    #   did, grant, internal/wire/jws < internal/{token,dpop,api}, revocation < internal/wire/client < verify < sdk
-    #   internal/{store,keys} < internal/{authority,ledger,supervise} < exchange < issuer < internal/cli
-    # Each rule names a step and all those to its left, and denies the next step.
+    # Each wing has one rule, which lists what it may import of Mandat. A folder
+    # that is in no wing may import nothing. docs/architecture.md draws the wings.
     depguard:
       rules:
-        base:
-          files: ["!$test", "**/did/*.go", "**/grant/*.go", "**/internal/wire/jws/*.go"]
-          deny:
-            - {pkg: github.com/mandat/mandat/internal/wire/token, desc: imports point left}
-            - {pkg: github.com/mandat/mandat/internal/wire/dpop, desc: imports point left}
-            - {pkg: github.com/mandat/mandat/internal/wire/api, desc: imports point left}
-            - {pkg: github.com/mandat/mandat/revocation, desc: imports point left}
+        no-wing:
+          files:
+            - "**"
+            - "!$test"
+            - "!${base-path}/{bench,cmd,did,e2e,examples,exchange,grant,issuer,revocation,sdk,verify}/**"
+            - "!${base-path}/internal/{agent,audit,check,cli,demo,gateway,metrics,server,stop,sys,test,text,verifier,wire}/**"
+          list-mode: strict
+          allow: [nothing]
+        # Text and sys are plumbing, and know nothing of Mandat.
+        plumbing:
+          files: ["!$test", "${base-path}/internal/{text,sys}/**"]
+          list-mode: lax
+          deny: &mandat [{pkg: github.com/mandat/mandat/, desc: this wing may not import it}]
+          allow: [github.com/mandat/mandat/internal/text/]
+        # The public vocabulary.
+        language:
+          files: ["!$test", "${base-path}/{did,grant}/**", "${base-path}/revocation/*"]
+          list-mode: lax
+          deny: *mandat
+          allow:
+            - github.com/mandat/mandat/internal/text/
+        # The stop knows only entries.
+        stop:
+          files: ["!$test", "${base-path}/internal/stop/**"]
+          list-mode: lax
+          deny: *mandat
+          allow:
+            - github.com/mandat/mandat/revocation$
+        # What parties send each other, or keep in files.
         wire:
-          files: ["!$test", "**/did/*.go", "**/grant/*.go", "**/internal/{jws,token,dpop,api,credential}/*.go", "**/revocation/*.go"]
-          deny:
-            - {pkg: github.com/mandat/mandat/internal/wire/client, desc: imports point left}
-        client:
-          files: ["!$test", "**/did/*.go", "**/grant/*.go", "**/internal/{jws,token,dpop,api,credential,client}/*.go", "**/revocation/*.go"]
-          deny:
-            - {pkg: github.com/mandat/mandat/verify, desc: imports point left}
-        verify:
-          files: ["!$test", "**/did/*.go", "**/grant/*.go", "**/internal/{jws,token,dpop,api,credential,client}/*.go", "**/revocation/*.go", "**/verify/*.go"]
-          deny:
-            - {pkg: github.com/mandat/mandat/sdk, desc: imports point left}
+          files: ["!$test", "${base-path}/internal/wire/**"]
+          list-mode: lax
+          deny: *mandat
+          allow:
+            - github.com/mandat/mandat/did
+            - github.com/mandat/mandat/grant
+            - github.com/mandat/mandat/revocation$
+            - github.com/mandat/mandat/internal/text/
+            - github.com/mandat/mandat/internal/stop
+            - github.com/mandat/mandat/internal/wire/
+        # The check can do no I/O.
+        check:
+          files: ["!$test", "${base-path}/internal/check/**"]
+          list-mode: strict
+          allow:
+            - cmp
+            - context
+            - errors
+            - fmt
+            - slices
+            - strings
+            - time
+            - github.com/mandat/mandat/did
+            - github.com/mandat/mandat/grant
+            - github.com/mandat/mandat/internal/stop
+            - github.com/mandat/mandat/internal/wire/api
+            - github.com/mandat/mandat/internal/wire/dpop
+            - github.com/mandat/mandat/internal/wire/event
+            - github.com/mandat/mandat/internal/wire/token
+        # A tool endpoint.
+        verifier:
+          files: ["!$test", "${base-path}/internal/verifier/**", "${base-path}/verify/*"]
+          list-mode: lax
+          deny: *mandat
+          allow:
+            - github.com/mandat/mandat/did
+            - github.com/mandat/mandat/grant
+            - github.com/mandat/mandat/revocation$
+            - github.com/mandat/mandat/internal/text/
+            - github.com/mandat/mandat/internal/stop
+            - github.com/mandat/mandat/internal/wire/
+            - github.com/mandat/mandat/internal/check
+            - github.com/mandat/mandat/internal/verifier
+        # Redis and Prometheus, for those who want them.
+        adapters:
+          files: ["!$test", "${base-path}/revocation/redis/**", "${base-path}/verify/metrics/**", "${base-path}/internal/metrics/**"]
+          list-mode: lax
+          deny: *mandat
+          allow:
+            - github.com/mandat/mandat/did
+            - github.com/mandat/mandat/grant
+            - github.com/mandat/mandat/revocation$
+            - github.com/mandat/mandat/internal/text/
+            - github.com/mandat/mandat/internal/stop
+            - github.com/mandat/mandat/internal/wire/
+            - github.com/mandat/mandat/internal/metrics
+            - github.com/mandat/mandat/verify$
+        # A gateway checks as any tool server does, through verify.
+        gateway:
+          files: ["!$test", "${base-path}/internal/gateway/**", "${base-path}/sdk/mandatmcp/**"]
+          list-mode: lax
+          deny: *mandat
+          allow:
+            - github.com/mandat/mandat/did
+            - github.com/mandat/mandat/grant
+            - github.com/mandat/mandat/revocation$
+            - github.com/mandat/mandat/internal/text/
+            - github.com/mandat/mandat/internal/stop
+            - github.com/mandat/mandat/internal/wire/
+            - github.com/mandat/mandat/internal/gateway/
+            - github.com/mandat/mandat/internal/sys/
+            - github.com/mandat/mandat/revocation/redis
+            - github.com/mandat/mandat/verify
+        # An agent decides nothing.
+        agent:
+          files: ["!$test", "${base-path}/internal/agent/**", "${base-path}/sdk/*"]
+          list-mode: lax
+          deny: *mandat
+          allow:
+            - github.com/mandat/mandat/did
+            - github.com/mandat/mandat/grant
+            - github.com/mandat/mandat/revocation$
+            - github.com/mandat/mandat/internal/text/
+            - github.com/mandat/mandat/internal/stop
+            - github.com/mandat/mandat/internal/wire/
+            - github.com/mandat/mandat/internal/agent/
+            - github.com/mandat/mandat/internal/sys/
+            - github.com/mandat/mandat/sdk$
+            - github.com/mandat/mandat/verify$
+        # An auditor needs no server.
+        audit:
+          files: ["!$test", "${base-path}/internal/audit/**"]
+          list-mode: lax
+          deny: *mandat
+          allow:
+            - github.com/mandat/mandat/did
+            - github.com/mandat/mandat/grant
+            - github.com/mandat/mandat/revocation$
+            - github.com/mandat/mandat/internal/text/
+            - github.com/mandat/mandat/internal/stop
+            - github.com/mandat/mandat/internal/wire/
+        # The authority.
+        server:
+          files: ["!$test", "${base-path}/internal/server/**", "${base-path}/exchange/**", "${base-path}/issuer/**"]
+          list-mode: lax
+          deny: *mandat
+          allow:
+            - github.com/mandat/mandat/did
+            - github.com/mandat/mandat/grant
+            - github.com/mandat/mandat/revocation$
+            - github.com/mandat/mandat/internal/text/
+            - github.com/mandat/mandat/internal/stop
+            - github.com/mandat/mandat/internal/wire/
+            - github.com/mandat/mandat/exchange
+            - github.com/mandat/mandat/internal/audit
+            - github.com/mandat/mandat/internal/check
+            - github.com/mandat/mandat/internal/metrics
+            - github.com/mandat/mandat/internal/server/
+            - github.com/mandat/mandat/internal/sys/
+        # Programs put the wings together.
+        programs:
+          files: ["!$test", "${base-path}/{cmd,sdk/mandattest,internal/cli,internal/demo}/**"]
+          deny: [{pkg: github.com/mandat/mandat/internal/test/, desc: only tests may}]
+        tests:
+          files: ["!$test", "${base-path}/{bench,e2e,internal/test}/**"]
+          deny: [{pkg: github.com/mandat/mandat/internal/cli, desc: tests run the program}]
+        examples:
+          files: ["${base-path}/examples/**"]
+          deny: [{pkg: github.com/mandat/mandat/internal/, desc: users cannot}]
+        # What agents and tool servers link. A new library here is one that they all get.
         light:
-          files: ["!$test", "**/did/*.go", "**/grant/*.go", "**/internal/{jws,token,dpop,api,credential,client}/*.go", "**/revocation/*.go", "**/verify/*.go", "**/sdk/*.go"]
-          deny:
-            - {pkg: github.com/ory, desc: &light agents and tool servers link none of the server}
-            - {pkg: github.com/labstack, desc: *light}
-            - {pkg: github.com/jackc, desc: *light}
-            - {pkg: github.com/pressly, desc: *light}
-            - {pkg: github.com/redis, desc: *light}
-            - {pkg: github.com/prometheus, desc: *light}
-            - {pkg: modernc.org, desc: *light}
-            - {pkg: cel.dev, desc: *light}
-            - {pkg: github.com/mandat/mandat/revocation/redis, desc: *light}
-            - {pkg: github.com/mandat/mandat/internal/server/store, desc: *light}
-            - {pkg: github.com/mandat/mandat/internal/server/keys, desc: *light}
-            - {pkg: github.com/mandat/mandat/internal/server/authority, desc: *light}
-            - {pkg: github.com/mandat/mandat/internal/server/ledger, desc: *light}
-            - {pkg: github.com/mandat/mandat/internal/server/supervise, desc: *light}
-            - {pkg: github.com/mandat/mandat/exchange, desc: *light}
-            - {pkg: github.com/mandat/mandat/issuer, desc: *light}
-            - {pkg: github.com/mandat/mandat/internal/cli$, desc: *light}
-        records:
-          files: ["!$test", "**/internal/{store,keys}/*.go"]
-          deny:
-            - {pkg: github.com/mandat/mandat/internal/server/authority, desc: imports point left}
-            - {pkg: github.com/mandat/mandat/internal/server/ledger, desc: imports point left}
-            - {pkg: github.com/mandat/mandat/internal/server/supervise, desc: imports point left}
-        authority:
-          files: ["!$test", "**/internal/{store,keys,authority,ledger,supervise}/*.go"]
-          deny:
-            - {pkg: github.com/mandat/mandat/exchange, desc: imports point left}
-        exchange:
-          files: ["!$test", "**/internal/{store,keys,authority,ledger,supervise}/*.go", "**/exchange/*.go"]
-          deny:
-            - {pkg: github.com/mandat/mandat/issuer, desc: imports point left}
-        issuer:
-          files: ["!$test", "**/internal/{store,keys,authority,ledger,supervise}/*.go", "**/exchange/*.go", "**/issuer/*.go"]
-          deny:
-            - {pkg: github.com/mandat/mandat/internal/cli$, desc: imports point left}
+          files:
+            - "!$test"
+            - "${base-path}/{did,grant,revocation,sdk,sdk/mandatmcp,verify}/*"
+            - "${base-path}/internal/{stop,sys,text,verifier,wire}/**"
+            - "${base-path}/internal/gateway/*/**"
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/mandat/mandat/
+            - filippo.io/edwards25519
+            - github.com/go-json-experiment/json
+            - github.com/hashicorp/golang-lru/v2
+            - github.com/mr-tron/base58
+            - github.com/shopspring/decimal
+            - go.yaml.in/yaml/v3
+            - golang.org/x/
+            - mvdan.cc/sh/v3/syntax
     gosec:
       excludes:
         - G104 # errcheck reports unchecked errors
