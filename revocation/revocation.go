@@ -1,18 +1,59 @@
-// Package revocation defines the stop.
+// Package revocation defines the stop. Its law: once a revocation reports
+// success, no verifier admits another call from that chain, and the chain can
+// neither grow nor renew. Below is why that holds, with the code for each step.
 //
-// Its law: once a revocation reports success, no verifier admits another call
-// from that chain, and the chain can neither grow nor renew.
+// # What an entry kills
 //
-// Revocations form one gapless, numbered log. Every link of a chain carries an
-// epoch, the log's head when the link was made, and an [Entry] kills the
-// matching links with a lower epoch. A stop is therefore one entry however
-// large the tree, and is never undone.
+// Revocations form one gapless, numbered log in the authority's database. Every
+// link of a chain carries an epoch, the log's head when the link was made, and an
+// [Entry] kills the matching links with a lower epoch. A token lists all its
+// links, so a stop is one entry however large the tree, and is never undone.
+// Verifiers and the authority share the one rule: Set.Check in internal/stop.
 //
-// Entries reach a verifier in two ways. A [Stream] makes the stop fast, and
-// works while the authority is out of reach. The lease makes it certain: a
-// verifier admits calls only for a short time after the authority last vouched
-// for its copy of the log, and a revocation waits until every verifier has
-// either acknowledged the entry or outlived its lease.
+// # The chain cannot grow or renew
+//
+// The authority signs a token only in a transaction that no stop's can overlap,
+// and checks the chain against the log there (issue and Refresh in
+// internal/server/authority). If the stop commits first, the token is refused.
+// If the token does, its links are older than the entry, which kills them.
+//
+// # No verifier admits it
+//
+// A verifier process admits calls only under a lease, which it gets by a sync:
+//
+//  1. The process notes its own time, and asks (Follower.sync in internal/verifier).
+//  2. The authority commits a row for the process, and only then reads the log
+//     (Authority.Sync).
+//  3. It signs the entries that the process lacks, with the request's nonce.
+//  4. The process applies them, and may admit for one lease from the time that
+//     it noted (Replica.Apply in internal/stop).
+//
+// A revocation goes in the opposite order: it commits its entry, and only then
+// reads the rows (Authority.land). So of any sync and any revocation, at least
+// one sees the other. Either the lease comes with the entry, or the revocation
+// finds the row of a lease that has already begun. For each such row it waits
+// until the process acknowledges the entry, or gives its lease back, or one lease
+// and a tenth has passed. No two machines' clocks are compared.
+//
+// A process acknowledges only what it has applied, under the lock that a call's
+// last look at the stop takes (Verdict.Recheck in internal/check). That look is
+// the admission, so none follows the acknowledgement. Calls that were admitted
+// before have their contexts cancelled, but their effects may still finish.
+//
+// # It is not forgotten
+//
+// An entry is kept until [Entry.Until], when all that it kills has ended. A lease
+// says up to which time entries have been dropped, and the verifier refuses every
+// token that expired by then, whatever its own clock says (Set.Compact).
+//
+// # What this rests on
+//
+// Clocks must run at the same rate to within a tenth, and the database must not
+// lose a commit. If it loses a stop, the authority halts as soon as its own cache
+// or a verifier's last lease shows that (checkWitness).
+//
+// A [Stream] is no part of the proof. It brings entries sooner, and while the
+// authority is out of reach, but it grants no lease.
 package revocation
 
 import "context"
