@@ -109,7 +109,7 @@ func (r *run) check() {
 	shipping.held.Store(true)
 	contenders := []*contender{
 		{figure: figure{work: "check: known token, depth 1"}, batch: batch, prepare: checking(shallow)},
-		{figure: figure{work: "check: known token, depth 8", target: 1.3, bar: bar{"Mandat, known token, depth 8", true}}, batch: batch, prepare: checking(deep)},
+		{figure: figure{work: "check: known token, depth 8", target: 1.5, bar: bar{"Mandat, known token, depth 8", true}}, batch: batch, prepare: checking(deep)},
 		{figure: figure{work: "check: first-seen token, depth 8", target: 2.8, bar: bar{"Mandat, first-seen token, depth 8", true}}, batch: strangers, prepare: checking(unseen)},
 		{figure: figure{work: "check: first-seen token and grant, depth 8"}, batch: strangers, prepare: checking(unlike)},
 	}

@@ -96,18 +96,7 @@ func granted(g grant.Grant, call Call) *api.Refusal {
 	if call.Tool == "" && call.Tier == 0 && slices.Contains(writeMethods, call.Method) {
 		call.Tier = grant.Write // only here: to policy a tier that is not stated stays critical
 	}
-	return Denied(g.Allows(call.Call))
-}
-
-// Denied words an error from package grant. It is nil only for nil.
-func Denied(err error) *api.Refusal {
-	if err == nil {
-		return nil
-	}
-	if e, ok := errors.AsType[*grant.Error](err); ok {
-		return api.Refuse(e.Field, e.Message, e.Hint)
-	}
-	return api.Refuse(api.ReasonUnavailable, "the grant could not be applied", "")
+	return api.GrantRefusal(g.Allows(call.Call))
 }
 
 // Stopped returns a refusal unless the token may act now.

@@ -36,7 +36,7 @@ func (c Config) decide(ctx context.Context, store *session.Store, e event) (json
 			stale = held.Token
 			continue
 		case ruling.Approval == "":
-			return nil, &api.Error{Reason: ruling.Reason, Message: ruling.Message, Hint: ruling.Hint}
+			return nil, api.Refuse(ruling.Reason, ruling.Message, ruling.Hint)
 		case c.Wait > 0 && !waited:
 			waited, key = true, rand.Text()
 			waiting, cancel := context.WithTimeout(ctx, c.Wait)
@@ -49,7 +49,7 @@ func (c Config) decide(ctx context.Context, store *session.Store, e event) (json
 				return nil, err
 			}
 		}
-		refusal := &api.Error{Reason: ruling.Reason, Message: ruling.Message}
+		refusal := api.Refuse(ruling.Reason, ruling.Message, "")
 		return nil, refusal.WithHint("ask the user to run \"mandat approvals approve %s\", then repeat the call exactly", ruling.Approval)
 	}
 }

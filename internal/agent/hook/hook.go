@@ -173,7 +173,9 @@ func label(kind, id string) string {
 // explain words an error for the model, which reads it, and for its user.
 func (c Config) explain(err error) string {
 	var reason, hint string
-	if e, ok := errors.AsType[*api.Error](err); ok {
+	if e, ok := errors.AsType[*api.Refusal](err); ok {
+		reason, hint = e.Reason, e.Hint
+	} else if e, ok := errors.AsType[*api.Error](err); ok {
 		reason, hint = e.Reason, e.Hint
 	} else if e, ok := errors.AsType[*sdk.Error](err); ok {
 		reason, hint = string(e.Reason), e.Hint

@@ -23,9 +23,6 @@ import (
 	"github.com/mandat/mandat/internal/wire/api"
 )
 
-// Reason is that of a refusal for what an argument reaches.
-const Reason = "argument"
-
 // pathArgs are the arguments in which the hosts' own tools take a path.
 var pathArgs = []string{"file_path", "notebook_path", "path", "working_directory", "cwd"}
 
@@ -135,15 +132,14 @@ func (c *inspection) blame(spelled, resolved arguments) arguments {
 }
 
 func (c *inspection) check(args arguments) error {
-	err := c.Grant.Allows(grant.Call{Tool: c.ID, Tier: c.Tier, Args: args.encode(), Resolve: c.resolve})
-	if denial, ok := errors.AsType[*grant.Error](err); ok {
-		return &api.Error{Reason: denial.Field, Message: denial.Message, Hint: denial.Hint}
+	if err := c.Grant.Allows(grant.Call{Tool: c.ID, Tier: c.Tier, Args: args.encode(), Resolve: c.resolve}); err != nil {
+		return api.GrantRefusal(err)
 	}
-	return err
+	return nil
 }
 
-func refuse(format string, args ...any) *api.Error {
-	return &api.Error{Reason: Reason, Message: fmt.Sprintf(format, args...)}
+func refuse(format string, args ...any) *api.Refusal {
+	return api.Refuse(api.ReasonArgument, fmt.Sprintf(format, args...), "")
 }
 
 // absolute spells a path as the host's tools take it. It keeps each "..", which

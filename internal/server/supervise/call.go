@@ -88,7 +88,7 @@ func (s *Supervisor) prepare(r store.Reader, c *call) (err error) {
 		c.verdict, c.trail.ModifiedHash = c.verdict.WithArgs(c.modified), event.HashArgs(c.ID, c.modified)
 	}
 	c.amounts, c.approvals, err = c.token.Grant.Charge(c.verdict.Call())
-	if c.verdict = c.verdict.Unless(check.Denied(err)); !c.verdict.Allowed() {
+	if c.verdict = c.verdict.Unless(api.GrantRefusal(err)); !c.verdict.Allowed() {
 		return nil
 	}
 	if c.why = "the grant requires it"; outcome.Approvals > 0 {

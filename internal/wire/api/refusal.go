@@ -1,6 +1,12 @@
 package api
 
-import "strings"
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/mandat/mandat/grant"
+)
 
 // Refusal says why a call may not run. Its text holds no token and no argument's
 // value. Packages verify and sdk each show it to programs as their own Error.
@@ -16,6 +22,23 @@ type Refusal struct {
 // Refuse returns a refusal.
 func Refuse(reason, message, hint string) *Refusal {
 	return &Refusal{Reason: reason, Message: message, Hint: hint}
+}
+
+// GrantRefusal words an error from package grant. It is nil only for nil.
+func GrantRefusal(err error) *Refusal {
+	if err == nil {
+		return nil
+	}
+	if e, ok := errors.AsType[*grant.Error](err); ok {
+		return Refuse(e.Field, e.Message, e.Hint)
+	}
+	return Refuse(ReasonUnavailable, "the grant could not be applied", "")
+}
+
+// WithHint says what to do next.
+func (r *Refusal) WithHint(format string, args ...any) *Refusal {
+	r.Hint = fmt.Sprintf(format, args...)
+	return r
 }
 
 func (r *Refusal) Error() string { return r.Message }
