@@ -3,83 +3,72 @@ package cli
 import (
 	"context"
 	"fmt"
-	"log/slog"
-	"net/http"
-	"strings"
+	"net/url"
+	"os/exec"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mandat/mandat/internal/gateway"
 	"github.com/mandat/mandat/internal/gateway/httpguard"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
-	"github.com/mandat/mandat/internal/wire/credential"
-	"github.com/mandat/mandat/revocation/redis"
+	"github.com/mandat/mandat/internal/sys/process"
+	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
 )
 
-// A gatewayMode is one kind of upstream.
-type gatewayMode interface {
-	// addTo adds the mode's flags and subcommands, and returns how it is chosen.
-	addTo(cmd *cobra.Command, g *gateway) (usage string)
-	// chosen reports whether the command line asks for the mode. command is
-	// what follows "--".
-	chosen(command []string) bool
-	// open returns the handler, and what to call once it has stopped serving.
-	// ctx ends when the shutdown begins.
-	open(ctx context.Context, g *gateway, command []string) (handler http.Handler, stop func(), err error)
-}
-
-// gateway is what every mode shares.
-type gateway struct {
-	*app
-	listen                   listenFlags
-	config                   verify.Config
-	redis, toolsFile         string
-	secretFile, secretHeader string
-	metrics                  string
-	shareReplays             bool
-
-	// These are set by the time a mode is opened.
-	tools    toolsfile.File
-	secret   httpguard.Secret
-	log      *slog.Logger
-	verifier *verify.Verifier
-}
+const upstreamChoice = "--http URL | --mcp URL | -- COMMAND…"
 
 func (a *app) gatewayCommand() *cobra.Command {
-	g := &gateway{app: a}
-	modes := []gatewayMode{
-		&httpMode{},
-		&mcpMode{},
-	}
+	var listen listenFlags
+	var f upstreamFlags
+	var config gateway.Config
+	check := &config.Server.Check
 	cmd := &cobra.Command{
+		Use:   "gateway --as FILE --listen ADDR [flags] (" + upstreamChoice + ")",
 		Short: "Check calls in front of a server that knows nothing of Mandat",
 		Long: "Check calls in front of a server that knows nothing of Mandat. --as names the\n" +
 			"credential from \"mandat verifier add\".\n\n" +
 			"Each flag has a variable: --listen is MANDAT_LISTEN.",
-		Example:     "  mandat gateway --as files.json --listen 127.0.0.1:8471 --http http://127.0.0.1:8000",
+		Example: "  mandat gateway --as files.json --listen 127.0.0.1:8471 --http http://127.0.0.1:8000\n" +
+			"  mandat gateway --as files.json --listen 127.0.0.1:8471 -- npx -y @modelcontextprotocol/server-filesystem /srv/app",
 		Annotations: server,
 		Args:        commandAfterDashes,
-	}
-	g.addFlags(cmd)
-	g.addEvidenceFlags(cmd)
-	var usages []string
-	for _, mode := range modes {
-		usages = append(usages, mode.addTo(cmd, g))
-	}
-	choice := strings.Join(usages, " | ")
-	cmd.Use = "gateway --as FILE --listen ADDR [flags] (" + choice + ")"
-	cmd.RunE = func(cmd *cobra.Command, command []string) error {
-		var chosen []gatewayMode
-		for _, mode := range modes {
-			if mode.chosen(command) {
-				chosen = append(chosen, mode)
+		RunE: func(cmd *cobra.Command, command []string) (err error) {
+			isMCP := f.MCP != "" || len(command) > 0
+			switch {
+			case isMCP == (f.HTTP != ""):
+				return usagef("give exactly one upstream: %s", upstreamChoice)
+			case config.ShareReplays && config.Redis == "":
+				return usagef("--share-replays needs --redis")
+			case check.MaxBody <= 0:
+				return usagef("--max-body must be above zero")
+			case isMCP && !cmd.Flags().Changed("max-body"):
+				check.MaxBody = mcpwire.MaxMessage
 			}
-		}
-		if len(chosen) != 1 {
-			return usagef("give exactly one upstream: %s", choice)
-		}
-		return g.run(cmd.Context(), chosen[0], command)
+			if config.Server.Upstream, config.Server.Tools, err = f.read(cmd.Context(), a, command); err != nil {
+				return err
+			}
+			return a.gateway(cmd.Context(), config, listen)
+		},
 	}
+	listen.addTo(cmd, "")
+	f.addTo(cmd, "upstream", "read the tools' routes, tiers, scopes and labels from `FILE`")
+	flags := cmd.Flags()
+	flags.Lookup("upstream-secret-file").Usage += ", which agents never see"
+	flags.StringVar(&f.HTTP, "http", "", "forward to the HTTP API at `URL`")
+	flags.IntVar(&f.MaxProcesses, "max-processes", 64, "run at most `N` copies of the command, one for each session")
+	flags.StringVar(&config.Redis, "redis", "", "follow stops through the Redis at `URL`")
+	flags.BoolVar(&config.ShareReplays, "share-replays", false, "keep used proofs in Redis, for several replicas of this gateway")
+	flags.StringVar(&config.Metrics, "metrics", "", "serve Prometheus metrics at http://`ADDR`/metrics")
+	flags.BoolVar(&check.RequireBodyHash, "require-body-hash", false, "refuse a body that its proof does not cover")
+	flags.Int64Var(&check.MaxBody, "max-body", 8<<20, "the largest request body, in `BYTES`; MCP has 32 MiB unless this lowers it")
+	flags.StringVar(&check.Recording.Dir, "spool", "", "keep decisions in `DIR` until they are shipped (default: beside the credential)")
+	flags.Int64Var(&check.Recording.MaxBytes, "max-spool", 256<<20, "refuse calls once the spool holds this many `BYTES`")
+	flags.StringVar((*string)(&check.Recording.Durability), "durability", string(verify.Spooled),
+		"admit a call once its decision is in a `STATE`: spooled, synced to disk, or shipped")
+	flags.BoolVar(&check.Recording.OmitProofs, "omit-proofs", false, "keep agents' proofs, which hold the URL's path, out of the record")
+	require(cmd, "listen")
+	cmd.AddCommand(a.gatewayToolsCommand())
 	return cmd
 }
 
@@ -90,104 +79,129 @@ func commandAfterDashes(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (g *gateway) addFlags(cmd *cobra.Command) {
-	g.listen.addTo(cmd, "")
-	flags := cmd.Flags()
-	flags.StringVar(&g.toolsFile, "tools", "", "read the tools' routes, tiers, scopes and labels from `FILE`")
-	flags.StringVar(&g.redis, "redis", "", "follow stops through the Redis at `URL`")
-	flags.BoolVar(&g.shareReplays, "share-replays", false, "keep used proofs in Redis, for several replicas of this gateway")
-	flags.BoolVar(&g.config.RequireBodyHash, "require-body-hash", false, "refuse a body that its proof does not cover")
-	flags.Int64Var(&g.config.MaxBody, "max-body", 8<<20, "the largest request body, in `BYTES`")
-	flags.StringVar(&g.secretFile, "upstream-secret-file", "", "send the upstream the secret in `FILE`, which agents never see")
-	flags.StringVar(&g.secretHeader, "upstream-secret-header", "Authorization", "the header for that secret, by `NAME`")
-	require(cmd, "listen")
-}
-
-// load reads the files that the flags name.
-func (g *gateway) load(ctx context.Context) (err error) {
-	g.log = g.logger()
-	if g.toolsFile != "" {
-		if g.tools, err = toolsfile.Load(g.toolsFile); err != nil {
-			return err
-		}
-	}
-	if g.secretFile == "" {
-		return nil
-	}
-	secret, err := g.readText(ctx, g.secretFile)
-	if err != nil {
-		return fmt.Errorf("--upstream-secret-file: %w", err)
-	}
-	g.secret, err = httpguard.NewSecret(g.secretHeader, secret)
-	return err
-}
-
-func (g *gateway) run(ctx context.Context, mode gatewayMode, command []string) error {
-	switch {
-	case g.shareReplays && g.redis == "":
-		return usagef("--share-replays needs --redis")
-	case g.config.MaxBody <= 0:
-		return usagef("--max-body must be above zero")
-	}
-	if err := g.load(ctx); err != nil {
-		return err
-	}
-	listener, local, err := g.listen.open()
+func (a *app) gateway(ctx context.Context, config gateway.Config, listen listenFlags) error {
+	listener, local, err := listen.open()
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	if g.redis != "" {
-		shared, err := redis.Open(ctx, g.redis)
-		if err != nil {
-			return err
-		}
-		defer shared.Close()
-		if g.config.Stream = shared; g.shareReplays {
-			g.config.Replays = shared
-		}
-	}
-	if g.verifier, err = g.newVerifier(ctx); err != nil {
-		return err
-	}
-	defer func() {
-		if err := g.verifier.Close(); err != nil {
-			g.log.Warn("the next stop may wait for this gateway's lease to end", "error", err)
-		}
-	}()
-	stopMetrics, err := g.serveMetrics(ctx)
+	own, err := a.credential()
 	if err != nil {
 		return err
 	}
-	defer stopMetrics()
-	handler, stop, err := mode.open(ctx, g, command)
+	c, err := a.client(own)
 	if err != nil {
 		return err
 	}
-	defer stop()
-	name, public := g.verifier.Name(), g.verifier.Audience()
-	err = g.report(map[string]string{"verifier": name, "audience": public, "url": local, "listen": listener.Addr().String()}, func() {
-		g.printf("the gateway %s is listening at %s; agents call %s\n", name, local, public)
+	check := &config.Server.Check
+	check.Credential, _ = a.credentialPath() // it has just been read
+	check.Transport, check.AllowHTTP, check.Logger = c.Transport, a.allowHTTP, a.logger()
+	return gateway.Run(ctx, config, listener, func(s *gateway.Server) error {
+		name, public := s.Verifier.Name(), s.Verifier.Audience()
+		return a.report(map[string]string{"verifier": name, "audience": public, "url": local, "listen": listener.Addr().String()}, func() {
+			a.printf("the gateway %s is listening at %s; agents call %s\n", name, local, public)
+		})
 	})
-	if err != nil {
-		return err
-	}
-	return serveUntil(ctx, listener, handler, g.log)
 }
 
-func (g *gateway) newVerifier(ctx context.Context) (v *verify.Verifier, err error) {
-	if g.config.Credential, err = g.credentialPath(); err != nil {
-		return nil, err
+func (a *app) gatewayToolsCommand() *cobra.Command {
+	f := upstreamFlags{Upstream: gateway.Upstream{MaxProcesses: 1}}
+	cmd := &cobra.Command{
+		Use:   "tools [flags] (--mcp URL | -- COMMAND…)",
+		Short: "Draft the --tools file for an MCP server",
+		Long: "Print a --tools file with each tool's tier and the hash that pins its definition.\n" +
+			"The tiers are the server's own claims: read them before you use the file.",
+		Example: "  mandat gateway tools -- npx -y @modelcontextprotocol/server-filesystem /srv/app > tools.yaml\n" +
+			"  mandat gateway tools --tools tools.yaml --mcp http://127.0.0.1:8000/mcp > tools.new.yaml",
+		Args: commandAfterDashes,
+		RunE: func(cmd *cobra.Command, command []string) error {
+			upstream, earlier, err := f.read(cmd.Context(), a, command)
+			if err != nil {
+				return err
+			}
+			draft, err := gateway.DraftTools(cmd.Context(), upstream, earlier)
+			if err != nil {
+				return err
+			}
+			for _, note := range draft.Notes {
+				a.notef("%s\n", note)
+			}
+			return a.report(draft, func() { fmt.Fprint(a.stdout, draft.YAML()) })
+		},
 	}
-	own, err := credential.Load(g.config.Credential)
+	f.addTo(cmd, "server", "keep the tiers, scopes and labels of `FILE`, and say what has changed")
+	return cmd
+}
+
+// upstreamFlags say how a server is reached, and what its tools are.
+type upstreamFlags struct {
+	gateway.Upstream
+	toolsFile, secretFile, secretHeader string
+	named                               []string
+}
+
+func (f *upstreamFlags) addTo(cmd *cobra.Command, noun, toolsUsage string) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.MCP, "mcp", "", "the MCP server's Streamable HTTP endpoint, at `URL`")
+	flags.StringArrayVar(&f.named, "env", nil, "give the command the variable `NAME`, or NAME=VALUE (repeatable)")
+	flags.StringVar(&f.toolsFile, "tools", "", toolsUsage)
+	flags.StringVar(&f.secretFile, "upstream-secret-file", "", "send the "+noun+" the secret in `FILE`")
+	flags.StringVar(&f.secretHeader, "upstream-secret-header", "Authorization", "the header for that secret, by `NAME`")
+}
+
+// read loads the files that the flags name. command is what follows "--".
+func (f *upstreamFlags) read(ctx context.Context, a *app, command []string) (up gateway.Upstream, tools toolsfile.File, err error) {
+	up = f.Upstream
+	if f.toolsFile != "" {
+		if tools, err = toolsfile.Load(f.toolsFile); err != nil {
+			return up, tools, err
+		}
+	}
+	if f.secretFile != "" {
+		secret, err := a.readText(ctx, f.secretFile)
+		if err != nil {
+			return up, tools, fmt.Errorf("--upstream-secret-file: %w", err)
+		}
+		if up.Secret, err = httpguard.NewSecret(f.secretHeader, secret); err != nil {
+			return up, tools, err
+		}
+	}
+	switch {
+	case f.HTTP != "":
+	case (f.MCP == "") == (len(command) == 0):
+		return up, tools, usagef("give exactly one server: --mcp URL | -- COMMAND…")
+	case f.MCP == "":
+		up.Command, up.Stderr = command, a.stderr
+		up.Env, err = f.commandEnv(command[0])
+		return up, tools, err
+	case len(f.named) > 0:
+		return up, tools, usagef("--env is for a command, not for --mcp")
+	case !isPlainURL(f.MCP):
+		return up, tools, usagef("--mcp must start with http:// or https://, and name a host and no user")
+	}
+	up.Transport, err = a.transport()
+	return up, tools, err
+}
+
+func isPlainURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && u.Host != "" && u.User == nil && (u.Scheme == "http" || u.Scheme == "https")
+}
+
+// commandEnv returns the environment of a server that the flags let run.
+func (f *upstreamFlags) commandEnv(program string) ([]string, error) {
+	switch {
+	case f.secretFile != "":
+		return nil, usagef("--upstream-secret-file is for a URL").withHint("give a command its secret with --env NAME")
+	case f.MaxProcesses < 1:
+		return nil, usagef("--max-processes must be at least 1")
+	}
+	env, err := process.CleanEnv(f.named...)
 	if err != nil {
-		return nil, err
+		return nil, usagef("--env: %v", err)
 	}
-	c, err := g.client(own)
-	if err != nil {
-		return nil, err
+	if _, err := exec.LookPath(program); err != nil {
+		return nil, failf("cannot run the server: %v", err).withHint("give the program and each argument as separate words after --")
 	}
-	g.config.Transport, g.config.AllowHTTP, g.config.Logger = c.Transport, g.allowHTTP, g.log
-	g.config.Observe = g.observer()
-	return verify.New(ctx, g.config)
+	return env, nil
 }

@@ -1,28 +1,14 @@
 package cli
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
-	"net/http"
 	"strconv"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
-
-	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/token"
-)
-
-const (
-	headerTimeout   = 10 * time.Second
-	requestTimeout  = 2 * time.Minute // to read a request; a response may stream for longer
-	idleTimeout     = time.Minute
-	shutdownTimeout = 5 * time.Second
 )
 
 // listenFlags are --listen, --tls-cert and --tls-key.
@@ -65,18 +51,4 @@ func (f *listenFlags) open() (net.Listener, string, error) {
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
 	return tls.NewListener(listener, config), "https://" + address, nil
-}
-
-// serveUntil answers until ctx ends, and then gives the requests under way a
-// few seconds to finish.
-func serveUntil(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
-	s := &http.Server{
-		Handler:           handler,
-		ReadHeaderTimeout: headerTimeout,
-		ReadTimeout:       requestTimeout,
-		IdleTimeout:       idleTimeout,
-		MaxHeaderBytes:    2 * token.MaxBytes,
-		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelDebug),
-	}
-	return api.Serve(ctx, s, listener, shutdownTimeout)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/lockedfile"
 	"github.com/spf13/cobra"
 
+	"github.com/mandat/mandat/internal/metrics"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/issuer"
@@ -98,7 +98,7 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 	}
 	defer func() { err = cmp.Or(err, s.Close()) }()
 	if config.PrivateMetrics {
-		stop, err := serveMetrics(ctx, f.metrics, s.Metrics(), config.Logger)
+		stop, err := metrics.Serve(ctx, f.metrics, s.Metrics(), config.Logger)
 		if err != nil {
 			return err
 		}
@@ -107,13 +107,8 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 	if err := a.announce(s.URL(), listener.Addr().String(), config.DataDir); err != nil {
 		return err
 	}
-	defer runtime.KeepAlive(make([]byte, heapFloor))
 	return s.Serve(ctx, listener)
 }
-
-// heapFloor is allocated and never touched. With only its own few megabytes live,
-// a busy authority would spend a tenth of its time collecting garbage.
-const heapFloor = 32 << 20
 
 // claimFolder refuses a second authority on one SQLite folder. It would point
 // operator.json at itself, and leave operators unable to reach the first.

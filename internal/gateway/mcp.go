@@ -1,0 +1,93 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net/http"
+	"sync"
+
+	"github.com/mandat/mandat/internal/gateway/httpguard"
+	"github.com/mandat/mandat/internal/gateway/mcpguard"
+	"github.com/mandat/mandat/internal/gateway/mcpstdio"
+	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/text/terminal"
+	"github.com/mandat/mandat/internal/wire/mcpwire"
+	"github.com/mandat/mandat/verify"
+)
+
+// reachMCP returns the part of a guard's configuration that reaches the server.
+func (up Upstream) reachMCP(log *slog.Logger) (config mcpguard.Config, stop func()) {
+	if up.MCP != "" {
+		config.Server = mcpwire.Endpoint{URL: up.MCP, Transport: vouching{up.Transport, up.Secret}}
+		return config, up.Transport.CloseIdleConnections
+	}
+	pool := mcpstdio.New(mcpstdio.Config{Command: up.Command, Env: up.Env, MaxProcesses: up.MaxProcesses, Stderr: escaping{up.Stderr}, Log: log})
+	return mcpguard.Config{Server: pool, Forget: pool.Forget, Resolve: realpath.Resolve}, pool.Close
+}
+
+func (s *Server) guardMCP(ctx context.Context, config ServerConfig) error {
+	if config.Tools.HasRoutes() {
+		return errors.New("the tools file: in front of an MCP server, a tool takes no route")
+	}
+	guarded, stopServer := config.Upstream.reachMCP(s.log)
+	guarded.Verifier, guarded.MaxRequest, guarded.Log, guarded.Tools = s.Verifier, config.Check.MaxBody, s.log, map[string]mcpguard.Tool{}
+	for name, tool := range config.Tools.Tools {
+		stated := mcpguard.Tool{Tier: tool.Tier, Scope: tool.Scope, Definition: tool.Definition}
+		for _, label := range tool.Labels {
+			stated.Labels = append(stated.Labels, verify.Label(label))
+		}
+		guarded.Tools[name] = stated
+	}
+	guard, err := mcpguard.New(guarded)
+	if err != nil {
+		stopServer()
+		return err
+	}
+	context.AfterFunc(ctx, guard.Drain)
+	var survey sync.WaitGroup
+	if len(guarded.Tools) > 0 {
+		survey.Go(func() { guard.Survey(ctx) })
+	}
+	s.stopUpstream = func() {
+		guard.Close()
+		stopServer()
+		survey.Wait()
+	}
+	s.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !guard.Serves(r.URL.Path) {
+			http.Error(w, "this gateway serves MCP at /mcp", http.StatusNotFound)
+			return
+		}
+		guard.ServeHTTP(w, r)
+	})
+	return nil
+}
+
+// vouching tells an upstream who calls, and gives it its own secret.
+type vouching struct {
+	next   http.RoundTripper
+	secret httpguard.Secret
+}
+
+func (v vouching) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	if caller, ok := verify.FromContext(req.Context()); ok {
+		identity := http.Header{}
+		httpguard.Identify(identity, caller)
+		maps.Copy(req.Header, identity)
+	}
+	v.secret.Apply(req.Header)
+	return v.next.RoundTrip(req)
+}
+
+// escaping shows a server's log, which may quote agents, as plain text.
+type escaping struct{ to io.Writer }
+
+func (e escaping) Write(data []byte) (int, error) {
+	_, _ = fmt.Fprint(e.to, terminal.Text(string(data))) // a lost log must not stop the server
+	return len(data), nil
+}
