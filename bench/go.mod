@@ -1,4 +1,3 @@
-// A module of its own keeps the peers out of Mandat's. go.work joins the two.
 module github.com/mandat/mandat/bench
 
 go 1.26.0

@@ -20,14 +20,14 @@ var root = findRoot()
 func findRoot() string {
 	start, _ := os.Getwd()
 	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
-		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+		if _, err := os.Stat(filepath.Join(dir, "go.work")); err == nil {
 			return dir
 		}
 	}
 	return start
 }
 
-// Root returns the folder that holds go.mod.
+// Root returns the top folder of the repository.
 func Root() string { return root }
 
 // find looks where scripts/setup installs, then on PATH, then in more folders,

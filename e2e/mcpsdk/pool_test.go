@@ -1,4 +1,4 @@
-package mcpstdio_test
+package mcpsdk
 
 import (
 	"context"
@@ -66,8 +66,8 @@ func toolCall(tool, owner string) mcpwire.Request {
 	return mcpwire.Request{Header: http.Header{}, Owner: owner}.WithMessage(m)
 }
 
-// use calls a tool in a session, or statelessly as an owner.
-func use(t *testing.T, server mcpwire.Server, tool, owner string) string {
+// ask calls a tool in a session, or statelessly as an owner.
+func ask(t *testing.T, server mcpwire.Server, tool, owner string) string {
 	t.Helper()
 	reply, err := mcpwire.Ask(t.Context(), server, toolCall(tool, owner))
 	if err != nil || reply.Message.Result == nil {
@@ -82,14 +82,14 @@ func TestEachSessionAndOwnerHasAProcess(t *testing.T) {
 	one, two := mcpwire.NewSession(pool, mcpwire.Hello()), mcpwire.NewSession(pool, mcpwire.Hello())
 	pids := map[string]int{}
 	for range 2 {
-		for _, pid := range []string{use(t, one, "pid", ""), use(t, two, "pid", ""), use(t, pool, "pid", "a"), use(t, pool, "pid", "b")} {
+		for _, pid := range []string{ask(t, one, "pid", ""), ask(t, two, "pid", ""), ask(t, pool, "pid", "a"), ask(t, pool, "pid", "b")} {
 			pids[pid]++
 		}
 	}
 	if len(pids) != 4 {
 		t.Errorf("calls by process: %v", pids)
 	}
-	if pool.Forget("a"); pids[use(t, pool, "pid", "a")] != 0 {
+	if pool.Forget("a"); pids[ask(t, pool, "pid", "a")] != 0 {
 		t.Error("a forgotten owner kept its process")
 	}
 }
@@ -97,11 +97,11 @@ func TestEachSessionAndOwnerHasAProcess(t *testing.T) {
 func TestACrashFailsOneCall(t *testing.T) {
 	session := mcpwire.NewSession(newPool(t, 1), mcpwire.Hello())
 	for tool, cause := range map[string]string{"crash": "exited with code 3", "flood": "over the limit"} {
-		before := use(t, session, "pid", "")
+		before := ask(t, session, "pid", "")
 		if _, err := mcpwire.Ask(t.Context(), session, toolCall(tool, "")); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: %v", tool, err)
 		}
-		if use(t, session, "pid", "") == before {
+		if ask(t, session, "pid", "") == before {
 			t.Errorf("after %s, the same process answers", tool)
 		}
 	}
@@ -121,8 +121,8 @@ func TestProcessesAreBoundedAndLeftCallsCancelled(t *testing.T) {
 		t.Errorf("with the one process busy: %v", err)
 	}
 	reply.Close()
-	testenv.Eventually(t, "the cancellation", func() bool { return use(t, pool, "cancelled", "a") == "1" })
-	if use(t, pool, "cancelled", "b") != "0" {
+	testenv.Eventually(t, "the cancellation", func() bool { return ask(t, pool, "cancelled", "a") == "1" })
+	if ask(t, pool, "cancelled", "b") != "0" {
 		t.Error("an idle process was passed on to another owner")
 	}
 }
@@ -140,8 +140,8 @@ func TestOneLeadCannotHoldEveryProcess(t *testing.T) {
 	if err := errors.Join(listen("greedy"), listen("greedy")); err != nil {
 		t.Fatal(err)
 	}
-	before := use(t, pool, "pid", "other")
-	if listen("greedy") == nil || use(t, pool, "pid", "other") != before {
+	before := ask(t, pool, "pid", "other")
+	if listen("greedy") == nil || ask(t, pool, "pid", "other") != before {
 		t.Error("a lead took the idle process of one that holds no more")
 	}
 }

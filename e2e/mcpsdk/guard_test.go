@@ -1,4 +1,4 @@
-package mandatmcp_test
+package mcpsdk
 
 import (
 	"context"
@@ -124,12 +124,5 @@ func TestAStopReachesAToolWhoseClientHungUp(t *testing.T) {
 func TestCallerNeedsALiveRequest(t *testing.T) {
 	if _, ok := mandatmcp.Caller(http.Header{"Mandat-Caller": {"guess"}}); ok {
 		t.Error("a made-up header named a caller")
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -1,0 +1,2 @@
+// Package console tests the console's pages over HTTP, and in Chromium.
+package console
