@@ -135,6 +135,7 @@ linters:
             - github.com/mandat/mandat/internal/stop
             - github.com/mandat/mandat/internal/wire/
             - github.com/mandat/mandat/internal/gateway/
+            - github.com/mandat/mandat/internal/metrics
             - github.com/mandat/mandat/internal/sys/
             - github.com/mandat/mandat/revocation/redis
             - github.com/mandat/mandat/verify
