@@ -55,6 +55,21 @@ type Sender struct {
 	// Delegation is an id, and Lead the DID at its root. Both are empty if the
 	// chain is stopped: the call will be refused, and is described only for the record.
 	Delegation, Lead string
+
+	verifier *Verifier
+	token    *token.Token
+}
+
+// Screen returns the [*Error] that the stop or the sender's grant has for a
+// call, so that describe can return it and spare its work. Nil admits nothing.
+func (s Sender) Screen(call Call) error {
+	if s.token == nil {
+		return public(api.Refuse(api.ReasonRevoked, "the sender's chain may not act", ""))
+	}
+	if verdict := check.Judge(s.verifier.at, s.token, s.verifier.asked(call)); !verdict.Allowed() {
+		return public(verdict.Refusal())
+	}
+	return nil
 }
 
 // CheckFunc is [Verifier.Check] for a call that takes work to describe, which
@@ -65,7 +80,7 @@ func (v *Verifier) CheckFunc(r *http.Request, describe func(Sender) (Call, error
 			call, _ := describe(Sender{})
 			return call, public(stopped)
 		}
-		return describe(Sender{Delegation: t.ID(), Lead: t.Lead()})
+		return describe(Sender{Delegation: t.ID(), Lead: t.Lead(), verifier: v, token: t})
 	})
 }
 
@@ -84,10 +99,9 @@ func (v *Verifier) decide(r *http.Request, read readBody, describe func(*token.T
 
 	t := sender.Token
 	call, err := describe(t)
-	verdict := check.Judge(v.at, t, check.Call{
-		Call:   grant.Call{Scope: call.Scope, Tool: check.ToolID(v.Name(), call.Tool), Tier: call.Tier, Args: call.Args, Resolve: call.Resolve},
-		Method: r.Method, Discovery: call.Discovery, Refusal: undescribed(err),
-	})
+	asked := v.asked(call)
+	asked.Method, asked.Refusal = r.Method, undescribed(err)
+	verdict := check.Judge(v.at, t, asked)
 	attempt := event.Attempt{ID: api.DecisionID.New(began), Verifier: v.Name(), Holder: &t.Delegation, Call: verdict.Call(), Began: began}
 	if !v.config.Recording.OmitProofs {
 		attempt.Proof = sender.Proof.Compact
@@ -123,6 +137,14 @@ func (v *Verifier) decide(r *http.Request, read readBody, describe func(*token.T
 		Agent: t.Holder, Subject: t.Subject, Delegation: t.ID(), Decision: attempt.ID, Name: t.Name, Intent: t.Intent,
 		Grant: t.Grant, Args: verdict.Call().Args, verifier: v, token: t, ctx: r.Context(),
 	}, nil
+}
+
+// asked puts a call in a grant's terms.
+func (v *Verifier) asked(call Call) check.Call {
+	return check.Call{
+		Call:      grant.Call{Scope: call.Scope, Tool: check.ToolID(v.Name(), call.Tool), Tier: call.Tier, Args: call.Args, Resolve: call.Resolve},
+		Discovery: call.Discovery,
+	}
 }
 
 // record returns a refusal if the verdict could not be recorded.

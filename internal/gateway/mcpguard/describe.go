@@ -1,6 +1,7 @@
 package mcpguard
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -9,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
 )
@@ -43,7 +45,7 @@ func (x *exchange) describe(sender verify.Sender) (verify.Call, error) {
 	err := x.read()
 	if err == nil && sender.Delegation != "" {
 		x.req.Lead = sender.Lead
-		err = x.examine(sender.Delegation)
+		err = x.examine(sender)
 	}
 	if _, refusal := errors.AsType[*verify.Error](err); err == nil || refusal {
 		return x.call, err
@@ -106,18 +108,15 @@ func (x *exchange) read() error {
 }
 
 // examine finds the sender's channel, and what the server says of the tool.
-func (x *exchange) examine(delegation string) (err error) {
-	if err := x.join(delegation); err != nil {
+func (x *exchange) examine(sender verify.Sender) (err error) {
+	if err := x.join(sender.Delegation); err != nil {
 		return err
 	}
 	if err := x.checkHandles(); err != nil || x.call.Tool == "" {
 		return err
 	}
 	if x.req.Message.Method == mcpwire.CallTool {
-		ctx, cancel := context.WithCancel(x.r.Context())
-		defer cancel()
-		defer context.AfterFunc(x.channel.ctx, cancel)()
-		if x.definition, err = x.channel.definition(ctx, x.req, x.call.Tool); err != nil {
+		if x.definition, err = x.lookUp(sender); err != nil {
 			return err
 		}
 		if err := mcpwire.CheckMirror(x.r.Header, x.req.Message, x.definition); err != nil {
@@ -126,6 +125,24 @@ func (x *exchange) examine(delegation string) (err error) {
 	}
 	x.call, err = x.guard.classify(x.call, x.definition)
 	return err
+}
+
+// lookUp returns the called tool's definition. Asking may start the server, so
+// a call that would be denied whatever the server says is denied first.
+func (x *exchange) lookUp(sender verify.Sender) (mcpwire.Object, error) {
+	if known := x.channel.remembered(x.call.Tool); known != nil {
+		return known, nil
+	}
+	x.call = x.guard.asStated(x.call)
+	mildest := x.call
+	mildest.Tier = cmp.Or(mildest.Tier, grant.Read)
+	if err := sender.Screen(mildest); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(x.r.Context(), listTime)
+	defer cancel()
+	defer context.AfterFunc(x.channel.ctx, cancel)()
+	return x.channel.definition(ctx, x.req, x.call.Tool)
 }
 
 func (x *exchange) opensSession() bool {

@@ -49,12 +49,18 @@ func Hash(definition mcpwire.Object) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(encoded))
 }
 
+// asStated completes a call from what the operator says of its tool.
+func (g *Guard) asStated(call verify.Call) verify.Call {
+	stated := g.config.Tools[call.Tool]
+	call.Tier, call.Scope, call.Labels, call.Resolve = cmp.Or(stated.Tier, call.Tier), stated.Scope, stated.Labels, g.config.Resolve
+	return call
+}
+
 // classify completes a call from what the operator and the server say of its tool.
 func (g *Guard) classify(call verify.Call, definition mcpwire.Object) (verify.Call, error) {
-	stated := g.config.Tools[call.Tool]
-	call.Tier = cmp.Or(stated.Tier, call.Tier, TierOf(definition))
-	call.Scope, call.Labels, call.Definition, call.Resolve = stated.Scope, stated.Labels, Hash(definition), g.config.Resolve
-	if stated.Definition != "" && stated.Definition != call.Definition {
+	call = g.asStated(call)
+	call.Tier, call.Definition = cmp.Or(call.Tier, TierOf(definition)), Hash(definition)
+	if pin := g.config.Tools[call.Tool].Definition; pin != "" && pin != call.Definition {
 		return call, &verify.Error{
 			Reason: verify.ReasonTool, Message: "the tool's definition has changed since the operator pinned it",
 			Hint: `the operator must review it and pin it again, with "mandat gateway tools"`,
@@ -69,21 +75,24 @@ type catalog struct {
 	read  time.Time
 }
 
-// definition returns the tool that req calls, or nil if the server lists none
-// of that name. A pinned tool is looked up afresh, in the caller's own session,
-// because a server need not announce a change.
-func (c *channel) definition(ctx context.Context, req mcpwire.Request, name string) (mcpwire.Object, error) {
+// remembered returns a tool that the server listed lately, or nil. A pinned tool
+// is never remembered, because a server need not announce a change.
+func (c *channel) remembered(name string) mcpwire.Object {
 	known := c.catalog.Load()
-	if known != nil && known.tools[name] != nil && time.Since(known.read) < listLife && c.guard.config.Tools[name].Definition == "" {
-		return known.tools[name], nil
+	if known == nil || time.Since(known.read) >= listLife || c.guard.config.Tools[name].Definition != "" {
+		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, listTime)
-	defer cancel()
+	return known.tools[name]
+}
+
+// definition asks, in the caller's own session, for the tool that req calls. It
+// is nil if the server lists none of that name.
+func (c *channel) definition(ctx context.Context, req mcpwire.Request, name string) (mcpwire.Object, error) {
 	listed, err := list(ctx, c.server, req)
 	if err != nil {
 		return nil, err
 	}
-	known = &catalog{map[string]mcpwire.Object{}, time.Now()}
+	known := &catalog{map[string]mcpwire.Object{}, time.Now()}
 	for _, tool := range listed {
 		name := tool.Text("name")
 		if _, ambiguous := known.tools[name]; ambiguous {
