@@ -9,10 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 )
@@ -37,7 +35,7 @@ type reader struct {
 }
 
 func newReader(file io.Reader) *reader {
-	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(encoding.Nop.NewDecoder())))
+	lines := bufio.NewScanner(textfile.Stream(file))
 	lines.Buffer(make([]byte, 64<<10), maxLineBytes)
 	return &reader{lines: lines}
 }

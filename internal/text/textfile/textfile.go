@@ -2,14 +2,17 @@
 package textfile
 
 import (
+	"bufio"
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const byteOrderMark = "\uFEFF"
@@ -43,11 +46,13 @@ func Decode(data []byte) ([]byte, error) {
 	if bytes.HasPrefix(data, []byte("\xff\xfe\x00\x00")) || bytes.HasPrefix(data, []byte("\x00\x00\xfe\xff")) {
 		return nil, errors.New("the text is UTF-32; save it as UTF-8")
 	}
-	if order := utf16Order(data); order != nil {
-		var err error
-		if data, err = fromUTF16(data, order); err != nil {
-			return nil, err
+	if utf16 := encodingOf(data); utf16 != encoding.Nop {
+		// The decoder replaces what is damaged, so the text must encode to the same bytes.
+		text, err := utf16.NewDecoder().Bytes(data)
+		if again, _ := utf16.NewEncoder().Bytes(text); err != nil || !bytes.Equal(again, data) {
+			return nil, errors.New("the text looks like UTF-16 but has half a character or a lone surrogate; save it as UTF-8")
 		}
+		data = text
 	}
 	data = bytes.TrimLeft(data, byteOrderMark)
 	if bytes.IndexByte(data, '\r') >= 0 {
@@ -67,37 +72,25 @@ func Decode(data []byte) ([]byte, error) {
 	return data, nil
 }
 
-// utf16Order returns nil unless data is UTF-16. Without a mark it goes by the
-// first character, which is ASCII in every format that Mandat reads.
-func utf16Order(data []byte) binary.ByteOrder {
-	if len(data) < 2 {
-		return nil
-	}
-	switch a, b := data[0], data[1]; {
-	case a == 0xff && b == 0xfe, a != 0 && b == 0:
-		return binary.LittleEndian
-	case a == 0xfe && b == 0xff, a == 0 && b != 0:
-		return binary.BigEndian
-	}
-	return nil
+// Stream reads a file too large for [Decode] as UTF-8 with no mark. It checks
+// nothing, so it is for text whose damage a hash or a signature will show.
+func Stream(file io.Reader) io.Reader {
+	buffered := bufio.NewReader(file)
+	start, _ := buffered.Peek(2) // reading meets any error again
+	return transform.NewReader(buffered, unicode.BOMOverride(encodingOf(start).NewDecoder()))
 }
 
-func fromUTF16(data []byte, order binary.ByteOrder) ([]byte, error) {
-	if len(data)%2 != 0 {
-		return nil, errors.New("the text looks like UTF-16 but ends in half a character; save it as UTF-8")
+// encodingOf returns UTF-16 in its byte order, or else Nop. Without a mark it goes
+// by the first character, which is ASCII in every format that Mandat reads.
+func encodingOf(start []byte) encoding.Encoding {
+	if len(start) < 2 {
+		return encoding.Nop
 	}
-	text := make([]byte, 0, len(data)/2)
-	for ; len(data) > 0; data = data[2:] {
-		r := rune(order.Uint16(data))
-		if utf16.IsSurrogate(r) && len(data) >= 4 {
-			if pair := utf16.DecodeRune(r, rune(order.Uint16(data[2:]))); pair != utf8.RuneError {
-				r, data = pair, data[2:]
-			}
-		}
-		if utf16.IsSurrogate(r) {
-			return nil, errors.New("the text looks like UTF-16 but has a lone surrogate; save it as UTF-8")
-		}
-		text = utf8.AppendRune(text, r)
+	switch a, b := start[0], start[1]; {
+	case a == 0xff && b == 0xfe, a != 0 && b == 0:
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	case a == 0xfe && b == 0xff, a == 0 && b != 0:
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
 	}
-	return text, nil
+	return encoding.Nop
 }

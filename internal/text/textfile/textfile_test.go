@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,7 +14,7 @@ import (
 	"unicode/utf8"
 )
 
-const clean = "name: Zoë 🙂\ntier: read\n"
+const clean = "name: Zoë 🙂 \uFFFD\ntier: read\n"
 
 func asUTF16(text string, order binary.AppendByteOrder) string {
 	var data []byte
@@ -38,6 +39,10 @@ func TestEverySpellingGivesTheSameText(t *testing.T) {
 		if got, err := Decode([]byte(saved)); err != nil || string(got) != clean {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
+		got, err := io.ReadAll(Stream(strings.NewReader(saved)))
+		if err != nil || strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(got)) != clean {
+			t.Errorf("%s as a stream: got %q, %v", name, got, err)
+		}
 	}
 }
 
@@ -48,6 +53,8 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		"\xff\xfe\x00\x00a\x00\x00\x00": "UTF-32",
 		"\xff\xfea\x00b":                "half a character",
 		"\xff\xfe\x00\xd8a\x00":         "lone surrogate",
+		"a\x00\x00\xd8":                 "lone surrogate",
+		"\x00a\xdc\x00\xdc\x00":         "lone surrogate",
 	} {
 		if _, err := Decode([]byte(saved)); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q: got %v, want %q", saved, err, cause)
