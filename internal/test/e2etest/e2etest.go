@@ -29,6 +29,15 @@ import (
 	"github.com/mandat/mandat/sdk"
 )
 
+// A Program is the path of a mandat binary.
+type Program string
+
+// Today returns the program as it is in this checkout.
+func Today(t testing.TB) Program {
+	t.Helper()
+	return Program(testenv.Binary(t))
+}
+
 // Authority is a running "mandat serve". Its methods fail the test on an error.
 type Authority struct {
 	*testenv.Process
@@ -39,6 +48,8 @@ type Authority struct {
 	Link *testenv.Link
 	// Client signs as the admin, and bypasses Link.
 	Client *client.Client
+	// Server is what Start runs. Commands runs the commands and the gateways.
+	Server, Commands Program
 
 	t      testing.TB
 	addr   string
@@ -49,7 +60,13 @@ type Authority struct {
 // Serve starts an authority, with further flags for "mandat serve".
 func Serve(t testing.TB, flags ...string) *Authority {
 	t.Helper()
-	a := &Authority{t: t, Dir: t.TempDir(), addr: testenv.FreeAddr(t)}
+	return Today(t).Serve(t, flags...)
+}
+
+// Serve is [Serve] with this program.
+func (p Program) Serve(t testing.TB, flags ...string) *Authority {
+	t.Helper()
+	a := &Authority{t: t, Server: p, Commands: p, Dir: t.TempDir(), addr: testenv.FreeAddr(t)}
 	a.Link = testenv.Proxy(t, a.addr)
 	a.URL, a.Operator = "http://"+a.Link.Addr, filepath.Join(a.Dir, "operator.json")
 	a.args = append([]string{"serve", "--data", a.Dir, "--listen", a.addr, "--url", a.URL}, flags...)
@@ -73,14 +90,14 @@ func (a *Authority) dialDirect(ctx context.Context, network, addr string) (net.C
 // Start runs the authority on its data folder, as after a Kill.
 func (a *Authority) Start() {
 	a.t.Helper()
-	a.Process = start(a.t, a.addr, a.args)
+	a.Process = a.Server.Start(a.t, a.addr, a.args...)
 }
 
 // Run runs a command as the admin, unless its arguments have --as, and returns
 // its standard output.
 func (a *Authority) Run(args ...string) string {
 	a.t.Helper()
-	cmd := Command(a.t, args...)
+	cmd := a.Commands.Command(a.t, args...)
 	cmd.Env = append(cmd.Env, "MANDAT_CREDENTIAL="+a.Operator)
 	p := testenv.Start(a.t, cmd)
 	must(a.t, p.Wait())
@@ -137,7 +154,7 @@ func (a *Authority) Gateway(name string, flags ...string) *Gateway {
 	addr := testenv.FreeAddr(a.t)
 	g := &Gateway{URL: "http://" + addr}
 	g.Credential = a.AddVerifier(name, g.URL)
-	g.Process = start(a.t, addr, append([]string{"gateway", "--as", g.Credential, "--listen", addr}, flags...))
+	g.Process = a.Commands.Start(a.t, addr, append([]string{"gateway", "--as", g.Credential, "--listen", addr}, flags...)...)
 	return g
 }
 
@@ -145,7 +162,13 @@ func (a *Authority) Gateway(name string, flags ...string) *Gateway {
 // user's MANDAT_ settings and has a home folder of its own.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
-	cmd := exec.Command(testenv.Binary(t), args...) //nolint:gosec // running the program is the job
+	return Today(t).Command(t, args...)
+}
+
+// Command is [Command] with this program.
+func (p Program) Command(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
+	cmd := exec.Command(string(p), args...) //nolint:gosec // running the program is the job
 	cmd.Dir = t.TempDir()
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool {
 		return strings.HasPrefix(setting, "MANDAT_") || strings.HasPrefix(setting, "XDG_")
@@ -154,19 +177,19 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// start returns once the process answers HTTP at addr.
-func start(t testing.TB, addr string, args []string) *testenv.Process {
+// Start runs a command that serves, and returns once it answers HTTP at addr.
+func (p Program) Start(t testing.TB, addr string, args ...string) *testenv.Process {
 	t.Helper()
-	p := testenv.Start(t, Command(t, args...))
+	server := testenv.Start(t, p.Command(t, args...))
 	probe := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	testenv.Eventually(t, "mandat "+args[0]+" to answer", func() bool {
-		if p.Exited() {
-			t.Fatalf("mandat %s ended: %v", args[0], p.Wait())
+		if server.Exited() {
+			t.Fatalf("mandat %s ended: %v", args[0], server.Wait())
 		}
 		resp, err := probe.Get("http://" + addr + "/healthz")
 		return err == nil && resp.Body.Close() == nil
 	})
-	return p
+	return server
 }
 
 // Admitted is the [Outcome] of a call that was let through.
