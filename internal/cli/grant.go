@@ -149,12 +149,13 @@ func (a *app) checkCall(ctx context.Context, g grant.Grant, f checkFlags) error 
 	if err != nil {
 		return err
 	}
+	entry, _ := g.Entry(call.Tool) // a call of scopes alone has none
 	verdict := struct {
 		Allowed   bool              `json:"allowed"`
 		Entry     string            `json:"entry,omitzero"`
 		Cost      map[string]string `json:"cost,omitempty"`
 		Approvals int               `json:"approvals,omitzero"`
-	}{true, bestEntry(g.Tools(), call.Tool), cost, approvals}
+	}{true, entry.Key, cost, approvals}
 	return a.report(verdict, func() {
 		if verdict.Entry == "" {
 			a.printf("allowed: the grant holds %s\n", strings.Join(call.Scope, ", "))
@@ -168,19 +169,6 @@ func (a *app) checkCall(ctx context.Context, g grant.Grant, f checkFlags) error 
 			a.printf("it would need %s\n", count(approvals, "approval"))
 		}
 	})
-}
-
-// bestEntry names the entry that applied: the exact id, or the longest pattern.
-func bestEntry(entries []string, tool string) (best string) {
-	for _, entry := range entries {
-		if entry == tool {
-			return entry
-		}
-		if prefix, isPattern := strings.CutSuffix(entry, "*"); isPattern && strings.HasPrefix(tool, prefix) && len(entry) > len(best) {
-			best = entry
-		}
-	}
-	return best
 }
 
 func (a *app) reportGrant(g grant.Grant) error {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
+	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
@@ -108,10 +108,8 @@ func (b *branch) rows(rows [][]string, indent string, width int) [][]string {
 
 // row shows the subject and the intent where they are not the parent's.
 func (b *branch) row(indent string, parent *branch) []string {
-	var granted struct {
-		Tier string `json:"tier"`
-	}
-	_ = json.Unmarshal(b.Grant, &granted) // at worst the cell is empty
+	var granted grant.Grant
+	_ = granted.UnmarshalJSON(b.Grant) // at worst the cell is empty
 	purpose := strings.TrimLeft(strings.TrimPrefix(b.Intent, parent.Intent), " \n;")
 	if b.Subject != b.Lead && b.Subject != parent.Subject {
 		purpose = strings.TrimSpace("(for " + b.Subject + ") " + purpose)
@@ -120,7 +118,7 @@ func (b *branch) row(indent string, parent *branch) []string {
 	if b.State == api.Live {
 		left = remaining(b.Ends)
 	}
-	return []string{indent + b.Name, string(b.State), granted.Tier, left, b.ID, terminal.Shorten(purpose, maxTreeCell)}
+	return []string{indent + b.Name, string(b.State), granted.Tier().String(), left, b.ID, terminal.Shorten(purpose, maxTreeCell)}
 }
 
 // tally counts branches and all below them by state.

@@ -58,7 +58,7 @@ func (c *Console) inbox(v *visit) error {
 			if err != nil {
 				return err
 			}
-			standing[i].Limits = limit.Tools[limit.bestMatch(st.Tool)].Limits()
+			standing[i].Limits = limit.Limits(st.Tool)
 		}
 	}
 	return c.show(v, page{Name: "inbox", Title: "Approvals", Section: "approvals", Refresh: usualRefresh}, struct {

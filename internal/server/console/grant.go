@@ -6,65 +6,50 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/mandat/mandat/grant"
 )
 
-// terms is a resolved grant, for showing. Nothing here decides a call.
-type terms struct {
-	Audience []string                  `json:"audience"`
-	Scope    []string                  `json:"scope"`
-	Tier     string                    `json:"tier"`
-	Depth    int                       `json:"depth"`
-	TTL      int64                     `json:"ttl"`
-	Tools    map[string]toolTerms      `json:"tools"`
-	Budget   map[string]jsontext.Value `json:"budget"`
-}
+// terms is a grant, for showing. Nothing here decides a call.
+type terms struct{ grant.Grant }
 
-type toolTerms struct {
-	Args map[string]map[string]jsontext.Value `json:"args"`
-	// Rest shows whatever else a grant says of a tool.
-	Rest map[string]jsontext.Value `json:",embed"` //nolint:staticcheck // it does not know this option of json v2
-}
-
-func parseTerms(grant []byte) (t terms, err error) {
-	err = json.Unmarshal(grant, &t)
+func parseTerms(text []byte) (t terms, err error) {
+	err = t.UnmarshalJSON(text)
 	return t, err
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
-// Limits returns a line for each thing that the grant demands of a call.
-func (t toolTerms) Limits() (lines []string) {
-	for _, name := range sortedKeys(t.Args) {
-		lines = append(lines, name+": "+cmp.Or(strings.Join(keywords(t.Args[name]), ", "), "any value"))
+// Limits returns a line for each thing that the grant demands of a tool's call.
+func (t terms) Limits(tool string) (lines []string) {
+	entry, held := t.Entry(tool)
+	if !held {
+		return nil
 	}
-	if t.Args != nil && string(t.Rest["other_args"]) != `"allow"` && len(lines) == 0 {
+	for _, name := range sortedKeys(entry.Args) {
+		lines = append(lines, name+": "+cmp.Or(pairs(entry.Args[name]), "any value"))
+	}
+	switch named := len(entry.Args) > 0; {
+	case named && entry.OtherArgs:
+		lines = append(lines, `other_args "allow"`)
+	case !named && !entry.OtherArgs:
 		lines = append(lines, "no arguments")
 	}
-	return append(lines, keywords(t.Rest)...)
+	if entry.Approvals > 0 {
+		lines = append(lines, fmt.Sprint("approvals ", entry.Approvals))
+	}
+	if len(entry.Cost) > 0 {
+		lines = append(lines, "cost {"+pairs(entry.Cost)+"}")
+	}
+	return lines
 }
 
-func keywords(rule map[string]jsontext.Value) (words []string) {
-	for _, keyword := range sortedKeys(rule) {
-		words = append(words, keyword+" "+string(rule[keyword]))
+func pairs(values map[string]string) string {
+	var words []string
+	for _, name := range sortedKeys(values) {
+		words = append(words, name+" "+values[name])
 	}
-	return words
-}
-
-// bestMatch returns the id or the longest pattern under which t holds a tool.
-func (t terms) bestMatch(tool string) (best string) {
-	if _, exact := t.Tools[tool]; exact {
-		return tool
-	}
-	for key := range t.Tools {
-		if prefix, pattern := strings.CutSuffix(key, "*"); pattern && strings.HasPrefix(tool, prefix) && len(key) > len(best) {
-			best = key
-		}
-	}
-	return best
+	return strings.Join(words, ", ")
 }
 
 // loss is one way in which a grant is narrower than its parent's.
@@ -77,19 +62,19 @@ func losses(parent, child terms) (all []loss) {
 			all = append(all, loss{what, strings.Join(details, ", ")})
 		}
 	}
-	if child.Tier != parent.Tier {
-		add("tier", parent.Tier+" → "+child.Tier)
+	if child.Tier() != parent.Tier() {
+		add("tier", parent.Tier().String()+" → "+child.Tier().String())
 	}
-	add("scope", without(parent.Scope, child.Scope)...)
-	add("audience", without(parent.Audience, child.Audience)...)
-	dropped := without(sortedKeys(parent.Tools), sortedKeys(child.Tools))
+	add("scope", without(parent.Scope(), child.Scope())...)
+	add("audience", without(parent.Audience(), child.Audience())...)
+	dropped := without(parent.Tools(), child.Tools())
 	var tighter []string
-	for _, tool := range sortedKeys(child.Tools) {
-		from := parent.bestMatch(tool)
-		if i := slices.Index(dropped, from); i >= 0 {
-			dropped[i] = from + " (in part)"
+	for _, tool := range child.Tools() {
+		from, _ := parent.Entry(tool)
+		if i := slices.Index(dropped, from.Key); i >= 0 {
+			dropped[i] = from.Key + " (in part)"
 		}
-		was, is := parent.Tools[from].Limits(), child.Tools[tool].Limits()
+		was, is := parent.Limits(tool), child.Limits(tool)
 		if added := without(is, was); len(added) > 0 {
 			tighter = append(tighter, tool+" needs "+strings.Join(added, "; "))
 		} else if removed := without(was, is); len(removed) > 0 {
@@ -100,16 +85,16 @@ func losses(parent, child terms) (all []loss) {
 	for _, line := range tighter {
 		add("limits", line)
 	}
-	for _, name := range sortedKeys(child.Budget) {
-		if was, is := cmp.Or(string(parent.Budget[name]), "unlimited"), string(child.Budget[name]); was != is {
+	for _, name := range sortedKeys(child.Budget()) {
+		if was, is := cmp.Or(parent.Budget()[name], "unlimited"), child.Budget()[name]; was != is {
 			add("budget", fmt.Sprintf("%s %s → %s", name, was, is))
 		}
 	}
-	if child.Depth < parent.Depth-1 {
-		add("depth", fmt.Sprintf("%d → %d", parent.Depth, child.Depth))
+	if child.Depth() < parent.Depth()-1 {
+		add("depth", fmt.Sprintf("%d → %d", parent.Depth(), child.Depth()))
 	}
-	if child.TTL < parent.TTL {
-		add("time", span(time.Duration(parent.TTL)*time.Second)+" → "+span(time.Duration(child.TTL)*time.Second))
+	if child.TTL() < parent.TTL() {
+		add("time", span(parent.TTL())+" → "+span(child.TTL()))
 	}
 	return all
 }

@@ -54,7 +54,6 @@ func (c *Console) parsePages() (map[string]*template.Template, error) {
 		"runs":   runs,
 		"short":  short,
 		"stamp":  func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
-		"string": func(b []byte) string { return string(b) },
 	}
 	names, err := fs.Glob(files, "pages/*.html")
 	pages := map[string]*template.Template{}

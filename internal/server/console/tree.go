@@ -66,7 +66,7 @@ func (m meter) Percent() int {
 func (c *Console) addBudgets(v *visit, hops []*hop) error {
 	var query api.BudgetQuery
 	for _, h := range hops {
-		if h.State == api.Live && len(h.Terms.Budget) > 0 {
+		if h.State == api.Live && len(h.Terms.Budget()) > 0 {
 			query.Delegations = append(query.Delegations, h.ID)
 		}
 	}
