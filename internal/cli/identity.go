@@ -13,6 +13,8 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
@@ -68,7 +70,7 @@ func (a *app) credential() (credential.Credential, error) {
 // operatorCredential takes the first of --as, --data, MANDAT_CREDENTIAL and the
 // local authority's own.
 func (a *app) operatorCredential() (credential.Credential, error) {
-	if a.as != "" || (a.data == "" && os.Getenv("MANDAT_CREDENTIAL") != "") {
+	if a.operatorIsNamed() {
 		return a.credential()
 	}
 	dir, err := a.dataDir()
@@ -83,13 +85,20 @@ func (a *app) operatorCredential() (credential.Credential, error) {
 	return own, err
 }
 
-// operator returns a client for an operator's command.
+func (a *app) operatorIsNamed() bool {
+	return a.as != "" || (a.data == "" && os.Getenv("MANDAT_CREDENTIAL") != "")
+}
+
+// operator returns the one client of an operator's command.
 func (a *app) operator() (*client.Client, error) {
-	own, err := a.operatorCredential()
-	if err != nil {
-		return nil, err
+	if a.operatorClient != nil {
+		return a.operatorClient, nil
 	}
-	return a.client(own)
+	own, err := a.operatorCredential()
+	if err == nil {
+		a.operatorClient, err = a.client(own)
+	}
+	return a.operatorClient, err
 }
 
 // ask runs one of the authority's operations as the operator.
@@ -168,4 +177,73 @@ func (a *app) transport() (*http.Transport, error) {
 	}
 	transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 	return transport, nil
+}
+
+// holder is the agent of --as, holding one delegation.
+//
+// A lead takes a root for one command. But an approval or an MCP session belongs
+// to a delegation, so a root that has one is kept, in a file beside the credential
+// that is useless without the key, and later commands use it while it lives.
+type holder struct {
+	*sdk.Agent
+	rootFile string // set while the root is this command's to end
+}
+
+func (a *app) holder(ctx context.Context) (*holder, error) {
+	agent, lead, err := a.agent()
+	if err != nil || !lead {
+		return &holder{Agent: agent}, err
+	}
+	path, err := a.credentialPath()
+	if err != nil {
+		return nil, err
+	}
+	path += ".root"
+	if kept := a.keptRoot(ctx, path); kept != nil {
+		return &holder{Agent: kept}, nil
+	}
+	root, err := agent.Root(ctx, sdk.Request{})
+	return &holder{root, path}, err
+}
+
+func (a *app) keptRoot(ctx context.Context, path string) *sdk.Agent {
+	var kept sdk.Handover
+	data, err := os.ReadFile(path)
+	if err != nil || json.Unmarshal(data, &kept) != nil {
+		return nil
+	}
+	own, err := a.credential()
+	if err != nil || kept.Agent != own.Key.DID() {
+		return nil
+	}
+	own.Delegation, own.RefreshToken = kept.Delegation, kept.RefreshToken
+	root, err := a.agentOf(own)
+	if err == nil {
+		_, err = root.Delegation(ctx)
+	}
+	if _, over := errors.AsType[*sdk.Error](err); over {
+		_ = os.Remove(path) // else keep replaces it
+		return nil
+	}
+	return root
+}
+
+func (h *holder) keep() error {
+	if h.rootFile == "" {
+		return nil
+	}
+	var kept sdk.Handover // a credential without its key
+	err := json.Unmarshal(h.Credential(), &kept)
+	data, _ := json.Marshal(kept) // it was just decoded
+	if err = errors.Join(err, os.WriteFile(h.rootFile, data, 0o600)); err != nil {
+		return failf("cannot keep the lead's root for the next command: %v", err).withHint("make the call as a sub-agent, from \"mandat delegate\"")
+	}
+	h.rootFile = ""
+	return nil
+}
+
+func (h *holder) release(ctx context.Context) {
+	if h.rootFile != "" {
+		endBriefly(ctx, h.Agent)
+	}
 }

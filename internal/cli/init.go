@@ -72,7 +72,11 @@ func (a *app) initProject(ctx context.Context, p *project.Project) error {
 	if err != nil {
 		return err
 	}
-	operator, pid, err := a.runningAuthority(ctx, program)
+	pid, err := a.ensureAuthority(ctx, program)
+	if err != nil {
+		return err
+	}
+	operator, err := a.operator()
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mandat/mandat/internal/sys/process"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 )
@@ -20,12 +21,10 @@ const (
 	startTimeout  = 30 * time.Second
 )
 
-// runningAuthority returns an operator's client, and the id of the process if
-// it had to start one.
-func (a *app) runningAuthority(ctx context.Context, program string) (operator *client.Client, pid int, err error) {
-	operator, err = a.answeringOperator(ctx)
-	if err == nil || a.as != "" || (a.data == "" && os.Getenv("MANDAT_CREDENTIAL") != "") {
-		return operator, 0, err
+// ensureAuthority returns the id of the process if it had to start one.
+func (a *app) ensureAuthority(ctx context.Context, program string) (pid int, err error) {
+	if err = a.reachAuthority(ctx); err == nil || a.operatorIsNamed() {
+		return 0, err
 	}
 	dir, _ := a.dataDir() // the project's profile is there
 	if dir, _ = filepath.Abs(dir); !exists(filepath.Join(dir, operatorFile)) {
@@ -33,9 +32,9 @@ func (a *app) runningAuthority(ctx context.Context, program string) (operator *c
 	}
 	// Someone else's "mandat serve" may have had a policy, which must not be lost.
 	if !errors.Is(err, client.ErrUnreachable) || !exists(filepath.Join(dir, backgroundLog)) {
-		return nil, 0, err
+		return 0, err
 	}
-	return a.startAuthority(ctx, program, dir, strings.TrimPrefix(operator.Issuer, "http://"))
+	return a.startAuthority(ctx, program, dir, strings.TrimPrefix(a.localIssuer(), "http://"))
 }
 
 func exists(path string) bool {
@@ -43,16 +42,11 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// answeringOperator returns the client even if the authority does not answer.
-func (a *app) answeringOperator(ctx context.Context) (*client.Client, error) {
-	operator, err := a.operator()
-	if err != nil {
-		return nil, err
-	}
+func (a *app) reachAuthority(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	_, err = client.Call(ctx, operator, api.Parties, api.PartyQuery{Kind: api.Operator})
-	return operator, err
+	_, err := ask(ctx, a, api.Parties, api.PartyQuery{Kind: api.Operator})
+	return err
 }
 
 // firstAddress is where "mandat serve" would listen, unless that is taken.
@@ -66,29 +60,22 @@ func firstAddress() string {
 	return authorityAddress
 }
 
-func (a *app) startAuthority(ctx context.Context, program, dir, address string) (*client.Client, int, error) {
+func (a *app) startAuthority(ctx context.Context, program, dir, address string) (pid int, err error) {
 	log, err := os.OpenFile(filepath.Join(dir, backgroundLog), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
-		return nil, 0, err
+		return 0, err
 	}
 	defer log.Close()
 	// No proxy caps a header on loopback, so a grant has room to grow.
 	serve := exec.Command(program, "serve", "--data", dir, "--listen", address, "--max-token-bytes", "32000") //nolint:gosec // this program
-	serve.Dir, serve.Stdout, serve.Stderr, serve.SysProcAttr = dir, log, log, detached()
-	if err := serve.Start(); err != nil {
-		return nil, 0, err
-	}
+	serve.Dir, serve.Stdout, serve.Stderr = dir, log, log
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	go func() {
-		_ = serve.Wait() // its log tells
-		cancel()
-	}()
-	for client.Sleep(ctx, 25*time.Millisecond) {
-		if operator, err := a.answeringOperator(ctx); err == nil {
-			return operator, serve.Process.Pid, nil
-		}
+	started, err := process.StartDaemon(ctx, serve, func(ctx context.Context) bool { return a.reachAuthority(ctx) == nil })
+	if err != nil {
+		return 0, err
+	} else if !started {
+		return 0, failf("the authority did not start at %s", address).withHint("%s says why", log.Name())
 	}
-	_ = serve.Process.Kill() // it may have exited
-	return nil, 0, failf("the authority did not start at %s", address).withHint("%s says why", log.Name())
+	return serve.Process.Pid, nil
 }

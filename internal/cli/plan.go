@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/wire/api"
@@ -116,73 +114,4 @@ func (a *app) await(ctx context.Context, agent *sdk.Agent, id string, wait time.
 		return p
 	}
 	return err
-}
-
-// holder is the agent of --as, holding one delegation.
-//
-// A lead takes a root for one command. But an approval or an MCP session belongs
-// to a delegation, so a root that has one is kept, in a file beside the credential
-// that is useless without the key, and later commands use it while it lives.
-type holder struct {
-	*sdk.Agent
-	rootFile string // set while the root is this command's to end
-}
-
-func (a *app) holder(ctx context.Context) (*holder, error) {
-	agent, lead, err := a.agent()
-	if err != nil || !lead {
-		return &holder{Agent: agent}, err
-	}
-	path, err := a.credentialPath()
-	if err != nil {
-		return nil, err
-	}
-	path += ".root"
-	if kept := a.keptRoot(ctx, path); kept != nil {
-		return &holder{Agent: kept}, nil
-	}
-	root, err := agent.Root(ctx, sdk.Request{})
-	return &holder{root, path}, err
-}
-
-func (a *app) keptRoot(ctx context.Context, path string) *sdk.Agent {
-	var kept sdk.Handover
-	data, err := os.ReadFile(path)
-	if err != nil || json.Unmarshal(data, &kept) != nil {
-		return nil
-	}
-	own, err := a.credential()
-	if err != nil || kept.Agent != own.Key.DID() {
-		return nil
-	}
-	own.Delegation, own.RefreshToken = kept.Delegation, kept.RefreshToken
-	root, err := a.agentOf(own)
-	if err == nil {
-		_, err = root.Delegation(ctx)
-	}
-	if _, over := errors.AsType[*sdk.Error](err); over {
-		_ = os.Remove(path) // else keep replaces it
-		return nil
-	}
-	return root
-}
-
-func (h *holder) keep() error {
-	if h.rootFile == "" {
-		return nil
-	}
-	var kept sdk.Handover // a credential without its key
-	err := json.Unmarshal(h.Credential(), &kept)
-	data, _ := json.Marshal(kept) // it was just decoded
-	if err = errors.Join(err, os.WriteFile(h.rootFile, data, 0o600)); err != nil {
-		return failf("cannot keep the lead's root for the next command: %v", err).withHint("make the call as a sub-agent, from \"mandat delegate\"")
-	}
-	h.rootFile = ""
-	return nil
-}
-
-func (h *holder) release(ctx context.Context) {
-	if h.rootFile != "" {
-		endBriefly(ctx, h.Agent)
-	}
 }

@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/internal/wire/client"
 )
 
 // app is one run of the program: its streams and the flags of every command.
@@ -25,6 +27,8 @@ type app struct {
 	ca        string
 	allowHTTP bool
 	json      bool
+
+	operatorClient *client.Client // once it has been needed
 
 	started  bool // the command line was understood
 	reported bool // the one JSON value is out

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"time"
 
@@ -75,14 +74,9 @@ func (a *app) run(ctx context.Context, f *delegateFlags, named, args []string) e
 		return err
 	}
 	// From here on, signals are the command's.
-	signals := make(chan os.Signal, 8)
-	for _, sig := range passedSignals {
-		if !signal.Ignored(sig) {
-			signal.Notify(signals, sig)
-		}
-	}
+	signals, stopCatching := process.CatchSignals()
 	defer a.endRun(ctx, p, child)
-	defer signal.Stop(signals)
+	defer stopCatching()
 
 	path := filepath.Join(dir, "credential.json")
 	if err := errors.Join(ctx.Err(), child.Save(path)); err != nil {
@@ -95,7 +89,17 @@ func (a *app) run(ctx context.Context, f *delegateFlags, named, args []string) e
 	if err != nil {
 		return notStarted(err)
 	}
-	return oversee(ctx, tree, child, signals)
+	waiting, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	over := make(chan error, 1)
+	go func() { over <- child.Wait(waiting) }()
+	code, err := tree.Oversee(signals, over, runGrace)
+	if err != nil {
+		ended := explain(err)
+		ended.Message = "the command was ended: " + ended.Message
+		return ended
+	}
+	return exitCode(code)
 }
 
 // childEnv keeps the settings that the command needs to reach the authority.
@@ -112,29 +116,6 @@ func (a *app) childEnv(named []string) ([]string, error) {
 	}
 	ca, err := filepath.Abs(a.ca)
 	return append(env, "MANDAT_CA="+ca), err
-}
-
-// oversee returns when the command has exited, or has been ended.
-func oversee(ctx context.Context, tree *process.Tree, child *sdk.Agent, signals <-chan os.Signal) error {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	defer cancel()
-	over := make(chan error, 1)
-	go func() { over <- child.Wait(ctx) }()
-	for {
-		select {
-		case sig := <-signals:
-			if !sentByTerminal(sig) {
-				tree.Signal(sig)
-			}
-		case <-tree.Done():
-			return exitCode(tree.Wait())
-		case err := <-over:
-			tree.Stop(runGrace)
-			p := explain(err)
-			p.Message = "the command was ended: " + p.Message
-			return p
-		}
-	}
 }
 
 // endRun ends the command's delegation, and a root that was taken for it.

@@ -3,18 +3,18 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
-	"github.com/rogpeppe/go-internal/lockedfile"
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/metrics"
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/datadir"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/revocation/redis"
@@ -78,8 +78,10 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 	defer listener.Close()
 	config.URL = cmp.Or(config.URL, local)
 	if config.Postgres == "" {
-		release, err := claimFolder(ctx, config.DataDir)
-		if err != nil {
+		release, err := datadir.Claim(ctx, config.DataDir)
+		if errors.Is(err, datadir.ErrClaimed) {
+			return failf("%v", err).withHint("stop it, or give another --data DIR; replicas need --postgres")
+		} else if err != nil {
 			return err
 		}
 		defer release()
@@ -108,30 +110,6 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 		return err
 	}
 	return s.Serve(ctx, listener)
-}
-
-// claimFolder refuses a second authority on one SQLite folder. It would point
-// operator.json at itself, and leave operators unable to reach the first.
-func claimFolder(ctx context.Context, dir string) (release func(), err error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("make the data folder: %w", err)
-	}
-	claimed := make(chan func(), 1)
-	go func() { // the library can only wait for a lock
-		unlock, err := lockedfile.MutexAt(filepath.Join(dir, "serve.lock")).Lock()
-		if err != nil {
-			unlock = func() {} // the lock is a courtesy, and SQLite reports what matters
-		}
-		claimed <- sync.OnceFunc(unlock)
-	}()
-	select {
-	case release = <-claimed:
-		context.AfterFunc(ctx, release) // a successor need not wait for the shutdown
-		return release, nil
-	case <-time.After(2 * time.Second):
-		return nil, failf("another authority is running on the data folder %s", dir).
-			withHint("stop it, or give another --data DIR; replicas need --postgres")
-	}
 }
 
 // secret returns what seals the signing keys, or nothing for the default.

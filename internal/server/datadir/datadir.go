@@ -11,6 +11,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/rogpeppe/go-internal/lockedfile"
 
 	"github.com/mandat/mandat/internal/server/keys"
 	"github.com/mandat/mandat/internal/server/store"
@@ -119,4 +123,30 @@ func build(path string, fill func(*os.File) error) error {
 		_ = dir.Close()
 	}
 	return nil
+}
+
+// ErrClaimed is what a second authority on one SQLite folder gets.
+var ErrClaimed = errors.New("another authority is running on the data folder")
+
+// Claim refuses a second authority on one SQLite folder. It would point
+// operator.json at itself, and leave operators unable to reach the first.
+func Claim(ctx context.Context, dir string) (release func(), err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("make the data folder: %w", err)
+	}
+	claimed := make(chan func(), 1)
+	go func() { // the library can only wait for a lock
+		unlock, err := lockedfile.MutexAt(filepath.Join(dir, "serve.lock")).Lock()
+		if err != nil {
+			unlock = func() {} // the lock is a courtesy, and SQLite reports what matters
+		}
+		claimed <- sync.OnceFunc(unlock)
+	}()
+	select {
+	case release = <-claimed:
+		context.AfterFunc(ctx, release) // a successor need not wait for the shutdown
+		return release, nil
+	case <-time.After(2 * time.Second):
+		return nil, fmt.Errorf("%w %s", ErrClaimed, dir)
+	}
 }

@@ -9,9 +9,11 @@
 package process
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"time"
 )
 
@@ -73,4 +75,56 @@ func (t *Tree) Done() <-chan struct{} { return t.done }
 func (t *Tree) Wait() int {
 	<-t.done
 	return t.code
+}
+
+// CatchSignals keeps the signals that are meant for a command from acting on
+// this program, until stop is called.
+func CatchSignals() (caught <-chan os.Signal, stop func()) {
+	signals := make(chan os.Signal, 8)
+	for _, sig := range passedSignals {
+		if !signal.Ignored(sig) {
+			signal.Notify(signals, sig)
+		}
+	}
+	return signals, func() { signal.Stop(signals) }
+}
+
+// Oversee passes signals on to a command in the foreground, and returns its exit
+// code. If an error comes first, it stops the tree and returns that.
+func (t *Tree) Oversee(signals <-chan os.Signal, over <-chan error, grace time.Duration) (int, error) {
+	for {
+		select {
+		case sig := <-signals:
+			if !sentByTerminal(sig) {
+				t.Signal(sig)
+			}
+		case <-t.done:
+			return t.code, nil
+		case err := <-over:
+			t.Stop(grace)
+			return t.code, err
+		}
+	}
+}
+
+// StartDaemon is the exception: it runs cmd so that it outlives this program and
+// its terminal. If cmd exits or ctx ends before it is ready, it is killed.
+func StartDaemon(ctx context.Context, cmd *exec.Cmd, ready func(context.Context) bool) (started bool, err error) {
+	cmd.SysProcAttr = detached()
+	if err := cmd.Start(); err != nil {
+		return false, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		_ = cmd.Wait() // its output tells
+		cancel()
+	}()
+	for ; ctx.Err() == nil; time.Sleep(25 * time.Millisecond) {
+		if ready(ctx) {
+			return true, nil
+		}
+	}
+	_ = cmd.Process.Kill() // it may have exited
+	return false, nil
 }

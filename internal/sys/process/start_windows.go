@@ -81,3 +81,13 @@ func (control) signal(os.Signal) {}
 
 // terminate kills, since Windows has no way to ask any program to end.
 func (c control) terminate() { c.kill() }
+
+var passedSignals = []os.Signal{os.Interrupt}
+
+// sentByTerminal is always true: a console tells all its processes.
+func sentByTerminal(os.Signal) bool { return true }
+
+// detached lets a process outlive this program and its console.
+func detached() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{CreationFlags: windows.DETACHED_PROCESS | windows.CREATE_NEW_PROCESS_GROUP}
+}
