@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/roster"
 )
 
@@ -49,13 +48,9 @@ func (a *app) apply(ctx context.Context, path string, dryRun, prune bool) error 
 	if wanted.DryRun = dryRun; !prune {
 		wanted.Prune = nil
 	}
-	c, err := a.operator()
+	made, err := confirm(ctx, a, "change", waitingForVerifiers, api.Apply, wanted)
 	if err != nil {
 		return err
-	}
-	made, err := awaitStop(ctx, a, c, api.Apply, wanted)
-	if err != nil {
-		return unconfirmed(err)
 	}
 	return a.report(made, func() {
 		for _, change := range made.Changes {
@@ -117,12 +112,6 @@ func (a *app) printLanding(made api.Changes) {
 			return
 		}
 	}
-}
-
-// awaitStop runs an operation that may wait for verifiers, and says so if it does.
-func awaitStop[In, Out any](ctx context.Context, a *app, c *client.Client, route api.Route[In, Out], in In) (Out, error) {
-	defer a.noteIfSlow("waiting for every verifier to confirm, or for its lease to end\n")()
-	return client.Call(ctx, c, route, in)
 }
 
 // regrant gives the lead with e's key e's grant, and keeps what else it has.

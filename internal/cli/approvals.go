@@ -71,36 +71,20 @@ func (a *app) listApprovals(ctx context.Context, query api.ApprovalQuery) error 
 	return err
 }
 
-func (a *app) printApprovals(list api.ApprovalList) {
-	a.printRequests(slices.Values(list.Approvals))
-	a.printStanding(list.Standing)
-}
-
 func (a *app) printRequests(requests iter.Seq[api.Approval]) (printed int) {
 	for r := range requests {
 		if printed++; printed > 1 {
 			a.printf("\n")
 		}
 		a.printf("%s  %s, %d of %s\n", r.ID, string(r.State), len(r.Approved), count(r.Needed, "approval"))
-		rows := [][]string{{"  tool", strings.TrimSpace(r.Tool + " " + strings.Join(r.Scope, " "))}}
-		for _, row := range [][]string{
-			{"  arguments", string(r.Args)},
-			{"  agent", fmt.Sprintf("%q under the lead %s, delegation %s", r.Name, r.Lead, r.Delegation)},
-			{"  for", r.Subject},
-			{"  intent", r.Intent},
-			{"  why", r.Why},
-			{"  plan", r.Plan},
-			{"  approved by", strings.Join(r.Approved, ", ")},
-			{"  denied by", strings.TrimSuffix(r.DeniedBy+": "+r.Note, ": ")},
-		} {
-			if row[1] != "" {
-				rows = append(rows, row)
-			}
-		}
+		expires := ""
 		if r.State == api.Pending || r.State == api.Approved {
-			rows = append(rows, []string{"  expires", "in " + time.Until(r.Expires).Round(time.Second).String()})
+			expires = "in " + time.Until(r.Expires).Round(time.Second).String()
 		}
-		a.table(rows)
+		a.printFacts("  tool", joinWords(append([]string{r.Tool}, r.Scope...)), "  arguments", string(r.Args),
+			"  agent", fmt.Sprintf("%q under the lead %s, delegation %s", r.Name, r.Lead, r.Delegation),
+			"  for", r.Subject, "  intent", r.Intent, "  why", r.Why, "  plan", r.Plan, "  approved by", strings.Join(r.Approved, ", "),
+			"  denied by", strings.TrimSuffix(r.DeniedBy+": "+r.Note, ": "), "  expires", expires)
 	}
 	return printed
 }
@@ -173,7 +157,10 @@ func (a *app) answer(ctx context.Context, id string, answer api.ApprovalAnswer) 
 	if err != nil {
 		return err
 	}
-	return a.report(list, func() { a.printApprovals(list) })
+	return a.report(list, func() {
+		a.printRequests(slices.Values(list.Approvals))
+		a.printStanding(list.Standing)
+	})
 }
 
 func (a *app) withdrawCommand() *cobra.Command {

@@ -15,7 +15,6 @@ import (
 	"github.com/mandat/mandat/internal/audit"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
@@ -71,14 +70,10 @@ func (a *app) writeLines(lines []event.Line) error {
 }
 
 func (a *app) export(ctx context.Context) error {
-	c, err := a.operator()
-	if err != nil {
-		return err
-	}
 	meter := a.newMeter("exporting", !isTerminal(a.stdout))
 	defer meter.clear()
 	for query := new(event.ExportQuery); query != nil; {
-		page, err := client.Call(ctx, c, event.Export, *query)
+		page, err := ask(ctx, a, event.Export, *query)
 		if err != nil {
 			return err
 		}

@@ -57,17 +57,14 @@ func readCheckpoint(path string) (*audit.Checkpoint, error) {
 }
 
 func (a *app) verifyRecord(ctx context.Context, path string, options audit.Options) error {
-	input := &metered{Reader: a.stdin, meter: a.newMeter("verifying", true)}
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		if info, err := file.Stat(); err == nil {
-			input.total = info.Size()
-		}
-		input.Reader = file
+	file, err := a.open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	input := &metered{Reader: file, meter: a.newMeter("verifying", true)}
+	if info, err := os.Stat(path); err == nil && path != "-" {
+		input.total = info.Size()
 	}
 	report, err := audit.Verify(ctx, input, options)
 	if input.meter.clear(); err != nil {

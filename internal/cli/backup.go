@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -108,17 +107,14 @@ func (a *app) restoreCommand() *cobra.Command {
 
 // restore works in place if there is no file.
 func (a *app) restore(ctx context.Context, p datadir.Place, files []string) (restored event.Restore, err error) {
-	switch {
-	case len(files) == 0:
+	if len(files) == 0 {
 		err = p.Change(ctx, func(o authority.Offline) (err error) {
 			restored, err = o.Renew(time.Time{})
 			return err
 		})
 		return restored, err
-	case files[0] == "-":
-		return p.Restore(ctx, a.stdin)
 	}
-	file, err := os.Open(files[0])
+	file, err := a.open(files[0])
 	if err != nil {
 		return restored, err
 	}

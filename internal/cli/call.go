@@ -17,7 +17,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/text/textfile"
@@ -207,8 +206,8 @@ func (a *app) printResponse(resp *http.Response, include bool) error {
 
 // copyOut streams a body: byte for byte to a pipe or file, escaped to a terminal.
 func (a *app) copyOut(body io.Reader) error {
-	if file, ok := a.stdout.(*os.File); ok && term.IsTerminal(int(file.Fd())) { //nolint:gosec // a descriptor fits
-		return terminal.Copy(file, body)
+	if isTerminal(a.stdout) {
+		return terminal.Copy(a.stdout, body)
 	}
 	_, err := io.Copy(a.stdout, body)
 	return err

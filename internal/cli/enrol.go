@@ -82,13 +82,9 @@ func (a *app) enrol(ctx context.Context, e api.Enrolment, key keyFlags) error {
 
 // parties returns all the parties of one kind.
 func (a *app) parties(ctx context.Context, kind api.PartyKind) ([]api.Party, error) {
-	c, err := a.operator()
-	if err != nil {
-		return nil, err
-	}
 	var all []api.Party
 	for query := (api.PartyQuery{Kind: kind}); ; {
-		page, err := client.Call(ctx, c, api.Parties, query)
+		page, err := ask(ctx, a, api.Parties, query)
 		all = append(all, page.Parties...)
 		if query.After = page.Next; err != nil || page.Next == "" {
 			return all, err

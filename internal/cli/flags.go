@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -82,4 +84,52 @@ func exactly(names ...string) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// span is a duration flag that also takes whole days, such as 90d.
+type span time.Duration
+
+func (s *span) Type() string { return "duration" }
+
+func (s *span) String() string {
+	if *s == 0 {
+		return ""
+	}
+	return time.Duration(*s).String()
+}
+
+func (s *span) Set(text string) error {
+	text = strings.TrimSpace(text)
+	d, err := time.ParseDuration(text)
+	if number, inDays := strings.CutSuffix(text, "d"); inDays {
+		var days uint64
+		days, err = strconv.ParseUint(number, 10, 16)
+		d = time.Duration(days) * 24 * time.Hour //nolint:gosec // it has 16 bits
+	}
+	if *s = span(d); err != nil || d < 0 {
+		return errors.New("write a span such as 90m, 12h or 30d")
+	}
+	return nil
+}
+
+// moment is a flag for a time, or a span back from now.
+type moment time.Time
+
+func (m *moment) Type() string   { return "time" }
+func (m *moment) String() string { return "" }
+
+func (m *moment) Set(text string) error {
+	var ago span
+	if ago.Set(text) == nil {
+		*m = moment(time.Now().Add(-time.Duration(ago)))
+		return nil
+	}
+	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil {
+			*m = moment(t)
+			return nil
+		}
+	}
+	return errors.New("write a span such as 90m or 7d, a date such as 2026-03-01, or a time such as 2026-03-01T14:00:00Z")
 }

@@ -14,17 +14,21 @@ import (
 // maxTextFile is far above any grant, token or secret.
 const maxTextFile = 4 << 20
 
-// readFile returns the bytes of a file, or for "-" of standard input.
-func (a *app) readFile(ctx context.Context, path string, limit int64) ([]byte, error) {
-	from := a.stdin
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		from = file
+// open returns a file, or for "-" standard input.
+func (a *app) open(path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(a.stdin), nil
 	}
+	return os.Open(path)
+}
+
+// readFile returns the bytes of what open returns.
+func (a *app) readFile(ctx context.Context, path string, limit int64) ([]byte, error) {
+	from, err := a.open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer from.Close()
 	var data []byte
 	done := make(chan error, 1)
 	go func() { // a read from a terminal cannot be interrupted

@@ -8,7 +8,6 @@ import (
 
 	"github.com/mandat/mandat/internal/server/keys"
 	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/client"
 )
 
 func (a *app) keyCommand() *cobra.Command {
@@ -52,14 +51,10 @@ func (a *app) keyRotateCommand() *cobra.Command {
 			"delegations that were made from forged tokens. Honest agents refresh and go on.",
 		Args: exactly(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, err := a.operator()
+			const waiting = "waiting for every verifier to learn of the new key, which can take a lease"
+			rotation, err := confirm(cmd.Context(), a, "change", waiting, api.Rotate, request)
 			if err != nil {
 				return err
-			}
-			cancel := a.noteIfSlow("waiting for every verifier to learn of the new key, which can take a lease\n")
-			rotation, err := client.Call(cmd.Context(), c, api.Rotate, request)
-			if cancel(); err != nil {
-				return unconfirmed(err)
 			}
 			return a.report(rotation, func() {
 				a.printf("the key %s signs now\n", rotation.Key)

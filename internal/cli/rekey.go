@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -26,13 +24,9 @@ func (a *app) removeCommand(kind api.PartyKind) *cobra.Command {
 		Long:  fmt.Sprintf("Remove the %s, and ban its key for good.\n%s", kind, afterBan[kind]),
 		Args:  exactly("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := a.operator()
+			made, err := confirm(cmd.Context(), a, "change", waitingForVerifiers, api.Remove, api.PartyName{Kind: kind, Name: args[0]})
 			if err != nil {
 				return err
-			}
-			made, err := awaitStop(cmd.Context(), a, c, api.Remove, api.PartyName{Kind: kind, Name: args[0]})
-			if err != nil {
-				return unconfirmed(err)
 			}
 			return a.report(made, func() { a.printWithdrawal(made, "removed", kind, args[0]) })
 		},
@@ -53,7 +47,8 @@ func (a *app) rekeyCommand(kind api.PartyKind) *cobra.Command {
 			}
 			var made api.Changes
 			err = key.use(cmd.Context(), c.Issuer, func(ctx context.Context, id did.DID) (err error) {
-				made, err = awaitStop(ctx, a, c, api.Rekey, api.NewKey{PartyName: api.PartyName{Kind: kind, Name: args[0]}, DID: id})
+				defer a.noteIfSlow(waitingForVerifiers)()
+				made, err = ask(ctx, a, api.Rekey, api.NewKey{PartyName: api.PartyName{Kind: kind, Name: args[0]}, DID: id})
 				return err
 			})
 			if err != nil {
@@ -79,18 +74,4 @@ func (a *app) printWithdrawal(made api.Changes, done string, kind api.PartyKind,
 	a.printf("%s the %s %s\n", done, kind, name)
 	a.printEffects(made.Changes[0], false)
 	a.printLanding(made)
-}
-
-// noteIfSlow prints a note after a second, unless its result is called first.
-func (a *app) noteIfSlow(note string) (cancel func() bool) {
-	return time.AfterFunc(time.Second, func() { fmt.Fprint(a.stderr, note) }).Stop
-}
-
-// unconfirmed adds to a failure that the change may be half announced.
-func unconfirmed(err error) error {
-	p := explain(err)
-	if p.exit == exitFailure {
-		p.Hint = strings.TrimSuffix("the change is not confirmed, and repeating the command is safe; "+p.Hint, "; ")
-	}
-	return p
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/revocation"
 )
 
@@ -55,30 +54,44 @@ func (a *app) revokeCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) revoke(ctx context.Context, request api.StopRequest) error {
-	c, err := a.operator()
+const waitingForVerifiers = "waiting for every verifier to confirm, or for its lease to end"
+
+// confirm is ask for a stop or a change that may wait for verifiers, and says so if it does.
+func confirm[In, Out any](ctx context.Context, a *app, what, waiting string, route api.Route[In, Out], in In) (out Out, err error) {
+	if _, err := a.operator(); err != nil { // nothing was sent
+		return out, err
+	}
+	defer a.noteIfSlow(waiting)()
+	if out, err = ask(ctx, a, route, in); err == nil {
+		return out, nil
+	}
+	p := explain(err)
+	if p.exit == exitFailure {
+		p.Hint = strings.TrimSuffix("the "+what+" is not confirmed, and repeating the command is safe; "+p.Hint, "; ")
+	}
+	return out, p
+}
+
+// noteIfSlow prints a note after a second, unless its result is called first.
+func (a *app) noteIfSlow(note string) (cancel func() bool) {
+	return time.AfterFunc(time.Second, func() { a.notef("%s\n", note) }).Stop
+}
+
+func (a *app) revoke(ctx context.Context, request api.StopRequest) (err error) {
+	var stop api.Stop
+	if request.DryRun {
+		stop, err = ask(ctx, a, api.Revoke, request)
+	} else {
+		stop, err = confirm(ctx, a, "stop", waitingForVerifiers+"; if that takes longer than a lease, interrupt and repeat", api.Revoke, request)
+	}
 	if err != nil {
 		return err
-	}
-	slow := time.AfterFunc(time.Second, func() {
-		if !request.DryRun {
-			a.notef("waiting for every verifier to confirm, or for its lease to end; if that takes longer than a lease, interrupt and repeat\n")
-		}
-	})
-	stop, err := client.Call(ctx, c, api.Revoke, request)
-	slow.Stop()
-	if err != nil {
-		p := explain(err)
-		if p.exit == exitFailure && !request.DryRun {
-			p.Hint = strings.TrimSuffix("the stop is not confirmed, and repeating the command is safe; "+p.Hint, "; ")
-		}
-		return p
 	}
 	if stop.More && !stop.DryRun {
 		// Counting waits for large earlier stops, and must not hold back the news.
 		counting, cancel := context.WithTimeout(ctx, 10*time.Second)
 		defer cancel()
-		all, err := client.Call(counting, c, api.Halted, api.StopQuery{Number: stop.Number})
+		all, err := ask(counting, a, api.Halted, api.StopQuery{Number: stop.Number})
 		if err != nil {
 			a.notef("warning: the stop is final, but not all that it halted could be counted: %v\n", err)
 		}

@@ -12,7 +12,6 @@ import (
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/client"
 )
 
 const (
@@ -45,13 +44,9 @@ func (a *app) treeCommand() *cobra.Command {
 }
 
 func (a *app) delegations(ctx context.Context, query api.DelegationQuery) ([]api.Delegation, error) {
-	c, err := a.operator()
-	if err != nil {
-		return nil, err
-	}
 	var all []api.Delegation
 	for {
-		page, err := client.Call(ctx, c, api.Delegations, query)
+		page, err := ask(ctx, a, api.Delegations, query)
 		all = append(all, page.Delegations...)
 		if query.After = page.Next; err != nil || page.Next == "" {
 			return all, err

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/gateway/mcpguard"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/text/terminal"
@@ -19,19 +18,12 @@ import (
 
 // A Draft is a tools file for an operator to review. Its JSON is one too.
 type Draft struct {
-	Tools   map[string]draftedTool `json:"tools"`
-	Version int                    `json:"version"`
+	Tools   map[string]toolsfile.Tool `json:"tools"`
+	Version int                       `json:"version"`
 	// Notes say what is new, changed or skipped. They quote the server.
 	Notes []string `json:"-"`
-}
 
-type draftedTool struct {
-	Tier       grant.Tier `json:"tier,omitzero"`
-	Scope      []string   `json:"scope,omitempty"`
-	Labels     []string   `json:"labels,omitempty"`
-	Definition string     `json:"definition,omitzero"`
-
-	description string
+	descriptions map[string]string
 }
 
 // DraftTools pins each tool that an MCP server lists. It keeps what an earlier
@@ -44,9 +36,10 @@ func DraftTools(ctx context.Context, up Upstream, earlier toolsfile.File) (Draft
 		return Draft{}, fmt.Errorf("list the server's tools: %w", err)
 	}
 	// A tool that is gone keeps its entry, so that it cannot come back unpinned.
-	d := Draft{Version: 1, Tools: map[string]draftedTool{}}
+	d := Draft{Version: 1, Tools: map[string]toolsfile.Tool{}, descriptions: map[string]string{}}
 	for name, tool := range earlier.Tools {
-		d.Tools[name] = draftedTool{Tier: tool.Tier, Scope: tool.Scope, Labels: tool.Labels, Definition: tool.Definition}
+		tool.Route = "" // an MCP server has none
+		d.Tools[name] = tool
 	}
 	for _, definition := range listed {
 		name, hash := definition.Text("name"), mcpguard.Hash(definition)
@@ -60,9 +53,8 @@ func DraftTools(ctx context.Context, up Upstream, earlier toolsfile.File) (Draft
 		case tool.Definition != "" && tool.Definition != hash:
 			d.Notes = append(d.Notes, fmt.Sprintf("changed: %s is now %s", name, definition.Value()))
 		}
-		tool.Tier = cmp.Or(tool.Tier, mcpguard.TierOf(definition))
-		tool.Definition, tool.description = hash, definition.Text("description")
-		d.Tools[name] = tool
+		tool.Tier, tool.Definition = cmp.Or(tool.Tier, mcpguard.TierOf(definition)), hash
+		d.Tools[name], d.descriptions[name] = tool, definition.Text("description")
 	}
 	return d, nil
 }
@@ -82,7 +74,7 @@ func (d Draft) YAML() string {
 	var entries []string
 	for _, name := range slices.Sorted(maps.Keys(d.Tools)) {
 		tool := d.Tools[name]
-		if words := strings.Fields(tool.description); len(words) > 0 {
+		if words := strings.Fields(d.descriptions[name]); len(words) > 0 {
 			entries = append(entries, "# "+terminal.Line(terminal.Shorten(strings.Join(words, " "), 96)))
 		}
 		var fields []string
@@ -118,13 +110,13 @@ func yamlWord(word string) string {
 	return word
 }
 
-func yamlList(words []string) string {
+func yamlList[T ~string](words []T) string {
 	if len(words) == 0 {
 		return ""
 	}
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		quoted[i] = yamlWord(word)
+		quoted[i] = yamlWord(string(word))
 	}
 	return "[" + strings.Join(quoted, ", ") + "]"
 }

@@ -34,14 +34,7 @@ func (s *Server) guardMCP(ctx context.Context, config ServerConfig) error {
 		return errors.New("the tools file: in front of an MCP server, a tool takes no route")
 	}
 	guarded, stopServer := config.Upstream.reachMCP(s.log)
-	guarded.Verifier, guarded.MaxRequest, guarded.Log, guarded.Tools = s.Verifier, config.Check.MaxBody, s.log, map[string]mcpguard.Tool{}
-	for name, tool := range config.Tools.Tools {
-		stated := mcpguard.Tool{Tier: tool.Tier, Scope: tool.Scope, Definition: tool.Definition}
-		for _, label := range tool.Labels {
-			stated.Labels = append(stated.Labels, verify.Label(label))
-		}
-		guarded.Tools[name] = stated
-	}
+	guarded.Verifier, guarded.MaxRequest, guarded.Log, guarded.Tools = s.Verifier, config.Check.MaxBody, s.log, config.Tools.Tools
 	guard, err := mcpguard.New(guarded)
 	if err != nil {
 		stopServer()

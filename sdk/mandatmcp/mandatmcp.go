@@ -17,6 +17,7 @@ import (
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/gateway/mcpguard"
+	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/sys/realpath"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
@@ -48,11 +49,11 @@ type Handler struct{ guard *mcpguard.Guard }
 // only the messages that v admits.
 func Guard(v *verify.Verifier, server http.Handler, options Options) (*Handler, error) {
 	config := mcpguard.Config{
-		Verifier: v, Tools: map[string]mcpguard.Tool{}, Log: cmp.Or(options.Logger, slog.Default()),
+		Verifier: v, Tools: map[string]toolsfile.Tool{}, Log: cmp.Or(options.Logger, slog.Default()),
 		Server: mcpwire.Endpoint{URL: v.Audience(), Transport: inProcess{server}},
 	}
 	for name, tool := range options.Tools {
-		config.Tools[name] = mcpguard.Tool{Tier: tool.Tier, Scope: tool.Scope, Labels: tool.Labels}
+		config.Tools[name] = toolsfile.Tool{Tier: tool.Tier, Scope: tool.Scope, Labels: tool.Labels}
 	}
 	if options.LocalPaths {
 		config.Resolve = realpath.Resolve

@@ -3,14 +3,12 @@ package hook
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
@@ -93,18 +91,5 @@ func subagentGrant(profile, agentType string) (grant.Request, error) {
 			name = file.Name()
 		}
 	}
-	return ReadGrant(filepath.Join(dir, name))
-}
-
-// ReadGrant reads one of a profile's grants.
-func ReadGrant(path string) (grant.Request, error) {
-	text, err := textfile.Read(path, yamlfile.MaxBytes)
-	if err != nil {
-		return grant.Request{}, err
-	}
-	request, err := grant.Parse(text)
-	if err != nil {
-		return request, fmt.Errorf("%s: %w", path, err)
-	}
-	return request, nil
+	return yamlfile.ReadGrant(filepath.Join(dir, name))
 }

@@ -5,15 +5,13 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"os/exec"
 	"strings"
+
+	"github.com/mandat/mandat/internal/agent/reach"
 )
 
 func (p *Project) git(ctx context.Context, args ...string) (output string, ok bool) {
-	// A repository's configuration can name a program to run as its monitor.
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false"}, args...)...) //nolint:gosec // fixed words
-	cmd.Dir = p.Dir
-	out, err := cmd.Output()
+	out, err := reach.Git(ctx, p.Dir, args...)
 	return strings.TrimRight(string(out), "\r\n"), err == nil
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/mandat/mandat/internal/agent/hook"
 	"github.com/mandat/mandat/internal/agent/session"
 	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
 // Project is a folder, as one host uses it.
@@ -104,7 +105,7 @@ func (p *Project) Prepare() (grant.Request, error) {
 	if err := p.writeStarters(); err != nil {
 		return grant.Request{}, err
 	}
-	request, err := hook.ReadGrant(p.Grant())
+	request, err := yamlfile.ReadGrant(p.Grant())
 	if err != nil {
 		return request, err
 	}
@@ -119,7 +120,7 @@ func (p *Project) Prepare() (grant.Request, error) {
 		if filepath.Ext(file.Name()) != ".yaml" {
 			continue
 		}
-		child, err := hook.ReadGrant(filepath.Join(dir, file.Name()))
+		child, err := yamlfile.ReadGrant(filepath.Join(dir, file.Name()))
 		if err != nil {
 			return request, err
 		}
@@ -244,7 +245,7 @@ func (p *Project) Warnings(ctx context.Context, program string) (warnings []stri
 			}
 		}
 	}
-	request, _ := hook.ReadGrant(p.Grant()) // Prepare has read it
+	request, _ := yamlfile.ReadGrant(p.Grant()) // Prepare has read it
 	ceiling, _ := request.Ceiling()
 	args, _ := json.Marshal(map[string]string{"file_path": filepath.Join(p.Dir, "README.md")})
 	if err := ceiling.Allows(grant.Call{Tool: "host/Read", Tier: grant.Read, Args: args}); err != nil {

@@ -83,16 +83,19 @@ func repositoryOf(dir string) (string, error) {
 	return dir, nil
 }
 
+// Git runs git in dir, without the monitor that a repository's configuration can name.
+func Git(ctx context.Context, dir string, args ...string) ([]byte, error) {
+	git := exec.CommandContext(ctx, "git", append([]string{"-c", "core.fsmonitor=false"}, args...)...) //nolint:gosec // an agent's words come after "--"
+	git.Dir = dir
+	return git.Output()
+}
+
 // untracked lists the full paths of files that git does not track.
 func untracked(ctx context.Context, dir string, options ...string) ([]string, error) {
 	if _, err := repositoryOf(dir); err != nil {
 		return nil, err
 	}
-	// A repository's configuration can name a program to run as its monitor.
-	args := []string{"-c", "core.fsmonitor=false", "ls-files", "-z", "--others", "--exclude-standard"}
-	git := exec.CommandContext(ctx, "git", append(args, options...)...) //nolint:gosec // an agent's words come after "--"
-	git.Dir = dir
-	out, err := git.Output()
+	out, err := Git(ctx, dir, append([]string{"ls-files", "-z", "--others", "--exclude-standard"}, options...)...)
 	if err != nil {
 		return nil, refuse("git cannot list the new files: %v", err)
 	}

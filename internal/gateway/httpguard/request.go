@@ -67,11 +67,8 @@ func (g *gateway) describe(r *http.Request, out *request) (call verify.Call, err
 	out.query = query.encode()
 	tool := g.Tools.Tools[name]
 	call = verify.Call{
-		Tool: name, Tier: cmp.Or(tool.Tier, tierOf(r.Method)), Scope: tool.Scope,
+		Tool: name, Tier: cmp.Or(tool.Tier, tierOf(r.Method)), Scope: tool.Scope, Labels: tool.Labels,
 		Args: arguments(parameters, query.json(), body),
-	}
-	for _, label := range tool.Labels {
-		call.Labels = append(call.Labels, verify.Label(label))
 	}
 	if tool.Route != "" { // an approval holds for one route
 		call.Definition = dpop.Hash([]byte(tool.Route))

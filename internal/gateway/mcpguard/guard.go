@@ -16,6 +16,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/audience"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
@@ -30,7 +31,7 @@ type Config struct {
 	// Forget, if set, hears that an owner will send nothing more.
 	Forget func(owner string)
 	// Tools overrides what the server says of its tools, by name.
-	Tools map[string]Tool
+	Tools map[string]toolsfile.Tool
 	// Resolve says that the server shares this file system. Links in paths are
 	// then followed, and a client's roots, which could widen the folders that
 	// the server was given, are withheld.

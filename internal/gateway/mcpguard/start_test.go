@@ -13,6 +13,7 @@ import (
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/gateway/mcpguard"
 	"github.com/mandat/mandat/internal/gateway/mcpstdio"
+	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/sys/realpath"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
@@ -32,7 +33,7 @@ func TestADeniedCallStartsNoServer(t *testing.T) {
 		var err error
 		guard, err = mcpguard.New(mcpguard.Config{
 			Verifier: v, Server: pool, Forget: pool.Forget, Resolve: realpath.Resolve, Log: log,
-			Tools: map[string]mcpguard.Tool{"edit": {Scope: []string{"edit"}}, "wipe": {Tier: grant.Critical, Definition: "sha256:pinned"}},
+			Tools: map[string]toolsfile.Tool{"edit": {Scope: []string{"edit"}}, "wipe": {Tier: grant.Critical, Definition: "sha256:pinned"}},
 		})
 		must(t, err)
 		return guard

@@ -16,15 +16,6 @@ import (
 	"github.com/mandat/mandat/verify"
 )
 
-// Tool is what the operator says of a tool. A zero field was not stated.
-type Tool struct {
-	Tier   grant.Tier
-	Scope  []string
-	Labels []verify.Label
-	// Definition pins the tool to one [Hash].
-	Definition string
-}
-
 // TierOf reads a tool's annotations, whose defaults are the riskiest.
 func TierOf(definition mcpwire.Object) grant.Tier {
 	switch hints := definition.Object("annotations"); {

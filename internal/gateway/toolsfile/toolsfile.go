@@ -27,6 +27,7 @@ import (
 	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
+	"github.com/mandat/mandat/verify"
 )
 
 const (
@@ -46,13 +47,13 @@ type File struct {
 
 // Tool is what the file says of one tool. A zero field was not stated.
 type Tool struct {
-	Tier   grant.Tier
-	Scope  []string
-	Labels []string
+	Tier   grant.Tier     `json:"tier,omitzero"`
+	Scope  []string       `json:"scope,omitempty"`
+	Labels []verify.Label `json:"labels,omitempty"`
 	// Route is "METHOD /path".
-	Route string
+	Route string `json:"route,omitzero"`
 	// Definition pins an MCP tool: "sha256:" and the hash of its definition.
-	Definition string
+	Definition string `json:"definition,omitzero"`
 }
 
 // Load reads the file at path.
@@ -112,9 +113,9 @@ func (f *File) add(name, entry *yaml.Node) error {
 				return at(value, "the tier must be read, write or critical")
 			}
 		case "scope":
-			tool.Scope, err = list(value, isScope, "a scope: ASCII with no space, quote or backslash")
+			tool.Scope, err = list[string](value, isScope, "a scope: ASCII with no space, quote or backslash")
 		case "labels":
-			tool.Labels, err = list(value, isLabel, "a label: "+strings.Join(api.Labels, ", "))
+			tool.Labels, err = list[verify.Label](value, isLabel, "a label: "+strings.Join(api.Labels, ", "))
 		case "definition":
 			if tool.Definition = text(value); !definition.MatchString(tool.Definition) {
 				return at(value, "the definition must be sha256: and a hash, as \"mandat gateway tools\" prints it")

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/verify"
 )
 
 const sample = `version: 1
@@ -23,7 +24,7 @@ tools:
 `
 
 func TestSpellingsAgree(t *testing.T) {
-	want := Tool{Route: "GET /users/admin", Tier: grant.Critical, Scope: []string{"users:admin"}, Labels: []string{"sensitive_data"}}
+	want := Tool{Route: "GET /users/admin", Tier: grant.Critical, Scope: []string{"users:admin"}, Labels: []verify.Label{"sensitive_data"}}
 	for _, text := range []string{
 		sample,
 		"\ufeff" + strings.ReplaceAll(sample, "\n", "  \r\n"),

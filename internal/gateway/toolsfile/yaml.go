@@ -70,16 +70,16 @@ func eachMember(n *yaml.Node, visit func(key, value *yaml.Node) error) error {
 	return nil
 }
 
-func list(n *yaml.Node, valid func(string) bool, what string) ([]string, error) {
+func list[T ~string](n *yaml.Node, valid func(string) bool, what string) ([]T, error) {
 	if one := text(n); one != "" && !strings.Contains(one, ",") { // as in a grant, one item needs no brackets
 		n = &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{n}}
 	}
 	if n.Kind != yaml.SequenceNode || len(n.Content) > maxListed {
 		return nil, at(n, "expected a list of at most %d, such as [a, b]", maxListed)
 	}
-	items := make([]string, len(n.Content))
+	items := make([]T, len(n.Content))
 	for i, item := range n.Content {
-		if items[i] = text(resolve(item)); !valid(items[i]) {
+		if items[i] = T(text(resolve(item))); !valid(string(items[i])) {
 			return nil, at(item, "%.40q is not %s", item.Value, what)
 		}
 	}

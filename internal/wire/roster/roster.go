@@ -11,8 +11,6 @@ import (
 	"strings"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
@@ -111,13 +109,9 @@ func (l lead) ceiling(dir string) ([]byte, error) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
 	}
-	text, err := textfile.Read(path, yamlfile.MaxBytes)
+	request, err := yamlfile.ReadGrant(path)
 	if err != nil {
 		return nil, err
-	}
-	request, err := grant.Parse(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return request.MarshalJSON()
 }

@@ -7,6 +7,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/text/textfile"
 )
 
 // Grant is a grant written inside a larger file.
@@ -27,4 +28,17 @@ func (g *Grant) UnmarshalYAML(node *yaml.Node) error {
 		return fmt.Errorf("the grant at line %d: %s", node.Line, message)
 	}
 	return err
+}
+
+// ReadGrant reads a grant that has a file to itself.
+func ReadGrant(path string) (grant.Request, error) {
+	text, err := textfile.Read(path, MaxBytes)
+	if err != nil {
+		return grant.Request{}, err
+	}
+	request, err := grant.Parse(text)
+	if err != nil {
+		return request, fmt.Errorf("%s: %w", path, err)
+	}
+	return request, nil
 }
