@@ -55,9 +55,8 @@ func TestOneKeyInEveryFormat(t *testing.T) {
 }
 
 func TestKeyFromSSHKeygen(t *testing.T) {
-	if _, err := exec.LookPath("ssh-keygen"); err != nil {
-		t.Skip("this test needs ssh-keygen")
-	}
+	_, err := exec.LookPath("ssh-keygen")
+	testenv.Need(t, "ssh-keygen", err)
 	path := filepath.Join(t.TempDir(), "id")
 	if err := testenv.Start(t, exec.Command("ssh-keygen", "-t", "ed25519", "-N", "", "-f", path)).Wait(); err != nil {
 		t.Fatal(err)

@@ -27,6 +27,7 @@ var stdioExceptions = regexp.MustCompile(`: server-sse-(streams-functional|retry
 // server: directly, and through connect and the gateway.
 func TestConformance(t *testing.T) {
 	t.Parallel()
+	testenv.NeedNode22(t)
 	testenv.Node(t, conformanceSuite) // skip before building
 	server := filepath.Join(t.TempDir(), "server.exe")
 	build := exec.Command("go", "build", "-buildvcs=false", "-o", server, "github.com/modelcontextprotocol/go-sdk/conformance/everything-server")

@@ -55,7 +55,10 @@ func TestInstalledPackages(t *testing.T) {
 	jsLink := func(args ...string) *exec.Cmd { return command(js, nil, program, append([]string{linkJS}, args...)...) }
 
 	t.Run("the LangChain example", func(t *testing.T) { example(t, py, installed, "main.py") })
-	t.Run("the Vercel AI example", func(t *testing.T) { example(t, js, program, "main.ts") })
+	t.Run("the Vercel AI example", func(t *testing.T) {
+		testenv.NeedNode22(t)
+		example(t, js, program, "main.ts")
+	})
 	t.Run("Python outlasts a silent replica", func(t *testing.T) { outlastsSilence(t, pyLink) })
 	t.Run("TypeScript outlasts a silent replica", func(t *testing.T) { outlastsSilence(t, jsLink) })
 	t.Run("one chain crosses three languages and one revocation halts it", func(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 func source(path string) string { return filepath.Join(testenv.Root(), filepath.FromSlash(path)) }
 
-// python finds the environment that scripts/setup-sdks makes.
+// python finds the environment that scripts/setup makes.
 func python(t *testing.T) string {
 	t.Helper()
 	tools := cmp.Or(os.Getenv("MANDAT_TEST_TOOLS"), source(".tools"))

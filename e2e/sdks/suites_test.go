@@ -95,7 +95,7 @@ func TestTypeScript(t *testing.T) {
 	for name, program := range map[string]string{"current Node": current, "Node 20": node20()} {
 		t.Run(name, func(t *testing.T) {
 			if program == "" {
-				t.Skip("no Node 20 is on PATH")
+				testenv.Skip(t, "Node 20, the oldest that the client supports (put it anywhere on PATH)")
 			}
 			t.Log(run(t, dir, world(t), program, append([]string{"--test", "--test-reporter=spec"}, suites...)...))
 		})

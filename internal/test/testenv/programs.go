@@ -8,17 +8,20 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
+
+	"golang.org/x/mod/semver"
 )
 
-const minNodeVersion = 22
+// The package's folder and the root are found before any test can change the working directory.
+var (
+	folder, _ = os.Getwd()
+	root      = findRoot(folder)
+)
 
-// root is found before any test can change the working directory.
-var root = findRoot()
-
-func findRoot() string {
-	start, _ := os.Getwd()
+func findRoot(start string) string {
 	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "go.work")); err == nil {
 			return dir
@@ -91,10 +94,9 @@ var buildBinary = sync.OnceValues(func() (string, error) {
 // Node returns a command, not yet started, that runs a script in interop/.
 func Node(t testing.TB, script string, args ...string) *exec.Cmd {
 	t.Helper()
-	node, err := findNode()
-	Need(t, fmt.Sprintf("Node %d or newer", minNodeVersion), err)
+	node := findNode(t, "Node 20 or newer", "v20")
 	dir := filepath.Join(root, "interop")
-	_, err = os.Stat(filepath.Join(dir, "node_modules"))
+	_, err := os.Stat(filepath.Join(dir, "node_modules"))
 	Need(t, "the npm packages of interop/", err)
 
 	cmd := exec.Command(node, append([]string{script}, args...)...)
@@ -103,21 +105,23 @@ func Node(t testing.TB, script string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-var findNode = sync.OnceValues(func() (string, error) {
+// NeedNode22 is for the few tests that Node 20 cannot run.
+func NeedNode22(t testing.TB) {
+	t.Helper()
+	findNode(t, "Node 22.18 or newer", "v22.18")
+}
+
+func findNode(t testing.TB, what, oldest string) string {
+	t.Helper()
 	node, err := find("node")
-	if err != nil {
-		return "", err
-	}
+	Need(t, what, err)
 	out, err := exec.Command(node, "--version").Output()
-	if err != nil {
-		return "", err
+	if version := strings.TrimSpace(string(out)); err == nil && semver.Compare(version, oldest) < 0 {
+		err = fmt.Errorf("%s is %s", node, version)
 	}
-	var major int
-	if _, err := fmt.Sscanf(string(out), "v%d", &major); err != nil || major < minNodeVersion {
-		return "", fmt.Errorf("%s is version %d", node, major)
-	}
-	return node, nil
-})
+	Need(t, what, err)
+	return node
+}
 
 // Chromium returns the path of Chromium or Chrome.
 func Chromium(t testing.TB) string {

@@ -47,7 +47,7 @@ func Sentinel(t testing.TB, name string, primary *Server, config ...string) *Ser
 func startRedis(t testing.TB, config, readyLine string, args []string) *Server {
 	t.Helper()
 	program, err := find("redis-server")
-	Need(t, "redis-server", err)
+	Need(t, "Redis", err)
 	addr, dir := FreeAddr(t), t.TempDir()
 	host, port, _ := net.SplitHostPort(addr)
 	file := filepath.Join(dir, "redis.conf")

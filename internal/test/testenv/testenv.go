@@ -2,9 +2,10 @@
 // Chromium, the mandat binary, and a network that can fail.
 //
 // A test that lacks a program is skipped, so `go test` passes with Go alone.
-// `make test` installs the programs and sets MANDAT_TEST_STRICT=1, under which
-// a missing one fails the test. Everything listens on loopback and ends with
-// its test. The package imports no other of this module, so any may use it.
+// `make test` installs what it can and lists the skipped tests. In CI it sets
+// MANDAT_TEST_STRICT=1, under which a missing program fails the test.
+// Everything listens on loopback and ends with its test. The package imports no
+// other of this module, so any may use it.
 package testenv
 
 import (
@@ -13,6 +14,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -30,7 +32,22 @@ func Need(t testing.TB, what string, err error) {
 	if os.Getenv("MANDAT_TEST_STRICT") == "1" {
 		t.Fatalf("this test needs %s: %v", what, err)
 	}
-	t.Skipf("this test needs %s, which `make test` installs: %v", what, err)
+	t.Log(err)
+	Skip(t, what)
+}
+
+// Skip skips the test for want of what, even in CI, and notes it for scripts/skipped.
+func Skip(t testing.TB, what string) {
+	t.Helper()
+	if path := os.Getenv("MANDAT_TEST_SKIPPED"); path != "" {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer file.Close()
+		fmt.Fprintf(file, "test\t%s\t%s %s\n", what, strings.TrimPrefix(folder, root+string(filepath.Separator)), t.Name())
+	}
+	t.Skip("this test needs " + what)
 }
 
 // Vectors returns the path of rel among the public test vectors. They are not
@@ -39,7 +56,7 @@ func Vectors(t testing.TB, rel string) string {
 	t.Helper()
 	dir := os.Getenv("MANDAT_VECTORS")
 	if dir == "" {
-		t.Skip("this test needs the public test vectors: set MANDAT_VECTORS to their folder")
+		Skip(t, "the public test vectors (set MANDAT_VECTORS to their folder)")
 	}
 	path := filepath.Join(dir, filepath.FromSlash(rel))
 	if _, err := os.Stat(path); err != nil {

@@ -19,10 +19,12 @@ type ending struct {
 }
 
 func (e *ending) Fatalf(string, ...any) { e.how = append(e.how, "failed") }
-func (e *ending) Skipf(string, ...any)  { e.how = append(e.how, "skipped") }
+func (e *ending) Skip(...any)           { e.how = append(e.how, "skipped") }
 
 func TestNeedFailsOnlyWhenStrict(t *testing.T) {
 	for strict, want := range map[string]string{"": "skipped", "1": "failed"} {
+		list := filepath.Join(t.TempDir(), "skipped")
+		t.Setenv("MANDAT_TEST_SKIPPED", list)
 		t.Setenv("MANDAT_TEST_STRICT", strict)
 		e := &ending{TB: t}
 		Need(e, "something present", nil)
@@ -32,6 +34,9 @@ func TestNeedFailsOnlyWhenStrict(t *testing.T) {
 		Need(e, "something absent", errors.New("not found"))
 		if len(e.how) == 0 || e.how[0] != want {
 			t.Errorf("strict=%q: %v, want %s", strict, e.how, want)
+		}
+		if noted, _ := os.ReadFile(list); want == "skipped" && filepath.ToSlash(string(noted)) != "test\tsomething absent\tinternal/test/testenv "+t.Name()+"\n" {
+			t.Errorf("the list of skipped tests is %q", noted)
 		}
 	}
 }
