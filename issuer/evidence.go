@@ -14,10 +14,10 @@ func (s *Server) evidenceRoutes(e *echo.Echo) {
 	s.meters.serve(e)
 	// A replayed batch is dropped by its id.
 	gated(s, e, newGate(maxShipments), event.Ship, a.Ship)
-	route(s, e, event.List, a.Entries)
-	route(s, e, event.Explain, a.Explain)
-	route(s, e, event.Export, a.Export)
-	route(s, e, event.Receipt, a.Receipt)
-	route(s, e, event.Checkpoint, a.Checkpoint)
-	route(s, e, event.Health, a.Health)
+	route(s, e, event.List, s.reports.Entries)
+	route(s, e, event.Explain, s.reports.Explain)
+	route(s, e, event.Export, s.reports.Export)
+	route(s, e, event.Receipt, s.reports.Receipt)
+	route(s, e, event.Checkpoint, s.reports.Checkpoint)
+	route(s, e, event.Health, s.reports.Health)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/mandat/mandat/internal/server/console"
 	"github.com/mandat/mandat/internal/server/datadir"
 	"github.com/mandat/mandat/internal/server/provider"
+	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/server/supervise"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/dpop"
@@ -31,6 +32,7 @@ const (
 type Server struct {
 	authority  *authority.Authority
 	supervisor *supervise.Supervisor
+	reports    report.Reporter
 	providers  *provider.Set
 	meters     *meters
 	console    *console.Console
@@ -62,7 +64,7 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(err, settled.Store.Close())
 	}
-	s := &Server{authority: a, meters: meters, proofs: dpop.NewMemory(time.Time{})}
+	s := &Server{authority: a, reports: report.On(a), meters: meters, proofs: dpop.NewMemory(time.Time{})}
 	s.supervisor, s.providers = supervise.New(a, files.supervision), files.providers
 	s.close = sync.OnceValue(func() error {
 		a.Close()
@@ -71,7 +73,7 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	if s.console, err = console.New(a, s.supervisor); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	meters.registry.MustRegister(vitals{a})
+	meters.registry.MustRegister(vitals{s.reports})
 	s.handler = s.routes()
 	if err := s.ensureOperator(ctx, config.DataDir); err != nil {
 		return nil, errors.Join(err, s.Close())

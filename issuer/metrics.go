@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/mandat/mandat/internal/metrics"
-	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
@@ -96,7 +96,7 @@ func (m *meters) serve(e *echo.Echo) {
 }
 
 // vitals reads the database at each scrape.
-type vitals struct{ authority *authority.Authority }
+type vitals struct{ reports report.Reporter }
 
 func (vitals) Describe(chan<- *prometheus.Desc) {}
 
@@ -106,7 +106,7 @@ func (v vitals) Collect(out chan<- prometheus.Metric) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
-	now, err := v.authority.Vitals(ctx)
+	now, err := v.reports.Vitals(ctx)
 	const upHelp = "1 if the database answered this scrape."
 	if err != nil {
 		gauge("database_up", upHelp, 0, nil)

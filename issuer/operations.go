@@ -11,6 +11,6 @@ func (s *Server) operationRoutes(e *echo.Echo) {
 	route(s, e, api.Apply, a.Apply)
 	route(s, e, api.Rekey, a.Rekey)
 	route(s, e, api.Remove, a.Remove)
-	route(s, e, api.Keys, a.Keys)
+	route(s, e, api.Keys, s.reports.Keys)
 	route(s, e, api.Rotate, a.Rotate)
 }

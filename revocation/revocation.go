@@ -49,7 +49,7 @@
 // # What this rests on
 //
 // Clocks must run at the same rate to within a tenth, and the database must not
-// lose a commit. If it loses a stop, the authority halts as soon as its own cache
+// lose a commit. If it loses a stop, the authority suspends itself as soon as its own cache
 // or a verifier's last lease shows that (checkWitness).
 //
 // A [Stream] is no part of the proof. It brings entries sooner, and while the

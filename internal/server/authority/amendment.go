@@ -40,23 +40,27 @@ func (m *amendment) put(e api.Enrolment) error {
 	} else if !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	if err := checkFree(m.tx.Reader, p, m.known); err != nil {
+	return m.create(&p)
+}
+
+func (m *amendment) create(p *store.Party) error {
+	if err := checkFree(m.tx.Reader, *p, m.known); err != nil {
 		return err
 	}
 	if err := m.add(p); err != nil {
 		return err
 	}
-	return m.note(nil, &p, 0)
+	return m.note(nil, p, 0)
 }
 
-func (m *amendment) add(p store.Party) error {
+func (m *amendment) add(p *store.Party) error {
 	if holder, err := m.tx.Party(p.DID); err == nil {
 		return errKeyTaken(holder)
 	} else if !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
 	p.CreatedMS = m.a.Now().UnixMilli()
-	return m.tx.AddParty(p)
+	return m.tx.AddParty(*p)
 }
 
 func errKeyTaken(holder store.Party) error {
@@ -77,7 +81,7 @@ func (m *amendment) replace(old, p store.Party) (err error) {
 	var stopped int
 	if p.DID != old.DID {
 		if stopped, err = m.ban(old, "its key was replaced"); err == nil {
-			err = m.add(p)
+			err = m.add(&p)
 		}
 	} else if err = m.tx.AmendParty(p); err == nil && p.Ceiling != old.Ceiling {
 		stopped, err = m.stopExceeding(p)
@@ -218,14 +222,14 @@ func enrolmentOf(p *store.Party) (*api.Enrolment, error) {
 	if p == nil {
 		return nil, nil
 	}
-	described, err := describeParty(*p)
+	described, err := asEnrolled(*p)
 	return &described.Enrolment, err
 }
 
 // refuseBanned returns a refusal if a target is a key that was removed.
 func refuseBanned(r store.Reader, t target) error {
 	p, err := r.Party(t.id)
-	if enrolled, err := found(err); !enrolled || p.RemovedMS == 0 || t.kind != revocation.Agent {
+	if enrolled, err := store.Found(err); !enrolled || p.RemovedMS == 0 || t.kind != revocation.Agent {
 		return err
 	}
 	return errKeyTaken(p)

@@ -41,13 +41,13 @@ type Config struct {
 type Authority struct {
 	Config
 	Tokens *token.Opener
+	Ledger *ledger.Ledger
 
-	cache     cache
-	ledger    *ledger.Ledger
-	quotas    sync.Map      // a lead's DID to its *quota
-	labelling chan struct{} // held while labelling
-	advanced  signal        // the view has changed
-	synced    signal        // an instance's row has changed
+	cache    cache
+	quotas   sync.Map      // a lead's DID to its *quota
+	stamping chan struct{} // held while stamping
+	advanced signal        // the view has changed
+	synced   signal        // an instance's row has changed
 
 	upkeep   context.Context
 	draining context.Context
@@ -58,7 +58,7 @@ type Authority struct {
 
 // New loads the records, or begins them in an empty store, and starts the upkeep.
 func New(ctx context.Context, config Config) (*Authority, error) {
-	a := &Authority{Config: config, labelling: make(chan struct{}, 1)}
+	a := &Authority{Config: config, stamping: make(chan struct{}, 1)}
 	a.Tokens = token.NewOpener(a.Issuer, a.publicKey)
 	if err := a.Store.Exclusive(ctx, a.begin); err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func New(ctx context.Context, config Config) (*Authority, error) {
 	a.upkeep = ctx
 	a.draining, a.drain = context.WithCancel(ctx)
 	a.Every(pollEvery, "read the log", a.poll)
-	a.Every(time.Second, "label stopped delegations", a.labelAll)
+	a.Every(time.Second, "stamp stopped delegations", a.StampAll)
 	a.Every(max(a.Lease/10, pollEvery), "forget silent verifiers", a.newJanitor())
 	a.Every(time.Minute, "forget what has expired", a.forget)
 	a.Every(min(a.Lease, time.Minute), "retire old keys", a.retireKeys)

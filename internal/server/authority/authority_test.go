@@ -1,4 +1,4 @@
-package authority
+package authority_test
 
 import (
 	"context"
@@ -11,7 +11,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -31,11 +32,11 @@ func TestAuthority(t *testing.T) {
 		"another generation's row is no answer": testOldAcknowledgement,
 		"a holder's end waits for verifiers":    testEndWaits,
 		"a large tree is counted and listed":    testLargeTree,
-		"a stop does not wait out labelling":    testStopOutrunsLabels,
+		"a stop does not wait out stamping":     testStopOutrunsStamps,
 		"an agent twice in a chain counts once": testNestedAgent,
 		"a long sync comes in pages":            testSyncPages,
-		"a verifier's witness shows a rollback": testWitnessHalts,
-		"the cache shows a rollback":            testCacheHalts,
+		"a verifier's witness shows a rollback": testWitnessSuspends,
+		"the cache shows a rollback":            testCacheSuspends,
 		"a lead's live count is limited":        testLiveLimit,
 		"enrolment":                             testEnrolment,
 	})
@@ -60,7 +61,7 @@ func testStopHaltsSubtree(t *testing.T, w *world) {
 	_, err = w.delegate(w.hops["c"], stranger(), "")
 	w.refused(err, api.InvalidRequest, "revoked")
 
-	seen, err := w.Inspect(t.Context(), w.admin, named("c"))
+	seen, err := report.On(w.Authority).Inspect(t.Context(), w.admin, named("c"))
 	if w.ok(err); len(seen.Chain) != 4 || seen.Chain[1].State != api.Live || seen.Chain[3].State != api.Stopped {
 		t.Errorf("inspect: %+v", seen)
 	}
@@ -74,7 +75,7 @@ func testResumeRevivesNothing(t *testing.T, w *world) {
 		if stop := w.revoke(target); stop.Repeated || stop.Number != uint64(i+1) || stop.Count != 2 {
 			t.Errorf("%+v: %+v", target, stop)
 		}
-		_, err := w.Root(t.Context(), w.lead, nil, Ask{})
+		_, err := w.Root(t.Context(), w.lead, nil, authority.Ask{})
 		w.refused(err, api.UnauthorizedClient, "mandat resume")
 		resumed, err := w.Resume(t.Context(), w.admin, target)
 		if w.ok(err); !resumed.WasStopped {
@@ -110,20 +111,20 @@ func testAmbiguousName(t *testing.T, w *world) {
 	w.wantLive("lead lead#fake")
 }
 
-func testStopOutrunsLabels(t *testing.T, w *world) {
+func testStopOutrunsStamps(t *testing.T, w *world) {
 	w.grow("lead→a", "lead→b")
-	w.labelling <- struct{}{} // as if for a tree of millions
+	w.Stamping() <- struct{}{} // as if for a tree of millions
 	w.revoke(named("a"))
 	if stop := w.revoke(named("b")); stop.Count != 1 {
 		t.Errorf("got %+v", stop)
 	}
-	<-w.labelling
+	<-w.Stamping()
 	w.wantLive("lead")
 }
 
 func testEnd(t *testing.T, w *world) {
 	w.grow("lead→a→b→c", "lead→d")
-	for _, by := range []Requester{w.hops["c"].by, w.hops["d"].by, w.admin} {
+	for _, by := range []authority.Requester{w.hops["c"].by, w.hops["d"].by, w.admin} {
 		w.refused(w.End(t.Context(), by, w.hops["b"].reply.AccessToken), api.UnauthorizedClient, "above")
 	}
 	w.ok(w.End(t.Context(), w.lead, "mrt1_GUESS_"+w.hops["a"].reply.Delegation))
@@ -155,7 +156,7 @@ func testStopRacesIssuing(t *testing.T, w *world) {
 	testenv.Eventually(t, "some children", func() bool { return len(children) > 20 })
 	stop := w.revoke(named("a"))
 	issuing.Wait()
-	count, err := w.Halted(t.Context(), w.admin, api.StopQuery{Number: stop.Number})
+	count, err := report.On(w.Authority).Halted(t.Context(), w.admin, api.StopQuery{Number: stop.Number})
 	if w.ok(err); count.Count != len(children)+1 {
 		t.Errorf("%d children were issued, and the stop halted %d hops", len(children), count.Count)
 	}
@@ -238,7 +239,7 @@ func testNestedAgent(t *testing.T, w *world) {
 	w.grow("lead→a")
 	again, err := w.delegate(w.hops["a"], w.hops["a"].by, "")
 	w.ok(err)
-	const children = listedHalts - 10
+	const children = authority.ListedHalts - 10
 	for range children {
 		_, err := w.delegate(again, stranger(), "")
 		w.ok(err)
@@ -249,19 +250,19 @@ func testNestedAgent(t *testing.T, w *world) {
 }
 
 func testLargeTree(t *testing.T, w *world) {
-	for i := range listedHalts + 10 {
+	for i := range authority.ListedHalts + 10 {
 		w.grow(fmt.Sprintf("lead→a→child%d", i))
 	}
 	w.grow("lead→b")
 	stop := w.revoke(named("a"))
-	count, err := w.Halted(t.Context(), w.admin, api.StopQuery{Number: stop.Number})
-	if w.ok(err); !stop.More || len(stop.Halted) != listedHalts || count.Count != listedHalts+11 {
+	count, err := report.On(w.Authority).Halted(t.Context(), w.admin, api.StopQuery{Number: stop.Number})
+	if w.ok(err); !stop.More || len(stop.Halted) != authority.ListedHalts || count.Count != authority.ListedHalts+11 {
 		t.Errorf("listed %d and counted %d", len(stop.Halted), count.Count)
 	}
-	for under, want := range map[string]int{"": listedHalts + 13, "a": listedHalts + 11, w.hops["b"].reply.Delegation: 1} {
+	for under, want := range map[string]int{"": authority.ListedHalts + 13, "a": authority.ListedHalts + 11, w.hops["b"].reply.Delegation: 1} {
 		seen := map[string]bool{}
 		for q := (api.DelegationQuery{Under: under, Limit: 7}); ; {
-			page, err := w.Delegations(t.Context(), w.admin, q)
+			page, err := report.On(w.Authority).Delegations(t.Context(), w.admin, q)
 			w.ok(err)
 			for _, d := range page.Delegations {
 				if seen[d.ID] || (d.Depth == 2 && (!seen[d.Parent] || d.State != api.Stopped)) {
@@ -280,12 +281,12 @@ func testLargeTree(t *testing.T, w *world) {
 }
 
 func testSyncPages(t *testing.T, w *world) {
-	const stops = syncPage + 5
+	const stops = authority.SyncPage + 5
 	w.sql(fmt.Sprintf(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
 		INSERT INTO stops SELECT i, 'delegation', 'dlg_' || i, CASE WHEN i = 2 THEN 0 ELSE %d END, 'm', 0 FROM n`, stops, stop.Forever),
 		fmt.Sprintf(`UPDATE state SET head = %d, labelled = %[1]d, mark = 'm'`, stops))
 	var reply api.SyncReply
-	for _, want := range []struct{ entries, through int }{{syncPage, syncPage + 1}, {4, stops}, {0, stops}} { // entry 2 is over
+	for _, want := range []struct{ entries, through int }{{authority.SyncPage, authority.SyncPage + 1}, {4, stops}, {0, stops}} { // entry 2 is over
 		var lease api.Lease
 		var entries []revocation.Entry
 		var err error
@@ -301,17 +302,17 @@ func (w *world) rollBack() {
 	w.sql(`UPDATE state SET head = 0, mark = '', labelled = 0`, `DELETE FROM stops`, `DELETE FROM blocks`)
 }
 
-func (w *world) wantHalted() {
+func (w *world) wantSuspended() {
 	w.t.Helper()
-	_, rootErr := w.Root(w.t.Context(), w.lead, nil, Ask{})
-	_, refreshErr := w.Refresh(w.t.Context(), w.hops["a"].by, w.hops["a"].reply.RefreshToken, Ask{})
+	_, rootErr := w.Root(w.t.Context(), w.lead, nil, authority.Ask{})
+	_, refreshErr := w.Refresh(w.t.Context(), w.hops["a"].by, w.hops["a"].reply.RefreshToken, authority.Ask{})
 	_, _, syncErr := w.sync("new", api.SyncReply{})
 	for _, err := range []error{rootErr, refreshErr, syncErr, w.Ready(w.t.Context())} {
 		w.refused(err, api.Unavailable, "rolled back")
 	}
 }
 
-func testWitnessHalts(t *testing.T, w *world) {
+func testWitnessSuspends(t *testing.T, w *world) {
 	w.grow("lead→a", "lead→b")
 	w.revoke(named("a"))
 	witness, _, err := w.sync("process", api.SyncReply{})
@@ -328,26 +329,20 @@ func testWitnessHalts(t *testing.T, w *world) {
 	w.ok(w.Ready(t.Context()))
 
 	_, _, err = w.sync("process", witness)
-	w.refused(err, api.Unavailable, "halted")
+	w.refused(err, api.Unavailable, "suspended")
 	_, err = w.Ship(t.Context(), w.files, event.Batch{ID: event.BatchID.New(time.Now())})
-	w.refused(err, api.Unavailable, "halted")
-	w.replica().wantHalted()
+	w.refused(err, api.Unavailable, "suspended")
+	w.replica().wantSuspended()
 }
 
-func TestAToolFilterIsNoPattern(t *testing.T) {
-	if _, err := new(Authority).newSearch(store.Reader{}, event.Query{Tool: "files/*"}); !api.InvalidRequest.Is(err) {
-		t.Errorf("got %v", err)
-	}
-}
-
-func testCacheHalts(t *testing.T, w *world) {
+func testCacheSuspends(t *testing.T, w *world) {
 	w.grow("lead→a")
 	w.revoke(named("a"))
 	w.rollBack()
-	w.wantHalted()
+	w.wantSuspended()
 	other := w.replica()
-	testenv.Eventually(t, "other replicas to halt", func() bool { return other.Ready(t.Context()) != nil })
-	other.wantHalted()
+	testenv.Eventually(t, "other replicas to suspend themselves", func() bool { return other.Ready(t.Context()) != nil })
+	other.wantSuspended()
 }
 
 func testLiveLimit(_ *testing.T, w *world) {
@@ -368,7 +363,7 @@ func testEnrolment(t *testing.T, w *world) {
 		_, err := w.Enrol(t.Context(), w.admin, e)
 		w.ok(err)
 	}
-	for _, by := range []Requester{auditor, w.lead, w.files, stranger()} {
+	for _, by := range []authority.Requester{auditor, w.lead, w.files, stranger()} {
 		_, err := w.Enrol(t.Context(), by, e)
 		w.refused(err, api.AccessDenied, "operator")
 		_, err = w.Revoke(t.Context(), by, api.StopRequest{Target: api.Target{All: true}})
@@ -390,7 +385,7 @@ func testEnrolment(t *testing.T, w *world) {
 		_, err := w.Enrol(t.Context(), w.admin, c.e)
 		w.refused(err, c.code, text)
 	}
-	page, err := w.Parties(t.Context(), auditor, api.PartyQuery{Kind: api.Verifier})
+	page, err := report.On(w.Authority).Parties(t.Context(), auditor, api.PartyQuery{Kind: api.Verifier})
 	if w.ok(err); len(page.Parties) != 1 {
 		t.Errorf("verifiers: %+v", page.Parties)
 	}

@@ -17,6 +17,9 @@ import (
 // sequenceEvery is how long events gather when nobody is reading the record.
 const sequenceEvery = 250 * time.Millisecond
 
+// ShipGrace is how long a decision usually takes to leave its spool, at most.
+const ShipGrace = time.Second
+
 // openLedger opens the log, and makes its key on the first start.
 func (a *Authority) openLedger(ctx context.Context) error {
 	var sealed store.Key
@@ -37,21 +40,21 @@ func (a *Authority) openLedger(ctx context.Context) error {
 	}
 	key, err := a.Vault.Open(sealed)
 	if err == nil {
-		a.ledger, err = ledger.New(a.Store, key, a.Sequenced)
+		a.Ledger, err = ledger.New(a.Store, key, a.Sequenced)
 	}
 	return err
 }
 
 // keepLedger starts the log's upkeep.
 func (a *Authority) keepLedger() {
-	a.Every(sequenceEvery, "add events to the record", a.ledger.CatchUp)
+	a.Every(sequenceEvery, "add events to the record", a.Ledger.CatchUp)
 	if a.Retention == 0 {
 		return
 	}
 	// The limit moves in steps, since each removal is itself kept for good.
 	step := min(a.Retention/10, time.Hour)
 	a.Every(min(step, time.Minute), "remove old entries", func(ctx context.Context) error {
-		return a.ledger.Prune(ctx, a.Now().Add(-a.Retention).Truncate(step), a.Now())
+		return a.Ledger.Prune(ctx, a.Now().Add(-a.Retention).Truncate(step), a.Now())
 	})
 }
 
@@ -71,7 +74,7 @@ func (a *Authority) Known(ctx context.Context, by Requester) error {
 // shipper returns the caller's enrolment if it may record decisions. A banned
 // verifier admits calls until its last lease ends, and so records until then.
 func (a *Authority) shipper(r store.Reader, by Requester) (store.Party, error) {
-	// Halted records may be replaced, so the spool is the safer place.
+	// A suspended authority's records may be replaced, so the spool is the safer place.
 	v, err := a.trusted(r)
 	if err != nil {
 		return store.Party{}, err
@@ -81,9 +84,9 @@ func (a *Authority) shipper(r store.Reader, by Requester) (store.Party, error) {
 		return p, nil
 	}
 	p, err = r.Party(by.DID.String())
-	if known, err := found(err); err != nil {
+	if known, err := store.Found(err); err != nil {
 		return store.Party{}, err
-	} else if !known || p.Kind != api.Verifier || a.Now().Sub(timeOf(p.RemovedMS)) > a.Lease+shipGrace {
+	} else if !known || p.Kind != api.Verifier || a.Now().Sub(store.Time(p.RemovedMS)) > a.Lease+ShipGrace {
 		return store.Party{}, refusal
 	}
 	return p, nil
@@ -108,7 +111,7 @@ func (a *Authority) Ship(ctx context.Context, by Requester, batch event.Batch) (
 		if err := d.CheckShipped(verifier.Name); err != nil {
 			return api.None{}, api.InvalidRequest.Errorf("decision %d: %v", i, err).WithReason(event.ReasonBadBatch)
 		}
-		events[i] = event.Event{Time: timeOf(now), By: verifier.DID, Decision: &d}
+		events[i] = event.Event{Time: store.Time(now), By: verifier.DID, Decision: &d}
 	}
 	encoded, err := store.Encode(events...)
 	if err != nil {

@@ -44,7 +44,7 @@ func (a *Authority) stopForged(ctx context.Context, by Requester) (count int, er
 		return 0, err
 	}
 	for after := ""; ; {
-		page, err := r.Children(after, a.compacted(), labelBatch)
+		page, err := r.Children(after, a.compacted(), stampBatch)
 		if err != nil || len(page) == 0 {
 			return count, err
 		}
@@ -52,7 +52,7 @@ func (a *Authority) stopForged(ctx context.Context, by Requester) (count int, er
 		var forged []target
 		for _, row := range slices.DeleteFunc(page, a.isStopped) {
 			parent, err := r.Delegation(row.Parent)
-			if exists, err := found(err); err != nil {
+			if exists, err := store.Found(err); err != nil {
 				return count, err
 			} else if !exists || !v.verifiers.follows(row, parent) {
 				forged = append(forged, target{revocation.Delegation, row.ID, row.Name})

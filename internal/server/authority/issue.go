@@ -118,7 +118,7 @@ type newborn struct {
 // issue narrows, and then checks, records and signs in one transaction, which
 // no stop can overlap: either the stop refuses the link, or it kills it.
 func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply, err error) {
-	if err := n.ask.label(&n.Delegation); err != nil {
+	if err := n.ask.name(&n.Delegation); err != nil {
 		return reply, err
 	}
 	if n.Grant, err = a.narrow(ctx, n.Grant, n.step, n.ask); err != nil {
@@ -155,7 +155,7 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 			return err
 		}
 		n.latest = d.Ends()
-		return a.Record(tx, n.by, event.Event{Delegation: &event.Delegation{Delegation: describe(row, now), Consent: n.consent}})
+		return a.Record(tx, n.by, event.Event{Delegation: &event.Delegation{Delegation: Describe(row, now), Consent: n.consent}})
 	})
 	if err == nil && !a.Now().Before(n.latest) {
 		err = errEnded(n.refusal)
@@ -172,7 +172,7 @@ func (n *newborn) admit(tx *store.Tx) error {
 		return err
 	}
 	block, err := tx.Blocking(n.Holder.String(), n.Subject)
-	if blocked, err := found(err); err != nil {
+	if blocked, err := store.Found(err); err != nil {
 		return err
 	} else if block.Kind == store.Ban {
 		return n.refusal.Errorf("the key %s is banned for good", block.Target).WithReason(api.ReasonRevoked).WithHint("make a new key")

@@ -1,4 +1,4 @@
-package authority
+package authority_test
 
 import (
 	"crypto/rand"
@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/keys"
+	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -19,7 +21,7 @@ import (
 
 func (w *world) keyStates() string {
 	w.t.Helper()
-	list, err := w.Keys(w.t.Context(), w.admin, api.None{})
+	list, err := report.On(w.Authority).Keys(w.t.Context(), w.admin, api.None{})
 	w.ok(err)
 	set, err := w.JWKS(w.t.Context())
 	w.ok(err)
@@ -44,7 +46,7 @@ func testRotation(t *testing.T, w *world) {
 	// A rotation that was cut short.
 	var pending store.Key
 	w.ok(w.Store.Exclusive(t.Context(), func(tx *store.Tx) (err error) {
-		pending, err = w.pendingKey(tx, w.admin)
+		pending, err = w.PendingKey(tx, w.admin)
 		return err
 	}))
 	w.wantKeys("[signing pending] 2")
@@ -58,12 +60,12 @@ func testRotation(t *testing.T, w *world) {
 		t.Errorf("after %v: %+v", time.Since(asked), rotation)
 	}
 	w.grow("lead→b")
-	w.ok(w.retireKeys(t.Context()))
+	w.ok(w.RetireKeys(t.Context()))
 	w.wantKeys("[retiring signing] 2")
 	w.replica().wantLive("a b lead")
 
-	w.ahead.Store(int64(token.Lifetime + clockMargin + time.Second))
-	w.ok(w.retireKeys(t.Context()))
+	w.ahead.Store(int64(token.Lifetime + authority.ClockMargin + time.Second))
+	w.ok(w.RetireKeys(t.Context()))
 	if w.wantKeys("[retired signing] 1"); !w.renews(w.hops["a"]) {
 		t.Error("a delegation ended with the key of its first token")
 	}
@@ -90,9 +92,8 @@ func (w *world) forge(label string, from hop, change func(*token.Delegation)) {
 	d := w.token(from).Delegation
 	d.Chain = slices.Clone(d.Chain)
 	change(&d)
-	v, err := w.trusted(w.Store.Read(w.t.Context()))
-	w.ok(err)
-	from.reply, err = w.mint(w.Store.Read(w.t.Context()), v, &d, w.Now(), api.InvalidRequest)
+	var err error
+	from.reply, err = w.Mint(w.t.Context(), &d)
 	w.ok(err)
 	w.hops[label], err = w.delegate(from, stranger(), label)
 	w.ok(err)
@@ -140,7 +141,7 @@ func testCompromise(t *testing.T, w *world) {
 		if _, err := other.Tokens.Open(t.Context(), h.reply.AccessToken, w.Now()); !errors.Is(err, stop.ErrKeyRevoked) {
 			t.Errorf("%s's old token at another replica: %v", label, err)
 		}
-		if reply, err := w.Refresh(t.Context(), h.by, h.reply.RefreshToken, Ask{}); err == nil {
+		if reply, err := w.Refresh(t.Context(), h.by, h.reply.RefreshToken, authority.Ask{}); err == nil {
 			w.hops[label] = hop{h.by, reply}
 		}
 	}
@@ -148,7 +149,7 @@ func testCompromise(t *testing.T, w *world) {
 	w.wantLive("a b lead")
 	w.endByOldToken(before)
 
-	// An honest witness under the old key still does; a forged one halts nothing.
+	// An honest witness under the old key still does; a forged one suspends nothing.
 	_, lease, err := w.sync("one", witness)
 	w.ok(err)
 	lease.Head += 10
@@ -171,7 +172,7 @@ func testRenewal(t *testing.T, w *world) {
 	w.refused(err, api.Unavailable, "mandat restore")
 
 	renewed := time.Now()
-	w.offline(func(o Offline) error {
+	w.offline(func(o authority.Offline) error {
 		_, err := o.Renew(time.Time{})
 		return err
 	})
@@ -180,7 +181,7 @@ func testRenewal(t *testing.T, w *world) {
 	}
 	_, err = w.Resume(t.Context(), w.admin, named("lead"))
 	w.ok(err)
-	_, err = w.Root(t.Context(), w.lead, nil, Ask{})
+	_, err = w.Root(t.Context(), w.lead, nil, authority.Ask{})
 	w.refused(err, api.UnauthorizedClient, "all agents are stopped")
 	_, lease, err := w.sync("one", last)
 	if w.ok(err); lease.Generation <= before.Generation || len(lease.Keys) != 1 || slices.Contains(before.Keys, lease.Keys[0]) {
@@ -198,7 +199,7 @@ func testReseal(t *testing.T, w *world) {
 	w.ok(w.Store.Control(t.Context(), func(tx *store.Tx) error {
 		return tx.AddApproval(store.Approval{ID: "open"}, w.Vault.Seal("open", []byte("{}")))
 	}))
-	w.offline(func(o Offline) error {
+	w.offline(func(o authority.Offline) error {
 		_, err := o.Reseal(next, false)
 		return err
 	})

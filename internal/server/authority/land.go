@@ -41,8 +41,8 @@ func (a *Authority) land(ctx context.Context, number uint64, record bool) ([]api
 		latest, elapsed := byInstance(rows), time.Since(start)
 		waiting = slices.DeleteFunc(waiting, func(was store.Instance) bool {
 			now, present := latest[instanceKey(was)]
-			acknowledged := present && now.Generation == v.Generation && now.Acknowledged >= number
-			if present && !acknowledged && elapsed < a.outlasted(was) {
+			acknowledged := present && now.Has(v.Generation, number)
+			if present && !acknowledged && elapsed < a.Outlasted(was) {
 				return false
 			}
 			done = append(done, api.Confirmation{
@@ -79,8 +79,8 @@ func (a *Authority) recordLanding(ctx context.Context, number uint64, verifiers 
 	}
 }
 
-// outlasted is an instance's lease, and a tenth for clocks that run unevenly.
-func (a *Authority) outlasted(i store.Instance) time.Duration {
+// Outlasted is an instance's lease, and a tenth for clocks that run unevenly.
+func (a *Authority) Outlasted(i store.Instance) time.Duration {
 	if i.Verifier == store.Unknown {
 		i.LeaseMS = max(i.LeaseMS, a.Lease.Milliseconds())
 	}
@@ -115,7 +115,7 @@ func (a *Authority) newJanitor() func(context.Context) error {
 			}
 		}
 		for _, row := range rows {
-			if time.Since(since[row]) > a.outlasted(row) {
+			if time.Since(since[row]) > a.Outlasted(row) {
 				if err := a.Store.Control(ctx, func(tx *store.Tx) error { return tx.RemoveSilent(row) }); err != nil {
 					return err
 				}

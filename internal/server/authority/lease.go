@@ -67,7 +67,7 @@ func (a *Authority) checkSync(ctx context.Context, v view, request api.SyncReque
 	return nil
 }
 
-// checkWitness halts the authority if it once signed a head that SQL now lacks.
+// checkWitness suspends the authority if it once signed a head that SQL now lacks.
 // Stops may have been lost, so it must neither issue nor vouch.
 func (a *Authority) checkWitness(ctx context.Context, v view, witness string) error {
 	if witness == "" {
@@ -87,9 +87,9 @@ func (a *Authority) checkWitness(ctx context.Context, v view, witness string) er
 		return api.InvalidRequest.Errorf("the witness disagrees with the log, and is not signed by a known key")
 	}
 	why := fmt.Sprintf("it signed stop %d of generation %d, which its database lacks", lease.Head, lease.Generation)
-	a.Log.Error("halting: " + why)
-	err = a.Store.Exclusive(context.WithoutCancel(ctx), func(tx *store.Tx) error { return tx.Halt(why) })
-	return errors.Join(errHalted(why), err)
+	a.Log.Error("suspending the authority: " + why)
+	err = a.Store.Exclusive(context.WithoutCancel(ctx), func(tx *store.Tx) error { return tx.Suspend(why) })
+	return errors.Join(errSuspended(why), err)
 }
 
 func hasHead(r store.Reader, v view, lease api.Lease) (bool, error) {
@@ -120,23 +120,31 @@ func (a *Authority) acknowledge(ctx context.Context, verifier store.Party, gener
 }
 
 // await reads the state, and holds the sync for a while if there is no news.
-func (a *Authority) await(ctx context.Context, revision uint64, request api.SyncRequest) (view, error) {
-	held := time.NewTimer(a.Lease / 5)
+func (a *Authority) await(ctx context.Context, revision uint64, request api.SyncRequest) (v view, err error) {
+	err = a.hold(ctx, a.Lease/5, func() (bool, error) {
+		v, err = a.trusted(a.Store.Read(ctx))
+		return !request.Wait || v.Head != request.Have || v.Revision != revision, err
+	})
+	return v, err
+}
+
+// hold looks for news whenever the view changes, and a last time at the limit or a shutdown.
+func (a *Authority) hold(ctx context.Context, limit time.Duration, look func() (news bool, err error)) error {
+	held := time.NewTimer(limit)
 	defer held.Stop()
-	for wait := request.Wait; ; {
+	for last := false; ; {
 		advanced := a.advanced.next()
-		v, err := a.trusted(a.Store.Read(ctx))
-		if err != nil || !wait || v.Head != request.Have || v.Revision != revision {
-			return v, err
+		if news, err := look(); err != nil || news || last {
+			return err
 		}
 		select {
 		case <-advanced:
 		case <-held.C:
-			wait = false
+			last = true
 		case <-a.draining.Done():
-			wait = false
+			last = true
 		case <-ctx.Done():
-			return v, ctx.Err()
+			return ctx.Err()
 		}
 	}
 }

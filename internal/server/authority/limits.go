@@ -30,15 +30,15 @@ const (
 	maxVerifiers = 100_000
 	maxInstances = 4096 // of one verifier
 
-	// pageSize bounds a list; syncPage keeps a sync's reply near 2 MB.
+	// pageSize bounds a query; syncPage keeps a sync's reply near 2 MB.
 	pageSize = 1000
 	syncPage = 20_000
 	// listedHalts is how many halted delegations a stop's report names.
 	listedHalts = 50
-	// labelBatch bounds how long labelling holds up other writes.
-	labelBatch = 250
-	// labelPatience is how long a stop's report waits for the labels of earlier stops.
-	labelPatience = 2 * time.Second
+	// stampBatch bounds how long stamping holds up other writes.
+	stampBatch = 250
+	// stampPatience is how long a stop's report waits for the stamps of earlier stops.
+	stampPatience = 2 * time.Second
 
 	// The caches that spare an exchange a query and a narrowing.
 	cachedLeads        = 4096

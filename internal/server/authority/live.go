@@ -3,8 +3,10 @@ package authority
 import (
 	"context"
 	"errors"
-	"slices"
+	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/stop"
@@ -52,7 +54,7 @@ func (a *Authority) StateOf(row store.Delegation) api.State {
 // InChain reports whether a DID holds a delegation, or one above it.
 func InChain(row store.Delegation, agent string) bool {
 	d, err := chainOf(row)
-	return err == nil && slices.ContainsFunc(d.Chain, func(link token.Link) bool { return link.Agent == agent })
+	return err == nil && d.Chain.Names(agent)
 }
 
 // Watch tells an agent how its delegation stands, as soon as that changes. A
@@ -73,23 +75,11 @@ func (a *Authority) Watch(ctx context.Context, by Requester, request api.WatchRe
 		return api.WatchReply{}, err
 	}
 	reply := api.WatchReply{Millis: a.Lease.Milliseconds()}
-	held := time.NewTimer(min(a.Lease/5, time.Unix(row.Ends, 0).Sub(a.Now())))
-	defer held.Stop()
-	for wait := request.Wait; ; {
-		advanced := a.advanced.next()
-		if reply.State = a.StateOf(row); reply.State != api.Live || !wait {
-			return reply, nil
-		}
-		select {
-		case <-advanced:
-		case <-held.C:
-			wait = false
-		case <-a.draining.Done():
-			wait = false
-		case <-ctx.Done():
-			return reply, ctx.Err()
-		}
-	}
+	err = a.hold(ctx, min(a.Lease/5, time.Unix(row.Ends, 0).Sub(a.Now())), func() (bool, error) {
+		reply.State = a.StateOf(row)
+		return !request.Wait || reply.State != api.Live, nil
+	})
+	return reply, err
 }
 
 // Draining is closed when held requests should be answered, for a shutdown.
@@ -115,4 +105,19 @@ func (a *Authority) markSupervised(r store.Reader, v view, d *token.Delegation) 
 type leadSettings struct {
 	name      string
 	ruleOfTwo bool
+}
+
+// Describe returns a stored delegation as operators see it.
+func Describe(row store.Delegation, now time.Time) api.Delegation {
+	d := api.Delegation{
+		ID: row.ID, Parent: row.Parent, Depth: strings.Count(row.Path, "/"), Name: row.Name, Agent: row.Agent,
+		Lead: row.Lead, Subject: row.Subject, Intent: row.Intent, Grant: jsontext.Value(row.Grant),
+		Created: store.Time(row.CreatedMS), Ends: time.Unix(row.Ends, 0).UTC(), State: api.Live, Stop: row.Stop,
+	}
+	if row.Stop != 0 {
+		d.State = api.Stopped
+	} else if !now.Before(d.Ends) {
+		d.State = api.Ended
+	}
+	return d
 }

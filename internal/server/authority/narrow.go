@@ -85,8 +85,8 @@ func (d *directory) narrow(parent grant.Grant, s step, ask Ask) (grant.Grant, er
 	return narrowed, nil
 }
 
-// label gives a new delegation its name and intent. It starts with the defaults.
-func (ask Ask) label(d *token.Delegation) error {
+// name gives a new delegation its name and intent. It starts with the defaults.
+func (ask Ask) name(d *token.Delegation) error {
 	if name := strings.TrimSpace(ask.Name); name != "" {
 		d.Name = name
 	}

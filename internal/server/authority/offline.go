@@ -30,7 +30,7 @@ func NewOffline(tx *store.Tx, vault *keys.Vault, now func() time.Time) (Offline,
 	if err != nil {
 		return Offline{}, err
 	}
-	a := &Authority{Config: Config{Vault: vault, Now: now}, labelling: make(chan struct{}, 1)}
+	a := &Authority{Config: Config{Vault: vault, Now: now}, stamping: make(chan struct{}, 1)}
 	a.cache.stops = stop.NewSet(state.Generation)
 	_, err = a.loadDirectory(tx.Reader, state.Revision)
 	return Offline{a, tx}, err
@@ -132,5 +132,5 @@ func (o Offline) Reseal(next *keys.Vault, newLogKey bool) (log api.Key, err erro
 	if err != nil {
 		return log, err
 	}
-	return describeKey(key)
+	return DescribeKey(key)
 }

@@ -1,4 +1,4 @@
-package authority
+package authority_test
 
 import (
 	"errors"
@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 )
@@ -43,14 +44,14 @@ func (w *world) leadWith(ceiling string) api.Enrolment {
 	return api.Enrolment{Kind: api.Lead, Name: "lead", DID: w.lead.DID, Grant: []byte(ceiling)}
 }
 
-func operator(name string, by Requester, role api.Role) api.Enrolment {
+func operator(name string, by authority.Requester, role api.Role) api.Enrolment {
 	return api.Enrolment{Kind: api.Operator, Name: name, DID: by.DID, Roles: []api.Role{role}}
 }
 
-func (w *world) offline(fn func(Offline) error) {
+func (w *world) offline(fn func(authority.Offline) error) {
 	w.t.Helper()
 	w.ok(w.Store.Exclusive(w.t.Context(), func(tx *store.Tx) error {
-		o, err := NewOffline(tx, w.Vault, w.Now)
+		o, err := authority.NewOffline(tx, w.Vault, w.Now)
 		if err != nil {
 			return err
 		}
@@ -69,7 +70,7 @@ func testOldKeyIsBanned(t *testing.T, w *world) {
 	w.grow("lead#2")
 	w.wantLive("lead#2")
 
-	_, err = w.Root(t.Context(), old, nil, Ask{})
+	_, err = w.Root(t.Context(), old, nil, authority.Ask{})
 	w.refused(err, api.InvalidClient, "not an enrolled lead")
 	_, err = w.Enrol(t.Context(), w.admin, operator("again", old, api.Auditor))
 	w.refused(err, api.Conflict, "banned for good")
@@ -116,7 +117,7 @@ func testAnAdminRemains(t *testing.T, w *world) {
 		w.refused(err, api.AccessDenied, "admin")
 	}
 
-	w.offline(func(o Offline) error {
+	w.offline(func(o authority.Offline) error {
 		_, err := o.Recover("operator", second.DID)
 		return err
 	})
@@ -177,7 +178,7 @@ func testApply(t *testing.T, w *world) {
 
 	for text, bad := range map[string]api.Enrolment{
 		"listed twice":  mail,
-		"the same DID":  operator("twin", Requester{DID: mail.DID}, api.Auditor),
+		"the same DID":  operator("twin", authority.Requester{DID: mail.DID}, api.Auditor),
 		`"odd": unknow`: operator("odd", stranger(), "root"),
 		"is the verifi": operator("thief", w.files, api.Auditor),
 	} {
@@ -222,10 +223,10 @@ func testNarrowing(t *testing.T, w *world) {
 	w.sql(fmt.Sprintf(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
 		INSERT INTO delegations SELECT id || i, id || i, parent, lead, agent, subject, name, intent, granted, chain,
 		supervised, generation, epoch, created_ms, ends, refresh_hash, 0 FROM delegations, n WHERE id = '%s'`,
-		maxSingleStops, w.hops["lead#reads"].reply.Delegation))
+		authority.MaxSingleStops, w.hops["lead#reads"].reply.Delegation))
 	made := regrant(`"list"`)
 	state, err := w.Store.Read(t.Context()).State()
-	if w.ok(err); made.Changes[0].Stopped != maxSingleStops+1 || state.Head != 2 {
+	if w.ok(err); made.Changes[0].Stopped != authority.MaxSingleStops+1 || state.Head != 2 {
 		t.Errorf("%+v, with %d entries", made, state.Head)
 	}
 	w.grow("lead#lists")

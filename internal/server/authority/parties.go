@@ -12,7 +12,6 @@ import (
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/audience"
-	"github.com/mandat/mandat/internal/wire/event"
 )
 
 // Enrol adds a lead, a verifier or an operator. Repeating it changes nothing.
@@ -25,7 +24,7 @@ func (a *Authority) Enrol(ctx context.Context, by Requester, e api.Enrolment) (a
 	if err != nil {
 		return api.Party{}, err
 	}
-	return describeParty(enrolled)
+	return asEnrolled(enrolled)
 }
 
 // EnrolFirstOperator makes a key the admin, unless there is an operator already.
@@ -47,12 +46,11 @@ func (a *Authority) EnrolFirstOperator(ctx context.Context, makeKey func() (did.
 }
 
 func (a *Authority) enrol(tx *store.Tx, by Requester, e api.Enrolment) (store.Party, error) {
-	enrolled, err := tx.Parties(api.Verifier, "", maxVerifiers)
+	m, err := a.newAmendment(tx, by)
 	if err != nil {
 		return store.Party{}, err
 	}
-	known := newVerifiers(a.Issuer, enrolled)
-	p, err := newParty(e, known)
+	p, err := newParty(e, m.known)
 	if err != nil {
 		return p, err
 	}
@@ -62,18 +60,8 @@ func (a *Authority) enrol(tx *store.Tx, by Requester, e api.Enrolment) (store.Pa
 		}
 		return p, errKeyTaken(old)
 	}
-	if err := checkFree(tx.Reader, p, known); err != nil {
-		return p, err
-	}
-	p.CreatedMS = a.Now().UnixMilli()
-	if err := tx.AddParty(p); err != nil {
-		return p, err
-	}
-	described, err := describeParty(p)
-	if err != nil {
-		return p, err
-	}
-	return p, a.Record(tx, by, event.Event{Enrolment: &described.Enrolment})
+	err = m.create(&p)
+	return p, err
 }
 
 // newParty checks an enrolment, and puts it in the form that is stored.
@@ -164,64 +152,30 @@ func checkFree(r store.Reader, p store.Party, known verifiers) error {
 	return nil
 }
 
-// Parties lists the parties of one kind.
-func (a *Authority) Parties(ctx context.Context, by Requester, q api.PartyQuery) (page api.PartyPage, err error) {
-	r := a.Store.Read(ctx)
-	if _, err := Operator(r, by, MayLook); err != nil {
-		return page, err
-	}
-	if err := CheckText(api.InvalidRequest, "the query", string(q.Kind)+q.After, maxNoteBytes); err != nil {
-		return page, err
-	}
-	const limit = pageSize / 10 // ceilings can be long
-	parties, err := r.Parties(q.Kind, q.After, limit)
-	if err != nil {
-		return page, err
-	}
-	for _, p := range parties {
-		described, err := describeWithBlock(r, p)
-		if err != nil {
-			return page, err
-		}
-		page.Parties = append(page.Parties, described)
-	}
-	if len(parties) == limit {
-		page.Next = parties[limit-1].Name
-	}
-	return page, nil
-}
-
-func describeWithBlock(r store.Reader, p store.Party) (api.Party, error) {
-	described, err := describeParty(p)
+// DescribeParty returns a party as operators see it.
+func DescribeParty(r store.Reader, p store.Party) (api.Party, error) {
+	described, err := asEnrolled(p)
 	if err != nil || p.Kind != api.Lead {
 		return described, err
 	}
 	_, err = r.Blocking(p.DID, p.DID)
-	described.Stopped, err = found(err)
+	described.Stopped, err = store.Found(err)
 	return described, err
 }
 
-func describeParty(p store.Party) (api.Party, error) {
+func asEnrolled(p store.Party) (api.Party, error) {
 	id, err := did.Parse(p.DID)
 	e := api.Enrolment{Kind: p.Kind, Name: p.Name, DID: id, Owner: p.Owner, Audience: p.Audience, Roles: rolesOf(p), RuleOfTwo: p.RuleOfTwo}
 	if p.Ceiling != "" {
 		e.Grant = jsontext.Value(p.Ceiling)
 	}
-	return api.Party{Enrolment: e, Created: timeOf(p.CreatedMS)}, err
-}
-
-// found tells a missing row from a failure.
-func found(err error) (bool, error) {
-	if errors.Is(err, store.ErrNotFound) {
-		return false, nil
-	}
-	return err == nil, err
+	return api.Party{Enrolment: e, Created: store.Time(p.CreatedMS)}, err
 }
 
 // Enrolled refuses a caller that is no party at all.
 func (a *Authority) Enrolled(ctx context.Context, by Requester) error {
 	p, err := a.Store.Read(ctx).Party(by.DID.String())
-	if known, err := found(err); err != nil || (known && p.RemovedMS == 0) {
+	if known, err := store.Found(err); err != nil || (known && p.RemovedMS == 0) {
 		return err
 	}
 	if p.RemovedMS != 0 {

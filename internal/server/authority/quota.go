@@ -42,7 +42,7 @@ func (a *Authority) reserve(ctx context.Context, lead string) (release func(made
 	// At the limit, recounts are spaced by about what they cost.
 	if age := time.Since(q.counted); age > recountEvery || (full && age > time.Duration(q.live)*10*time.Microsecond) {
 		if full {
-			if err := a.labelAll(ctx); err != nil {
+			if err := a.StampAll(ctx); err != nil {
 				return nil, err
 			}
 		}

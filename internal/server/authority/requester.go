@@ -81,7 +81,7 @@ func (c Requester) spend(tx *store.Tx) error {
 
 // Record adds an event in the caller's name.
 func (a *Authority) Record(tx *store.Tx, by Requester, e event.Event) error {
-	e.Time, e.Proof = timeOf(a.Now().UnixMilli()), by.Proof
+	e.Time, e.Proof = store.Time(a.Now().UnixMilli()), by.Proof
 	if !by.DID.IsZero() {
 		e.By = by.DID.String()
 	}
@@ -105,9 +105,11 @@ func (r Right) HeldBy(p store.Party) bool {
 
 // The operators' rights.
 var (
-	MayLook  = NewRight("look at agents", api.Admin, api.OnCall, api.Approver, api.Auditor)
-	MayStop  = NewRight("stop or resume agents", api.Admin, api.OnCall)
-	MayEnrol = NewRight("change who is enrolled", api.Admin)
+	MayLook   = NewRight("look at agents", api.Admin, api.OnCall, api.Approver, api.Auditor)
+	MayStop   = NewRight("stop or resume agents", api.Admin, api.OnCall)
+	MayEnrol  = NewRight("change who is enrolled", api.Admin)
+	MayAudit  = NewRight("read the record", api.Admin, api.OnCall, api.Auditor)
+	MayRotate = NewRight("rotate the signing key", api.Admin)
 )
 
 // Operator returns the caller's enrolment if it is an operator with the right.
@@ -126,10 +128,17 @@ func Operator(r store.Reader, by Requester, right Right) (store.Party, error) {
 	return p, nil
 }
 
+// ReadAs returns a reader for an operator who has the right.
+func (a *Authority) ReadAs(ctx context.Context, by Requester, right Right) (store.Reader, error) {
+	r := a.Store.Read(ctx)
+	_, err := Operator(r, by, right)
+	return r, err
+}
+
 // Change runs an operator's change, with the right checked in its transaction.
 func (a *Authority) Change(ctx context.Context, by Requester, right Right, fn func(*store.Tx) error) error {
 	// A stranger must not get as far as the exclusive lock.
-	if _, err := Operator(a.Store.Read(ctx), by, right); err != nil {
+	if _, err := a.ReadAs(ctx, by, right); err != nil {
 		return err
 	}
 	return a.Store.Exclusive(ctx, func(tx *store.Tx) error {
@@ -157,5 +166,3 @@ func joinRoles(roles []api.Role) string {
 	}
 	return strings.Join(names, " ")
 }
-
-func timeOf(millis int64) time.Time { return time.UnixMilli(millis).UTC() }

@@ -15,29 +15,10 @@ import (
 	"github.com/mandat/mandat/revocation"
 )
 
-// MayRotate is the right to replace the signing key.
-var MayRotate = NewRight("rotate the signing key", api.Admin)
-
-// Keys lists the authority's keys.
-func (a *Authority) Keys(ctx context.Context, by Requester, _ api.None) (list api.KeyList, err error) {
-	r := a.Store.Read(ctx)
-	if _, err := Operator(r, by, MayLook); err != nil {
-		return list, err
-	}
-	stored, err := r.AllKeys()
-	for _, key := range stored {
-		described, err := describeKey(key)
-		if err != nil {
-			return list, err
-		}
-		list.Keys = append(list.Keys, described)
-	}
-	return list, err
-}
-
-func describeKey(key store.Key) (api.Key, error) {
+// DescribeKey returns what is public of one of the authority's keys.
+func DescribeKey(key store.Key) (api.Key, error) {
 	id, err := did.FromPublicKey(key.Public)
-	return api.Key{ID: key.ID, Purpose: key.Purpose, DID: id.String(), State: key.State, Since: timeOf(max(key.CreatedMS, key.SinceMS))}, err
+	return api.Key{ID: key.ID, Purpose: key.Purpose, DID: id.String(), State: key.State, Since: store.Time(max(key.CreatedMS, key.SinceMS))}, err
 }
 
 // Rotate replaces the signing key.
@@ -92,7 +73,7 @@ func (a *Authority) outlastLeases(ctx context.Context) error {
 	instances, err := r.Instances()
 	var longest time.Duration
 	for _, i := range instances {
-		longest = max(longest, a.outlasted(i))
+		longest = max(longest, a.Outlasted(i))
 	}
 	if err == nil && !client.Sleep(ctx, longest) {
 		return ctx.Err()
@@ -182,7 +163,7 @@ func (a *Authority) moveKey(tx *store.Tx, by Requester, key store.Key, state api
 }
 
 func (a *Authority) recordKey(tx *store.Tx, by Requester, key store.Key) error {
-	described, err := describeKey(key)
+	described, err := DescribeKey(key)
 	if err != nil {
 		return err
 	}

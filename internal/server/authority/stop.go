@@ -4,13 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"slices"
 
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
-	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/revocation"
 )
 
@@ -35,10 +33,30 @@ func (a *Authority) Revoke(ctx context.Context, by Requester, request api.StopRe
 	return report, err
 }
 
+// BeginRevoke is Revoke for someone who watches: it returns the stop's number
+// once that is committed. The stop is not final until report.Progress finds no one
+// waiting, or the record has its confirmation.
+func (a *Authority) BeginRevoke(ctx context.Context, by Requester, request api.StopRequest) (uint64, error) {
+	t, _, err := a.aim(ctx, by, request)
+	if err != nil {
+		return 0, err
+	}
+	stop, repeated, err := a.commitStop(ctx, by, t, request.Reason)
+	if err != nil {
+		return 0, err
+	}
+	a.running.Go(func() {
+		if _, err := a.land(a.upkeep, stop.Number, !repeated); err != nil && a.upkeep.Err() == nil {
+			a.Log.Error("cannot wait for the verifiers to confirm a stop", "stop", stop.Number, "error", err)
+		}
+	})
+	return stop.Number, nil
+}
+
 // aim checks a request, and returns its target and the log's head.
 func (a *Authority) aim(ctx context.Context, by Requester, request api.StopRequest) (target, uint64, error) {
-	r := a.Store.Read(ctx)
-	if _, err := Operator(r, by, MayStop); err != nil {
+	r, err := a.ReadAs(ctx, by, MayStop)
+	if err != nil {
 		return target{}, 0, err
 	}
 	if err := CheckText(api.InvalidRequest, "the reason", request.Reason, maxNoteBytes); err != nil {
@@ -64,10 +82,10 @@ func (a *Authority) commitStop(ctx context.Context, by Requester, t target, reas
 func (a *Authority) addStop(tx *store.Tx, by Requester, t target, reason string) (added store.Stop, repeated bool, err error) {
 	blocks := t.kind != revocation.Delegation && t.kind != revocation.SigningKey
 	added, err = tx.LastStop(t.kind, t.id)
-	if repeated, err = found(err); repeated && blocks {
-		// After a resume there may be new chains to added.
+	if repeated, err = store.Found(err); repeated && blocks {
+		// After a resume there may be new chains to stop.
 		_, err = tx.Block(t.kind, t.id)
-		repeated, err = found(err)
+		repeated, err = store.Found(err)
 	}
 	if err != nil || repeated {
 		return added, repeated, err
@@ -110,7 +128,7 @@ func (a *Authority) End(ctx context.Context, by Requester, text string) error {
 	} else if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(d.Chain, func(link token.Link) bool { return link.Agent == by.DID.String() }) {
+	if !d.Chain.Names(by.DID.String()) {
 		return api.UnauthorizedClient.Errorf("only the token's holder, or an agent above it, can revoke it")
 	}
 	if err := a.cache.check(d.Marks(d.Chain.Last().Ends)); errors.Is(err, stop.ErrRevoked) || errors.Is(err, stop.ErrEnded) {

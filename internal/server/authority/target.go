@@ -23,6 +23,12 @@ type target struct {
 	name string
 }
 
+// Find returns the agent or the delegation that an operator means by a name, a DID or an id.
+func (a *Authority) Find(r store.Reader, name string) (kind revocation.Kind, id string, err error) {
+	t, err := resolve(r, api.Target{Name: name}, a.liveByName)
+	return t.kind, t.id, err
+}
+
 // resolve finds what an operator means. A name is looked up by byName.
 func resolve(r store.Reader, t api.Target, byName func(store.Reader, string) ([]target, error)) (target, error) {
 	name, subject := strings.TrimSpace(t.Name), strings.TrimSpace(t.Subject)
@@ -60,7 +66,7 @@ func resolve(r store.Reader, t api.Target, byName func(store.Reader, string) ([]
 // errAmbiguous points out the lead, since any sub-agent can take its name.
 func errAmbiguous(r store.Reader, name string, candidates []target) error {
 	lead, err := r.PartyNamed(api.Lead, name)
-	if _, err := found(err); err != nil {
+	if _, err := store.Found(err); err != nil {
 		return err
 	}
 	ids := make([]string, min(len(candidates), maxCandidates))
@@ -80,13 +86,13 @@ func agentTarget(r store.Reader, text string) (target, error) {
 	}
 	t := target{kind: revocation.Agent, id: text}
 	party, err := r.Party(text)
-	enrolled, err := found(err)
+	enrolled, err := store.Found(err)
 	if err != nil || party.Kind == api.Lead {
 		t.name = party.Name
 		return t, err
 	}
 	row, err := r.LastHeld(text)
-	holds, err := found(err)
+	holds, err := store.Found(err)
 	if err == nil && enrolled && !holds {
 		err = api.InvalidRequest.Errorf("that is the %s %q, not an agent", party.Kind, party.Name).
 			WithHint("\"mandat %s remove\" withdraws its key", party.Kind)
@@ -99,7 +105,7 @@ func agentTarget(r store.Reader, text string) (target, error) {
 // last delegation that had it.
 func (a *Authority) liveByName(r store.Reader, name string) (candidates []target, err error) {
 	lead, err := r.PartyNamed(api.Lead, name)
-	if isLead, err := found(err); err != nil {
+	if isLead, err := store.Found(err); err != nil {
 		return nil, err
 	} else if isLead {
 		candidates = append(candidates, target{revocation.Agent, lead.DID, name})
@@ -108,11 +114,11 @@ func (a *Authority) liveByName(r store.Reader, name string) (candidates []target
 	if err != nil {
 		return nil, err
 	}
-	// Labels lag behind stops, and a stop must not wait for them.
+	// Stamps lag behind stops, and a stop must not wait for them.
 	rows = slices.DeleteFunc(rows, a.isStopped)
 	if len(rows)+len(candidates) == 0 {
 		last, err := r.LastNamed(name)
-		if exists, err := found(err); err != nil || !exists {
+		if exists, err := store.Found(err); err != nil || !exists {
 			return nil, err
 		}
 		rows = append(rows, last)

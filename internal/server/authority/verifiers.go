@@ -86,3 +86,12 @@ func (v verifiers) enrolled(by Requester) (store.Party, error) {
 	}
 	return p, nil
 }
+
+// Audiences returns each verifier's URL by its name. The map must not be changed.
+func (a *Authority) Audiences(r store.Reader) (map[string]string, error) {
+	v, err := a.current(r)
+	if err != nil {
+		return nil, err
+	}
+	return v.verifiers.urls, nil
+}

@@ -62,8 +62,8 @@ func (a *Authority) current(r store.Reader) (view, error) {
 	if err != nil {
 		return view{}, err
 	}
-	if state.Halted == "" {
-		state.Halted = a.cache.lost(seen, state)
+	if state.Suspended == "" {
+		state.Suspended = a.cache.lost(seen, state)
 	}
 	dir, have := a.cache.at(state.Generation)
 	behind := dir == nil || dir.revision < state.Revision || have < state.Head
@@ -87,17 +87,17 @@ func (a *Authority) current(r store.Reader) (view, error) {
 	return view{state, dir}, nil
 }
 
-// trusted is current for work that a halted authority refuses.
+// trusted is current for work that a suspended authority refuses.
 func (a *Authority) trusted(r store.Reader) (view, error) {
 	v, err := a.current(r)
-	if err == nil && v.Halted != "" {
-		err = errHalted(v.Halted)
+	if err == nil && v.Suspended != "" {
+		err = errSuspended(v.Suspended)
 	}
 	return v, err
 }
 
-func errHalted(why string) error {
-	return api.Unavailable.Errorf("the authority has halted: %s", why).
+func errSuspended(why string) error {
+	return api.Unavailable.Errorf("the authority is suspended: %s", why).
 		WithHint("its database was rolled back; run \"mandat restore --in-place\" on its host to start a new generation")
 }
 
@@ -105,18 +105,18 @@ func errHalted(why string) error {
 func (a *Authority) poll(ctx context.Context) error {
 	r := a.Store.Read(ctx)
 	v, err := a.current(r)
-	if err != nil || v.Halted == "" {
+	if err != nil || v.Suspended == "" {
 		return err
 	}
-	if stored, err := r.State(); err != nil || stored.Halted != "" {
+	if stored, err := r.State(); err != nil || stored.Suspended != "" {
 		return err
 	}
-	a.Log.Error("halting: " + v.Halted)
+	a.Log.Error("suspending the authority: " + v.Suspended)
 	return a.Store.Exclusive(ctx, func(tx *store.Tx) error {
 		if stored, err := tx.State(); err != nil || stored.Generation != v.Generation {
 			return err
 		}
-		return tx.Halt(v.Halted)
+		return tx.Suspend(v.Suspended)
 	})
 }
 

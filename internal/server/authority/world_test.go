@@ -1,4 +1,4 @@
-package authority
+package authority_test
 
 import (
 	"database/sql"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/keys"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/test/testenv"
@@ -21,10 +22,10 @@ import (
 
 // world is an authority with an admin, the verifier "files" and the lead "lead".
 type world struct {
-	*Authority
+	*authority.Authority
 	t                  *testing.T
 	driver, source     string
-	admin, files, lead Requester
+	admin, files, lead authority.Requester
 	hops               map[string]hop
 	lease              time.Duration // of the next replica
 	ahead              *atomic.Int64 // of the real clock
@@ -32,7 +33,7 @@ type world struct {
 
 // hop is a delegation as its holder has it.
 type hop struct {
-	by    Requester
+	by    authority.Requester
 	reply api.TokenReply
 }
 
@@ -55,7 +56,7 @@ func onBothDatabases(t *testing.T, tests map[string]func(*testing.T, *world)) {
 	})
 }
 
-func stranger() Requester { return Requester{DID: did.NewKey().DID()} }
+func stranger() authority.Requester { return authority.Requester{DID: did.NewKey().DID()} }
 
 func newWorld(t *testing.T, driver, source string) *world {
 	w := world{
@@ -81,8 +82,8 @@ func (w world) replica() *world {
 	w.ok(err)
 	vault, err := keys.NewVault(make([]byte, keys.MinSecretBytes))
 	w.ok(err)
-	w.Authority, err = New(w.t.Context(), Config{
-		Issuer: "https://mandat.example", Store: s, Vault: vault, Lease: w.lease, Limits: DefaultLimits,
+	w.Authority, err = authority.New(w.t.Context(), authority.Config{
+		Issuer: "https://mandat.example", Store: s, Vault: vault, Lease: w.lease, Limits: authority.DefaultLimits,
 		Log: slog.New(slog.NewTextHandler(w.t.Output(), nil)),
 		Now: func() time.Time { return time.Now().Add(time.Duration(w.ahead.Load())) },
 	})
@@ -136,7 +137,7 @@ func (w *world) grow(chains ...string) {
 			var err error
 			if !exists && i == 0 {
 				h.by = w.lead
-				h.reply, err = w.Root(w.t.Context(), w.lead, nil, Ask{Name: name})
+				h.reply, err = w.Root(w.t.Context(), w.lead, nil, authority.Ask{Name: name})
 			} else if !exists {
 				h, err = w.delegate(parent, stranger(), name)
 			}
@@ -151,14 +152,14 @@ func (w *world) token(h hop) *token.Token {
 	return t
 }
 
-func (w *world) delegate(parent hop, to Requester, name string) (hop, error) {
-	reply, err := w.Delegate(w.t.Context(), parent.by, w.token(parent), Child{DID: to.DID}, Ask{Name: name})
+func (w *world) delegate(parent hop, to authority.Requester, name string) (hop, error) {
+	reply, err := w.Delegate(w.t.Context(), parent.by, w.token(parent), authority.Child{DID: to.DID}, authority.Ask{Name: name})
 	return hop{to, reply}, err
 }
 
 func (w *world) renews(h hop) bool {
 	w.t.Helper()
-	_, err := w.Refresh(w.t.Context(), h.by, h.reply.RefreshToken, Ask{})
+	_, err := w.Refresh(w.t.Context(), h.by, h.reply.RefreshToken, authority.Ask{})
 	if e, _ := errors.AsType[*api.Error](err); e == nil || e.Reason != api.ReasonRevoked {
 		w.ok(err)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/server/supervise"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -32,8 +33,9 @@ var files embed.FS
 
 // Console serves the paths at and below api.ConsolePath.
 type Console struct {
-	a *authority.Authority
-	s *supervise.Supervisor
+	a       *authority.Authority
+	s       *supervise.Supervisor
+	reports report.Reporter
 
 	host    string
 	base    string // the console's path as browsers see it
@@ -50,7 +52,7 @@ func New(a *authority.Authority, s *supervise.Supervisor) (*Console, error) {
 		return nil, err
 	}
 	c := &Console{
-		a: a, s: s, host: public.Host, base: public.EscapedPath() + api.ConsolePath,
+		a: a, s: s, reports: report.On(a), host: public.Host, base: public.EscapedPath() + api.ConsolePath,
 		origins: http.NewCrossOriginProtection(), mux: http.NewServeMux(),
 	}
 	c.cookie = sessionCookie(public, c.base)
@@ -63,7 +65,7 @@ func New(a *authority.Authority, s *supervise.Supervisor) (*Console, error) {
 	}
 	c.routes()
 	a.Every(time.Minute, "forget expired sessions", func(ctx context.Context) error {
-		return a.Store.Control(ctx, func(tx *store.Tx) error { return tx.ForgetSessions(a.Now().UnixMilli()) })
+		return a.Store.Control(ctx, func(tx *store.Tx) error { return tx.ForgetSignIns(a.Now().UnixMilli()) })
 	})
 	return c, nil
 }

@@ -19,8 +19,8 @@ import (
 // line is an entry of the record, in words.
 type line struct {
 	event.Entry
-	// Label is the verdict of a decision, the step of an approval, or else the kind.
-	Label string
+	// Badge is the verdict of a decision, the step of an approval, or else the kind.
+	Badge string
 	// Actor is the name of the enrolled party that acted, if one did.
 	Actor        string
 	What, Detail string
@@ -36,7 +36,7 @@ func (c *Console) lines(v *visit, entries []event.Entry) ([]line, error) {
 			}
 			names[e.Event.By] = party.Name
 		}
-		lines[i] = line{Entry: e, Label: cmp.Or(string(e.Verdict), string(e.Kind)), Actor: names[e.Event.By]}
+		lines[i] = line{Entry: e, Badge: cmp.Or(string(e.Verdict), string(e.Kind)), Actor: names[e.Event.By]}
 		lines[i].describe()
 	}
 	return lines, nil
@@ -60,7 +60,7 @@ func (l *line) describe() {
 	case e.Resumption != nil:
 		l.What = cmp.Or(e.Resumption.Name, short(e.Resumption.Target), "everything")
 	case e.Approval != nil:
-		l.Label, l.What, l.Detail = e.Approval.Step, cmp.Or(e.Approval.Tool, e.Approval.ID), e.Approval.Note
+		l.Badge, l.What, l.Detail = e.Approval.Step, cmp.Or(e.Approval.Tool, e.Approval.ID), e.Approval.Note
 	case e.Key != nil:
 		l.What = fmt.Sprintf("the %s key is %s", e.Key.Purpose, e.Key.State)
 	case e.Restore != nil:
@@ -107,7 +107,7 @@ func (c *Console) record(v *visit) error {
 	var found event.Page
 	query, err := c.recordQuery(v)
 	if err == nil {
-		found, err = c.a.Entries(v.ctx, v.by, query)
+		found, err = c.reports.Entries(v.ctx, v.by, query)
 	}
 	if problem, ok := mistake(err); ok {
 		data.Problem, p.status, p.Refresh = problem, problem.Status, 0
@@ -127,7 +127,7 @@ func (c *Console) entry(v *visit) error {
 		Lines []line
 		Chain chain
 	}{ID: v.r.PathValue("id")}
-	found, err := c.a.Explain(v.ctx, v.by, event.Reference{ID: data.ID})
+	found, err := c.reports.Explain(v.ctx, v.by, event.Reference{ID: data.ID})
 	if err == nil {
 		data.Lines, err = c.lines(v, found.Entries)
 	}

@@ -86,7 +86,7 @@ func (c *Console) show(v *visit, p page, data any) error {
 }
 
 func (c *Console) addNews(v *visit, f *frame) (err error) {
-	if f.AllStopped, err = c.a.AllStopped(v.ctx); err == nil && f.May.Approve {
+	if f.AllStopped, err = c.reports.AllStopped(v.ctx); err == nil && f.May.Approve {
 		f.Pending, err = c.a.Store.Read(v.ctx).CountPending(c.a.Now().UnixMilli())
 	}
 	return err

@@ -81,7 +81,7 @@ func (c *Console) Link(ctx context.Context, by authority.Requester, request api.
 			return err
 		}
 		link.Operator = operator.Name
-		return tx.AddSession(forLink.hash(code), store.Session{Operator: operator.DID, ExpiresMS: link.Expires.UnixMilli()})
+		return tx.AddSignIn(forLink.hash(code), store.SignIn{Operator: operator.DID, ExpiresMS: link.Expires.UnixMilli()})
 	})
 	return link, err
 }
@@ -90,7 +90,7 @@ func (c *Console) Link(ctx context.Context, by authority.Requester, request api.
 // is recorded under its DID but without a proof.
 func (c *Console) find(ctx context.Context, p purpose, secret string) (by authority.Requester, operator store.Party, err error) {
 	r := c.a.Store.Read(ctx)
-	session, err := r.Session(p.hash(secret), c.a.Now().UnixMilli())
+	session, err := r.SignIn(p.hash(secret), c.a.Now().UnixMilli())
 	if err == nil {
 		by.DID, err = did.Parse(session.Operator)
 	}
@@ -122,12 +122,12 @@ func (c *Console) signIn(v *visit) error {
 		return err
 	}
 	err := c.a.Store.Control(v.ctx, func(tx *store.Tx) error {
-		session, err := tx.TakeSession(forLink.hash(v.field("code")), now.UnixMilli())
+		session, err := tx.TakeSignIn(forLink.hash(v.field("code")), now.UnixMilli())
 		if err != nil {
 			return err
 		}
 		session.ExpiresMS = now.Add(sessionLife).UnixMilli()
-		return tx.AddSession(forSession.hash(secret), session)
+		return tx.AddSignIn(forSession.hash(secret), session)
 	})
 	if errors.Is(err, store.ErrNotFound) {
 		return errSignedOut
@@ -143,7 +143,7 @@ func (c *Console) signIn(v *visit) error {
 
 func (c *Console) signOut(v *visit) error {
 	err := c.a.Store.Control(v.ctx, func(tx *store.Tx) error {
-		_, err := tx.TakeSession(forSession.hash(v.secret), 0)
+		_, err := tx.TakeSignIn(forSession.hash(v.secret), 0)
 		return err
 	})
 	if err != nil && !errors.Is(err, store.ErrNotFound) {

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
@@ -71,16 +71,16 @@ func (c *Console) landing(v *visit) error {
 		Number    uint64
 		Entry     *line
 		Halted    api.Count
-		Verifiers []authority.Standing
+		Verifiers []report.Process
 		Final     bool
 	}
-	if data.Verifiers, err = c.a.Progress(v.ctx, v.by, number); err != nil {
+	if data.Verifiers, err = c.reports.Progress(v.ctx, v.by, number); err != nil {
 		return err
 	}
-	if data.Halted, err = c.a.Halted(v.ctx, v.by, api.StopQuery{Number: number}); err != nil {
+	if data.Halted, err = c.reports.Halted(v.ctx, v.by, api.StopQuery{Number: number}); err != nil {
 		return err
 	}
-	recorded, err := c.a.Explain(v.ctx, v.by, event.Reference{ID: event.StopID(number)})
+	recorded, err := c.reports.Explain(v.ctx, v.by, event.Reference{ID: event.StopID(number)})
 	if err != nil && !api.NotFound.Is(err) { // retention may have removed it
 		return err
 	}
@@ -94,11 +94,11 @@ func (c *Console) landing(v *visit) error {
 		} else if confirmed := l.Event.Confirmation; confirmed != nil {
 			data.Verifiers = nil
 			for _, confirmation := range confirmed.Verifiers {
-				data.Verifiers = append(data.Verifiers, authority.Standing{Confirmation: confirmation})
+				data.Verifiers = append(data.Verifiers, report.Process{Confirmation: confirmation})
 			}
 		}
 	}
-	data.Number, data.Final = number, !slices.ContainsFunc(data.Verifiers, func(s authority.Standing) bool { return s.Waiting })
+	data.Number, data.Final = number, !slices.ContainsFunc(data.Verifiers, func(s report.Process) bool { return s.Waiting })
 	p := page{Name: "landing", Title: fmt.Sprintf("Stop %d", number), Section: "stops", Refresh: usualRefresh}
 	if !data.Final {
 		p.Refresh = landingRefresh
@@ -113,7 +113,7 @@ func (c *Console) stops(v *visit) (err error) {
 		Lines  []line
 	}
 	before, _ := strconv.ParseInt(v.field("after"), 10, 64) // without one, from the newest
-	blocks, more, err := c.a.Blocks(v.ctx, v.by, before)
+	blocks, more, err := c.reports.Blocks(v.ctx, v.by, before)
 	if err != nil {
 		return err
 	}
@@ -122,7 +122,7 @@ func (c *Console) stops(v *visit) (err error) {
 		next = strconv.FormatUint(blocks[len(blocks)-1].Stop, 10)
 	}
 	data.Blocks, data.Pager = blocks, newPager(v, next)
-	recent, err := c.a.Entries(v.ctx, v.by, event.Query{Kind: event.KindStop, Limit: recentStops})
+	recent, err := c.reports.Entries(v.ctx, v.by, event.Query{Kind: event.KindStop, Limit: recentStops})
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/wire/api"
 )
 
@@ -81,18 +81,18 @@ func (c *Console) addBudgets(v *visit, hops []*hop) error {
 
 // outline is a page of the tree, flattened into rows.
 type outline struct {
-	authority.OutlineQuery
+	report.OutlineQuery
 	Show  string
 	Rows  []*hop
 	Count int
 	Pager pager
 }
 
-func (c *Console) outline(v *visit, query authority.OutlineQuery, intentAbove string) (outline, error) {
+func (c *Console) outline(v *visit, query report.OutlineQuery, intentAbove string) (outline, error) {
 	show := v.field("show")
 	query.After, query.WithEnded = v.field("after"), query.WithEnded || show == "all"
 	query.WithStopped = query.WithEnded || show == "stopped"
-	found, err := c.a.Outline(v.ctx, v.by, query)
+	found, err := c.reports.Outline(v.ctx, v.by, query)
 	o := outline{OutlineQuery: query, Show: show, Count: found.Count, Pager: newPager(v, found.Next)}
 	for i := 0; i < len(found.Top) && err == nil; i++ {
 		err = o.add(found.Top[i], intentAbove, nil)
@@ -103,7 +103,7 @@ func (c *Console) outline(v *visit, query authority.OutlineQuery, intentAbove st
 	return o, c.addBudgets(v, o.Rows)
 }
 
-func (o *outline) add(b *authority.Branch, intentAbove string, guides []string) error {
+func (o *outline) add(b *report.Branch, intentAbove string, guides []string) error {
 	row, err := newHop(b.Delegation, b.LeadName, b.ParentGrant)
 	if err != nil {
 		return err
@@ -128,7 +128,7 @@ func (o *outline) add(b *authority.Branch, intentAbove string, guides []string) 
 }
 
 func (c *Console) tree(v *visit) error {
-	o, err := c.outline(v, authority.OutlineQuery{Text: strings.TrimSpace(v.field("q"))}, "")
+	o, err := c.outline(v, report.OutlineQuery{Text: strings.TrimSpace(v.field("q"))}, "")
 	if err != nil {
 		return err
 	}
@@ -167,7 +167,7 @@ func (c *Console) delegation(v *visit) error {
 	if !api.DelegationID.Matches(id) {
 		return api.NotFound.Errorf("%.40q is not a delegation's id", id)
 	}
-	found, err := c.a.Inspect(v.ctx, v.by, api.Target{Name: id})
+	found, err := c.reports.Inspect(v.ctx, v.by, api.Target{Name: id})
 	if err != nil {
 		return err
 	}
@@ -182,7 +182,7 @@ func (c *Console) delegation(v *visit) error {
 	data.Own = data.Chain.Hops[len(data.Chain.Hops)-1]
 	// Below a delegation that is over, nothing is live.
 	over := data.Own.State != api.Live
-	data.Outline, err = c.outline(v, authority.OutlineQuery{Parent: id, WithEnded: over}, data.Own.Intent)
+	data.Outline, err = c.outline(v, report.OutlineQuery{Parent: id, WithEnded: over}, data.Own.Intent)
 	if err != nil {
 		return err
 	}

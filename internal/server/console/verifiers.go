@@ -28,7 +28,7 @@ func (v verifier) State() string {
 }
 
 func (c *Console) verifiers(v *visit) error {
-	health, err := c.a.Health(v.ctx, v.by, event.HealthQuery{After: v.field("after")})
+	health, err := c.reports.Health(v.ctx, v.by, event.HealthQuery{After: v.field("after")})
 	if err != nil {
 		return err
 	}

@@ -94,7 +94,7 @@ func (r Reader) CountOpen(lead, root string) (counts [2]int, err error) {
 		`SELECT count(*), count(CASE WHEN root = $2 THEN 1 END) FROM approvals WHERE lead = $1 AND`+isOpen, lead, root)
 }
 
-// Lapsed returns open requests that have expired, or whose delegation is labelled as stopped.
+// Lapsed returns open requests that have expired, or whose delegation is stamped as stopped.
 func (r Reader) Lapsed(nowMS int64, limit int) ([]Approval, error) {
 	return all(r, approvalFields, selectApprovals+`WHERE`+isOpen+`AND (expires_ms + 0 <= $1
 		OR EXISTS (SELECT 1 FROM delegations d WHERE d.id = approvals.delegation AND d.stop <> 0)) LIMIT $2`, nowMS, limit)

@@ -36,7 +36,7 @@ func (r Reader) HasAdmin() (bool, error) {
 	return count > 0, err
 }
 
-// Roots returns a lead's roots that are not labelled as stopped, in order of
+// Roots returns a lead's roots that are not stamped as stopped, in order of
 // their end and id, from after such a pair.
 func (r Reader) Roots(lead string, ends int64, id string, limit int) ([]Delegation, error) {
 	return all(r, delegationFields, selectDelegations+`WHERE lead = $1 AND stop = 0 AND parent || '' = ''

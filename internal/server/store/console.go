@@ -2,36 +2,36 @@ package store
 
 import "strings"
 
-// Session is a sign-in to the console, or a link that starts one.
-type Session struct {
+// SignIn is an operator's stay in the console, or a link that starts one.
+type SignIn struct {
 	Operator  string // its DID
 	ExpiresMS int64
 }
 
 const (
-	sessionColumns = ` operator, expires_ms `
-	currentSession = ` FROM sessions WHERE hash = $1 AND expires_ms > $2 AND generation = (SELECT generation FROM state) `
+	signInColumns = ` operator, expires_ms `
+	currentSignIn = ` FROM sessions WHERE hash = $1 AND expires_ms > $2 AND generation = (SELECT generation FROM state) `
 )
 
-func sessionFields(s *Session) []any { return []any{&s.Operator, &s.ExpiresMS} }
+func signInFields(s *SignIn) []any { return []any{&s.Operator, &s.ExpiresMS} }
 
-// AddSession stores a session under the hash of its secret.
-func (tx *Tx) AddSession(hash []byte, s Session) error {
+// AddSignIn stores a sign-in under the hash of its secret.
+func (tx *Tx) AddSignIn(hash []byte, s SignIn) error {
 	return tx.do(`INSERT INTO sessions VALUES ($1, $2, (SELECT generation FROM state), $3)`, hash, s.Operator, s.ExpiresMS)
 }
 
-// Session finds a session that has not expired.
-func (r Reader) Session(hash []byte, nowMS int64) (Session, error) {
-	return one(r, sessionFields, `SELECT`+sessionColumns+currentSession, hash, nowMS)
+// SignIn finds a sign-in that has not expired.
+func (r Reader) SignIn(hash []byte, nowMS int64) (SignIn, error) {
+	return one(r, signInFields, `SELECT`+signInColumns+currentSignIn, hash, nowMS)
 }
 
-// TakeSession removes a session and returns it, to one caller only.
-func (tx *Tx) TakeSession(hash []byte, nowMS int64) (Session, error) {
-	return one(tx.Reader, sessionFields, `DELETE`+currentSession+`RETURNING`+sessionColumns, hash, nowMS)
+// TakeSignIn removes a sign-in and returns it, to one caller only.
+func (tx *Tx) TakeSignIn(hash []byte, nowMS int64) (SignIn, error) {
+	return one(tx.Reader, signInFields, `DELETE`+currentSignIn+`RETURNING`+signInColumns, hash, nowMS)
 }
 
-// ForgetSessions drops those that have expired.
-func (tx *Tx) ForgetSessions(nowMS int64) error {
+// ForgetSignIns drops those that have expired.
+func (tx *Tx) ForgetSignIns(nowMS int64) error {
 	return tx.do(`DELETE FROM sessions WHERE expires_ms <= $1`, nowMS)
 }
 

@@ -91,7 +91,7 @@ func usualWork(rows int64) map[string]func(*Tx) error {
 		"LastStop":            func(tx *Tx) error { return e(tx.LastStop(revocation.Delegation, child)) },
 		"Stops new":           func(tx *Tx) error { return e(tx.Stops(head-1, head, 0, 100)) },
 		"Stops live":          func(tx *Tx) error { return e(tx.Stops(0, head, now, 100)) },
-		"Label":               func(tx *Tx) error { return tx.Label([]string{child}, head) },
+		"Stamp":               func(tx *Tx) error { return tx.Stamp([]string{child}, head) },
 		"Blocking":            func(tx *Tx) error { return e(tx.Blocking(agent, "lead1")) },
 		"Blocks":              func(tx *Tx) error { return e(tx.Blocks(rows, 5)) },
 		"BlocksNamed":         func(tx *Tx) error { return e(tx.BlocksNamed("other", 8)) },
@@ -133,7 +133,7 @@ func usualWork(rows int64) map[string]func(*Tx) error {
 		work["LastEnd "+name] = func(tx *Tx) error { return e(tx.LastEnd(stop.Kind, stop.Target)) }
 		work["Halted "+name] = func(tx *Tx) error { return e(tx.Halted(stop, 51)) }
 		work["CountHalted "+name] = func(tx *Tx) error { return e(tx.CountHalted(stop)) }
-		work["Unlabelled "+name] = func(tx *Tx) error { return e(tx.Unlabelled(stop, 50_000)) }
+		work["Unstamped "+name] = func(tx *Tx) error { return e(tx.Unstamped(stop, 50_000)) }
 	}
 	return work
 }

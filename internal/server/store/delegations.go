@@ -46,7 +46,7 @@ func (r Reader) Delegation(id string) (Delegation, error) {
 	return one(r, delegationFields, selectDelegations+`WHERE id = $1`, id)
 }
 
-// LiveNamed returns delegations with a name that are neither over nor labelled
+// LiveNamed returns delegations with a name that are neither over nor stamped
 // as stopped, leaving out one agent's.
 func (r Reader) LiveNamed(name string, now int64, except string, limit int) ([]Delegation, error) {
 	return all(r, delegationFields, selectDelegations+`WHERE name = $1 AND name <> '' AND ends > $2
@@ -95,7 +95,7 @@ func (r Reader) Walk(w Walk) (page []Delegation, err error) {
 		AND chain LIKE $5 ORDER BY path LIMIT $6`, lower, w.After, upper, w.EndsAfter, "%"+w.Through+"%", w.Limit)
 }
 
-// CountLive counts a lead's delegations that are neither over nor labelled as stopped.
+// CountLive counts a lead's delegations that are neither over nor stamped as stopped.
 func (r Reader) CountLive(lead string, now int64) (int, error) {
 	return one(r, single[int], `SELECT count(*) FROM delegations WHERE lead = $1 AND ends > $2 AND stop = 0`, lead, now)
 }

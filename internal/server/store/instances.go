@@ -45,3 +45,8 @@ func (tx *Tx) RemoveInstance(verifier, id string) error {
 func (tx *Tx) RemoveSilent(i Instance) error {
 	return tx.do(`DELETE FROM instances WHERE verifier = $1 AND id = $2 AND beat = $3`, i.Verifier, i.ID, i.Beat)
 }
+
+// Has reports whether the process has acknowledged a stop.
+func (i Instance) Has(generation, number uint64) bool {
+	return i.Generation == generation && i.Acknowledged >= number
+}

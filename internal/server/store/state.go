@@ -8,8 +8,8 @@ type State struct {
 	Head       uint64
 	Mark       string
 	Revision   uint64
-	Labelled   uint64
-	Halted     string
+	Stamped    uint64 // delegations bear the stamps of all stops up to this one
+	Suspended  string // why the records cannot be trusted
 }
 
 // State reads the state, which is ErrNotFound before Begin.
@@ -18,7 +18,7 @@ func (r Reader) State() (State, error) {
 		return *r.state, nil
 	}
 	state, err := one(r, func(s *State) []any {
-		return []any{&s.Generation, &s.Head, &s.Mark, &s.Revision, &s.Labelled, &s.Halted}
+		return []any{&s.Generation, &s.Head, &s.Mark, &s.Revision, &s.Stamped, &s.Suspended}
 	}, `SELECT generation, head, mark, revision, labelled, halted FROM state WHERE id = 1`)
 	if err == nil && r.state != nil {
 		*r.state = state
@@ -34,8 +34,8 @@ func (tx *Tx) Begin(generation uint64) error {
 // Revise tells every replica to load the verifiers and keys again.
 func (tx *Tx) Revise() error { return tx.do(`UPDATE state SET revision = revision + 1`) }
 
-// Halt records why the records cannot be trusted.
-func (tx *Tx) Halt(reason string) error { return tx.do(`UPDATE state SET halted = $1`, reason) }
+// Suspend records why the records cannot be trusted.
+func (tx *Tx) Suspend(reason string) error { return tx.do(`UPDATE state SET halted = $1`, reason) }
 
 // Use uses up a single-use id, and reports whether it was new.
 func (tx *Tx) Use(id [16]byte, until time.Time) (bool, error) {

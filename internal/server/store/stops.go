@@ -82,7 +82,7 @@ func halted(s Stop) (from string, args []any) {
 type Halt struct{ ID, Path, Parent, Name, Agent, Lead string }
 
 // Halted returns some of what a stop halted, parents first. It may include
-// what earlier stops halted, until they are labelled.
+// what earlier stops halted, until they are stamped.
 func (r Reader) Halted(s Stop, limit int) ([]Halt, error) {
 	from, args := halted(s)
 	// A row repeats if the stopped agent is in its chain twice. That is mended
@@ -104,20 +104,20 @@ func (r Reader) CountHalted(s Stop) (int, error) {
 	return one(r, single[int], `SELECT count(DISTINCT d.id)`+from+`AND d.stop IN (0, $2)`, args...)
 }
 
-// unlabelled is not "stop = 0", for which Postgres may read all of the index
+// unstamped is not "stop = 0", for which Postgres may read all of the index
 // delegations_live.
-const unlabelled = ` AND d.stop < 1 `
+const unstamped = ` AND d.stop < 1 `
 
-// Unlabelled returns ids of what a stop halted that lack a label.
-func (r Reader) Unlabelled(s Stop, limit int) ([]string, error) {
+// Unstamped returns ids of what a stop halted that lack a stamp.
+func (r Reader) Unstamped(s Stop, limit int) ([]string, error) {
 	from, args := halted(s)
-	return all(r, single[string], `SELECT d.id`+from+unlabelled+`LIMIT $4`, append(args, limit)...)
+	return all(r, single[string], `SELECT d.id`+from+unstamped+`LIMIT $4`, append(args, limit)...)
 }
 
-// Label notes on delegations the first stop that halted them.
-func (tx *Tx) Label(ids []string, stop uint64) error {
+// Stamp notes on delegations the first stop that halted them.
+func (tx *Tx) Stamp(ids []string, stop uint64) error {
 	const atOnce = 32
-	query := `UPDATE delegations AS d SET stop = $` + strconv.Itoa(atOnce+1) + ` WHERE d.id IN ` + placeholders(1, atOnce) + unlabelled
+	query := `UPDATE delegations AS d SET stop = $` + strconv.Itoa(atOnce+1) + ` WHERE d.id IN ` + placeholders(1, atOnce) + unstamped
 	for chunk := range slices.Chunk(ids, atOnce) {
 		args := make([]any, atOnce, atOnce+1)
 		for i := range args {
@@ -130,8 +130,8 @@ func (tx *Tx) Label(ids []string, stop uint64) error {
 	return nil
 }
 
-// SetLabelled records that all stops up to a number are labelled.
-func (tx *Tx) SetLabelled(number uint64) error {
+// SetStamped records that all stops up to a number are stamped.
+func (tx *Tx) SetStamped(number uint64) error {
 	return tx.do(`UPDATE state SET labelled = $1 WHERE labelled < $1`, number)
 }
 

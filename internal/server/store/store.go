@@ -1,8 +1,14 @@
 // Package store keeps the authority's records in SQLite or Postgres, with one
-// set of queries. It holds no rules: package authority decides.
+// set of queries. Package authority decides, but relies on the rules that need SQL:
+//
+//   - No [Store.Shared] transaction overlaps a [Store.Exclusive] one.
+//   - [Tx.Use] accepts an id once.
+//   - A stop's row is kept for good. [Reader.Stops] leaves it out only once its
+//     until has passed, and [Reader.LastEnd] puts that after all that it kills.
+//   - An event is stored if and only if its transaction is.
 //
 // A query should leave a planner one index to choose. To that end it writes a
-// column as an expression, "ends + 0" or "id || ”", which hides it from the others.
+// column as an expression, such as "ends + 0", which hides it from the others.
 //
 // A transaction's function may be called from another goroutine, and a commit
 // that reports failure may still have been stored.
@@ -12,10 +18,22 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"time"
 )
 
 // ErrNotFound says that no row matched.
 var ErrNotFound = errors.New("not found")
+
+// Found tells a missing row from a failure.
+func Found(err error) (bool, error) {
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Time reads a column of Unix milliseconds.
+func Time(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 
 // Store is safe for concurrent use.
 type Store struct{ backend }

@@ -45,7 +45,7 @@ func (tx *Tx) Extend(run Run, entries []Entry) (bool, error) {
 	return true, tx.insert(`entries`, rows)
 }
 
-// Overrule relabels the allowed decision that a later denial by the same
+// Overrule marks as overruled the allowed decision that a later denial by the same
 // verifier took back. The leaf stays as it is.
 func (tx *Tx) Overrule(denial Entry) error {
 	return tx.do(`UPDATE entries SET verdict = $1 WHERE id = $2 AND id <> '' AND verifier || '' = $3 AND verdict || '' = $4`,

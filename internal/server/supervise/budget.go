@@ -67,7 +67,7 @@ type book struct {
 
 func openBook(b budget, account store.Account, now time.Time) (*book, error) {
 	opened := &book{b, account, map[string]decimal.Decimal{}}
-	if account.SinceMS == 0 || (b.period > 0 && now.Sub(timeOf(account.SinceMS)) >= b.period) {
+	if account.SinceMS == 0 || (b.period > 0 && now.Sub(store.Time(account.SinceMS)) >= b.period) {
 		opened.SinceMS = now.UnixMilli()
 		return opened, nil
 	}
@@ -155,7 +155,7 @@ func (bs books) charge(c *call) (*api.Refusal, error) {
 func (b *book) refusal(name string) *api.Refusal {
 	hint := "it does not refill; ask the parent to delegate again"
 	if b.period > 0 {
-		hint = "it refills at " + timeOf(b.SinceMS).Add(b.period).Format(time.RFC3339)
+		hint = "it refills at " + store.Time(b.SinceMS).Add(b.period).Format(time.RFC3339)
 	}
 	return api.Refuse(api.ReasonBudget, fmt.Sprintf("the call would exceed the budget of %s %s that %s holds", b.limits[name], name, b.holder), hint)
 }

@@ -80,7 +80,7 @@ func (s *Supervisor) describeAll(r store.Reader, rows []store.Approval, maxArgs 
 		shown := api.Approval{
 			ID: a.ID, Plan: a.Plan, State: s.stateOf(a, d), Delegation: a.Delegation, Name: d.Name, Agent: d.Agent, Lead: a.Lead,
 			Subject: d.Subject, Intent: d.Intent, Tool: a.Tool, Scope: strings.Fields(a.Scope), Why: a.Why, Needed: a.Needed,
-			DeniedBy: a.DeniedBy, Note: a.Note, Created: timeOf(a.CreatedMS), Expires: timeOf(a.ExpiresMS),
+			DeniedBy: a.DeniedBy, Note: a.Note, Created: store.Time(a.CreatedMS), Expires: store.Time(a.ExpiresMS),
 		}
 		if isOpen(shown.State) {
 			if shown.Args, err = s.argsOf(r, a.ID); err != nil {
@@ -114,7 +114,7 @@ func (s *Supervisor) argsOf(r store.Reader, id string) ([]byte, error) {
 }
 
 func describeStanding(st store.Standing, by string) api.Standing {
-	shown := api.Standing{ID: st.ID, Lead: st.Lead, Tool: st.Tool, By: by, Expires: timeOf(st.ExpiresMS)}
+	shown := api.Standing{ID: st.ID, Lead: st.Lead, Tool: st.Tool, By: by, Expires: store.Time(st.ExpiresMS)}
 	if st.Limit != "" {
 		shown.Limit = []byte(st.Limit)
 	}

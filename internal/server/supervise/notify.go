@@ -61,7 +61,7 @@ func (s *Supervisor) sendNotice(ctx context.Context, a store.Approval) error {
 	body, err := json.Marshal(notice{
 		Version: 1, Type: "approval.requested", ID: id, Link: link, Lead: a.Lead, Delegation: a.Delegation, Tool: a.Tool,
 		Text:   fmt.Sprintf("An agent of %s needs the approval of %s: %s", a.Lead, people(a.Needed), link),
-		Needed: a.Needed, Expires: timeOf(a.ExpiresMS),
+		Needed: a.Needed, Expires: store.Time(a.ExpiresMS),
 	})
 	if err != nil {
 		return err

@@ -180,7 +180,7 @@ func (s *Supervisor) open(tx *store.Tx, by authority.Requester, wanted request) 
 		return nil, err
 	}
 	step := stepOf(wanted.Approval, "requested")
-	step.ArgsHash, step.Expires = event.HashArgs(wanted.ID, wanted.args), timeOf(wanted.ExpiresMS)
+	step.ArgsHash, step.Expires = event.HashArgs(wanted.ID, wanted.args), store.Time(wanted.ExpiresMS)
 	return nil, s.a.Record(tx, authority.Requester{DID: by.DID}, event.Event{Approval: step})
 }
 

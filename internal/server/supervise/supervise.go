@@ -107,5 +107,3 @@ func (s *Supervisor) parseGrant(text string) (grant.Grant, error) {
 }
 
 func isMissing(err error) bool { return errors.Is(err, store.ErrNotFound) }
-
-func timeOf(millis int64) time.Time { return time.UnixMilli(millis).UTC() }

@@ -4,6 +4,7 @@ package token
 import (
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,6 +95,11 @@ func (c Chain) Scope() string {
 		}
 	}
 	return ""
+}
+
+// Names reports whether a DID holds one of the links.
+func (c Chain) Names(agent string) bool {
+	return slices.ContainsFunc(c, func(link Link) bool { return link.Agent == agent })
 }
 
 // Path joins the chain's ids. A subtree's paths share a prefix.

@@ -1,4 +1,4 @@
-package authority
+package report
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
@@ -18,28 +19,24 @@ import (
 
 const (
 	defaultEntries = 50
+	maxIDBytes     = 128
 	// followWindow bounds the entries that one follower's query looks through.
 	followWindow = 50_000
 	// entriesPerID is more than honest verifiers ever record.
 	entriesPerID = 16
-	// shipGrace is how long a look-up waits for a decision to leave its spool.
-	shipGrace = time.Second
 )
 
-// MayAudit is the right to read the record.
-var MayAudit = NewRight("read the record", api.Admin, api.OnCall, api.Auditor)
-
 // Entries lists the record.
-func (a *Authority) Entries(ctx context.Context, by Requester, q event.Query) (page event.Page, err error) {
-	r := a.Store.Read(ctx)
-	if _, err := Operator(r, by, MayAudit); err != nil {
-		return page, err
-	}
-	search, err := a.newSearch(r, q)
+func (p Reporter) Entries(ctx context.Context, by authority.Requester, q event.Query) (page event.Page, err error) {
+	r, err := p.a.ReadAs(ctx, by, authority.MayAudit)
 	if err != nil {
 		return page, err
 	}
-	if search.Size, err = a.ledger.Size(ctx); err != nil {
+	search, err := p.newSearch(r, q)
+	if err != nil {
+		return page, err
+	}
+	if search.Size, err = p.a.Ledger.Size(ctx); err != nil {
 		return page, err
 	}
 	if q.Follow != nil && search.Size-*q.Follow > followWindow {
@@ -59,11 +56,11 @@ func (a *Authority) Entries(ctx context.Context, by Requester, q event.Query) (p
 	return page, err
 }
 
-func (a *Authority) newSearch(r store.Reader, q event.Query) (s store.Search, err error) {
+func (p Reporter) newSearch(r store.Reader, q event.Query) (s store.Search, err error) {
 	s = store.Search{From: q.Follow, Limit: defaultEntries}
 	s.Kind, s.Verdict = q.Kind, q.Verdict
 	s.Subject, s.Verifier, s.Tool = strings.TrimSpace(q.Subject), strings.TrimSpace(q.Verifier), strings.TrimSpace(q.Tool)
-	if err := CheckText(api.InvalidRequest, "the query", s.Subject+s.Verifier+s.Tool, 2*maxNoteBytes); err != nil {
+	if err := authority.CheckText(api.InvalidRequest, "the query", s.Subject+s.Verifier+s.Tool, maxQueryBytes); err != nil {
 		return s, err
 	}
 	switch {
@@ -91,33 +88,31 @@ func (a *Authority) newSearch(r store.Reader, q event.Query) (s store.Search, er
 			return s, api.InvalidRequest.Errorf("%.40q does not mark the end of a page", q.After)
 		}
 	}
-	return s, a.resolveNames(r, q, &s)
+	return s, p.resolveNames(r, q, &s)
 }
 
-func (a *Authority) resolveNames(r store.Reader, q event.Query, s *store.Search) error {
+func (p Reporter) resolveNames(r store.Reader, q event.Query, s *store.Search) (err error) {
 	if q.Agent != "" {
-		t, err := resolve(r, api.Target{Name: q.Agent}, a.liveByName)
+		kind, id, err := p.a.Find(r, q.Agent)
 		if err != nil {
 			return err
 		}
-		if t.kind == revocation.Agent {
-			s.Agent = t.id
+		if kind == revocation.Agent {
+			s.Agent = id
 		} else {
-			s.Delegation = t.id
+			s.Delegation = id
 		}
 	}
 	if q.Under != "" {
-		t, err := resolve(r, api.Target{Name: q.Under}, a.liveByName)
-		if err != nil {
+		if s.UnderKind, s.Under, err = p.a.Find(r, q.Under); err != nil {
 			return err
 		}
-		s.Under, s.UnderKind = t.id, t.kind
 	}
 	if s.Subject == "" {
 		return nil
 	}
 	lead, err := r.PartyNamed(api.Lead, s.Subject)
-	isLead, err := found(err)
+	isLead, err := store.Found(err)
 	if isLead {
 		s.Subject = lead.DID
 	}
@@ -131,22 +126,22 @@ func describeEntries(rows []store.Entry) ([]event.Entry, error) {
 		if err := json.Unmarshal([]byte(row.Body), &e.Event); err != nil {
 			return nil, fmt.Errorf("entry %d is damaged: %w", row.Position, err)
 		}
-		e.Time, e.Event = timeOf(row.TimeMS), e.Event.WithoutProofs()
+		e.Time, e.Event = store.Time(row.TimeMS), e.Event.WithoutProofs()
 		entries[i] = e
 	}
 	return entries, nil
 }
 
 // Explain returns a decision or a stop, with the chain that it concerns.
-func (a *Authority) Explain(ctx context.Context, by Requester, ref event.Reference) (result event.Explanation, err error) {
-	rows, err := a.entriesOf(ctx, by, ref)
+func (p Reporter) Explain(ctx context.Context, by authority.Requester, ref event.Reference) (result event.Explanation, err error) {
+	rows, err := p.entriesOf(ctx, by, ref)
 	if err != nil {
 		return result, err
 	}
 	if result.Entries, err = describeEntries(rows); err != nil || rows[0].Delegation == "" {
 		return result, err
 	}
-	inspection, err := a.Inspect(ctx, by, api.Target{Name: rows[0].Delegation})
+	inspection, err := p.Inspect(ctx, by, api.Target{Name: rows[0].Delegation})
 	if api.NotFound.Is(err) {
 		return result, nil
 	}
@@ -156,33 +151,34 @@ func (a *Authority) Explain(ctx context.Context, by Requester, ref event.Referen
 
 // Receipt proves that an entry is in the log. For a decision that was
 // overruled, it is the denial.
-func (a *Authority) Receipt(ctx context.Context, by Requester, ref event.Reference) (event.Line, error) {
-	rows, err := a.entriesOf(ctx, by, ref)
+func (p Reporter) Receipt(ctx context.Context, by authority.Requester, ref event.Reference) (event.Line, error) {
+	rows, err := p.entriesOf(ctx, by, ref)
 	if err != nil {
 		return event.Line{}, err
 	}
 	final := slices.IndexFunc(rows, func(e store.Entry) bool { return e.Verifier == rows[0].Verifier && e.Verdict != event.Overruled })
-	return a.ledger.Receipt(ctx, rows[max(final, 0)])
+	return p.a.Ledger.Receipt(ctx, rows[max(final, 0)])
 }
 
 // entriesOf returns at least one entry, or an error.
-func (a *Authority) entriesOf(ctx context.Context, by Requester, ref event.Reference) ([]store.Entry, error) {
-	r, id := a.Store.Read(ctx), strings.TrimSpace(ref.ID)
-	if _, err := Operator(r, by, MayAudit); err != nil {
+func (p Reporter) entriesOf(ctx context.Context, by authority.Requester, ref event.Reference) ([]store.Entry, error) {
+	r, err := p.a.ReadAs(ctx, by, authority.MayAudit)
+	if err != nil {
 		return nil, err
 	}
-	if err := CheckText(api.InvalidRequest, "the id", id, maxNameBytes); err != nil {
+	id := strings.TrimSpace(ref.ID)
+	if err := authority.CheckText(api.InvalidRequest, "the id", id, maxIDBytes); err != nil {
 		return nil, err
 	}
 	for began := time.Now(); ; {
-		if err := a.ledger.CatchUp(ctx); err != nil {
+		if err := p.a.Ledger.CatchUp(ctx); err != nil {
 			return nil, err
 		}
 		rows, err := r.EntriesOf(id, entriesPerID)
 		if err != nil || len(rows) > 0 {
 			return rows, err
 		}
-		if !api.DecisionID.Matches(id) || time.Since(began) > shipGrace || !client.Sleep(ctx, shipGrace/20) {
+		if !api.DecisionID.Matches(id) || time.Since(began) > authority.ShipGrace || !client.Sleep(ctx, authority.ShipGrace/20) {
 			return nil, api.NotFound.Errorf("the record has nothing under %q", id).
 				WithHint("a decision may still be in its verifier's spool, or retention may have removed it")
 		}
@@ -190,17 +186,17 @@ func (a *Authority) entriesOf(ctx context.Context, by Requester, ref event.Refer
 }
 
 // Export returns one page of the whole record.
-func (a *Authority) Export(ctx context.Context, by Requester, q event.ExportQuery) (event.ExportPage, error) {
-	if _, err := Operator(a.Store.Read(ctx), by, MayAudit); err != nil {
+func (p Reporter) Export(ctx context.Context, by authority.Requester, q event.ExportQuery) (event.ExportPage, error) {
+	if _, err := p.a.ReadAs(ctx, by, authority.MayAudit); err != nil {
 		return event.ExportPage{}, err
 	}
-	return a.ledger.Export(ctx, q)
+	return p.a.Ledger.Export(ctx, q)
 }
 
 // Checkpoint signs the record as it is now.
-func (a *Authority) Checkpoint(ctx context.Context, by Requester, _ api.None) (event.Line, error) {
-	if _, err := Operator(a.Store.Read(ctx), by, MayAudit); err != nil {
+func (p Reporter) Checkpoint(ctx context.Context, by authority.Requester, _ api.None) (event.Line, error) {
+	if _, err := p.a.ReadAs(ctx, by, authority.MayAudit); err != nil {
 		return event.Line{}, err
 	}
-	return a.ledger.Checkpoint(ctx)
+	return p.a.Ledger.Checkpoint(ctx)
 }

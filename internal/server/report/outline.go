@@ -1,4 +1,4 @@
-package authority
+package report
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 )
@@ -45,17 +46,17 @@ type Branch struct {
 }
 
 // Outline returns as much of the tree as a person can take in.
-func (a *Authority) Outline(ctx context.Context, by Requester, q OutlineQuery) (o Outline, err error) {
-	r, err := a.look(ctx, by)
+func (p Reporter) Outline(ctx context.Context, by authority.Requester, q OutlineQuery) (o Outline, err error) {
+	r, err := p.look(ctx, by)
 	if err != nil {
 		return o, err
 	}
-	if err := CheckText(api.InvalidRequest, "the search", q.Parent+q.Text+q.After, 2*maxNoteBytes); err != nil {
+	if err := authority.CheckText(api.InvalidRequest, "the search", q.Parent+q.Text+q.After, maxQueryBytes); err != nil {
 		return o, err
 	}
 	level := store.Level{Parent: q.Parent, Text: strings.TrimSpace(q.Text), WithStopped: q.WithStopped}
 	if !q.WithEnded {
-		level.EndsAfter = a.Now().Unix()
+		level.EndsAfter = p.a.Now().Unix()
 	}
 	if o.Count, err = r.CountLevel(level); err != nil {
 		return o, err
@@ -68,7 +69,7 @@ func (a *Authority) Outline(ctx context.Context, by Requester, q OutlineQuery) (
 		top, o.Next = top[:outlineTop], top[outlineTop-1].ID
 	}
 	for _, row := range top {
-		b, err := a.topBranch(r, row)
+		b, err := p.topBranch(r, row)
 		if err != nil {
 			return o, err
 		}
@@ -78,10 +79,10 @@ func (a *Authority) Outline(ctx context.Context, by Requester, q OutlineQuery) (
 	if level.Text != "" {
 		level.Text, room = "", 0
 	}
-	return o, a.grow(r, level, o.Top, room)
+	return o, p.grow(r, level, o.Top, room)
 }
 
-func (a *Authority) topBranch(r store.Reader, row store.Delegation) (*Branch, error) {
+func (p Reporter) topBranch(r store.Reader, row store.Delegation) (*Branch, error) {
 	lead, err := r.Party(row.Lead)
 	parent := store.Delegation{Name: lead.Name, Grant: lead.Ceiling}
 	if err == nil && row.Parent != "" {
@@ -89,13 +90,13 @@ func (a *Authority) topBranch(r store.Reader, row store.Delegation) (*Branch, er
 		if above, err = r.Delegation(row.Parent); err == nil {
 			parent = above
 		}
-		_, err = found(err) // retention may have removed it
+		_, err = store.Found(err) // retention may have removed it
 	}
-	return &Branch{Delegation: describe(row, a.Now()), LeadName: lead.Name, ParentName: parent.Name, ParentGrant: jsontext.Value(parent.Grant)}, err
+	return &Branch{Delegation: authority.Describe(row, p.a.Now()), LeadName: lead.Name, ParentName: parent.Name, ParentGrant: jsontext.Value(parent.Grant)}, err
 }
 
 // grow adds up to room children, breadth first, so that no one tree takes it all.
-func (a *Authority) grow(r store.Reader, level store.Level, branches []*Branch, room int) (err error) {
+func (p Reporter) grow(r store.Reader, level store.Level, branches []*Branch, room int) (err error) {
 	var below []*Branch
 	for _, b := range branches {
 		level.Parent = b.ID
@@ -110,12 +111,12 @@ func (a *Authority) grow(r store.Reader, level store.Level, branches []*Branch, 
 			return err
 		}
 		for _, row := range rows {
-			b.Children = append(b.Children, &Branch{Delegation: describe(row, a.Now()), LeadName: b.LeadName, ParentName: b.Name, ParentGrant: b.Grant})
+			b.Children = append(b.Children, &Branch{Delegation: authority.Describe(row, p.a.Now()), LeadName: b.LeadName, ParentName: b.Name, ParentGrant: b.Grant})
 		}
 		below, room = append(below, b.Children...), room-len(rows)
 	}
 	if len(below) == 0 {
 		return nil
 	}
-	return a.grow(r, level, below, room)
+	return p.grow(r, level, below, room)
 }

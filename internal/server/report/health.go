@@ -1,4 +1,4 @@
-package authority
+package report
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
@@ -22,33 +23,37 @@ const (
 
 // Health describes verifiers, the authority's own among them, by their leases
 // and their latest decisions.
-func (a *Authority) Health(ctx context.Context, by Requester, q event.HealthQuery) (page event.HealthPage, err error) {
-	r := a.Store.Read(ctx)
-	if _, err := Operator(r, by, MayLook); err != nil {
-		return page, err
-	}
-	if err := CheckText(api.InvalidRequest, "after", q.After, maxNoteBytes); err != nil {
-		return page, err
-	}
-	if err := a.ledger.CatchUp(ctx); err != nil {
-		return page, err
-	}
-	v, leases, err := a.leases(r)
+func (p Reporter) Health(ctx context.Context, by authority.Requester, q event.HealthQuery) (page event.HealthPage, err error) {
+	r, err := p.a.ReadAs(ctx, by, authority.MayLook)
 	if err != nil {
 		return page, err
 	}
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(v.verifiers.urls)), func(name string) bool { return name <= q.After })
+	if err := authority.CheckText(api.InvalidRequest, "after", q.After, maxQueryBytes); err != nil {
+		return page, err
+	}
+	if err := p.a.Ledger.CatchUp(ctx); err != nil {
+		return page, err
+	}
+	urls, err := p.a.Audiences(r)
+	if err != nil {
+		return page, err
+	}
+	_, leases, err := p.leases(r)
+	if err != nil {
+		return page, err
+	}
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(urls)), func(name string) bool { return name <= q.After })
 	if len(names) > healthPage {
 		names, page.Next = names[:healthPage], names[healthPage-1]
 	}
 	for _, name := range names {
-		latest, err := r.Timings(name, a.Now().Add(-healthWindow).UnixMilli(), healthSample)
+		latest, err := r.Timings(name, p.a.Now().Add(-healthWindow).UnixMilli(), healthSample)
 		if err != nil {
 			return page, err
 		}
 		h := leases[name]
-		if h.Name, h.Audience, h.Tools = name, v.verifiers.urls[name], byTool(latest); len(latest) > 0 {
-			h.Since = timeOf(latest[len(latest)-1].TimeMS)
+		if h.Name, h.Audience, h.Tools = name, urls[name], byTool(latest); len(latest) > 0 {
+			h.Since = store.Time(latest[len(latest)-1].TimeMS)
 		}
 		page.Verifiers = append(page.Verifiers, h)
 	}
@@ -56,22 +61,22 @@ func (a *Authority) Health(ctx context.Context, by Requester, q event.HealthQuer
 }
 
 // leases sums up the processes of each verifier that has any.
-func (a *Authority) leases(r store.Reader) (view, map[string]event.VerifierHealth, error) {
-	v, err := a.current(r)
+func (p Reporter) leases(r store.Reader) (store.State, map[string]event.VerifierHealth, error) {
+	state, err := r.State()
 	if err != nil {
-		return v, nil, err
+		return state, nil, err
 	}
 	rows, err := r.Instances()
 	byName := map[string]event.VerifierHealth{}
 	for _, row := range rows {
 		h := byName[row.Name]
-		if h.Instances++; row.Generation != v.Generation || row.Acknowledged < v.Head {
+		if h.Instances++; !row.Has(state.Generation, state.Head) {
 			h.Behind++
 		}
-		h.LeaseAgeMillis, h.LeaseMillis = max(h.LeaseAgeMillis, a.Now().UnixMilli()-row.SeenMS), max(h.LeaseMillis, row.LeaseMS)
+		h.LeaseAgeMillis, h.LeaseMillis = max(h.LeaseAgeMillis, p.a.Now().UnixMilli()-row.SeenMS), max(h.LeaseMillis, row.LeaseMS)
 		byName[row.Name] = h
 	}
-	return v, byName, err
+	return state, byName, err
 }
 
 func byTool(decisions []store.Entry) (tools []event.ToolHealth) {
@@ -103,13 +108,13 @@ type Vitals struct {
 }
 
 // Vitals reads the figures. They take no right.
-func (a *Authority) Vitals(ctx context.Context) (Vitals, error) {
-	r := a.Store.Read(ctx)
-	v, leases, err := a.leases(r)
+func (p Reporter) Vitals(ctx context.Context) (Vitals, error) {
+	r := p.a.Store.Read(ctx)
+	state, leases, err := p.leases(r)
 	if err != nil {
 		return Vitals{}, err
 	}
-	vitals := Vitals{Stops: v.Head, Leases: leases}
+	vitals := Vitals{Stops: state.Head, Leases: leases}
 	if vitals.Entries, err = r.LogSize(); err != nil {
 		return vitals, err
 	}

@@ -1,0 +1,32 @@
+package authority
+
+import (
+	"context"
+
+	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/token"
+)
+
+const (
+	ListedHalts    = listedHalts
+	SyncPage       = syncPage
+	ClockMargin    = clockMargin
+	MaxSingleStops = maxSingleStops
+)
+
+func (a *Authority) Stamping() chan struct{}              { return a.stamping }
+func (a *Authority) RetireKeys(ctx context.Context) error { return a.retireKeys(ctx) }
+
+func (a *Authority) PendingKey(tx *store.Tx, by Requester) (store.Key, error) {
+	return a.pendingKey(tx, by)
+}
+
+// Mint signs a token for whatever d states.
+func (a *Authority) Mint(ctx context.Context, d *token.Delegation) (api.TokenReply, error) {
+	v, err := a.trusted(a.Store.Read(ctx))
+	if err != nil {
+		return api.TokenReply{}, err
+	}
+	return a.mint(a.Store.Read(ctx), v, d, a.Now(), api.InvalidRequest)
+}
