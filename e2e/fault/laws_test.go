@@ -5,13 +5,9 @@ package fault
 import (
 	"cmp"
 	"flag"
-	"fmt"
 	"math/rand/v2"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -59,7 +55,7 @@ func TestLawsHoldUnderFaults(t *testing.T) {
 // The product has no switch for this: the test compiles a changed copy of one file.
 func TestCheckerCatchesAStopThatDoesNotWait(t *testing.T) {
 	testenv.Redis(t).Kill() // skip before the build, if there is no server
-	hasty := buildWith(t, "internal/server/authority/land.go", "waiting = rows\n", "waiting = nil\n")
+	hasty := testenv.BuildWith(t, "waiting = rows\n", "waiting = nil\n", filepath.Join(testenv.Root(), "internal/server/authority/land.go"))
 	t.Parallel() // only now, so that the compiler starves no cluster
 	w := newWorkload(startCluster(t, 2*time.Minute, hasty))
 	heal := cutOffVerifier.inject(w, 0)
@@ -74,25 +70,6 @@ func TestCheckerCatchesAStopThatDoesNotWait(t *testing.T) {
 		t.Fatalf("want %q and no other breach, got %q", lateCall, breaches)
 	}
 	t.Logf("%s, %d times; the first: %s", lateCall, len(breaches[lateCall]), breaches[lateCall][0])
-}
-
-// buildWith returns a mandat program in which one piece of a file is replaced.
-func buildWith(t *testing.T, file, old, replacement string) string {
-	dir, file := t.TempDir(), filepath.Join(testenv.Root(), file)
-	source, err := os.ReadFile(file)
-	must(t, err)
-	if n := strings.Count(string(source), old); n != 1 {
-		t.Fatalf("%s has %q %d times, not once", file, old, n)
-	}
-	changed, overlay, program := filepath.Join(dir, "changed.go"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "mandat")
-	must(t, os.WriteFile(changed, []byte(strings.Replace(string(source), old, replacement, 1)), 0o600))
-	must(t, os.WriteFile(overlay, fmt.Appendf(nil, `{"Replace": {%q: %q}}`, file, changed), 0o600))
-	build := exec.Command("go", "build", "-buildvcs=false", "-overlay", overlay, "-o", program, "./cmd/mandat")
-	build.Dir = testenv.Root()
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", build, err, out)
-	}
-	return program
 }
 
 func TestCheckerCatchesEachBreach(t *testing.T) {

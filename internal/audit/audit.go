@@ -1,7 +1,7 @@
 // Package audit checks an export or a receipt with nothing but the file.
 //
 // It trusts the log's key for which entries there are, and for nothing else:
-// agents' signatures and the narrowing of each hop are checked anew.
+// agents' signatures, and that each hop narrowed a live parent, are checked anew.
 package audit
 
 import (

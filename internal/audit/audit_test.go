@@ -22,6 +22,7 @@ import (
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/revocation"
 	"github.com/mandat/mandat/sdk"
 	"github.com/mandat/mandat/sdk/mandattest"
 	"github.com/mandat/mandat/verify"
@@ -230,6 +231,36 @@ func TestTheLogKeyCannotVouchForAgents(t *testing.T) {
 			lines := r.rewritten(key, func(e []event.Event) []event.Event { c.change(e); return e })
 			wantProblem(t, check(t, audit.Options{}, lines...), c.text, c.at+1)
 		})
+	}
+}
+
+func TestADelegationBelowAStoppedLink(t *testing.T) {
+	r := newRecord(t)
+	stopped := func(at int, kind revocation.Kind, target func(root *event.Delegation) string) audit.Report {
+		return check(t, audit.Options{}, r.rewritten(did.NewKey(), func(e []event.Event) []event.Event {
+			stop := e[stopAt]
+			stop.Stop = &event.Stop{Entry: revocation.Entry{Number: 1, Kind: kind, Target: target(e[rootAt].Delegation)}}
+			return slices.Insert(e[:allowedAt:allowedAt], at, stop)
+		})...)
+	}
+	for kind, target := range map[revocation.Kind]func(*event.Delegation) string{
+		revocation.Delegation: func(d *event.Delegation) string { return d.ID },
+		revocation.Agent:      func(d *event.Delegation) string { return d.Agent },
+		revocation.Subject:    func(d *event.Delegation) string { return d.Subject },
+		revocation.All:        func(*event.Delegation) string { return "" },
+	} {
+		wantProblem(t, stopped(childAt, kind, target), "had been stopped", childAt+2)
+		// Before the root, as with a resume; and after the child.
+		for _, at := range []int{rootAt, allowedAt} {
+			if got := stopped(at, kind, target); len(got.Problems) > 0 {
+				t.Errorf("a stop of kind %s at entry %d: %v", kind, at, got.Problems)
+			}
+		}
+	}
+	for _, kind := range []revocation.Kind{revocation.Agent, revocation.SigningKey} {
+		if got := stopped(childAt, kind, func(*event.Delegation) string { return "another" }); len(got.Problems) > 0 {
+			t.Errorf("a stop of another %s: %v", kind, got.Problems)
+		}
 	}
 }
 

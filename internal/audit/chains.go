@@ -5,15 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/audience"
 	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/jws"
+	"github.com/mandat/mandat/internal/wire/token"
+	"github.com/mandat/mandat/revocation"
 )
 
 const (
@@ -25,25 +28,26 @@ const (
 // hop is what later entries are held to: a delegation, or a lead's ceiling.
 type hop struct {
 	Key     string         `json:"key"` // a delegation's id, or a lead's DID
-	Agent   string         `json:"agent"`
-	Lead    string         `json:"lead"`
 	Subject string         `json:"subject"`
-	Ends    time.Time      `json:"ends"`
+	Chain   token.Chain    `json:"chain"` // empty for a ceiling
 	Grant   jsontext.Value `json:"grant"`
 }
 
-// chains checks that every hop narrowed, and that every decision fits its hop.
+// chains checks that every hop narrowed a live parent, and that every decision fits its hop.
 type chains struct {
 	hops   *shelf
 	names  map[string]string // verifiers' names, by URL
 	grants *lru.Cache[string, grant.Grant]
+	stops  *stop.Set
+	// epoch counts the stops so far. Their own numbers can repeat after a restore.
+	epoch uint64
 	// restored says that the log went back to a backup, and so may lack delegations.
 	restored bool
 }
 
 func newChains() *chains {
 	grants, _ := lru.New[string, grant.Grant](cachedGrants) // fails only for a size below one
-	return &chains{hops: newShelf(), names: map[string]string{}, grants: grants}
+	return &chains{hops: newShelf(), names: map[string]string{}, grants: grants, stops: stop.NewSet(0)}
 }
 
 func (c *chains) close() { c.hops.close() }
@@ -61,6 +65,9 @@ func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
 		if e.Change.After != nil {
 			err = c.enrol(e.Change.After)
 		}
+	case e.Stop != nil:
+		c.epoch++
+		c.stops.Add(revocation.Entry{Number: c.epoch, Kind: e.Stop.Kind, Target: e.Stop.Target})
 	case e.Restore != nil:
 		c.restored = true
 	case e.Delegation != nil:
@@ -86,7 +93,7 @@ func (c *chains) enrol(e *api.Enrolment) error {
 	case e.Kind == api.Verifier:
 		c.names[e.Audience] = e.Name
 	case e.Kind == api.Lead && len(e.Grant) > 0:
-		return c.hops.put(hop{Key: id, Agent: id, Lead: id, Grant: e.Grant})
+		return c.hops.put(hop{Key: id, Grant: e.Grant})
 	}
 	return nil
 }
@@ -101,47 +108,57 @@ func (c *chains) takeDelegation(by string, d *api.Delegation) (finding, err erro
 	if err != nil {
 		return nil, err
 	}
+	link := token.Link{ID: d.ID, Agent: d.Agent, Ends: jws.At(d.Ends), Epoch: c.epoch}
+	// Past the limit there is a finding already, and the chains must not grow without end.
+	own := hop{d.ID, d.Subject, append(parent.Chain[:min(len(parent.Chain), token.MaxLinks)], link), d.Grant}
 	if finding = errors.New("its parent or lead is not in the log"); found {
-		finding = c.checkHop(by, d, parent)
+		finding = c.checkHop(by, d, own, parent)
 	}
 	if finding != nil {
 		finding = fmt.Errorf("delegation %s: %w", d.ID, finding)
 	}
-	return finding, c.hops.put(hop{d.ID, d.Agent, d.Lead, d.Subject, d.Ends, d.Grant})
+	return finding, c.hops.put(own)
 }
 
-func (c *chains) checkHop(by string, d *api.Delegation, parent hop) error {
-	own, err := c.parse(d.Grant)
+func (c *chains) checkHop(by string, d *api.Delegation, own, parent hop) error {
+	child, err := c.open(own)
 	if err != nil {
 		return err
 	}
-	held, err := c.parse(parent.Grant)
+	above, err := c.open(parent)
 	if err != nil {
 		return err
 	}
 	root := d.Parent == ""
 	switch {
-	case by != parent.Agent || (root && d.Agent != d.Lead):
+	case root != (len(above.Chain) == 0) || d.Lead != child.Lead():
+		return errors.New("it has another lead than its parent")
+	case by != child.Chain[max(len(above.Chain)-1, 0)].Agent:
 		return errors.New("it was not made by its parent's holder")
-	case d.Lead != parent.Lead || (!root && d.Subject != parent.Subject):
-		return errors.New("it has another lead or subject than its parent")
-	case d.Ends.Sub(d.Created) > own.TTL() || (!root && d.Ends.After(parent.Ends)):
-		return errors.New("it outlives its parent or its own ttl")
-	case !root && own.Depth() >= held.Depth():
-		return errors.New("it spends none of its parent's depth")
+	case d.Ends.Sub(d.Created) > child.Grant.TTL():
+		return errors.New("it outlives its own ttl")
+	case root:
+		return child.Grant.MapAudience(c.canonical).Within(above.Grant.MapAudience(c.canonical))
+	case c.stops.Check(above.Marks(stop.Forever)) != nil:
+		return errors.New("it was made below a link that had been stopped")
 	}
-	return own.MapAudience(c.canonical).Within(held.MapAudience(c.canonical))
+	return child.Follows(above, c.canonical)
+}
+
+func (c *chains) open(h hop) (*token.Delegation, error) {
+	granted, err := c.parse(h.Grant)
+	return &token.Delegation{Subject: h.Subject, Chain: h.Chain, Grant: granted}, err
 }
 
 // checkDecision cannot judge the arguments, which the log does not hold.
 func (c *chains) checkDecision(d *event.Decision, held hop) error {
-	if d.Agent != held.Agent || d.Subject != held.Subject || d.Lead != held.Lead {
+	if len(held.Chain) == 0 || d.Agent != held.Chain.Last().Agent || d.Subject != held.Subject || d.Lead != held.Chain[0].Agent {
 		return fmt.Errorf("the verifier %q names another agent, lead or subject than the delegation has", d.Verifier)
 	}
 	if d.Verdict != event.Allowed {
 		return nil
 	}
-	if d.Time.After(held.Ends.Add(maxAge)) {
+	if d.Time.After(held.Chain.Last().Ends.Time().Add(maxAge)) {
 		return fmt.Errorf("the verifier %q allowed a call after the delegation had ended", d.Verifier)
 	}
 	granted, err := c.parse(held.Grant)

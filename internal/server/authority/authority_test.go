@@ -3,6 +3,7 @@ package authority_test
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -25,6 +26,8 @@ func TestAuthority(t *testing.T) {
 	onBothDatabases(t, map[string]func(*testing.T, *world){
 		"a stop halts a subtree":                testStopHaltsSubtree,
 		"resume revives nothing":                testResumeRevivesNothing,
+		"each kind of stop outlasts a restart":  testStopsLast,
+		"a name is taken as people paste it":    testPastedNames,
 		"an ambiguous name is refused":          testAmbiguousName,
 		"a holder or an ancestor ends a hop":    testEnd,
 		"a stop races issuing at a replica":     testStopRacesIssuing,
@@ -95,6 +98,63 @@ func testResumeRevivesNothing(t *testing.T, w *world) {
 	w.hops["b#2"], err = w.delegate(w.hops["lead#2"], b.by, "b")
 	w.ok(err)
 	w.wantLive("b#2 lead#2")
+}
+
+// A stop that were forgotten before its chain ends would let the chain renew.
+func testStopsLast(t *testing.T, w *world) {
+	byOperator := func(target func() api.Target) func() { return func() { w.revoke(target()) } }
+	for kind, stop := range map[string]func(){
+		"a delegation": byOperator(func() api.Target { return named(w.hops["a"].reply.Delegation) }),
+		"an agent":     byOperator(func() api.Target { return named(w.hops["a"].by.DID.String()) }),
+		"a subject":    byOperator(func() api.Target { return api.Target{Subject: w.lead.DID.String()} }),
+		"everyone":     byOperator(func() api.Target { return api.Target{All: true} }),
+		"a close":      func() { w.ok(w.End(t.Context(), w.lead, w.hops["a"].reply.RefreshToken)) },
+		"a lead's key": func() {
+			w.lead = stranger()
+			_, err := w.Rekey(t.Context(), w.admin, api.NewKey{PartyName: api.PartyName{Kind: api.Lead, Name: "lead"}, DID: w.lead.DID})
+			w.ok(err)
+		},
+	} {
+		clear(w.hops)
+		w.grow("lead→a→b")
+		below := w.token(w.hops["b"])
+		stop()
+		// The last moment of the delegation, at a replica that has only the database.
+		w.ahead.Add(int64(below.Ends().Sub(w.Now()) - 10*time.Second))
+		restarted := w.replica()
+		if restarted.renews(w.hops["b"]) {
+			t.Errorf("after a stop of %s, the chain renews", kind)
+		}
+		restarted.Close()
+		w.ahead.Add(int64(24 * time.Hour)) // so that no earlier stop covers the next chain
+		for _, target := range []api.Target{{All: true}, {Subject: w.lead.DID.String()}} {
+			_, err := w.Resume(t.Context(), w.admin, target)
+			w.ok(err)
+		}
+	}
+
+	w.grow("lead#last")
+	_, err := w.Rotate(t.Context(), w.admin, api.RotateRequest{Compromised: true})
+	w.ok(err)
+	w.ahead.Add(int64(365 * 24 * time.Hour))
+	if _, err := w.replica().Tokens.Open(t.Context(), w.hops["lead#last"].reply.AccessToken, w.Now()); !errors.Is(err, stop.ErrKeyRevoked) {
+		t.Errorf("a year after the stop of a signing key: %v", err)
+	}
+}
+
+func testPastedNames(t *testing.T, w *world) {
+	w.grow("lead→a", "lead→b", "lead→c", "lead→d")
+	withFragment := func(by authority.Requester) string {
+		return by.DID.String() + "#" + strings.TrimPrefix(by.DID.String(), "did:key:")
+	}
+	for _, name := range []string{" a\t", "\u00a0" + withFragment(w.hops["b"].by) + "\r\n", " " + w.hops["c"].reply.Delegation} {
+		w.revoke(named(name))
+	}
+	_, err := w.Revoke(t.Context(), w.admin, api.StopRequest{Target: named(w.hops["d"].by.DID.String() + "#another")})
+	w.refused(err, api.InvalidRequest, "fragment")
+	w.wantLive("d lead")
+	w.revoke(api.Target{Subject: withFragment(w.lead)})
+	w.wantLive("")
 }
 
 func testAmbiguousName(t *testing.T, w *world) {

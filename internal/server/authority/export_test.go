@@ -5,6 +5,7 @@ import (
 
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/jws"
 	"github.com/mandat/mandat/internal/wire/token"
 )
 
@@ -16,6 +17,7 @@ const (
 )
 
 func (a *Authority) Stamping() chan struct{}              { return a.stamping }
+func (a *Authority) LeaseSigner() *jws.Signer             { return a.cache.latest().leaseSigner }
 func (a *Authority) RetireKeys(ctx context.Context) error { return a.retireKeys(ctx) }
 
 func (a *Authority) PendingKey(tx *store.Tx, by Requester) (store.Key, error) {

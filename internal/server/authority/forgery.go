@@ -2,10 +2,8 @@ package authority
 
 import (
 	"context"
-	"reflect"
 	"slices"
 
-	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/revocation"
@@ -84,14 +82,5 @@ func (v verifiers) follows(row, parent store.Delegation) bool {
 		return false
 	}
 	above, err := fromRow(parent)
-	if err != nil || !v.within(own.Grant, above.Grant) || own.Grant.Depth() >= above.Grant.Depth() {
-		return false
-	}
-	return own.Subject == above.Subject && own.Generation == above.Generation && (own.Supervised || !above.Supervised) &&
-		row.Ends <= parent.Ends && reflect.DeepEqual(own.Chain[:len(own.Chain)-1], above.Chain)
-}
-
-// within compares two grants with their audiences spelled alike.
-func (v verifiers) within(inner, outer grant.Grant) bool {
-	return inner.MapAudience(v.canonical).Within(outer.MapAudience(v.canonical)) == nil
+	return err == nil && own.Follows(&above, v.canonical) == nil
 }

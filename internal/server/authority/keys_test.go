@@ -119,15 +119,13 @@ func testCompromise(t *testing.T, w *world) {
 	stolen := w.token(w.hops["a"]).Delegation
 	stolen.Chain = slices.Clone(stolen.Chain)
 	stolen.Chain[0].Agent = thief.by.DID.String()
-	claims, err := stolen.Claims(w.Issuer, []string{"https://files.example"}, w.Now())
-	w.ok(err)
-	thief.reply.AccessToken, err = w.cache.latest().tokenSigner.Sign(claims)
+	thief.reply, err = w.Mint(t.Context(), &stolen)
 	if w.ok(err); w.token(thief) == nil {
 		t.Fatal("the forged token does not open")
 	}
 
 	before := w.hops["b"]
-	leaked := w.cache.latest().leaseSigner
+	leaked := w.LeaseSigner()
 	rotation, err := w.Rotate(t.Context(), w.admin, api.RotateRequest{Compromised: true})
 	if w.ok(err); rotation.Forged != 5 {
 		t.Errorf("%+v", rotation)

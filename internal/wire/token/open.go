@@ -190,58 +190,6 @@ func (o *Opener) grant(text []byte) (grant.Grant, error) {
 	return granted, nil
 }
 
-// checkChain holds the issuer to the second law as far as a token shows it.
-func checkChain(c *Claims) error {
-	if len(c.Chain) == 0 || len(c.Chain) > MaxLinks {
-		return fmt.Errorf("the chain has %d links, and must have 1 to %d", len(c.Chain), MaxLinks)
-	}
-	if c.Subject == "" {
-		return errors.New("the token has no subject")
-	}
-	above, scope := c.Chain[0], c.Chain[:1].Scope()
-	for i, link := range c.Chain {
-		switch {
-		case len(link.Unknown) > 0:
-			return fmt.Errorf("link %d has a field that this version does not know", i)
-		case link.ID == "" || link.Agent == "":
-			return fmt.Errorf("link %d lacks its id or agent", i)
-		case link.Ends > above.Ends:
-			return fmt.Errorf("link %d outlives its parent", i)
-		case link.Epoch < above.Epoch:
-			return fmt.Errorf("link %d is older than its parent", i)
-		case link.Scope != nil && !within(*link.Scope, scope):
-			return fmt.Errorf("link %d has a wider scope than its parent", i)
-		case link.Scope != nil:
-			scope = *link.Scope
-		}
-		above = link
-	}
-	if c.Expires > above.Ends || !within(c.Scope, scope) {
-		return errors.New("the token is wider than its last link")
-	}
-	actor, acting := c.Actor, c.Chain.acting(c.Subject)
-	for actor != nil && len(acting) > 0 && actor.Subject == acting.Last().Agent {
-		actor, acting = actor.Actor, acting[:len(acting)-1]
-	}
-	if actor != nil || len(acting) > 0 {
-		return errors.New("act and the chain name different agents")
-	}
-	return nil
-}
-
-func within(scope, outer string) bool {
-	if scope == outer {
-		return true
-	}
-	held := strings.Fields(outer)
-	for s := range strings.FieldsSeq(scope) {
-		if !slices.Contains(held, s) {
-			return false
-		}
-	}
-	return true
-}
-
 // PeekInsecure reads a token's claims without checking anything. It is for a
 // token's own holder, and for display.
 func PeekInsecure(compact string) (Claims, error) {
