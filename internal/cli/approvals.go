@@ -28,7 +28,7 @@ func (a *app) approvalsListCommand() *cobra.Command {
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				query.ID = args[0]
+				query.ID = api.Bare(args[0])
 			}
 			return a.listApprovals(cmd.Context(), query)
 		},
@@ -152,7 +152,7 @@ func (a *app) denyCommand() *cobra.Command {
 }
 
 func (a *app) answer(ctx context.Context, id string, answer api.ApprovalAnswer) error {
-	answer.ID = strings.TrimSpace(id)
+	answer.ID = id
 	list, err := ask(ctx, a, api.Answer, answer)
 	if err != nil {
 		return err
@@ -169,7 +169,7 @@ func (a *app) withdrawCommand() *cobra.Command {
 		Short: "End a standing approval",
 		Args:  exactly("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ref := api.ApprovalRef{ID: strings.TrimSpace(args[0])}
+			ref := api.ApprovalRef{ID: args[0]}
 			if _, err := ask(cmd.Context(), a, api.Withdraw, ref); err != nil {
 				return err
 			}

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/audit"
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 func (a *app) auditVerifyCommand() *cobra.Command {
@@ -26,7 +26,7 @@ func (a *app) auditVerifyCommand() *cobra.Command {
 			var options audit.Options
 			// An unset shell variable must not switch a check off.
 			if cmd.Flags().Changed("key") {
-				if options.Key, err = did.Parse(strings.TrimSpace(key)); err != nil {
+				if options.Key, err = did.Parse(api.Bare(key)); err != nil {
 					return usagef("--key: %v", err)
 				}
 			}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http/httptrace"
 	"os"
-	"strings"
 	"sync/atomic"
 
 	"github.com/spf13/cobra"
@@ -34,7 +33,7 @@ func (f *keyFlags) addTo(cmd *cobra.Command) {
 // may be killed while it waits, and removed only if it certainly was not enrolled.
 func (f *keyFlags) use(ctx context.Context, issuer string, enrol func(context.Context, did.DID) error) error {
 	if f.out == "" {
-		id, err := did.Parse(strings.TrimSpace(f.did))
+		id, err := did.Parse(api.Bare(f.did))
 		if err != nil {
 			return usagef("--did: %v", err)
 		}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 // server, as a command's Annotations, gives each of its flags a variable:
@@ -76,6 +78,11 @@ func require(cmd *cobra.Command, names ...string) {
 // exactly accepts one argument for each name.
 func exactly(names ...string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
+		for i, name := range names[:min(len(names), len(args))] {
+			if name == "NAME" || name == "ID" {
+				args[i] = api.Bare(args[i])
+			}
+		}
 		switch {
 		case len(args) < len(names):
 			return fmt.Errorf("%s is missing", names[len(args)])

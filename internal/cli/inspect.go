@@ -42,10 +42,13 @@ func (a *app) inspectCommand() *cobra.Command {
 func (a *app) inspect(ctx context.Context, target string) error {
 	info, err := os.Stat(target)
 	isFile := err == nil && !info.IsDir()
+	if !isFile {
+		target = api.Bare(target)
+	}
 	switch {
 	case strings.HasPrefix(target, "eyJ") && strings.Count(target, ".") == 2:
 		return a.inspectToken(target)
-	case api.DecisionID.Matches(strings.TrimSpace(target)), event.IsStopID(target):
+	case api.DecisionID.Matches(target), event.IsStopID(target):
 		return a.inspectEntry(ctx, target)
 	case target == "-", strings.ContainsAny(target, `/\`) && err == nil, strings.HasSuffix(target, ".json"), isFile && strings.Contains(target, "."):
 		return a.inspectFile(ctx, target)

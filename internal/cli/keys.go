@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/audience"
 	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/sdk"
@@ -77,7 +77,7 @@ func (a *app) consentCommand() *cobra.Command {
 		Example: "  mandat consent --as key.json --parent did:key:z6Mk… > consent.jwt",
 		Args:    exactly(),
 		RunE: func(*cobra.Command, []string) error {
-			above, err := did.Parse(strings.TrimSpace(parentDID))
+			above, err := did.Parse(api.Bare(parentDID))
 			if err != nil {
 				return usagef("--parent: %v", err).withHint("\"mandat inspect FILE\" shows a credential's DID")
 			}

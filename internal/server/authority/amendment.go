@@ -156,9 +156,10 @@ func (m *amendment) stopExceeding(lead store.Party) (int, error) {
 	if err := ceiling.UnmarshalJSON([]byte(lead.Ceiling)); err != nil {
 		return 0, err
 	}
+	ceiling = ceiling.MapAudience(m.known.canonical)
 	roots, err := m.liveRoots(lead, func(root store.Delegation) bool {
 		var held grant.Grant
-		return held.UnmarshalJSON([]byte(root.Grant)) != nil || !m.known.within(held, ceiling)
+		return held.UnmarshalJSON([]byte(root.Grant)) != nil || held.MapAudience(m.known.canonical).Within(ceiling) != nil
 	})
 	if err != nil {
 		return 0, err

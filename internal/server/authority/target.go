@@ -31,7 +31,7 @@ func (a *Authority) Find(r store.Reader, name string) (kind revocation.Kind, id 
 
 // resolve finds what an operator means. A name is looked up by byName.
 func resolve(r store.Reader, t api.Target, byName func(store.Reader, string) ([]target, error)) (target, error) {
-	name, subject := strings.TrimSpace(t.Name), strings.TrimSpace(t.Subject)
+	name, subject := api.Bare(t.Name), api.Bare(t.Subject)
 	if err := CheckText(api.InvalidRequest, "the target", name+subject, maxNoteBytes); err != nil {
 		return target{}, err
 	}

@@ -2,7 +2,6 @@ package report
 
 import (
 	"context"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -54,7 +53,7 @@ func (p Reporter) Outline(ctx context.Context, by authority.Requester, q Outline
 	if err := authority.CheckText(api.InvalidRequest, "the search", q.Parent+q.Text+q.After, maxQueryBytes); err != nil {
 		return o, err
 	}
-	level := store.Level{Parent: q.Parent, Text: strings.TrimSpace(q.Text), WithStopped: q.WithStopped}
+	level := store.Level{Parent: q.Parent, Text: api.Bare(q.Text), WithStopped: q.WithStopped}
 	if !q.WithEnded {
 		level.EndsAfter = p.a.Now().Unix()
 	}

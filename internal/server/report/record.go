@@ -59,7 +59,7 @@ func (p Reporter) Entries(ctx context.Context, by authority.Requester, q event.Q
 func (p Reporter) newSearch(r store.Reader, q event.Query) (s store.Search, err error) {
 	s = store.Search{From: q.Follow, Limit: defaultEntries}
 	s.Kind, s.Verdict = q.Kind, q.Verdict
-	s.Subject, s.Verifier, s.Tool = strings.TrimSpace(q.Subject), strings.TrimSpace(q.Verifier), strings.TrimSpace(q.Tool)
+	s.Subject, s.Verifier, s.Tool = api.Bare(q.Subject), strings.TrimSpace(q.Verifier), strings.TrimSpace(q.Tool)
 	if err := authority.CheckText(api.InvalidRequest, "the query", s.Subject+s.Verifier+s.Tool, maxQueryBytes); err != nil {
 		return s, err
 	}

@@ -38,3 +38,13 @@ func (k IDKind) Matches(text string) bool {
 	rest, ok := strings.CutPrefix(text, string(k))
 	return ok && len(rest) == idLength && strings.Trim(rest, idAlphabet) == ""
 }
+
+// Bare returns a name, a DID or an id as a person pasted it, without the spaces
+// around it or the fragment by which a DID document names the DID's own key.
+func Bare(pasted string) string {
+	name := strings.TrimSpace(pasted)
+	if id, fragment, _ := strings.Cut(name, "#"); id == "did:key:"+fragment {
+		return id
+	}
+	return name
+}

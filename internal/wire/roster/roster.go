@@ -92,7 +92,7 @@ func need(what string, present bool) error {
 }
 
 func parseDID(text string) (did.DID, error) {
-	if text = strings.TrimSpace(text); text == "" {
+	if text = api.Bare(text); text == "" {
 		return did.DID{}, need("did", false)
 	}
 	return did.Parse(text)
