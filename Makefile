@@ -5,7 +5,7 @@
 # mk/*.mk holds more targets, and may add prerequisites to setup, test and lint.
 
 .DEFAULT_GOAL := build
-.PHONY: build setup test lint fuzz
+.PHONY: build setup released test lint fuzz
 
 PACKAGES ?= ./... ./e2e/... ./bench
 FUZZTIME ?= 10s
@@ -49,7 +49,11 @@ setup:
 	@mkdir -p bin && : >"$(SKIPPED)"
 	@MANDAT_TEST_SKIPPED="$(SKIPPED)" $(PHASE) setup bash scripts/setup $(PARTS) $(if $(STRICT),,|| true)
 
-test: setup build
+# After the build, with which it shares the compiled libraries.
+released: setup build
+	@MANDAT_TEST_SKIPPED="$(SKIPPED)" $(PHASE) 'the released program' bash scripts/setup released $(if $(STRICT),,|| true)
+
+test: released
 	@$(if $(selected),,echo "No package matches $(PACKAGES)."; exit 1)
 	@$(if $(raced),CGO_ENABLED=1 $(PHASE) 'tests with the race detector' $(GO_TEST) $(RACE_FLAGS) $(raced))
 	@$(if $(unraced),$(PHASE) 'tests without it' $(GO_TEST) $(unraced))

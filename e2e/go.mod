@@ -8,6 +8,7 @@ require (
 	github.com/modelcontextprotocol/go-sdk v1.9.1
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3
 	golang.org/x/exp v0.0.0-20261109185158-a52e3aef5920
+	golang.org/x/tools v0.52.1-0.20261106145633-d407941a339a
 )
 
 require (

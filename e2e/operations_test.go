@@ -174,7 +174,7 @@ func testRestore(t *testing.T, from, to []string) {
 
 	to = append(to, "--secret-file", secret, "--data", t.TempDir())
 	a.Run(append([]string{"restore", file}, to...)...)
-	serveAt(t, a.Addr(), append(to, "--url", a.URL, "--lease", "3s")...)
+	serveAt(t, a.Addr, append(to, "--url", a.URL, "--lease", "3s")...)
 	if _, err := lead.Root(t.Context(), sdk.Request{}); err == nil {
 		t.Error("a root was issued before the resume")
 	}

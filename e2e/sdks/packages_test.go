@@ -61,36 +61,38 @@ func TestInstalledPackages(t *testing.T) {
 	})
 	t.Run("Python outlasts a silent replica", func(t *testing.T) { outlastsSilence(t, pyLink) })
 	t.Run("TypeScript outlasts a silent replica", func(t *testing.T) { outlastsSilence(t, jsLink) })
-	t.Run("one chain crosses three languages and one revocation halts it", func(t *testing.T) {
-		a := e2etest.Serve(t)
-		url := a.Gateway("api", "--http", upstream(t)).URL + "/echo"
-		files := t.TempDir()
-		pyFile, jsFile, goFile := filepath.Join(files, "py"), filepath.Join(files, "js"), filepath.Join(files, "go")
+	t.Run("one chain crosses three languages and one revocation halts it", func(t *testing.T) { crosses(t, e2etest.Serve(t), pyLink, jsLink) })
+	t.Run("and does so with the released authority", func(t *testing.T) { crosses(t, e2etest.Released(t).Serve(t), pyLink, jsLink) })
+}
 
-		lead := a.Lead("lead", "{tools: [api/GET, host/echo]}")
-		first, err := lead.Delegate(t.Context(), sdk.Request{Name: "python"})
-		must(t, err)
-		must(t, first.Save(pyFile))
-		inPython := link(t, pyLink(pyFile, jsFile, url))
-		inPython("before", "admitted admitted")
-		inNode := link(t, jsLink(jsFile, goFile, url))
-		inNode("before", "admitted admitted")
-		last, err := sdk.Load(goFile)
-		must(t, err)
-		inGo := func(agent *sdk.Agent, want string) {
-			t.Helper()
-			if got := e2etest.Outcome(agent, url); got != want {
-				t.Errorf("%s: got %s, want %s", agent, got, want)
-			}
+func crosses(t *testing.T, a *e2etest.Authority, pyLink, jsLink func(...string) *exec.Cmd) {
+	url := a.Gateway("api", "--http", upstream(t)).URL + "/echo"
+	files := t.TempDir()
+	pyFile, jsFile, goFile := filepath.Join(files, "py"), filepath.Join(files, "js"), filepath.Join(files, "go")
+
+	lead := a.Lead("lead", "{tools: [api/GET, host/echo]}")
+	first, err := lead.Delegate(t.Context(), sdk.Request{Name: "python"})
+	must(t, err)
+	must(t, first.Save(pyFile))
+	inPython := link(t, pyLink(pyFile, jsFile, url))
+	inPython("before", "admitted admitted")
+	inNode := link(t, jsLink(jsFile, goFile, url))
+	inNode("before", "admitted admitted")
+	last, err := sdk.Load(goFile)
+	must(t, err)
+	inGo := func(agent *sdk.Agent, want string) {
+		t.Helper()
+		if got := e2etest.Outcome(agent, url); got != want {
+			t.Errorf("%s: got %s, want %s", agent, got, want)
 		}
-		inGo(last, e2etest.Admitted)
+	}
+	inGo(last, e2etest.Admitted)
 
-		a.Run("revoke", "python")
-		inPython("after", "revoked revoked")
-		inNode("after", "revoked revoked")
-		inGo(last, "revoked")
-		inGo(lead, e2etest.Admitted)
-	})
+	a.Run("revoke", "python")
+	inPython("after", "revoked revoked")
+	inNode("after", "revoked revoked")
+	inGo(last, "revoked")
+	inGo(lead, e2etest.Admitted)
 }
 
 func copyInto(t *testing.T, dir, path string) string {

@@ -1,7 +1,6 @@
 package sdks
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,8 +17,7 @@ func source(path string) string { return filepath.Join(testenv.Root(), filepath.
 // python finds the environment that scripts/setup makes.
 func python(t *testing.T) string {
 	t.Helper()
-	tools := cmp.Or(os.Getenv("MANDAT_TEST_TOOLS"), source(".tools"))
-	path, err := exec.LookPath(filepath.Join(tools, "python", "bin", "python"))
+	path, err := exec.LookPath(testenv.Tool("python/bin/python"))
 	testenv.Need(t, "Python with the client's packages", err)
 	return path
 }

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -80,24 +81,42 @@ func world(t *testing.T) []string {
 
 func TestPython(t *testing.T) {
 	t.Parallel()
-	program := python(t)
-	t.Log(run(t, source("sdk/python"), world(t), program, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "-p", "no:langsmith_plugin"))
+	pythonSuite(t, source("sdk/python"))
+}
+
+func pythonSuite(t *testing.T, dir string) {
+	t.Log(run(t, dir, world(t), python(t), "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "-p", "no:langsmith_plugin"))
 }
 
 func TestTypeScript(t *testing.T) {
 	t.Parallel()
-	dir, current := source("sdk/typescript"), node(t)
-	run(t, dir, nil, current, "node_modules/typescript/bin/tsc", "-p", "tsconfig.build.json")
-	suites, _ := filepath.Glob(filepath.Join(dir, "test", "*.test.js"))
-	if len(suites) == 0 {
-		t.Fatal("found no suite")
-	}
-	for name, program := range map[string]string{"current Node": current, "Node 20": node20()} {
+	for name, program := range map[string]string{"current Node": node(t), "Node 20": node20()} {
 		t.Run(name, func(t *testing.T) {
 			if program == "" {
 				testenv.Skip(t, "Node 20, the oldest that the client supports (put it anywhere on PATH)")
 			}
-			t.Log(run(t, dir, world(t), program, append([]string{"--test", "--test-reporter=spec"}, suites...)...))
+			typeScriptSuite(t, source("sdk/typescript"), program)
 		})
 	}
+}
+
+func typeScriptSuite(t *testing.T, dir, program string) {
+	run(t, dir, nil, node(t), "node_modules/typescript/bin/tsc", "-p", "tsconfig.build.json")
+	suites, _ := filepath.Glob(filepath.Join(dir, "test", "*.test.js"))
+	if len(suites) == 0 {
+		t.Fatal("found no suite")
+	}
+	t.Log(run(t, dir, world(t), program, append([]string{"--test", "--test-reporter=spec"}, suites...)...))
+}
+
+// The released clients run their own released suites against today's authority and gateways.
+func TestReleasedClients(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS(filepath.Join(e2etest.Released(t).Source(), "sdk"))))
+	t.Run("Python", func(t *testing.T) { pythonSuite(t, filepath.Join(dir, "python")) })
+	t.Run("TypeScript", func(t *testing.T) {
+		must(t, os.Symlink(source("sdk/typescript/node_modules"), filepath.Join(dir, "typescript", "node_modules")))
+		typeScriptSuite(t, filepath.Join(dir, "typescript"), node(t))
+	})
 }

@@ -38,10 +38,22 @@ func Today(t testing.TB) Program {
 	return Program(testenv.Binary(t))
 }
 
+// Released returns the last release, which scripts/setup builds from git's history.
+func Released(t testing.TB) Program {
+	t.Helper()
+	path, err := exec.LookPath(testenv.Tool("released/mandat"))
+	testenv.Need(t, "the released program", err)
+	return Program(path)
+}
+
+// Source returns the folder that the [Released] program was built from.
+func (p Program) Source() string { return filepath.Dir(string(p)) }
+
 // Authority is a running "mandat serve". Its methods fail the test on an error.
 type Authority struct {
 	*testenv.Process
-	URL string
+	// Addr is where it listens, for a process that takes its place.
+	URL, Addr string
 	// Dir is the data folder, and Operator the path of the admin's credential.
 	Dir, Operator string
 	// Link carries the gateways' and commands' requests to the authority.
@@ -52,7 +64,6 @@ type Authority struct {
 	Server, Commands Program
 
 	t      testing.TB
-	addr   string
 	args   []string
 	direct *http.Transport
 }
@@ -66,10 +77,10 @@ func Serve(t testing.TB, flags ...string) *Authority {
 // Serve is [Serve] with this program.
 func (p Program) Serve(t testing.TB, flags ...string) *Authority {
 	t.Helper()
-	a := &Authority{t: t, Server: p, Commands: p, Dir: t.TempDir(), addr: testenv.FreeAddr(t)}
-	a.Link = testenv.Proxy(t, a.addr)
+	a := &Authority{t: t, Server: p, Commands: p, Dir: t.TempDir(), Addr: testenv.FreeAddr(t)}
+	a.Link = testenv.Proxy(t, a.Addr)
 	a.URL, a.Operator = "http://"+a.Link.Addr, filepath.Join(a.Dir, "operator.json")
-	a.args = append([]string{"serve", "--data", a.Dir, "--listen", a.addr, "--url", a.URL}, flags...)
+	a.args = append([]string{"serve", "--data", a.Dir, "--listen", a.Addr, "--url", a.URL}, flags...)
 	a.direct = &http.Transport{MaxIdleConnsPerHost: 64, DialContext: a.dialDirect}
 	t.Cleanup(a.direct.CloseIdleConnections)
 	a.Start()
@@ -82,7 +93,7 @@ func (p Program) Serve(t testing.TB, flags ...string) *Authority {
 
 func (a *Authority) dialDirect(ctx context.Context, network, addr string) (net.Conn, error) {
 	if addr == a.Link.Addr {
-		addr = a.addr
+		addr = a.Addr
 	}
 	return new(net.Dialer).DialContext(ctx, network, addr)
 }
@@ -90,7 +101,7 @@ func (a *Authority) dialDirect(ctx context.Context, network, addr string) (net.C
 // Start runs the authority on its data folder, as after a Kill.
 func (a *Authority) Start() {
 	a.t.Helper()
-	a.Process = a.Server.Start(a.t, a.addr, a.args...)
+	a.Process = a.Server.Start(a.t, a.Addr, a.args...)
 }
 
 // Run runs a command as the admin, unless its arguments have --as, and returns

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/go-json-experiment/json"
 	"golang.org/x/mod/semver"
 )
 
@@ -33,11 +35,15 @@ func findRoot(start string) string {
 // Root returns the top folder of the repository.
 func Root() string { return root }
 
+// Tool returns a path in the folder that scripts/setup fills.
+func Tool(path string) string {
+	return filepath.Join(cmp.Or(os.Getenv("MANDAT_TEST_TOOLS"), filepath.Join(root, ".tools")), path)
+}
+
 // find looks where scripts/setup installs, then on PATH, then in more folders,
 // which are glob patterns.
 func find(program string, more ...string) (string, error) {
-	tools := cmp.Or(os.Getenv("MANDAT_TEST_TOOLS"), filepath.Join(root, ".tools"))
-	if path, ok := findIn(filepath.Join(tools, "*", "bin"), program); ok {
+	if path, ok := findIn(Tool("*/bin"), program); ok {
 		return path, nil
 	}
 	path, err := exec.LookPath(program)
@@ -83,13 +89,42 @@ var buildBinary = sync.OnceValues(func() (string, error) {
 	}
 	// Other packages' tests may be running the file, so replace it in one step.
 	partial := fmt.Sprintf("%s.%d", path, os.Getpid())
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", partial, "./cmd/mandat")
-	build.Dir = root
-	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build mandat: %w\n%s", err, out)
+	if err := build(partial); err != nil {
+		return "", err
 	}
 	return path, os.Rename(partial, path)
 })
+
+func build(program string, flags ...string) error {
+	cmd := exec.Command("go", slices.Concat([]string{"build", "-buildvcs=false", "-o", program}, flags, []string{"./cmd/mandat"})...)
+	cmd.Dir = root
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("build mandat: %w\n%s", err, out)
+	}
+	return nil
+}
+
+// BuildWith returns a mandat program for which a text is replaced in these files,
+// to show that a test can fail.
+func BuildWith(t testing.TB, old, replacement string, files ...string) string {
+	t.Helper()
+	dir, changed := t.TempDir(), map[string]string{}
+	for _, file := range files {
+		if source, _ := os.ReadFile(file); strings.Contains(string(source), old) {
+			changed[file] = filepath.Join(dir, filepath.Base(file))
+			_ = os.WriteFile(changed[file], []byte(strings.ReplaceAll(string(source), old, replacement)), 0o600) // the build tells
+		}
+	}
+	if len(changed) == 0 {
+		t.Fatalf("%q is in none of %v", old, files)
+	}
+	overlay, program := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "mandat")
+	text, err := json.Marshal(map[string]any{"Replace": changed})
+	if err := errors.Join(err, os.WriteFile(overlay, text, 0o600), build(program, "-overlay", overlay)); err != nil {
+		t.Fatal(err)
+	}
+	return program
+}
 
 // Node returns a command, not yet started, that runs a script in interop/.
 func Node(t testing.TB, script string, args ...string) *exec.Cmd {
