@@ -87,8 +87,8 @@ func (r records) addSiblings(of string, count int) {
 		supervised, generation, epoch, created_ms, ends, refresh_hash FROM n CROSS JOIN delegations WHERE id = '%s'`, of))
 }
 
-// labelled reports whether the authority has marked all that its stops halted.
-func (r records) labelled() bool {
+// stamped reports whether the authority has marked all that its stops halted.
+func (r records) stamped() bool {
 	var behind int
 	ok(r.db.QueryRow(`SELECT head - labelled FROM state`).Scan(&behind))
 	return behind == 0

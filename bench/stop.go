@@ -66,11 +66,11 @@ func (r *run) stop() {
 		}
 	}
 	endProfile()
-	var labelling time.Duration
+	var stamping time.Duration
 	for _, top := range large {
-		r.await("the stops are labelled", a.records.labelled)
+		r.await("the stops are stamped", a.records.stamped)
 		larges = append(larges, revoke(top))
-		labelling = timed(func() { r.await("the stops are labelled", a.records.labelled) })
+		stamping = timed(func() { r.await("the stops are stamped", a.records.stamped) })
 		if halted := must(client.Call(r.ctx, a.operator, api.Halted, api.StopQuery{Number: head})); halted.Count != largeTree {
 			ok(fmt.Errorf("the stop halted %d delegations, not %d", halted.Count, largeTree))
 		}
@@ -83,7 +83,7 @@ func (r *run) stop() {
 	})
 	r.report(figure{
 		work: fmt.Sprintf("stop: tree of %d, slowest of %d", largeTree, len(large)), value: ratio(slices.Max(larges), bare), unit: "×", target: 3,
-		detail: fmt.Sprintf("median %s, slowest %s; labelled %.1f s later", millis(percentile(larges, 50)), millis(slices.Max(larges)), labelling.Seconds()),
+		detail: fmt.Sprintf("median %s, slowest %s; stamped %.1f s later", millis(percentile(larges, 50)), millis(slices.Max(larges)), stamping.Seconds()),
 	})
 }
 

@@ -13,34 +13,6 @@ import (
 	"github.com/mandat/mandat/internal/wire/dpop"
 )
 
-// maxHeldRequests bounds the agents that wait for a stop or an approval.
-const maxHeldRequests = 20_000
-
-func (s *Server) supervisionRoutes(e *echo.Echo) {
-	// Decisions have their own gate, so that a flood of exchanges fails no call.
-	decisions, held, v := newGate(maxAgentRequests), newGate(maxHeldRequests), s.supervisor
-	e.GET(api.AuthZENPath, s.authZENMetadata)
-	e.POST(api.EvaluationPath, decisions.admit(s.evaluate).echo)
-	gated(s, e, decisions, api.Supervise, v.Supervise)
-	gated(s, e, decisions, api.RequestPlan, v.RequestPlan)
-	// These tell an agent only how its own delegation or request stands.
-	e.POST(api.Watch.Path, held.admit(small(signed(s, api.Watch, s.authority.Watch))).echo)
-	e.POST(api.AwaitApproval.Path, held.admit(small(signed(s, api.AwaitApproval, v.Await))).echo)
-
-	route(s, e, api.Approvals, v.Approvals)
-	route(s, e, api.Answer, v.Answer)
-	route(s, e, api.Withdraw, v.Withdraw)
-	route(s, e, api.Budgets, v.Budgets)
-}
-
-// small bounds the body of a request of which very many may be open.
-func small(next handlerFunc) handlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		r.Body = http.MaxBytesReader(w, r.Body, 1<<10)
-		return next(w, r)
-	}
-}
-
 func (s *Server) authZENMetadata(c echo.Context) error {
 	return c.JSON(http.StatusOK, map[string]string{
 		"policy_decision_point":      s.URL(),

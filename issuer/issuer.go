@@ -5,28 +5,27 @@ package issuer
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"io/fs"
 	"net"
 	"net/http"
+	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/console"
 	"github.com/mandat/mandat/internal/server/datadir"
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/server/supervise"
+	"github.com/mandat/mandat/internal/sys/wholefile"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/internal/wire/dpop"
-	"github.com/mandat/mandat/internal/wire/token"
 )
 
-const (
-	headerTimeout   = 10 * time.Second
-	idleTimeout     = time.Minute
-	shutdownTimeout = 10 * time.Second
-)
+const shutdownTimeout = 10 * time.Second
 
 // Server is one replica of the authority, and an [http.Handler].
 type Server struct {
@@ -90,16 +89,43 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.handler.S
 // Serve answers on a listener until ctx ends, and then lets the requests under
 // way finish. For TLS, give it a listener from [crypto/tls.NewListener].
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	server := &http.Server{
-		Handler:           s,
-		ReadHeaderTimeout: headerTimeout,
-		IdleTimeout:       idleTimeout,
-		MaxHeaderBytes:    2 * token.MaxBytes,
-		ErrorLog:          slog.NewLogLogger(s.authority.Log.Handler(), slog.LevelDebug),
-	}
+	server := &http.Server{Handler: s} //nolint:gosec // Serve sets the limits on headers
 	server.RegisterOnShutdown(s.authority.Drain)
-	return api.Serve(ctx, server, listener, shutdownTimeout)
+	return api.Serve(ctx, server, listener, shutdownTimeout, s.authority.Log)
 }
 
 // Close releases the records. Call it after Serve has returned.
 func (s *Server) Close() error { return s.close() }
+
+// operatorFile is the first operator's credential, in the data folder.
+const operatorFile = "operator.json"
+
+// ensureOperator enrols the first operator. The file is written first, so that a
+// crash cannot leave an authority that nobody can operate.
+func (s *Server) ensureOperator(ctx context.Context, dataDir string) error {
+	path := filepath.Join(dataDir, operatorFile)
+	enrolled, err := s.authority.EnrolFirstOperator(ctx, func() (did.DID, error) {
+		own, err := credential.Load(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			own = credential.Credential{Issuer: s.URL(), Key: did.NewKey()}
+			err = wholefile.Write(path, own.Marshal())
+		}
+		if err != nil {
+			return did.DID{}, err
+		}
+		return own.Key.DID(), nil
+	})
+	if err != nil {
+		return err
+	}
+	if enrolled {
+		s.authority.Log.Info("enrolled the first operator", "credential", path)
+	}
+	// The operator may have moved the file elsewhere.
+	if own, err := credential.Load(path); err == nil && own.Issuer != s.URL() {
+		s.authority.Log.Warn("the authority's URL has changed; other credentials still name the old one", "was", own.Issuer)
+		own.Issuer = s.URL()
+		return wholefile.Write(path, own.Marshal())
+	}
+	return nil
+}

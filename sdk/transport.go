@@ -14,14 +14,12 @@ import (
 
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/audience"
+	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/dpop"
 )
 
-const (
-	// maxSignedBody is the most that is buffered to sign a body's hash.
-	maxSignedBody = 32 << 20
-	maxRefusal    = 16 << 10
-)
+// maxSignedBody is the most that is buffered to sign a body's hash.
+const maxSignedBody = 32 << 20
 
 // Client returns an HTTP client that calls tools as the agent. It renews the
 // token and signs a proof for each request, which covers the body unless that
@@ -66,11 +64,12 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		if err != nil || held == nil || resp.StatusCode != http.StatusUnauthorized {
 			return resp, err
 		}
-		reason := peekReason(resp)
-		if reason == api.ReasonExpired || reason == api.ReasonRevoked {
+		var refusal api.Refusal
+		_ = json.Unmarshal(client.Peek(resp), &refusal) // any other body has no reason
+		if refusal.Reason == api.ReasonExpired || refusal.Reason == api.ReasonRevoked {
 			t.agent.discard(held)
 		}
-		if reason != api.ReasonExpired || retried || !signable {
+		if refusal.Reason != api.ReasonExpired || retried || !signable {
 			return resp, nil
 		}
 		_ = resp.Body.Close() // replaced by the second try
@@ -148,20 +147,4 @@ func bufferBody(req *http.Request) (body []byte, signable bool, err error) {
 		return nil, false, fmt.Errorf("the request's body does not have the %d bytes of its ContentLength", req.ContentLength)
 	}
 	return read.Bytes(), true, nil
-}
-
-// peekReason reads a refusal's reason, and leaves the body as it was.
-func peekReason(resp *http.Response) string {
-	start, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // the caller meets any error again
-	resp.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(start), resp.Body), resp.Body}
-	var refusal struct {
-		Reason string `json:"reason"`
-	}
-	if json.Unmarshal(start, &refusal) != nil {
-		return ""
-	}
-	return refusal.Reason
 }

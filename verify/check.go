@@ -47,7 +47,7 @@ type Call struct {
 // Check decides a request. It returns the caller if the call is admitted, and
 // otherwise an [*Error]. Do the work under [Caller.Context].
 func (v *Verifier) Check(r *http.Request, call Call) (*Caller, error) {
-	return v.decide(r, call.readBody(), func(*token.Token) (Call, error) { return call, nil })
+	return v.decide(r, call, func(*token.Token) (Call, error) { return call, nil })
 }
 
 // Sender is who sent a call that is not decided yet. It grants nothing.
@@ -75,7 +75,7 @@ func (s Sender) Screen(call Call) error {
 // CheckFunc is [Verifier.Check] for a call that takes work to describe, which
 // a stranger must not be able to cause. Describe runs as in [Verifier.Guard].
 func (v *Verifier) CheckFunc(r *http.Request, describe func(Sender) (Call, error)) (*Caller, error) {
-	return v.decide(r, readBody{}, func(t *token.Token) (Call, error) {
+	return v.decide(r, Call{}, func(t *token.Token) (Call, error) {
 		if stopped := v.at.Stopped(t); stopped != nil {
 			call, _ := describe(Sender{})
 			return call, public(stopped)
@@ -86,7 +86,7 @@ func (v *Verifier) CheckFunc(r *http.Request, describe func(Sender) (Call, error
 
 // decide is the one path to an admission. The call is described only once the
 // sender is known, so that a stranger cannot make the verifier read a body.
-func (v *Verifier) decide(r *http.Request, read readBody, describe func(*token.Token) (Call, error)) (*Caller, error) {
+func (v *Verifier) decide(r *http.Request, read Call, describe func(*token.Token) (Call, error)) (*Caller, error) {
 	began := v.config.Now()
 	sender, refusal := v.identify(r, read, began)
 	if refusal != nil {

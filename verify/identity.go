@@ -14,7 +14,7 @@ import (
 )
 
 // identify establishes who sent a request, and that it is the one they signed.
-func (v *Verifier) identify(r *http.Request, read readBody, now time.Time) (check.Sender, *api.Refusal) {
+func (v *Verifier) identify(r *http.Request, read Call, now time.Time) (check.Sender, *api.Refusal) {
 	url := v.audience.Public(r)
 	sender, refusal := check.Identify(r.Context(), v.tokens, check.Request{
 		Method: r.Method, URL: url, Authorization: r.Header["Authorization"], DPoP: r.Header["Dpop"], Audience: v.Audience(),
@@ -35,29 +35,22 @@ func (v *Verifier) identify(r *http.Request, read readBody, now time.Time) (chec
 	return sender, v.checkBody(r, sender.Proof.BodyHash, read)
 }
 
-// readBody is what a handler already took from a request's body.
-type readBody struct {
-	certain []byte // the body
-	likely  []byte // the body, if the request turns out to be drained
-}
-
-func (c Call) readBody() readBody { return readBody{c.Body, c.Args} }
-
-func (v *Verifier) checkBody(r *http.Request, signedHash string, read readBody) *api.Refusal {
+// checkBody holds the body to its proof. A handler that took the body has put it in read.
+func (v *Verifier) checkBody(r *http.Request, signedHash string, read Call) *api.Refusal {
 	if signedHash == "" {
 		if v.config.RequireBodyHash && r.ContentLength != 0 {
 			return api.Refuse(api.ReasonInvalidProof, "the proof has no bh claim", "add the body's base64url SHA-256 to the proof as bh")
 		}
 		return nil
 	}
-	body := read.certain
+	body := read.Body
 	if body == nil {
 		var refusal *api.Refusal
 		if body, refusal = v.bufferBody(r); refusal != nil {
 			return refusal
 		}
 		if len(body) == 0 && r.ContentLength != 0 {
-			body = read.likely
+			body = read.Args // the handler has drained the request
 		}
 	}
 	if dpop.Hash(body) != signedHash {

@@ -35,7 +35,7 @@ func (v *Verifier) require(call Call) func(http.Handler) http.Handler {
 func (v *Verifier) Guard(describe func(*http.Request) (Call, error)) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			caller, err := v.decide(r, readBody{}, func(*token.Token) (Call, error) { return describe(r) })
+			caller, err := v.decide(r, Call{}, func(*token.Token) (Call, error) { return describe(r) })
 			if err != nil {
 				WriteError(w, err)
 				return

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
-	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/stop"
@@ -17,12 +16,6 @@ import (
 	"github.com/mandat/mandat/internal/wire/jws"
 	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/revocation"
-)
-
-const (
-	cachedGrants = 256
-	// A longer grant is parsed each time, so that the cache stays small.
-	cachedGrantBytes = 16 << 10
 )
 
 // hop is what later entries are held to: a delegation, or a lead's ceiling.
@@ -35,10 +28,9 @@ type hop struct {
 
 // chains checks that every hop narrowed a live parent, and that every decision fits its hop.
 type chains struct {
-	hops   *shelf
-	names  map[string]string // verifiers' names, by URL
-	grants *lru.Cache[string, grant.Grant]
-	stops  *stop.Set
+	hops  *shelf
+	names map[string]string // verifiers' names, by URL
+	stops *stop.Set
 	// epoch counts the stops so far. Their own numbers can repeat after a restore.
 	epoch uint64
 	// restored says that the log went back to a backup, and so may lack delegations.
@@ -46,8 +38,7 @@ type chains struct {
 }
 
 func newChains() *chains {
-	grants, _ := lru.New[string, grant.Grant](cachedGrants) // fails only for a size below one
-	return &chains{hops: newShelf(), names: map[string]string{}, grants: grants, stops: stop.NewSet(0)}
+	return &chains{hops: newShelf(), names: map[string]string{}, stops: stop.NewSet(0)}
 }
 
 func (c *chains) close() { c.hops.close() }
@@ -79,7 +70,7 @@ func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
 		case err != nil:
 			return nil, err
 		case found:
-			return c.checkDecision(e.Decision, held), nil
+			return checkDecision(e.Decision, held), nil
 		case e.Decision.Verdict == event.Allowed && report.Removed == 0 && !c.restored:
 			return fmt.Errorf("the verifier %q allowed a call under a delegation that the log lacks", e.Decision.Verifier), nil
 		}
@@ -121,11 +112,11 @@ func (c *chains) takeDelegation(by string, d *api.Delegation) (finding, err erro
 }
 
 func (c *chains) checkHop(by string, d *api.Delegation, own, parent hop) error {
-	child, err := c.open(own)
+	child, err := own.open()
 	if err != nil {
 		return err
 	}
-	above, err := c.open(parent)
+	above, err := parent.open()
 	if err != nil {
 		return err
 	}
@@ -145,13 +136,13 @@ func (c *chains) checkHop(by string, d *api.Delegation, own, parent hop) error {
 	return child.Follows(above, c.canonical)
 }
 
-func (c *chains) open(h hop) (*token.Delegation, error) {
-	granted, err := c.parse(h.Grant)
+func (h hop) open() (*token.Delegation, error) {
+	granted, err := token.ParseGrant(string(h.Grant))
 	return &token.Delegation{Subject: h.Subject, Chain: h.Chain, Grant: granted}, err
 }
 
 // checkDecision cannot judge the arguments, which the log does not hold.
-func (c *chains) checkDecision(d *event.Decision, held hop) error {
+func checkDecision(d *event.Decision, held hop) error {
 	if len(held.Chain) == 0 || d.Agent != held.Chain.Last().Agent || d.Subject != held.Subject || d.Lead != held.Chain[0].Agent {
 		return fmt.Errorf("the verifier %q names another agent, lead or subject than the delegation has", d.Verifier)
 	}
@@ -161,7 +152,7 @@ func (c *chains) checkDecision(d *event.Decision, held hop) error {
 	if d.Time.After(held.Chain.Last().Ends.Time().Add(maxAge)) {
 		return fmt.Errorf("the verifier %q allowed a call after the delegation had ended", d.Verifier)
 	}
-	granted, err := c.parse(held.Grant)
+	granted, err := token.ParseGrant(string(held.Grant))
 	if err != nil {
 		return err
 	}
@@ -172,20 +163,6 @@ func (c *chains) checkDecision(d *event.Decision, held hop) error {
 		return fmt.Errorf("the verifier %q allowed a scope, tool or tier that the delegation lacks", d.Verifier)
 	}
 	return nil
-}
-
-func (c *chains) parse(text jsontext.Value) (grant.Grant, error) {
-	parsed, cached := c.grants.Get(string(text))
-	if cached {
-		return parsed, nil
-	}
-	if err := parsed.UnmarshalJSON(text); err != nil {
-		return parsed, fmt.Errorf("a grant cannot be read: %w", err)
-	}
-	if len(text) <= cachedGrantBytes {
-		c.grants.Add(string(text), parsed)
-	}
-	return parsed, nil
 }
 
 // canonical spells an audience as its verifier's name, if it has one by now.

@@ -60,12 +60,10 @@ func checkSigned(compact, typ, signer string, at time.Time) (claims signedClaims
 	if err != nil {
 		return claims, fmt.Errorf("its signer: %w", err)
 	}
-	signed, err := jws.Parse(compact, token.MaxBytes)
+	signed, err := jws.ParseAs(typ, compact, token.MaxBytes)
 	switch {
 	case err != nil:
 		return claims, err
-	case !signed.HasType(typ):
-		return claims, errors.New("its typ is not " + typ)
 	case signed.Verify(key.PublicKey(), &claims) != nil:
 		return claims, fmt.Errorf("it is not signed by %s", key)
 	case at.Sub(claims.IssuedAt.Time()).Abs() > maxAge:

@@ -4,8 +4,11 @@ import (
 	"math/bits"
 	"slices"
 	"sort"
+	"unicode"
 
 	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/mandat/mandat/internal/text/terminal"
 )
 
 // frontier is a growing tree, of which only the roots of its complete subtrees
@@ -69,4 +72,13 @@ func (r *removals) unexcused() (index, line int64, found bool) {
 	}
 	offset := int64(bits.TrailingZeros64(r.missing[i].open))
 	return r.missing[i].index + offset, r.missing[i].line + offset, true
+}
+
+// LeafHash returns the hash of an entry, as an export spells it.
+func LeafHash(entry []byte) tlog.Hash { return tlog.RecordHash(ASCII(entry)) }
+
+// ASCII escapes all else in compact JSON. A shell that redirects through a code
+// page then changes no byte, and a terminal acts on none.
+func ASCII(text []byte) []byte {
+	return terminal.EscapeJSON(text, func(r rune) bool { return r < unicode.MaxASCII })
 }

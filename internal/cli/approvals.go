@@ -153,11 +153,7 @@ func (a *app) denyCommand() *cobra.Command {
 
 func (a *app) answer(ctx context.Context, id string, answer api.ApprovalAnswer) error {
 	answer.ID = id
-	list, err := ask(ctx, a, api.Answer, answer)
-	if err != nil {
-		return err
-	}
-	return a.report(list, func() {
+	return tell(ctx, a, api.Answer, answer, func(list api.ApprovalList) {
 		a.printRequests(slices.Values(list.Approvals))
 		a.printStanding(list.Standing)
 	})

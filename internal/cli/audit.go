@@ -167,7 +167,8 @@ func (a *app) printEntries(entries []event.Entry) {
 			facts = append(facts, decisionFacts(e)...)
 		case ev.Confirmation != nil:
 			for _, v := range ev.Confirmation.Verifiers {
-				facts = append(facts, "  "+v.Verifier, fmt.Sprintf("%s after %.1f ms (process %s)", confirmedBy(v), v.Millis, v.Instance))
+				how := map[bool]string{true: "acknowledged", false: "lease ended"}[v.Acknowledged]
+				facts = append(facts, "  "+v.Verifier, fmt.Sprintf("%s after %.1f ms (process %s)", how, v.Millis, v.Instance))
 			}
 		default:
 			facts = append(facts, "agent", agentName(e), "what", summarise(e), "by", ev.By)

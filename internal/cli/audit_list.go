@@ -44,7 +44,7 @@ func (a *app) auditListCommand() *cobra.Command {
 			case follow:
 				return a.follow(cmd.Context(), q)
 			}
-			return a.listEntries(cmd.Context(), q)
+			return tell(cmd.Context(), a, event.List, q, a.printPage)
 		},
 	}
 	flags := cmd.Flags()
@@ -65,24 +65,18 @@ func (a *app) auditListCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) listEntries(ctx context.Context, q event.Query) error {
-	page, err := ask(ctx, a, event.List, q)
-	if err != nil {
-		return err
+func (a *app) printPage(page event.Page) {
+	if len(page.Entries) == 0 {
+		a.notef("no entry matches\n")
+		return
 	}
-	return a.report(page, func() {
-		if len(page.Entries) == 0 {
-			a.notef("no entry matches\n")
-			return
-		}
-		rows := [][]string{{"TIME", "EVENT", "ID", "AGENT", "WHAT"}}
-		for _, e := range page.Entries {
-			rows = append(rows, entryRow(e))
-		}
-		if a.table(rows); page.Next != "" {
-			a.notef("for older entries, add --after %s\n", page.Next)
-		}
-	})
+	rows := [][]string{{"TIME", "EVENT", "ID", "AGENT", "WHAT"}}
+	for _, e := range page.Entries {
+		rows = append(rows, entryRow(e))
+	}
+	if a.table(rows); page.Next != "" {
+		a.notef("for older entries, add --after %s\n", page.Next)
+	}
 }
 
 // follow prints the latest page and then all that comes, across restarts of the authority.
@@ -159,54 +153,11 @@ func entryRow(e event.Entry) []string {
 
 // summarise says in a few words what happened.
 func summarise(e event.Entry) string {
-	switch ev := e.Event; {
-	case ev.Decision != nil:
-		d := ev.Decision
-		return explained(cmp.Or(d.Tool, joinWords(append([]string{d.Verifier}, d.Scope...))), d.Reason)
-	case ev.Delegation != nil:
-		return explained("from "+cmp.Or(ev.Delegation.Parent, "its ceiling"), ev.Delegation.Intent)
-	case ev.Approval != nil:
-		return explained(joinWords([]string{ev.Approval.Step, ev.Approval.Tool}), ev.Approval.Operator)
-	case ev.Enrolment != nil:
-		return string(ev.Enrolment.Kind) + " " + ev.Enrolment.Name
-	case ev.Change != nil && ev.Change.After != nil:
-		return string(ev.Change.After.Kind) + " " + ev.Change.After.Name + " changed"
-	case ev.Change != nil && ev.Change.Before != nil:
-		return string(ev.Change.Before.Kind) + " " + ev.Change.Before.Name + " removed"
-	case ev.Stop != nil:
-		return explained(joinWords([]string{string(ev.Stop.Kind), ev.Stop.Target}), ev.Stop.Reason)
-	case ev.Resumption != nil:
-		return joinWords([]string{string(ev.Resumption.Kind), ev.Resumption.Target})
-	case ev.Confirmation != nil:
-		var each []string
-		for _, v := range ev.Confirmation.Verifiers {
-			each = append(each, v.Verifier+" "+confirmedBy(v))
-		}
-		return cmp.Or(strings.Join(each, ", "), "no verifier was running")
-	case ev.Key != nil:
-		return "the " + ev.Key.Purpose + " key is " + string(ev.Key.State)
-	case ev.Resealing != nil:
-		return "the keys are under a new secret"
-	case ev.Restore != nil:
-		return fmt.Sprintf("generation %d begins", ev.Restore.Generation)
-	case ev.Removal != nil:
-		return "entries from before " + ev.Removal.Before.Format(time.RFC3339)
-	}
-	return ""
-}
-
-func confirmedBy(v api.Confirmation) string {
-	if v.Acknowledged {
-		return "acknowledged"
-	}
-	return "lease ended"
-}
-
-func explained(what, why string) string {
-	if why == "" {
+	what, detail := e.Event.Summary()
+	if detail == "" {
 		return what
 	}
-	return what + " (" + why + ")"
+	return what + " (" + detail + ")"
 }
 
 func joinWords(list []string) string { return strings.TrimSpace(strings.Join(list, " ")) }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/text/textfile"
+	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
 )
@@ -122,17 +123,7 @@ func approvalAsked(resp *http.Response) string {
 	if resp.StatusCode != http.StatusForbidden {
 		return resp.Header.Get(mcpwire.HeaderApproval)
 	}
-	return judgeResponse(resp, peek(resp)).Approval
-}
-
-// peek returns enough of a body to hold a refusal, and leaves it to be read.
-func peek(resp *http.Response) []byte {
-	start, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // printing meets any error again
-	resp.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(start), resp.Body), resp.Body}
-	return start
+	return judgeResponse(resp, client.Peek(resp)).Approval
 }
 
 func (a *app) newCall(ctx context.Context, url string, f callFlags) (req *http.Request, err error) {
@@ -190,7 +181,7 @@ func (a *app) printResponse(resp *http.Response, include bool) error {
 		a.printf("\n")
 	}
 	if resp.StatusCode >= http.StatusBadRequest && !include {
-		if verdict := judgeResponse(resp, peek(resp)); verdict.Reason != "" {
+		if verdict := judgeResponse(resp, client.Peek(resp)); verdict.Reason != "" {
 			return verdict
 		}
 	}

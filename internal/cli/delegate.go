@@ -49,21 +49,13 @@ func (a *app) delegate(ctx context.Context, f *delegateFlags, out string) error 
 	}
 	child, err := p.Delegate(ctx, p.request)
 	if err == nil {
-		err = save(file, child)
+		err = file.Write(child.Credential())
 	}
 	if err != nil {
 		p.release(ctx)
 		return err
 	}
 	return a.reportDelegation(ctx, child, out)
-}
-
-func save(file *credential.File, agent *sdk.Agent) error {
-	own, err := credential.Parse(agent.Credential())
-	if err != nil {
-		return err
-	}
-	return file.Write(own)
 }
 
 // held is a delegation as its holder sees it.

@@ -126,7 +126,10 @@ func (a *app) gatewayToolsCommand() *cobra.Command {
 			for _, note := range draft.Notes {
 				a.notef("%s\n", note)
 			}
-			return a.report(draft, func() { fmt.Fprint(a.stdout, draft.YAML()) })
+			if a.json {
+				return a.printJSON(draft)
+			}
+			return draft.WriteYAML(a.stdout)
 		},
 	}
 	f.addTo(cmd, "server", "keep the tiers, scopes and labels of `FILE`, and say what has changed")

@@ -120,16 +120,11 @@ func (a *app) client(own credential.Credential) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := client.Options{Transport: transport, AllowHTTP: true}
-	c, err := client.New(own.Issuer, own.Key, options)
-	if err != nil || a.allowHTTP {
-		return c, err
-	}
-	options.AllowHTTP = false
-	if c, err = client.New(own.Issuer, own.Key, options); err != nil {
+	c, err := client.New(own.Issuer, own.Key, client.Options{Transport: transport, AllowHTTP: a.allowHTTP})
+	if errors.Is(err, client.ErrPlainHTTP) {
 		return nil, failf("%v", err).withHint("on a network that you trust, give --allow-http")
 	}
-	return c, nil
+	return c, err
 }
 
 // agent returns the agent of --as, and whether it is a lead.

@@ -3,9 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -106,27 +104,24 @@ func (a *app) consentCommand() *cobra.Command {
 
 // handOver delegates to the child that signed a consent, and writes what that
 // child needs beside its key.
-func (a *app) handOver(ctx context.Context, f *delegateFlags, consentFile, out string) (err error) {
+func (a *app) handOver(ctx context.Context, f *delegateFlags, consentFile, out string) error {
 	consent, err := a.readText(ctx, consentFile)
 	if err != nil {
 		return fmt.Errorf("--consent: %w", err)
 	}
-	file, err := os.OpenFile(out, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := credential.Reserve(out)
 	if err != nil {
-		return fmt.Errorf("create the handover: %w", err)
+		return err
 	}
-	defer func() {
-		if _ = file.Close(); err != nil { // it was synced, or is not wanted
-			_ = os.Remove(out)
-		}
-	}()
+	defer file.Abandon()
 	p, err := f.parent(ctx, a)
 	if err != nil {
 		return err
 	}
 	handover, err := p.DelegateTo(ctx, consent, p.request)
 	if err == nil {
-		err = errors.Join(json.MarshalWrite(file, handover, jsontext.WithIndent("  ")), file.Sync())
+		text, _ := json.Marshal(handover, jsontext.WithIndent("  ")) // it was decoded from JSON
+		err = file.Write(text)
 	}
 	if err != nil {
 		p.release(ctx)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"iter"
@@ -8,12 +9,12 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
-	"unicode/utf16"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/text/terminal"
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 // report prints a command's result: value with --json, and otherwise by text.
@@ -63,19 +64,7 @@ func (s stream[T]) MarshalJSONTo(out *jsontext.Encoder) error {
 }
 
 // escapeJSON escapes the characters that JSON allows and a terminal acts on.
-func escapeJSON(data []byte) string {
-	var out strings.Builder
-	for _, r := range string(data) {
-		if r == '\n' || unicode.IsPrint(r) {
-			out.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
-	}
-	return out.String()
-}
+func escapeJSON(data []byte) string { return string(terminal.EscapeJSON(data, unicode.IsPrint)) }
 
 // printf writes to standard output. Its string and error arguments are escaped.
 func (a *app) printf(format string, args ...any) { fprintf(a.stdout, format, args...) }
@@ -126,4 +115,13 @@ func count(n int, thing string) string {
 		return "1 " + thing
 	}
 	return fmt.Sprintf("%d %ss", n, thing)
+}
+
+// tell asks the authority as the operator, and reports its answer.
+func tell[In, Out any](ctx context.Context, a *app, route api.Route[In, Out], in In, text func(Out)) error {
+	out, err := ask(ctx, a, route, in)
+	if err != nil {
+		return err
+	}
+	return a.report(out, func() { text(out) })
 }

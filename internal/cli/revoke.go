@@ -171,11 +171,7 @@ func (a *app) resumeCommand() *cobra.Command {
 		Long: "Allow new delegations to what \"mandat revoke\" stopped. No stopped chain comes back.\n" +
 			"--all lifts only \"revoke --all\", not the stops of single agents.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			result, err := ask(cmd.Context(), a, api.Resume, target)
-			if err != nil {
-				return err
-			}
-			return a.report(result, func() {
+			return tell(cmd.Context(), a, api.Resume, target, func(result api.Resumption) {
 				switch what := describeTarget(result.Kind, result.Name, result.Target); {
 				case result.WasStopped:
 					a.printf("resumed %s: new delegations are allowed, and stopped ones stay stopped\n", what)

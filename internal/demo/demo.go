@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -50,7 +49,7 @@ func Run(ctx context.Context, show func(Step)) (err error) {
 		title string
 		play  func(context.Context) error
 	}{
-		{"Start an authority and a tool server, and enrol a lead", s.start},
+		{"Start an authority and a tool server, and enrol a lead", s.begin},
 		{"Delegate three hops deep, each narrower than the last", s.delegate},
 		{"A call within the grant is allowed", s.allow},
 		{"A child cannot get more than its parent holds", s.widen},
@@ -72,12 +71,16 @@ func (s *story) say(format string, args ...any) {
 	s.step.Lines = append(s.step.Lines, fmt.Sprintf(format, args...))
 }
 
-func (s *story) start(ctx context.Context) error {
-	lead, err := s.open(ctx, ceiling)
+func (s *story) begin(ctx context.Context) error {
+	files := tools{"read": {Scope: []string{"files:read"}, Tier: grant.Read}, "write": {Scope: []string{"files:write"}, Tier: grant.Write}}
+	if err := s.start(ctx, map[string]tools{"files": files}); err != nil {
+		return err
+	}
+	lead, err := s.addLead(ctx, "lead", ceiling)
 	if err != nil {
 		return err
 	}
-	s.say("the authority is at %s, and the tool server \"files\" at %s", s.operator.Issuer, s.tool)
+	s.say("the authority is at %s, and the tool server \"files\" at %s", s.operator.Issuer, s.tools["files"])
 	s.say("lead may read and write under /project")
 	s.agents["lead"], err = lead.Root(ctx, sdk.Request{Intent: "write the release notes"})
 	return err
@@ -106,7 +109,7 @@ func (s *story) delegate(ctx context.Context) error {
 }
 
 func (s *story) allow(ctx context.Context) error {
-	return s.call(ctx, "summarizer", "read", "/project/docs/changes.md", "")
+	return s.try(ctx, "summarizer", "read", "/project/docs/changes.md", "")
 }
 
 func (s *story) widen(ctx context.Context) error {
@@ -121,7 +124,7 @@ func (s *story) widen(ctx context.Context) error {
 }
 
 func (s *story) deny(ctx context.Context) error {
-	return s.call(ctx, "summarizer", "read", "/project/docs/../.env", verify.ReasonArgument)
+	return s.try(ctx, "summarizer", "read", "/project/docs/../.env", verify.ReasonArgument)
 }
 
 func (s *story) tree(ctx context.Context) error {
@@ -145,38 +148,29 @@ func (s *story) stop(ctx context.Context) error {
 			s.say("the tool server %q confirmed after %.1f ms", v.Verifier, v.Millis)
 		}
 	}
-	return s.call(ctx, "summarizer", "read", "/project/docs/changes.md", verify.ReasonRevoked)
+	return s.try(ctx, "summarizer", "read", "/project/docs/changes.md", verify.ReasonRevoked)
 }
 
 func (s *story) sibling(ctx context.Context) error {
-	return s.call(ctx, "writer", "write", "/project/NOTES.md", "")
+	return s.try(ctx, "writer", "write", "/project/NOTES.md", "")
 }
 
-// call has an agent use a tool, which must refuse for the reason, or allow if
+// try has an agent use a tool, which must refuse for the reason, or allow if
 // that is empty.
-func (s *story) call(ctx context.Context, agent, tool, path string, want verify.Reason) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.tool+"/"+tool, strings.NewReader(fmt.Sprintf(`{"path":%q}`, path)))
-	if err != nil {
-		return err
-	}
-	resp, err := s.agents[agent].Client().Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	body, err := io.ReadAll(resp.Body)
+func (s *story) try(ctx context.Context, agent, tool, path string, want verify.Reason) error {
+	status, body, err := s.call(ctx, s.agents[agent], sdk.PlannedCall{Tool: "files/" + tool, Args: fmt.Appendf(nil, `{"path":%q}`, path)})
 	if err != nil {
 		return err
 	}
 	s.say("%s calls %s %s", agent, tool, path)
 	var refusal verify.Error
 	switch {
-	case want == "" && resp.StatusCode == http.StatusOK:
+	case want == "" && status == http.StatusOK:
 		s.say("  allowed: %s", body)
 	case want != "" && json.Unmarshal(body, &refusal) == nil && refusal.Reason == want:
 		s.say("  denied (%s): %s", refusal.Reason, refusal.Message)
 	default:
-		return fmt.Errorf("the tool answered %s: %s", resp.Status, body)
+		return fmt.Errorf("the tool answered %d: %s", status, body)
 	}
 	return nil
 }

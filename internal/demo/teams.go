@@ -6,10 +6,10 @@ import (
 )
 
 // liveTools are the live demo's verifiers, with their tools' tiers.
-var liveTools = map[string]map[string]grant.Tier{
-	"files": {"list": grant.Read, "read": grant.Read, "write": grant.Write, "delete": grant.Critical},
-	"pay":   {"invoices": grant.Read, "refund": grant.Critical, "transfer": grant.Critical},
-	"mail":  {"send": grant.Write},
+var liveTools = map[string]tools{
+	"files": {"list": {Tier: grant.Read}, "read": {Tier: grant.Read}, "write": {Tier: grant.Write}, "delete": {Tier: grant.Critical}},
+	"pay":   {"invoices": {Tier: grant.Read}, "refund": {Tier: grant.Critical}, "transfer": {Tier: grant.Critical}},
+	"mail":  {"send": {Tier: grant.Write}},
 }
 
 // team is a lead and the tree that it grows for its task. The first member is the root.

@@ -1,6 +1,8 @@
 package demo
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mandat/mandat/did"
@@ -25,29 +28,12 @@ import (
 
 var quiet = slog.New(slog.DiscardHandler)
 
-// world is an authority and a tool server on loopback, in a temporary folder.
+// world is an authority and tool servers on loopback, in a temporary folder.
 type world struct {
 	dir      string
 	operator *client.Client
-	tool     string // the tool server's URL
+	tools    map[string]string // verifiers' URLs by name
 	closers  []func() error
-}
-
-// open starts everything, and returns a lead with the ceiling.
-func (w *world) open(ctx context.Context, ceiling string) (lead *sdk.Agent, err error) {
-	if err := w.startAuthority(ctx); err != nil {
-		return nil, err
-	}
-	w.tool, err = w.startTool(ctx, "files", func(v *verify.Verifier) http.Handler {
-		mux := http.NewServeMux()
-		mux.Handle("POST /read", tool(v, "read", grant.Read))
-		mux.Handle("POST /write", tool(v, "write", grant.Write))
-		return mux
-	})
-	if err != nil {
-		return nil, err
-	}
-	return w.addLead(ctx, "lead", ceiling)
 }
 
 func (w *world) addLead(ctx context.Context, name, ceiling string) (*sdk.Agent, error) {
@@ -89,7 +75,8 @@ func (w *world) serve(build func(url string) (http.Handler, error)) error {
 	return nil
 }
 
-func (w *world) startAuthority(ctx context.Context) (err error) {
+// start runs the authority, and a tool server for each name.
+func (w *world) start(ctx context.Context, servers map[string]tools) (err error) {
 	if w.dir, err = os.MkdirTemp("", "mandat-demo-"); err != nil {
 		return err
 	}
@@ -108,7 +95,13 @@ func (w *world) startAuthority(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	w.operator, err = client.New(own.Issuer, own.Key, client.Options{})
+	if w.operator, err = client.New(own.Issuer, own.Key, client.Options{}); err != nil {
+		return err
+	}
+	w.tools = map[string]string{}
+	for name, offered := range servers {
+		err = cmp.Or(err, w.startTools(ctx, name, offered))
+	}
 	return err
 }
 
@@ -121,8 +114,12 @@ func (w *world) enrol(ctx context.Context, e api.Enrolment) (path string, err er
 	return path, own.Save(path)
 }
 
-func (w *world) startTool(ctx context.Context, name string, build func(*verify.Verifier) http.Handler) (at string, err error) {
-	err = w.serve(func(url string) (http.Handler, error) {
+// tools says by name what each of a server's tools needs.
+type tools map[string]verify.Call
+
+// startTools starts a server that makes the real check, and then only says who called.
+func (w *world) startTools(ctx context.Context, name string, offered tools) error {
+	return w.serve(func(url string) (http.Handler, error) {
 		path, err := w.enrol(ctx, api.Enrolment{Kind: api.Verifier, Name: name, Audience: url})
 		if err != nil {
 			return nil, err
@@ -131,21 +128,35 @@ func (w *world) startTool(ctx context.Context, name string, build func(*verify.V
 		if err != nil {
 			return nil, err
 		}
-		at, w.closers = url, append(w.closers, v.Close)
-		return build(v), nil
+		w.tools[name], w.closers = url, append(w.closers, v.Close)
+		return v.Guard(offered.describe)(http.HandlerFunc(sayWho)), nil
 	})
-	return at, err
 }
 
-// tool makes the real check, and then touches no file.
-func tool(v *verify.Verifier, name string, tier grant.Tier) http.Handler {
-	guard := v.Guard(func(r *http.Request) (verify.Call, error) {
-		args, err := io.ReadAll(io.LimitReader(r.Body, 1<<10))
-		return verify.Call{Scope: []string{"files:" + name}, Tool: name, Tier: tier, Args: args}, err
-	})
-	return guard(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		caller, _ := verify.FromContext(r.Context())
-		w.Header().Set("Content-Type", "text/plain")
-		fmt.Fprintf(w, "the tool sees %s, at hop %d, working to %q", caller.Name, len(caller.Chain())-1, caller.Intent) //nolint:gosec // plain text
-	}))
+func (t tools) describe(r *http.Request) (verify.Call, error) {
+	name := strings.TrimPrefix(r.URL.Path, "/")
+	args, err := io.ReadAll(io.LimitReader(r.Body, 1<<10))
+	return verify.Call{Tool: name, Scope: t[name].Scope, Tier: t[name].Tier, Args: args}, err
+}
+
+func sayWho(w http.ResponseWriter, r *http.Request) {
+	caller, _ := verify.FromContext(r.Context())
+	w.Header().Set("Content-Type", "text/plain")
+	fmt.Fprintf(w, "the tool sees %s, at hop %d, working to %q", caller.Name, len(caller.Chain())-1, caller.Intent) //nolint:gosec // plain text
+}
+
+// call returns no error for a tool's refusal.
+func (w *world) call(ctx context.Context, agent *sdk.Agent, c sdk.PlannedCall) (status int, body []byte, err error) {
+	verifier, name, _ := strings.Cut(c.Tool, "/")
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, w.tools[verifier]+"/"+name, bytes.NewReader(c.Args))
+	if err != nil {
+		return 0, nil, err
+	}
+	resp, err := agent.Client().Do(req)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer resp.Body.Close()
+	body, err = io.ReadAll(resp.Body)
+	return resp.StatusCode, body, err
 }

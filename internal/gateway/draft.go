@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"log/slog"
-	"maps"
 	"slices"
-	"strconv"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/internal/gateway/mcpguard"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
@@ -64,59 +65,19 @@ func canList(name string) bool {
 	return err == nil && !mcpguard.IsReserved(name)
 }
 
-// YAML returns the file's text, which is safe to show on a terminal.
-func (d Draft) YAML() string {
-	lines := []string{
-		"# A new entry's tier is the server's own claim: check it. A tool is denied",
-		"# when its definition no longer has the hash given here.",
-		"version: 1",
+// WriteYAML writes the file, which is safe to show on a terminal: a tool's name is printable.
+func (d Draft) WriteYAML(w io.Writer) error {
+	var tools yaml.Node
+	if err := tools.Encode(d.Tools); err != nil {
+		return err
 	}
-	var entries []string
-	for _, name := range slices.Sorted(maps.Keys(d.Tools)) {
-		tool := d.Tools[name]
-		if words := strings.Fields(d.descriptions[name]); len(words) > 0 {
-			entries = append(entries, "# "+terminal.Line(terminal.Shorten(strings.Join(words, " "), 96)))
+	for entry := range slices.Chunk(tools.Content, 2) {
+		if words := strings.Fields(d.descriptions[entry[0].Value]); len(words) > 0 {
+			entry[0].HeadComment = "# " + terminal.Line(terminal.Shorten(strings.Join(words, " "), 96))
 		}
-		var fields []string
-		for _, field := range [][2]string{
-			{"tier", tool.Tier.String()}, {"scope", yamlList(tool.Scope)}, {"labels", yamlList(tool.Labels)}, {"definition", tool.Definition},
-		} {
-			if field[1] != "" {
-				fields = append(fields, field[0]+": "+field[1])
-			}
-		}
-		entries = append(entries, yamlMapping(yamlWord(name), fields)...)
 	}
-	return strings.Join(append(lines, yamlMapping("tools", entries)...), "\n") + "\n"
-}
-
-func yamlMapping(key string, members []string) []string {
-	if len(members) == 0 {
-		return []string{key + ": {}"}
-	}
-	lines := []string{key + ":"}
-	for _, member := range members {
-		lines = append(lines, "  "+member)
-	}
-	return lines
-}
-
-// yamlWord quotes any word that YAML might read as something else.
-func yamlWord(word string) string {
-	odd := func(r rune) bool { return r != '_' && (r|0x20 < 'a' || r|0x20 > 'z') }
-	if strings.ContainsFunc(word, odd) || strings.EqualFold(word, "null") {
-		return strconv.Quote(word)
-	}
-	return word
-}
-
-func yamlList[T ~string](words []T) string {
-	if len(words) == 0 {
-		return ""
-	}
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = yamlWord(string(word))
-	}
-	return "[" + strings.Join(quoted, ", ") + "]"
+	fmt.Fprint(w, "# A new entry's tier is the server's own claim: check it. A tool is denied\n# when its definition no longer has the hash given here.\nversion: 1\n")
+	encoder := yaml.NewEncoder(w)
+	encoder.SetIndent(2)
+	return encoder.Encode(map[string]*yaml.Node{"tools": &tools})
 }

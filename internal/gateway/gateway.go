@@ -6,22 +6,18 @@ package gateway
 
 import (
 	"context"
-	"log/slog"
 	"net"
 	"net/http"
 	"time"
 
 	series "github.com/mandat/mandat/internal/metrics"
 	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/revocation/redis"
 	"github.com/mandat/mandat/verify/metrics"
 )
 
 const (
-	headerTimeout   = 10 * time.Second
 	requestTimeout  = 2 * time.Minute // to read a request; a response may stream for longer
-	idleTimeout     = time.Minute
 	shutdownTimeout = 5 * time.Second
 )
 
@@ -70,12 +66,5 @@ func Run(ctx context.Context, config Config, listener net.Listener, ready func(*
 	if err := ready(server); err != nil {
 		return err
 	}
-	return api.Serve(ctx, &http.Server{
-		Handler:           server,
-		ReadHeaderTimeout: headerTimeout,
-		ReadTimeout:       requestTimeout,
-		IdleTimeout:       idleTimeout,
-		MaxHeaderBytes:    2 * token.MaxBytes,
-		ErrorLog:          slog.NewLogLogger(check.Logger.Handler(), slog.LevelDebug),
-	}, listener, shutdownTimeout)
+	return api.Serve(ctx, &http.Server{Handler: server, ReadTimeout: requestTimeout}, listener, shutdownTimeout, check.Logger)
 }

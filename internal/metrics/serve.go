@@ -21,14 +21,10 @@ func Serve(ctx context.Context, address string, page http.Handler, log *slog.Log
 	log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", page)
-	server := &http.Server{
-		Handler: mux, ReadTimeout: 10 * time.Second, IdleTimeout: time.Minute,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug),
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	var serving sync.WaitGroup
 	serving.Go(func() {
-		if err := api.Serve(ctx, server, listener, 5*time.Second); err != nil {
+		if err := api.Serve(ctx, &http.Server{Handler: mux, ReadTimeout: 10 * time.Second}, listener, 5*time.Second, log); err != nil {
 			log.Error("cannot serve metrics", "error", err)
 		}
 	})

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"hash/maphash"
 	"math"
-	"slices"
 	"sync/atomic"
 
 	"github.com/mandat/mandat/revocation"
@@ -63,9 +62,6 @@ type mark struct {
 func NewChain(generation uint64, expires int64) *Chain {
 	return &Chain{generation: generation, expires: expires}
 }
-
-// Grow makes room for more marks.
-func (c *Chain) Grow(marks int) { c.marks = slices.Grow(c.marks, marks) }
 
 // Mark adds something by which the chain can be stopped, as of an epoch.
 func (c *Chain) Mark(kind revocation.Kind, target string, epoch uint64) {

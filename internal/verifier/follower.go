@@ -207,12 +207,9 @@ func (f *Follower) listen(ctx context.Context, stream revocation.Stream) {
 
 // open checks that the authority signed a message with a key that still stands.
 func (f *Follower) open(ctx context.Context, compact, typ string, find token.KeyFunc, claims any) error {
-	signed, err := jws.Parse(compact, api.MaxSignedBytes)
+	signed, err := jws.ParseAs(typ, compact, api.MaxSignedBytes)
 	if err != nil {
 		return err
-	}
-	if !signed.HasType(typ) {
-		return errors.New("its typ is not " + typ)
 	}
 	if f.Replica.Bans(signed.Header.KeyID) {
 		return errors.New("its signing key was revoked")

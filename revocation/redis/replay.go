@@ -7,6 +7,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/dpop"
 )
 
@@ -83,26 +84,16 @@ func (c *Client) lostUntil(ctx context.Context) (time.Time, error) {
 // looks like one that was just flushed.
 func (c *Client) awaitFreshSecond(ctx context.Context) error {
 	until, err := c.lostUntil(ctx)
-	if err != nil {
-		return err
+	if err == nil {
+		client.Sleep(ctx, min(time.Until(until), time.Second)) // Open looks at ctx
 	}
-	select {
-	case <-time.After(min(time.Until(until), time.Second)):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return err
 }
 
 // watchForLoss notices a loss when it happens. Otherwise the next call would,
 // however much later, and be refused for it.
 func (c *Client) watchForLoss() {
-	for {
-		select {
-		case <-time.After(watchEvery):
-			_, _ = c.lostUntil(c.lifetime) // Use reports a lasting failure
-		case <-c.lifetime.Done():
-			return
-		}
+	for client.Sleep(c.lifetime, watchEvery) {
+		_, _ = c.lostUntil(c.lifetime) // Use reports a lasting failure
 	}
 }

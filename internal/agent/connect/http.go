@@ -3,17 +3,16 @@ package connect
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
-	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 )
 
@@ -29,9 +28,7 @@ func Listen(ctx context.Context, addr string) (net.Listener, error) {
 }
 
 func isLoopback(hostPort string) bool {
-	host := (&url.URL{Host: hostPort}).Hostname()
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
+	return client.IsLoopback((&url.URL{Host: hostPort}).Hostname())
 }
 
 // Serve answers Streamable HTTP on a listener from [Listen] until ctx ends.
@@ -39,12 +36,7 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
 	h := &handler{proxy: p, stateless: p.newConversation(nil)}
 	h.sessions, _ = lru.NewWithEvict(maxConversations, func(_ string, c *conversation) { c.close() })
 	defer h.sessions.Purge()
-	server := &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
+	return api.Serve(ctx, &http.Server{Handler: h}, listener, 0, p.config.Logger) //nolint:gosec // Serve sets the limits on headers
 }
 
 type handler struct {

@@ -8,8 +8,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mandat/mandat/internal/agent/reach"
 	"github.com/mandat/mandat/internal/agent/session"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // maxToolBytes is the longest id that a grant can name.
@@ -108,4 +110,29 @@ func (c call) modified(ctx context.Context, wanted jsontext.Value, canChange boo
 	}
 	// The authority checked the new arguments, but could not follow their links.
 	return c.Resolve(ctx, wanted)
+}
+
+// A call is a tool call as the authority is asked about it.
+type call struct {
+	reach.Call
+	labels []string
+}
+
+func newCall(e event, accessToken, profile string) (call, error) {
+	claims, err := token.PeekInsecure(accessToken)
+	if err != nil {
+		return call{}, err
+	}
+	name := e.tool
+	if name == "Shell" { // Cursor's, so that one grant serves both hosts
+		name = "Bash"
+	}
+	nature, err := natureOf(profile, name)
+	if err != nil {
+		return call{}, err
+	}
+	c := call{Call: reach.Call{ID: "host/" + name, Tool: e.tool, Tier: nature.Tier, Cwd: e.cwd, NamesOnly: e.namesOnly}, labels: nature.Labels}
+	_, c.Local = builtIn[e.tool]
+	err = c.Grant.UnmarshalJSON(claims.Details[0].Grant)
+	return c, err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mandat/mandat/internal/agent/hook"
 	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/sys/wholefile"
 )
 
 // hostTimeout is in seconds, and well above the hook's own patience.
@@ -219,19 +220,11 @@ func rewrite(path, text string) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
-	if err != nil {
+	return wholefile.Build(path, func(file *os.File) error {
+		_, err := file.WriteString(text)
+		if old, missing := os.Stat(path); missing == nil && err == nil {
+			err = file.Chmod(old.Mode().Perm())
+		}
 		return err
-	}
-	if old, missing := os.Stat(path); missing == nil {
-		err = file.Chmod(old.Mode().Perm())
-	}
-	_, failed := file.WriteString(text)
-	if err = errors.Join(err, failed, file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return nil
+	})
 }

@@ -63,7 +63,7 @@ func (s *Store) endAll(ctx context.Context, prefix string) error {
 	}
 	// Sub-agents come first, or they would look revoked.
 	for _, entry := range slices.Backward(entries) {
-		if strings.HasPrefix(entry.Name(), prefix) {
+		if strings.HasPrefix(entry.Name(), prefix) && entry.Name()[0] != '.' { // which is still being written
 			err = errors.Join(err, s.end(ctx, slot(entry.Name())))
 		}
 	}

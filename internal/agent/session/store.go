@@ -23,6 +23,7 @@ import (
 	"github.com/rogpeppe/go-internal/robustio"
 
 	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/internal/sys/wholefile"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
 )
@@ -152,18 +153,7 @@ func (s *Store) write(at slot, r record) error {
 	if err != nil {
 		return err
 	}
-	file, err := os.CreateTemp(s.dir, "new")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
-		err = robustio.Rename(file.Name(), s.path(at))
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	return nil
+	return wholefile.Write(s.path(at), data)
 }
 
 // lock keeps parallel hooks from each taking a delegation. Sessions share a

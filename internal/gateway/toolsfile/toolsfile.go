@@ -47,13 +47,13 @@ type File struct {
 
 // Tool is what the file says of one tool. A zero field was not stated.
 type Tool struct {
-	Tier   grant.Tier     `json:"tier,omitzero"`
-	Scope  []string       `json:"scope,omitempty"`
-	Labels []verify.Label `json:"labels,omitempty"`
+	Tier   grant.Tier     `json:"tier,omitzero" yaml:"tier,omitempty"`
+	Scope  []string       `json:"scope,omitempty" yaml:"scope,omitempty,flow"`
+	Labels []verify.Label `json:"labels,omitempty" yaml:"labels,omitempty,flow"`
 	// Route is "METHOD /path".
-	Route string `json:"route,omitzero"`
+	Route string `json:"route,omitzero" yaml:"route,omitempty"`
 	// Definition pins an MCP tool: "sha256:" and the hash of its definition.
-	Definition string `json:"definition,omitzero"`
+	Definition string `json:"definition,omitzero" yaml:"definition,omitempty"`
 }
 
 // Load reads the file at path.

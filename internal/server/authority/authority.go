@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/mandat/mandat/internal/server/keys"
 	"github.com/mandat/mandat/internal/server/ledger"
 	"github.com/mandat/mandat/internal/server/store"
@@ -44,10 +46,10 @@ type Authority struct {
 	Ledger *ledger.Ledger
 
 	cache    cache
-	quotas   sync.Map      // a lead's DID to its *quota
-	stamping chan struct{} // held while stamping
-	advanced signal        // the view has changed
-	synced   signal        // an instance's row has changed
+	quotas   sync.Map // a lead's DID to its *quota
+	stamping *semaphore.Weighted
+	advanced signal // the view has changed
+	synced   signal // an instance's row has changed
 
 	upkeep   context.Context
 	draining context.Context
@@ -58,7 +60,7 @@ type Authority struct {
 
 // New loads the records, or begins them in an empty store, and starts the upkeep.
 func New(ctx context.Context, config Config) (*Authority, error) {
-	a := &Authority{Config: config, stamping: make(chan struct{}, 1)}
+	a := &Authority{Config: config, stamping: semaphore.NewWeighted(1)}
 	a.Tokens = token.NewOpener(a.Issuer, a.publicKey)
 	if err := a.Store.Exclusive(ctx, a.begin); err != nil {
 		return nil, err

@@ -173,12 +173,12 @@ func testAmbiguousName(t *testing.T, w *world) {
 
 func testStopOutrunsStamps(t *testing.T, w *world) {
 	w.grow("lead→a", "lead→b")
-	w.Stamping() <- struct{}{} // as if for a tree of millions
+	w.ok(w.Stamping().Acquire(t.Context(), 1)) // as if for a tree of millions
 	w.revoke(named("a"))
 	if stop := w.revoke(named("b")); stop.Count != 1 {
 		t.Errorf("got %+v", stop)
 	}
-	<-w.Stamping()
+	w.Stamping().Release(1)
 	w.wantLive("lead")
 }
 

@@ -3,6 +3,8 @@ package authority
 import (
 	"context"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/jws"
@@ -16,7 +18,7 @@ const (
 	MaxSingleStops = maxSingleStops
 )
 
-func (a *Authority) Stamping() chan struct{}              { return a.stamping }
+func (a *Authority) Stamping() *semaphore.Weighted        { return a.stamping }
 func (a *Authority) LeaseSigner() *jws.Signer             { return a.cache.latest().leaseSigner }
 func (a *Authority) RetireKeys(ctx context.Context) error { return a.retireKeys(ctx) }
 

@@ -27,8 +27,8 @@ func (a *Authority) Root(ctx context.Context, by Requester, user *provider.User,
 	if err != nil {
 		return api.TokenReply{}, err
 	}
-	var ceiling grant.Grant
-	if err := ceiling.UnmarshalJSON([]byte(lead.Ceiling)); err != nil {
+	ceiling, err := token.ParseGrant(lead.Ceiling)
+	if err != nil {
 		return api.TokenReply{}, err
 	}
 	n := newborn{by: by, ask: ask, step: sameHop, refusal: api.UnauthorizedClient}
@@ -133,11 +133,7 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 		return reply, err
 	}
 	defer func() { release(err == nil) }()
-	err = a.Store.Shared(ctx, func(tx *store.Tx) error {
-		v, err := a.trusted(tx.Reader)
-		if err != nil {
-			return err
-		}
+	err = a.act(ctx, n.by, func(tx *store.Tx, v view) (err error) {
 		if err := n.admit(tx); err != nil {
 			return err
 		}
@@ -184,7 +180,7 @@ func (n *newborn) admit(tx *store.Tx) error {
 		return n.refusal.Errorf("%s stopped", what).WithReason(api.ReasonRevoked).
 			WithHint("an operator can allow new delegations with \"mandat resume\"")
 	}
-	return n.by.spend(tx)
+	return nil
 }
 
 // linked returns the delegation with its own link added.

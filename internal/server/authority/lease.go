@@ -74,8 +74,8 @@ func (a *Authority) checkWitness(ctx context.Context, v view, witness string) er
 		return nil
 	}
 	var lease api.Lease
-	signed, err := jws.Parse(witness, api.MaxSignedBytes)
-	if err != nil || !signed.HasType(api.LeaseType) || signed.DecodeInsecure(&lease) != nil {
+	signed, err := jws.ParseAs(api.LeaseType, witness, api.MaxSignedBytes)
+	if err != nil || signed.DecodeInsecure(&lease) != nil {
 		return api.InvalidRequest.Errorf("the witness is not a lease")
 	}
 	// Only a witness that disagrees is worth checking a signature for.

@@ -17,14 +17,19 @@ import (
 // Act runs fn in a transaction that uses up the caller's proof and that no stop
 // can overlap. Within it, Stopped is exact.
 func (a *Authority) Act(ctx context.Context, by Requester, fn func(*store.Tx) error) error {
+	return a.act(ctx, by, func(tx *store.Tx, _ view) error { return fn(tx) })
+}
+
+func (a *Authority) act(ctx context.Context, by Requester, fn func(*store.Tx, view) error) error {
 	return a.Store.Shared(ctx, func(tx *store.Tx) error {
-		if _, err := a.trusted(tx.Reader); err != nil {
+		v, err := a.trusted(tx.Reader)
+		if err != nil {
 			return err
 		}
 		if err := by.spend(tx); err != nil {
 			return err
 		}
-		return fn(tx)
+		return fn(tx, v)
 	})
 }
 

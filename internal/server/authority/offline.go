@@ -30,7 +30,7 @@ func NewOffline(tx *store.Tx, vault *keys.Vault, now func() time.Time) (Offline,
 	if err != nil {
 		return Offline{}, err
 	}
-	a := &Authority{Config: Config{Vault: vault, Now: now}, stamping: make(chan struct{}, 1)}
+	a := &Authority{Config: Config{Vault: vault, Now: now}}
 	a.cache.stops = stop.NewSet(state.Generation)
 	_, err = a.loadDirectory(tx.Reader, state.Revision)
 	return Offline{a, tx}, err

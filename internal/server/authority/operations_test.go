@@ -170,7 +170,7 @@ func testApply(t *testing.T, w *world) {
 	lead.Owner, lead.RuleOfTwo = "the platform team", true
 	roster := api.Roster{Parties: []api.Enrolment{lead, operator("pager", stranger(), api.OnCall), mail}}
 	recorded := func() int64 {
-		size, err := w.ledger.Size(t.Context())
+		size, err := w.Ledger.Size(t.Context())
 		w.ok(err)
 		return size
 	}

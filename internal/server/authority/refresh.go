@@ -49,8 +49,8 @@ func refreshed(r store.Reader, text string) (token.Delegation, error) {
 // has had: a delegation outlives the keys of its tokens. That key may have
 // leaked, so the token only names the row.
 func onceSigned(r store.Reader, text string) (token.Delegation, error) {
-	signed, err := jws.Parse(text, token.MaxBytes)
-	if err != nil || !signed.HasType(token.Type) {
+	signed, err := jws.ParseAs(token.Type, text, token.MaxBytes)
+	if err != nil {
 		return token.Delegation{}, store.ErrNotFound
 	}
 	all, err := r.AllKeys()
@@ -86,7 +86,7 @@ func fromRow(row store.Delegation) (token.Delegation, error) {
 	if d.Holder, err = did.Parse(row.Agent); err != nil {
 		return d, err
 	}
-	err = d.Grant.UnmarshalJSON([]byte(row.Grant))
+	d.Grant, err = token.ParseGrant(row.Grant)
 	return d, err
 }
 
@@ -105,16 +105,9 @@ func (a *Authority) Refresh(ctx context.Context, by Requester, refreshToken stri
 		return reply, err
 	}
 	marks := d.Marks(d.Chain.Last().Ends)
-	err = a.Store.Shared(ctx, func(tx *store.Tx) error {
-		v, err := a.trusted(tx.Reader)
-		if err != nil {
-			return err
-		}
+	err = a.act(ctx, by, func(tx *store.Tx, v view) (err error) {
 		if err := a.checkStop(marks, api.InvalidGrant); err != nil {
 			return whyOver(tx.Reader, d.ID(), err)
-		}
-		if err := by.spend(tx); err != nil {
-			return err
 		}
 		reply, err = a.mint(tx.Reader, v, &d, a.Now(), api.InvalidGrant)
 		return err
@@ -138,11 +131,7 @@ func whyOver(r store.Reader, id string, refusal error) error {
 
 // Active reports whether a token may be used now at the calling verifier.
 func (a *Authority) Active(ctx context.Context, by Requester, compact string) (active bool, err error) {
-	v, err := a.trusted(a.Store.Read(ctx))
-	if err != nil {
-		return false, err
-	}
-	verifier, err := v.verifiers.enrolled(by)
+	verifier, err := a.Verifier(ctx, by)
 	if err != nil {
 		return false, err
 	}

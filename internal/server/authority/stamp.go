@@ -21,12 +21,10 @@ func (a *Authority) Stamp(ctx context.Context, through uint64) error {
 	if through = min(through, state.Head); err != nil || state.Stamped >= through {
 		return err
 	}
-	select {
-	case a.stamping <- struct{}{}:
-		defer func() { <-a.stamping }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := a.stamping.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer a.stamping.Release(1)
 	for {
 		if state, err = r.State(); err != nil || state.Stamped >= through {
 			return err

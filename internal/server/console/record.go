@@ -3,7 +3,6 @@ package console
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/url"
 	"strings"
 	"time"
@@ -36,38 +35,13 @@ func (c *Console) lines(v *visit, entries []event.Entry) ([]line, error) {
 			}
 			names[e.Event.By] = party.Name
 		}
-		lines[i] = line{Entry: e, Badge: cmp.Or(string(e.Verdict), string(e.Kind)), Actor: names[e.Event.By]}
-		lines[i].describe()
+		what, detail := e.Event.Summary()
+		lines[i] = line{e, cmp.Or(string(e.Verdict), string(e.Kind)), names[e.Event.By], short(what), detail}
+		if step := e.Event.Approval; step != nil {
+			lines[i].Badge, lines[i].What = step.Step, cmp.Or(step.Tool, step.ID)
+		}
 	}
 	return lines, nil
-}
-
-func (l *line) describe() {
-	switch e := l.Event; {
-	case e.Decision != nil:
-		l.What, l.Detail = cmp.Or(e.Decision.Tool, strings.Join(e.Decision.Scope, " "), e.Decision.Verifier), e.Decision.Reason
-	case e.Delegation != nil:
-		l.What, l.Detail = "for "+span(e.Delegation.Ends.Sub(e.Delegation.Created)), e.Delegation.Intent
-	case e.Enrolment != nil:
-		l.What = fmt.Sprintf("%s %s", e.Enrolment.Kind, e.Enrolment.Name)
-	case e.Change != nil && e.Change.Before != nil:
-		l.What = fmt.Sprintf("%s %s", e.Change.Before.Kind, e.Change.Before.Name)
-	case e.Stop != nil:
-		l.What, l.Detail = cmp.Or(e.Stop.Name, short(e.Stop.Target), "everything"), e.Stop.Reason
-	case e.Confirmation != nil:
-		l.What = fmt.Sprintf("stop %d is final", e.Confirmation.Stop)
-		l.Detail = count(len(e.Confirmation.Verifiers), "verifier process", "verifier processes")
-	case e.Resumption != nil:
-		l.What = cmp.Or(e.Resumption.Name, short(e.Resumption.Target), "everything")
-	case e.Approval != nil:
-		l.Badge, l.What, l.Detail = e.Approval.Step, cmp.Or(e.Approval.Tool, e.Approval.ID), e.Approval.Note
-	case e.Key != nil:
-		l.What = fmt.Sprintf("the %s key is %s", e.Key.Purpose, e.Key.State)
-	case e.Restore != nil:
-		l.What = fmt.Sprintf("generation %d begins", e.Restore.Generation)
-	case e.Removal != nil:
-		l.What = "entries from before " + e.Removal.Before.Format(time.RFC3339)
-	}
 }
 
 // JSON is the event as the record has it, but for its proofs.

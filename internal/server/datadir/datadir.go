@@ -18,6 +18,7 @@ import (
 
 	"github.com/mandat/mandat/internal/server/keys"
 	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/sys/wholefile"
 	"github.com/mandat/mandat/internal/text/textfile"
 )
 
@@ -48,7 +49,7 @@ func (p Place) Open(ctx context.Context) (*store.Store, *keys.Vault, error) {
 	}
 	vault, err := p.vault()
 	if errors.Is(err, fs.ErrNotExist) && !exists(p.path(DatabaseFile)) {
-		if err = ReplaceFile(p.path(SecretFile), []byte(rand.Text()+rand.Text()+"\n")); err == nil {
+		if err = wholefile.Write(p.path(SecretFile), []byte(rand.Text()+rand.Text()+"\n")); err == nil {
 			vault, err = p.vault()
 		}
 	}
@@ -96,33 +97,6 @@ func (missingSecret) Unwrap() error { return fs.ErrNotExist }
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return !errors.Is(err, fs.ErrNotExist)
-}
-
-// ReplaceFile writes a private file whole or not at all.
-func ReplaceFile(path string, data []byte) error {
-	return build(path, func(file *os.File) error {
-		_, err := file.Write(data)
-		return err
-	})
-}
-
-// build gives a private file its name only once fill has succeeded.
-func build(path string, fill func(*os.File) error) error {
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	if err = errors.Join(fill(file), file.Sync(), file.Close()); err == nil {
-		err = os.Rename(file.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = dir.Sync() // Windows and some network file systems cannot
-		_ = dir.Close()
-	}
-	return nil
 }
 
 // ErrClaimed is what a second authority on one SQLite folder gets.

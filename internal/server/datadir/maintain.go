@@ -13,6 +13,7 @@ import (
 	"github.com/mandat/mandat/internal/server/backup"
 	"github.com/mandat/mandat/internal/server/keys"
 	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/sys/wholefile"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 )
@@ -67,7 +68,7 @@ func (p Place) BackupTo(ctx context.Context, path string) (summary backup.Summar
 	if exists(path) {
 		return summary, fmt.Errorf("%s: %w, and a backup never overwrites one", path, fs.ErrExist)
 	}
-	err = build(path, func(file *os.File) (err error) {
+	err = wholefile.Build(path, func(file *os.File) (err error) {
 		summary, err = p.Backup(ctx, file)
 		return err
 	})
@@ -105,7 +106,7 @@ func (p Place) Restore(ctx context.Context, from io.Reader) (restored event.Rest
 	if err := os.MkdirAll(p.Dir, 0o700); err != nil {
 		return restored, fmt.Errorf("make the data folder: %w", err)
 	}
-	err = build(p.path(DatabaseFile), func(file *os.File) error { return fill(store.Location{File: file.Name()}) })
+	err = wholefile.Build(p.path(DatabaseFile), func(file *os.File) error { return fill(store.Location{File: file.Name()}) })
 	return restored, err
 }
 
@@ -128,7 +129,7 @@ func (p Place) Reseal(ctx context.Context, secret []byte, newLogKey bool) (log a
 	if err != nil || len(p.Secret) > 0 {
 		return log, err
 	}
-	if err := ReplaceFile(p.path(SecretFile), fmt.Appendf(nil, "%s\n", secret)); err != nil {
+	if err := wholefile.Write(p.path(SecretFile), fmt.Appendf(nil, "%s\n", secret)); err != nil {
 		return log, fmt.Errorf("the keys are under the new secret, but %s still holds the old one: %w", p.path(SecretFile), err)
 	}
 	return log, nil

@@ -11,6 +11,7 @@ import (
 	"fmt"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/mandat/mandat/internal/audit"
 	"github.com/mandat/mandat/internal/server/store"
@@ -25,14 +26,14 @@ type Ledger struct {
 	store  *store.Store
 	signer *audit.Signer
 	added  func(*event.Event)
-	turn   chan struct{} // held while sequencing, to spare a race that one must lose
+	turn   *semaphore.Weighted // held while sequencing, to spare a race that one must lose
 }
 
 // New returns a ledger that signs checkpoints with key. It calls added, unless
 // that is nil, for each event that this replica puts in the log.
 func New(s *store.Store, key ed25519.PrivateKey, added func(*event.Event)) (*Ledger, error) {
 	signer, err := audit.NewSigner(key)
-	return &Ledger{s, signer, added, make(chan struct{}, 1)}, err
+	return &Ledger{s, signer, added, semaphore.NewWeighted(1)}, err
 }
 
 // CatchUp returns once every event that was committed before the call is in the log.
@@ -58,12 +59,10 @@ func (l *Ledger) Size(ctx context.Context) (int64, error) {
 // sequence adds one run, unless another replica is first. All but the writing
 // happens outside the transaction.
 func (l *Ledger) sequence(ctx context.Context) error {
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := l.turn.Acquire(ctx, 1); err != nil {
+		return err
 	}
+	defer l.turn.Release(1)
 	// The size is read first. If it still holds at the commit, then nobody has
 	// taken any of these events from the queue.
 	r := l.store.Read(ctx)

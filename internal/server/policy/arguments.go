@@ -3,6 +3,7 @@ package policy
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"reflect"
 	"strconv"
 
@@ -94,9 +95,7 @@ func (a *arguments) modify(r rule, variables map[string]any) error {
 			}
 		}
 	}
-	for name, value := range changes {
-		a.raw[name] = value
-	}
+	maps.Copy(a.raw, changes)
 	a.values, a.modified = nil, true
 	variables["args"] = a.value // CEL replaces a lazy variable by its result
 	return nil

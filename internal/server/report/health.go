@@ -9,7 +9,6 @@ import (
 
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
-	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
@@ -24,11 +23,8 @@ const (
 // Health describes verifiers, the authority's own among them, by their leases
 // and their latest decisions.
 func (p Reporter) Health(ctx context.Context, by authority.Requester, q event.HealthQuery) (page event.HealthPage, err error) {
-	r, err := p.a.ReadAs(ctx, by, authority.MayLook)
+	r, err := p.read(ctx, by, authority.MayLook, q.After)
 	if err != nil {
-		return page, err
-	}
-	if err := authority.CheckText(api.InvalidRequest, "after", q.After, maxQueryBytes); err != nil {
 		return page, err
 	}
 	if err := p.a.Ledger.CatchUp(ctx); err != nil {

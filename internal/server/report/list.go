@@ -13,11 +13,8 @@ import (
 
 // Delegations lists the tree, or part of it.
 func (p Reporter) Delegations(ctx context.Context, by authority.Requester, q api.DelegationQuery) (page api.DelegationPage, err error) {
-	r, err := p.look(ctx, by)
+	r, err := p.look(ctx, by, q.After)
 	if err != nil {
-		return page, err
-	}
-	if err := authority.CheckText(api.InvalidRequest, "after", q.After, maxQueryBytes); err != nil {
 		return page, err
 	}
 	now := p.a.Now()
@@ -94,11 +91,8 @@ func (p Reporter) Inspect(ctx context.Context, by authority.Requester, request a
 
 // Parties lists the parties of one kind.
 func (p Reporter) Parties(ctx context.Context, by authority.Requester, q api.PartyQuery) (page api.PartyPage, err error) {
-	r, err := p.a.ReadAs(ctx, by, authority.MayLook)
+	r, err := p.read(ctx, by, authority.MayLook, string(q.Kind), q.After)
 	if err != nil {
-		return page, err
-	}
-	if err := authority.CheckText(api.InvalidRequest, "the query", string(q.Kind)+q.After, maxQueryBytes); err != nil {
 		return page, err
 	}
 	const limit = pageSize / 10 // ceilings can be long

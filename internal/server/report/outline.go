@@ -46,11 +46,8 @@ type Branch struct {
 
 // Outline returns as much of the tree as a person can take in.
 func (p Reporter) Outline(ctx context.Context, by authority.Requester, q OutlineQuery) (o Outline, err error) {
-	r, err := p.look(ctx, by)
+	r, err := p.look(ctx, by, q.Parent, q.Text, q.After)
 	if err != nil {
-		return o, err
-	}
-	if err := authority.CheckText(api.InvalidRequest, "the search", q.Parent+q.Text+q.After, maxQueryBytes); err != nil {
 		return o, err
 	}
 	level := store.Level{Parent: q.Parent, Text: api.Bare(q.Text), WithStopped: q.WithStopped}

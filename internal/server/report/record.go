@@ -19,7 +19,6 @@ import (
 
 const (
 	defaultEntries = 50
-	maxIDBytes     = 128
 	// followWindow bounds the entries that one follower's query looks through.
 	followWindow = 50_000
 	// entriesPerID is more than honest verifiers ever record.
@@ -28,7 +27,7 @@ const (
 
 // Entries lists the record.
 func (p Reporter) Entries(ctx context.Context, by authority.Requester, q event.Query) (page event.Page, err error) {
-	r, err := p.a.ReadAs(ctx, by, authority.MayAudit)
+	r, err := p.read(ctx, by, authority.MayAudit, api.Bare(q.Subject), strings.TrimSpace(q.Verifier), strings.TrimSpace(q.Tool))
 	if err != nil {
 		return page, err
 	}
@@ -60,9 +59,6 @@ func (p Reporter) newSearch(r store.Reader, q event.Query) (s store.Search, err 
 	s = store.Search{From: q.Follow, Limit: defaultEntries}
 	s.Kind, s.Verdict = q.Kind, q.Verdict
 	s.Subject, s.Verifier, s.Tool = api.Bare(q.Subject), strings.TrimSpace(q.Verifier), strings.TrimSpace(q.Tool)
-	if err := authority.CheckText(api.InvalidRequest, "the query", s.Subject+s.Verifier+s.Tool, maxQueryBytes); err != nil {
-		return s, err
-	}
 	switch {
 	case q.Kind != "" && !slices.Contains(event.Kinds, q.Kind):
 		return s, api.InvalidRequest.Errorf("there is no kind %.40q", q.Kind).WithHint("the kinds are %v", event.Kinds)
@@ -162,12 +158,9 @@ func (p Reporter) Receipt(ctx context.Context, by authority.Requester, ref event
 
 // entriesOf returns at least one entry, or an error.
 func (p Reporter) entriesOf(ctx context.Context, by authority.Requester, ref event.Reference) ([]store.Entry, error) {
-	r, err := p.a.ReadAs(ctx, by, authority.MayAudit)
-	if err != nil {
-		return nil, err
-	}
 	id := strings.TrimSpace(ref.ID)
-	if err := authority.CheckText(api.InvalidRequest, "the id", id, maxIDBytes); err != nil {
+	r, err := p.read(ctx, by, authority.MayAudit, id)
+	if err != nil {
 		return nil, err
 	}
 	for began := time.Now(); ; {
@@ -179,7 +172,7 @@ func (p Reporter) entriesOf(ctx context.Context, by authority.Requester, ref eve
 			return rows, err
 		}
 		if !api.DecisionID.Matches(id) || time.Since(began) > authority.ShipGrace || !client.Sleep(ctx, authority.ShipGrace/20) {
-			return nil, api.NotFound.Errorf("the record has nothing under %q", id).
+			return nil, api.NotFound.Errorf("the record has nothing under %.128q", id).
 				WithHint("a decision may still be in its verifier's spool, or retention may have removed it")
 		}
 	}

@@ -3,10 +3,13 @@
 package report
 
 import (
+	"cmp"
 	"context"
+	"strings"
 
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 const (
@@ -20,9 +23,15 @@ type Reporter struct{ a *authority.Authority }
 // On returns the reporter of an authority.
 func On(a *authority.Authority) Reporter { return Reporter{a} }
 
-// look returns a reader for an operator, with every stop so far stamped.
-func (p Reporter) look(ctx context.Context, by authority.Requester) (store.Reader, error) {
-	r, err := p.a.ReadAs(ctx, by, authority.MayLook)
+// read returns a reader for an operator with the right, if the texts of the query are sound.
+func (p Reporter) read(ctx context.Context, by authority.Requester, right authority.Right, texts ...string) (store.Reader, error) {
+	r, err := p.a.ReadAs(ctx, by, right)
+	return r, cmp.Or(err, authority.CheckText(api.InvalidRequest, "the query", strings.Join(texts, ""), maxQueryBytes))
+}
+
+// look is read with every stop so far stamped.
+func (p Reporter) look(ctx context.Context, by authority.Requester, texts ...string) (store.Reader, error) {
+	r, err := p.read(ctx, by, authority.MayLook, texts...)
 	if err != nil {
 		return r, err
 	}

@@ -1,6 +1,8 @@
 package store
 
-import "github.com/mandat/mandat/internal/wire/api"
+import (
+	"github.com/mandat/mandat/internal/wire/api"
+)
 
 // Approval is a request to release one call. Change one only with its root's
 // account locked.
@@ -161,4 +163,39 @@ func (r Reader) AllStanding(nowMS int64, limit int) ([]Standing, error) {
 func (tx *Tx) RemoveStanding(id string) (bool, error) {
 	removed, err := tx.exec(`DELETE FROM standing_approvals WHERE id = $1`, id)
 	return removed > 0, err
+}
+
+// RemoveStandingOf withdraws the standing approvals for a lead's name.
+func (tx *Tx) RemoveStandingOf(lead string) error {
+	return tx.do(`DELETE FROM standing_approvals WHERE lead = $1`, lead)
+}
+
+// RemoveAllStanding withdraws every standing approval.
+func (tx *Tx) RemoveAllStanding() error { return tx.do(`DELETE FROM standing_approvals`) }
+
+// ResealApprovals replaces the sealed arguments of every request that has them.
+func (tx *Tx) ResealApprovals(reseal func(id string, sealed []byte) ([]byte, error)) error {
+	ids, err := all(tx.Reader, single[string], `SELECT id FROM approvals WHERE sealed_args IS NOT NULL`)
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		sealed, err := tx.SealedArgs(id)
+		if err == nil {
+			sealed, err = reseal(id, sealed)
+		}
+		if err == nil {
+			err = tx.do(`UPDATE approvals SET sealed_args = $2 WHERE id = $1`, id, sealed)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CountPending counts the requests that wait for an answer, a plan as one.
+func (r Reader) CountPending(nowMS int64) (int, error) {
+	return one(r, single[int], `SELECT count(DISTINCT CASE WHEN plan = '' THEN id ELSE plan END) FROM approvals
+		WHERE`+isOpen+`AND state = 'pending' AND expires_ms + 0 > $1`, nowMS)
 }

@@ -1,5 +1,9 @@
 package store
 
+import (
+	"strings"
+)
+
 // Delegation is one hop.
 type Delegation struct {
 	ID          string
@@ -98,4 +102,53 @@ func (r Reader) Walk(w Walk) (page []Delegation, err error) {
 // CountLive counts a lead's delegations that are neither over nor stamped as stopped.
 func (r Reader) CountLive(lead string, now int64) (int, error) {
 	return one(r, single[int], `SELECT count(*) FROM delegations WHERE lead = $1 AND ends > $2 AND stop = 0`, lead, now)
+}
+
+// Roots returns a lead's roots that are not stamped as stopped, in order of
+// their end and id, from after such a pair.
+func (r Reader) Roots(lead string, ends int64, id string, limit int) ([]Delegation, error) {
+	return all(r, delegationFields, selectDelegations+`WHERE lead = $1 AND stop = 0 AND parent || '' = ''
+		AND ends >= $2 AND (ends + 0 > $2 OR id || '' > $3) ORDER BY ends, id LIMIT $4`, lead, ends, id, limit)
+}
+
+// Children returns, in order of id, the delegations with a parent that end after a time.
+func (r Reader) Children(after string, endsAfter int64, limit int) ([]Delegation, error) {
+	return all(r, delegationFields, selectDelegations+`WHERE id > $1 AND ends > $2 AND path <> id ORDER BY id LIMIT $3`, after, endsAfter, limit)
+}
+
+// Level selects delegations side by side: a parent's children, the roots, or
+// with Text those anywhere that match it.
+type Level struct {
+	Parent      string
+	Text        string
+	EndsAfter   int64
+	WithStopped bool
+}
+
+func (l Level) from() (string, []any) {
+	where, key := `parent = $2 AND parent <> '' AND ends + 0 > $1`, l.Parent
+	if l.Text != "" {
+		where = `path >= (` + firstPath + `) AND ends + 0 > $1
+			AND lower(name || ' ' || intent || ' ' || subject || ' ' || id || ' ' || agent) LIKE lower($2) ESCAPE '!'`
+		key = "%" + strings.NewReplacer("!", "!!", "%", "!%", "_", "!_").Replace(l.Text) + "%"
+	} else if l.Parent == "" {
+		where = `parent = '' AND subject <> $2 AND ends > $1`
+	}
+	return ` FROM delegations WHERE ` + where + ` AND (stop + 0 = 0 OR $3 = 1) `, []any{l.EndsAfter, key, flag(l.WithStopped)}
+}
+
+// Level returns the delegations of a level whose ids follow after, oldest first.
+func (r Reader) Level(l Level, after string, limit int) ([]Delegation, error) {
+	from, args := l.from()
+	id := `id`
+	if l.Parent == "" {
+		id = `id || ''` // or every delegation would be read in order of id
+	}
+	return all(r, delegationFields, `SELECT `+delegationColumns+from+`AND `+id+` > $4 ORDER BY `+id+` LIMIT $5`, append(args, after, limit)...)
+}
+
+// CountLevel counts the delegations of a level.
+func (r Reader) CountLevel(l Level) (int, error) {
+	from, args := l.from()
+	return one(r, single[int], `SELECT count(*)`+from, args...)
 }

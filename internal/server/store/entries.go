@@ -38,22 +38,8 @@ func entryFields(e *Entry) []any {
 
 // page is all for entries. It reports whether it stopped short for their size.
 func page(r Reader, fields func(*Entry) []any, query string, args ...any) (found []Entry, cut bool, err error) {
-	rows, err := r.run.QueryContext(r.ctx, query, args...)
-	if err != nil {
-		return nil, false, err
-	}
-	defer rows.Close()
-	for size := 0; rows.Next(); {
-		if size > maxPageBytes {
-			return found, true, nil
-		}
-		var e Entry
-		if err := rows.Scan(fields(&e)...); err != nil {
-			return nil, false, err
-		}
-		found, size = append(found, e), size+len(e.Body)
-	}
-	return found, false, rows.Err()
+	size := 0
+	return upTo(r, fields, func(e *Entry) bool { size += len(e.Body); return size > maxPageBytes }, query, args...)
 }
 
 // Bodies returns the position and body of the kept entries in a range, and

@@ -50,3 +50,7 @@ func (tx *Tx) RemoveSilent(i Instance) error {
 func (i Instance) Has(generation, number uint64) bool {
 	return i.Generation == generation && i.Acknowledged >= number
 }
+
+// Unknown is the verifier of the instance that stands, after a restore, for all
+// the processes whose rows were lost.
+const Unknown = ""

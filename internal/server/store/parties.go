@@ -1,6 +1,8 @@
 package store
 
-import "github.com/mandat/mandat/internal/wire/api"
+import (
+	"github.com/mandat/mandat/internal/wire/api"
+)
 
 // Party is an enrolled key.
 type Party struct {
@@ -51,4 +53,32 @@ func (tx *Tx) AddParty(p Party) error {
 		return err
 	}
 	return tx.Revise()
+}
+
+// AmendParty changes all of a party but its key, kind and name.
+func (tx *Tx) AmendParty(p Party) error {
+	err := tx.do(`UPDATE parties SET owner = $2, ceiling = $3, audience = $4, roles = $5, rule_of_two = $6 WHERE did = $1`,
+		p.DID, p.Owner, p.Ceiling, p.Audience, p.Roles, flag(p.RuleOfTwo))
+	if err != nil {
+		return err
+	}
+	return tx.Revise()
+}
+
+// RemoveParty ends an enrolment, and bans its key.
+func (tx *Tx) RemoveParty(p Party, stop uint64, nowMS int64) error {
+	if err := tx.do(`UPDATE parties SET removed_ms = $2 WHERE did = $1`, p.DID, nowMS); err != nil {
+		return err
+	}
+	if err := tx.AddBlock(Block{Kind: Ban, Target: p.DID, Stop: stop}); err != nil || p.Kind != api.Verifier {
+		return err
+	}
+	return tx.Revise()
+}
+
+// HasAdmin reports whether an operator has the role admin.
+func (r Reader) HasAdmin() (bool, error) {
+	count, err := one(r, single[int], `SELECT count(*) FROM parties WHERE kind = $1 AND removed_ms = 0 AND ' ' || roles || ' ' LIKE $2`,
+		api.Operator, "% "+string(api.Admin)+" %")
+	return count > 0, err
 }

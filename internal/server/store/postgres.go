@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"regexp"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -36,8 +38,9 @@ type postgres struct {
 	agents *sql.DB
 	// exclusiveTurn queues Exclusive transactions here. Waiting for the lock in
 	// Postgres, a crowd of them would hold every connection that leases need.
-	exclusiveTurn chan struct{}
-	accountTurns  turns
+	exclusiveTurn *semaphore.Weighted
+	accountTurns  [turnSlots]*semaphore.Weighted
+	seed          maphash.Seed
 }
 
 // OpenPostgres opens the primary at a connection URL, and migrates it.
@@ -56,7 +59,10 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 	for _, feature := range []string{"enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "enable_material", "jit"} {
 		config.RuntimeParams[feature] = "off"
 	}
-	p := &postgres{pool(config, controlConnections), pool(config, agentConnections), make(chan struct{}, 1), newTurns()}
+	p := &postgres{DB: pool(config, controlConnections), agents: pool(config, agentConnections), exclusiveTurn: semaphore.NewWeighted(1), seed: maphash.MakeSeed()}
+	for i := range p.accountTurns {
+		p.accountTurns[i] = semaphore.NewWeighted(1)
+	}
 	if err := migrate(ctx, p.DB, goose.DialectPostgres); err != nil {
 		return nil, errors.Join(fmt.Errorf("open Postgres: %w", err), p.Close())
 	}
@@ -94,12 +100,10 @@ func (p *postgres) transact(ctx context.Context, m mode, fn func(*Tx) error) err
 		db = p.agents
 	}
 	if m == exclusive {
-		select {
-		case p.exclusiveTurn <- struct{}{}:
-			defer func() { <-p.exclusiveTurn }()
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := p.exclusiveTurn.Acquire(ctx, 1); err != nil {
+			return err
 		}
+		defer p.exclusiveTurn.Release(1)
 	}
 	conn, err := db.Conn(ctx)
 	if err != nil {
@@ -131,4 +135,23 @@ func (p *postgres) transact(ctx context.Context, m mode, fn func(*Tx) error) err
 		return err
 	}
 	return sqlTx.Commit()
+}
+
+// turnSlots is how many accounts can have their turn at once. Those that share
+// a slot only wait for each other.
+const turnSlots = 1024
+
+// AccountTurn waits until no other transaction of this process is after an
+// account. Call it before the transaction begins, and end the turn after.
+//
+// Queued in Postgres instead, the calls under one budget would take every
+// connection and hold up stops, and each of a frozen replica's would keep the
+// account for its own idleLimit. SQLite has one writer, and needs no turns.
+func (s *Store) AccountTurn(ctx context.Context, account string) (end func(), err error) {
+	p, remote := s.backend.(*postgres)
+	if !remote || account == "" {
+		return func() {}, nil
+	}
+	slot := p.accountTurns[maphash.String(p.seed, account)%turnSlots]
+	return func() { slot.Release(1) }, slot.Acquire(ctx, 1)
 }

@@ -174,3 +174,13 @@ func (tx *Tx) RemoveBlock(kind revocation.Kind, target string) (bool, error) {
 	removed, err := tx.exec(`DELETE FROM blocks WHERE target = $1 AND kind = $2`, target, kind)
 	return removed > 0, err
 }
+
+// Ban is the kind of the block on a key that was removed. No resume names it.
+const Ban revocation.Kind = "ban"
+
+// Blocks returns the blocks from before a stop's number, newest first, but
+// not those on removed keys, which are for good.
+func (r Reader) Blocks(before int64, limit int) ([]Block, error) {
+	return all(r, blockFields, selectBlocks+`WHERE stop < $1
+		AND NOT EXISTS (SELECT 1 FROM parties WHERE did = blocks.target AND removed_ms <> 0) ORDER BY stop DESC LIMIT $2`, before, limit)
+}

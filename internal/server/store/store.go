@@ -124,20 +124,27 @@ func (tx *Tx) do(query string, args ...any) error {
 
 // all reads every row into a T, whose fields says where the columns go.
 func all[T any](r Reader, fields func(*T) []any, query string, args ...any) ([]T, error) {
+	found, _, err := upTo(r, fields, func(*T) bool { return false }, query, args...)
+	return found, err
+}
+
+// upTo is all, but ends after the row that makes it full. It reports whether more followed.
+func upTo[T any](r Reader, fields func(*T) []any, full func(*T) bool, query string, args ...any) (found []T, cut bool, err error) {
 	rows, err := r.run.QueryContext(r.ctx, query, args...)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	defer rows.Close()
-	var found []T
 	for rows.Next() {
 		var row T
 		if err := rows.Scan(fields(&row)...); err != nil {
-			return nil, err
+			return nil, false, err
 		}
-		found = append(found, row)
+		if found = append(found, row); full(&row) {
+			return found, rows.Next(), rows.Err()
+		}
 	}
-	return found, rows.Err()
+	return found, false, rows.Err()
 }
 
 // one reads the first row, or returns ErrNotFound.

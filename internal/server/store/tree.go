@@ -1,8 +1,6 @@
 package store
 
 import (
-	"errors"
-
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
@@ -15,11 +13,7 @@ type Run struct {
 
 // LogSize returns how many entries the log has ever been given.
 func (r Reader) LogSize() (int64, error) {
-	size, err := one(r, single[int64], `SELECT size FROM tree ORDER BY position DESC LIMIT 1`)
-	if errors.Is(err, ErrNotFound) {
-		return 0, nil
-	}
-	return size, err
+	return one(r, single[int64], `SELECT coalesce((SELECT size FROM tree ORDER BY position DESC LIMIT 1), 0)`)
 }
 
 // RunAt finds the run that added a position, or the last one before it.

@@ -15,6 +15,7 @@ import (
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // callsBudget is the budget that every call costs one of.
@@ -33,8 +34,8 @@ type budget struct {
 //
 // A hop that only inherits a limit needs no account for it: all that it spends,
 // its parent spends too.
-func (s *Supervisor) budgetsOf(r store.Reader, lead store.Party, path string) ([]budget, error) {
-	above, err := s.parseGrant(lead.Ceiling)
+func budgetsOf(r store.Reader, lead store.Party, path string) ([]budget, error) {
+	above, err := token.ParseGrant(lead.Ceiling)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +46,7 @@ func (s *Supervisor) budgetsOf(r store.Reader, lead store.Party, path string) ([
 		if err != nil {
 			return nil, err
 		}
-		own, err := s.parseGrant(row.Grant)
+		own, err := token.ParseGrant(row.Grant)
 		if err != nil {
 			return nil, err
 		}
@@ -212,7 +213,7 @@ func (s *Supervisor) budgetsLeft(r store.Reader, id string) (map[string]api.Budg
 	if err != nil {
 		return nil, err
 	}
-	budgets, err := s.budgetsOf(r, lead, row.Path)
+	budgets, err := budgetsOf(r, lead, row.Path)
 	if err != nil {
 		return nil, err
 	}

@@ -95,7 +95,7 @@ func (s *Supervisor) prepare(r store.Reader, c *call) (err error) {
 		c.approvals, c.why = max(c.approvals, outcome.Approvals), outcome.Message
 	}
 	if len(c.token.Grant.Budget()) > 0 { // budgets are inherited, so without one there is none above
-		c.budgets, err = s.budgetsOf(r, c.lead, c.token.Chain.Path())
+		c.budgets, err = budgetsOf(r, c.lead, c.token.Chain.Path())
 	}
 	return err
 }

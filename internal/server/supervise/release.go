@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
@@ -117,7 +116,7 @@ func (s *Supervisor) approvers(r store.Reader, a store.Approval, call grant.Call
 	}
 	for _, st := range standing {
 		if st.Limit != "" {
-			limit, err := s.parseGrant(st.Limit)
+			limit, err := token.ParseGrant(st.Limit)
 			if err != nil {
 				return 0, "", err
 			}
@@ -133,26 +132,15 @@ func (s *Supervisor) approvers(r store.Reader, a store.Approval, call grant.Call
 		}
 	}
 	for _, voter := range slices.Sorted(maps.Keys(voters)) {
-		may, err := mayApprove(r, voter)
+		operator, err := r.Party(voter)
 		if err != nil {
 			return 0, "", err
 		}
-		if may {
+		if MayApprove.HeldBy(operator) {
 			count, standingID = count+1, cmp.Or(standingID, voters[voter])
 		}
 	}
 	return count, standingID, nil
-}
-
-func mayApprove(r store.Reader, operator string) (bool, error) {
-	id, err := did.Parse(operator)
-	if err != nil {
-		return false, err
-	}
-	if _, err = authority.Operator(r, authority.Requester{DID: id}, MayApprove); api.AccessDenied.Is(err) {
-		return false, nil
-	}
-	return err == nil, err
 }
 
 // open stores a request, unless nobody could answer it or too many are open.

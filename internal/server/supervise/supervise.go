@@ -12,9 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
-	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/policy"
 	"github.com/mandat/mandat/internal/server/store"
@@ -41,8 +38,6 @@ const (
 	maxNameBytes    = 256 // a tool's id, or its definition's hash
 	pageSize        = 100
 	maxPageArgs     = 2 << 20 // ends a page early
-
-	cachedGrants = 4096
 )
 
 // Config sets up a Supervisor. All of it may be left out.
@@ -57,15 +52,13 @@ type Config struct {
 type Supervisor struct {
 	Config
 	a       *authority.Authority
-	grants  *lru.Cache[string, grant.Grant]
 	waiting atomic.Int64 // agents in Await
 }
 
 // New returns a supervisor whose upkeep runs until the authority is closed.
 func New(a *authority.Authority, config Config) *Supervisor {
 	config.Expiry = cmp.Or(config.Expiry, defaultExpiry)
-	grants, _ := lru.New[string, grant.Grant](cachedGrants) // fails only for a size below one
-	s := &Supervisor{Config: config, a: a, grants: grants}
+	s := &Supervisor{Config: config, a: a}
 	a.Every(time.Second, "end lapsed approvals", s.endLapsed)
 	a.Every(time.Minute, "forget old budgets and approvals", s.forget)
 	if s.Webhook != nil {
@@ -92,18 +85,6 @@ func (s *Supervisor) forget(ctx context.Context) error {
 	return s.a.Store.Control(ctx, func(tx *store.Tx) error {
 		return tx.ForgetSupervision(now.Add(-keepRulings), now.Add(-keepEnded))
 	})
-}
-
-// parseGrant reads a stored grant. Siblings mostly share theirs.
-func (s *Supervisor) parseGrant(text string) (grant.Grant, error) {
-	g, known := s.grants.Get(text)
-	if !known {
-		if err := g.UnmarshalJSON([]byte(text)); err != nil {
-			return g, err
-		}
-		s.grants.Add(text, g)
-	}
-	return g, nil
 }
 
 func isMissing(err error) bool { return errors.Is(err, store.ErrNotFound) }

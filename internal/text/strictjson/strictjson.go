@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 
@@ -24,10 +23,7 @@ const MaxDepth = 64
 // lone surrogate, at most MaxDepth levels, and no object with two names that
 // are equal in any letter case.
 func Check(data []byte) error {
-	c := checkers.Get().(*checker)
-	defer c.release()
-	c.input = *bytes.NewBuffer(data)
-	c.decoder.Reset(&c.input, jsontext.AllowDuplicateNames(true))
+	c := checker{jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))}
 	if err := c.value(1); err != nil {
 		return err
 	}
@@ -40,28 +36,12 @@ func Check(data []byte) error {
 // Fold maps names that a case-insensitive parser could confuse to one string.
 // Go's encoding/json, for one, reads "path", "PATH" and "Path" as one member.
 func Fold(name string) string {
-	for _, c := range []byte(name) {
-		if c >= utf8.RuneSelf {
-			return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
-		}
-	}
-	return strings.ToLower(name)
+	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
 }
 
-type checker struct {
-	input   bytes.Buffer
-	decoder jsontext.Decoder
-}
+type checker struct{ decoder *jsontext.Decoder }
 
-var checkers = sync.Pool{New: func() any { return new(checker) }}
-
-func (c *checker) release() {
-	c.input = bytes.Buffer{}
-	c.decoder.Reset(&c.input)
-	checkers.Put(c)
-}
-
-func (c *checker) value(depth int) error {
+func (c checker) value(depth int) error {
 	kind := c.decoder.PeekKind()
 	if kind != '{' && kind != '[' {
 		_, err := c.decoder.ReadValue()
@@ -95,7 +75,7 @@ func (c *checker) value(depth int) error {
 }
 
 // explain rewords the decoder's errors, which quote the input.
-func (c *checker) explain(err error) error {
+func (c checker) explain(err error) error {
 	if err == nil {
 		return nil
 	}

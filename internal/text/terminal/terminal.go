@@ -4,10 +4,12 @@ package terminal
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 )
 
@@ -75,4 +77,19 @@ func Copy(w io.Writer, r io.Reader) error {
 			}
 		}
 	}
+}
+
+// EscapeJSON writes as \u escapes the characters of a JSON text that are not plain.
+func EscapeJSON(text []byte, plain func(rune) bool) []byte {
+	out := make([]byte, 0, len(text))
+	for _, r := range string(text) {
+		if r == '\n' || plain(r) {
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	return out
 }

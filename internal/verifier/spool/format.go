@@ -2,8 +2,7 @@ package spool
 
 import (
 	"bytes"
-	"encoding/binary"
-	"encoding/hex"
+	"fmt"
 	"hash/crc32"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,25 +14,21 @@ const suffix = ".v1"
 
 const prefixBytes = len("00000000 ")
 
-func appendPrefix(line, record []byte) []byte {
-	var sum [4]byte
-	binary.BigEndian.PutUint32(sum[:], crc32.ChecksumIEEE(record))
-	return append(hex.AppendEncode(line, sum[:]), ' ')
-}
-
 func appendLine(line, record []byte) []byte {
-	return append(append(appendPrefix(line, record), record...), '\n')
+	return fmt.Appendf(line, "%08x %s\n", crc32.ChecksumIEEE(record), record)
 }
 
 // parse returns a file's sound records, and counts its damaged lines. A last
 // line without its end is neither: Append never accepted it.
 func parse(data []byte) (records []jsontext.Value, damaged int) {
+	var sound []byte
 	for line := range bytes.Lines(data) {
-		line, whole := bytes.CutSuffix(line, []byte("\n"))
-		switch {
+		text, whole := bytes.CutSuffix(line, []byte("\n"))
+		record := text[min(len(text), prefixBytes):]
+		switch sound = appendLine(sound[:0], record); {
 		case !whole:
-		case len(line) > prefixBytes && bytes.HasPrefix(line, appendPrefix(make([]byte, 0, prefixBytes), line[prefixBytes:])):
-			records = append(records, line[prefixBytes:])
+		case len(record) > 0 && bytes.Equal(line, sound):
+			records = append(records, record)
 		default:
 			damaged++
 		}

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"log/slog"
 	"net"
 	"net/http"
 	"sync"
@@ -10,7 +11,9 @@ import (
 
 // Serve runs a server until ctx ends, and then gives the requests under way
 // some grace to finish.
-func Serve(ctx context.Context, server *http.Server, listener net.Listener, grace time.Duration) error {
+func Serve(ctx context.Context, server *http.Server, listener net.Listener, grace time.Duration, log *slog.Logger) error {
+	server.ReadHeaderTimeout, server.IdleTimeout, server.MaxHeaderBytes = 10*time.Second, time.Minute, 128<<10 // twice the longest token
+	server.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelDebug)
 	closeUnusedAtShutdown(server)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -49,7 +50,7 @@ func testShutdown(t *testing.T, listener net.Listener, client *http.Client, sche
 		_, _ = io.WriteString(w, err.Error())
 	})}
 	served := make(chan error, 1)
-	go func() { served <- Serve(ctx, server, listener, time.Minute) }()
+	go func() { served <- Serve(ctx, server, listener, time.Minute, slog.Default()) }()
 
 	resp, err := client.Get(scheme + listener.Addr().String())
 	if err != nil {

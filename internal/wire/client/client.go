@@ -58,6 +58,9 @@ type Client struct {
 	Prover *dpop.Prover
 }
 
+// ErrPlainHTTP refuses an issuer without TLS, unless Options.AllowHTTP is set.
+var ErrPlainHTTP = errors.New("is plain HTTP off loopback, where its keys could be swapped: use https, or allow HTTP explicitly")
+
 // New returns a client that signs with key.
 func New(issuer string, key did.Key, options Options) (*Client, error) {
 	u, err := url.Parse(issuer)
@@ -65,8 +68,7 @@ func New(issuer string, key did.Key, options Options) (*Client, error) {
 		return nil, errors.New("the issuer is not an http or https URL")
 	}
 	if u.Scheme == "http" && !options.AllowHTTP && !IsLoopback(u.Hostname()) {
-		return nil, fmt.Errorf("the issuer %s is plain HTTP off loopback, where its keys could be swapped: "+
-			"use https, or allow HTTP explicitly", issuer)
+		return nil, fmt.Errorf("the issuer %s %w", issuer, ErrPlainHTTP)
 	}
 	if options.Transport == nil {
 		options.Transport = Transport
@@ -220,4 +222,14 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	case <-ctx.Done():
 		return false
 	}
+}
+
+// Peek returns enough of a response's body to hold a refusal, and leaves it to be read.
+func Peek(resp *http.Response) []byte {
+	start, _ := io.ReadAll(io.LimitReader(resp.Body, 64<<10)) // the reader meets any error again
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(start), resp.Body), resp.Body}
+	return start
 }

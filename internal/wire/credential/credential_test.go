@@ -125,11 +125,11 @@ func TestAbandonedFileLeavesNothing(t *testing.T) {
 	if _, err := Reserve(path); !errors.Is(err, fs.ErrExist) {
 		t.Errorf("reserved twice: %v", err)
 	}
-	if err := file.Write(Credential{}); err == nil {
-		t.Error("wrote a credential with no key")
+	if err := (Credential{}).Save(path + "2"); err == nil {
+		t.Error("saved a credential with no key")
 	}
 	file.Abandon()
-	if err := file.Write(example(t)); err == nil {
+	if err := file.Write(example(t).Marshal()); err == nil {
 		t.Error("wrote after Abandon")
 	}
 	if _, err := Load(path); !errors.Is(err, fs.ErrNotExist) {

@@ -26,12 +26,15 @@ func Load(path string) (Credential, error) {
 // Save writes c to a new file that only its owner can read. If path exists,
 // the error matches [fs.ErrExist].
 func (c Credential) Save(path string) error {
+	if c.Key.IsZero() {
+		return errors.New("write the credential: it has no key")
+	}
 	f, err := Reserve(path)
 	if err != nil {
 		return err
 	}
 	defer f.Abandon()
-	return f.Write(c)
+	return f.Write(c.Marshal())
 }
 
 // A File is a path claimed for a credential that does not exist yet.
@@ -53,25 +56,18 @@ func Reserve(path string) (*File, error) {
 	return &File{file}, nil
 }
 
-// Write stores c durably and closes the file.
-func (f *File) Write(c Credential) error {
+// Write stores a credential, or a handover, durably and closes the file.
+func (f *File) Write(data []byte) error {
 	if f.file == nil {
 		return fmt.Errorf("write the credential: %w", fs.ErrClosed)
 	}
-	if c.Key.IsZero() {
-		return errors.New("write the credential: it has no key")
-	}
-	_, err := f.file.Write(c.Marshal())
-	if err == nil {
-		err = f.file.Sync()
-	}
-	if err == nil {
-		err = f.file.Close()
-	}
-	if err != nil {
+	_, err := f.file.Write(data)
+	if err = errors.Join(err, f.file.Sync(), f.file.Close()); err != nil {
 		return fmt.Errorf("write the credential: %w", err)
 	}
-	syncDir(filepath.Dir(f.file.Name()))
+	if dir, err := os.Open(filepath.Dir(f.file.Name())); err == nil {
+		_, _ = dir.Sync(), dir.Close() // Windows and some network file systems cannot sync a folder
+	}
 	f.file = nil
 	return nil
 }
@@ -84,13 +80,4 @@ func (f *File) Abandon() {
 	_ = f.file.Close()
 	_ = os.Remove(f.file.Name())
 	f.file = nil
-}
-
-// syncDir makes a new file's name durable where it can: Windows and some
-// network file systems cannot sync a folder.
-func syncDir(path string) {
-	if dir, err := os.Open(path); err == nil {
-		_ = dir.Sync()
-		_ = dir.Close()
-	}
 }

@@ -96,14 +96,12 @@ func Check(proof string, want Request, holder did.DID, now time.Time) (Proof, er
 }
 
 func check(proof string, want Request, holder did.DID, now time.Time) (Proof, error) {
-	parsed, err := jws.Parse(proof, maxProofBytes)
+	parsed, err := jws.ParseAs(proofType, proof, maxProofBytes)
 	if err != nil {
 		return Proof{}, err
 	}
 	key := parsed.Header.Key
 	switch {
-	case !parsed.HasType(proofType):
-		return Proof{}, fmt.Errorf("its typ is %.40q, not %s", parsed.Header.Type, proofType)
 	case key == nil:
 		return Proof{}, errors.New("its header has no jwk")
 	case holder.IsZero():

@@ -2,9 +2,13 @@
 package event
 
 import (
+	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/jws"
 	"github.com/mandat/mandat/revocation"
 )
 
@@ -50,4 +54,77 @@ type Stop struct {
 type Confirmation struct {
 	Stop      uint64             `json:"stop"`
 	Verifiers []api.Confirmation `json:"verifiers"`
+}
+
+// Approval is a step in the life of a request for approval, or of a standing
+// approval. Its use is in the decision that it released.
+type Approval struct {
+	ID string `json:"id"`
+	// Step is requested, approved, denied, expired, cancelled, standing or withdrawn.
+	Step       string `json:"step"`
+	Plan       string `json:"plan,omitzero"`
+	Delegation string `json:"delegation,omitzero"`
+	Lead       string `json:"lead,omitzero"` // its name
+	Tool       string `json:"tool,omitzero"`
+	Definition string `json:"definition,omitzero"`
+	// ArgsHash is [HashArgs] of the canonical arguments, salted with ID.
+	ArgsHash string         `json:"args_hash,omitzero"`
+	Operator string         `json:"operator,omitzero"` // its name
+	Note     string         `json:"note,omitzero"`
+	Limit    jsontext.Value `json:"limit,omitzero"`
+	Expires  time.Time      `json:"expires,omitzero"`
+}
+
+// Restore marks where the record goes on from an earlier state. Entries that
+// followed that state before are lost, and their places are taken anew.
+type Restore struct {
+	Generation uint64 `json:"generation"`
+	Previous   uint64 `json:"previous_generation"`
+	// Backup is when the backup was taken, or zero for a restore in place.
+	Backup time.Time `json:"backup,omitzero"`
+}
+
+// Resealing says that the authority's keys were put under another secret.
+type Resealing struct {
+	NewLogKey bool `json:"new_log_key"`
+}
+
+// Removal says which entries retention took out. Nothing else excuses a
+// missing body, and a removal is itself never removed.
+type Removal struct {
+	Before time.Time `json:"before"`
+	// Ranges holds the first index of each run, and the one after its last.
+	Ranges [][2]int64 `json:"ranges"`
+}
+
+// WithoutProofs returns the event as lists show it.
+func (e Event) WithoutProofs() Event {
+	e.Proof = ""
+	if e.Decision != nil {
+		e.Decision = new(*e.Decision)
+		e.Decision.Proof = ""
+	}
+	if e.Delegation != nil {
+		e.Delegation = new(*e.Delegation)
+		e.Delegation.Consent = ""
+	}
+	return e
+}
+
+// ForLog returns the event as the log keeps it. A decision keeps only the
+// agent's proof, and not even that if a client signed the URL's query against
+// RFC 9449: the values in it must not be recorded, and cannot be cut out.
+func (e Event) ForLog() Event {
+	if e.Version = Version; e.Decision == nil {
+		return e
+	}
+	e.Proof = ""
+	var claims struct {
+		URL string `json:"htu"`
+	}
+	signed, err := jws.Parse(e.Decision.Proof, maxProofBytes)
+	if err == nil && signed.DecodeInsecure(&claims) == nil && strings.ContainsAny(claims.URL, "?#") {
+		return e.WithoutProofs()
+	}
+	return e
 }

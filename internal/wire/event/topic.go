@@ -111,11 +111,3 @@ func IsStopID(text string) bool {
 	number, err := strconv.ParseUint(strings.TrimPrefix(text, "stop_"), 10, 64)
 	return err == nil && StopID(number) == text
 }
-
-// Removal says which entries retention took out. Nothing else excuses a
-// missing body, and a removal is itself never removed.
-type Removal struct {
-	Before time.Time `json:"before"`
-	// Ranges holds the first index of each run, and the one after its last.
-	Ranges [][2]int64 `json:"ranges"`
-}

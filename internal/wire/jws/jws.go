@@ -58,6 +58,15 @@ func Parse(compact string, maxBytes int) (Unverified, error) {
 	return Unverified{Header: header, signed: text[:last], payload: parts[1], signature: parts[2]}, nil
 }
 
+// ParseAs is Parse for one type of JWT, so that none can pass for another.
+func ParseAs(typ, compact string, maxBytes int) (Unverified, error) {
+	u, err := Parse(compact, maxBytes)
+	if err == nil && !u.HasType(typ) {
+		return Unverified{}, fmt.Errorf("its typ is %.40q, not %s", u.Header.Type, typ)
+	}
+	return u, err
+}
+
 // HasType reports whether the header's typ is the media type typ, which is
 // given without "application/" (RFC 7515, section 4.1.9).
 func (u Unverified) HasType(typ string) bool {

@@ -150,7 +150,6 @@ func (d *Delegation) Ends() time.Time { return d.Chain.Last().Ends.Time() }
 // Marks lists what a stop can name in the delegation, for use until expires.
 func (d *Delegation) Marks(expires jws.Time) *stop.Chain {
 	marks := stop.NewChain(d.Generation, int64(expires))
-	marks.Grow(2*len(d.Chain) + 3) // the last is for the signing key
 	marks.Mark(revocation.All, "", d.Chain[0].Epoch)
 	marks.Mark(revocation.Subject, d.Subject, d.Chain[0].Epoch)
 	for _, link := range d.Chain {

@@ -50,12 +50,9 @@ func SignConsent(child did.Key, issuer string, parent did.DID, now time.Time) (s
 
 // CheckConsent checks a child's consent to act under parent.
 func CheckConsent(compact, issuer string, parent did.DID, now time.Time) (Statement, error) {
-	signed, err := jws.Parse(compact, maxStatementBytes)
+	signed, err := jws.ParseAs(ConsentType, compact, maxStatementBytes)
 	if err != nil {
 		return Statement{}, err
-	}
-	if !signed.HasType(ConsentType) {
-		return Statement{}, errors.New("its typ is not " + ConsentType)
 	}
 	statement, claims, err := checkStatement(signed, issuer, now)
 	switch {

@@ -13,19 +13,16 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/wire/dpop"
 	"github.com/mandat/mandat/internal/wire/jws"
 	"github.com/mandat/mandat/revocation"
 )
 
-// The bounds on an Opener's caches. Sub-agents mostly share a few grants, and a
-// parsed token takes under three times the bytes of its text.
+// The bounds on an Opener's cache. A parsed token takes under three times the bytes of its text.
 const (
 	cachedTokens = 65536
 	cachedBytes  = 96 << 20
-	cachedGrants = 1024
 	// cachedFor fits any token that the authority issues, on clocks that can
 	// still agree on a proof. A forged one with a later end must not go on being
 	// accepted from memory once its key is retired.
@@ -61,7 +58,6 @@ type Opener struct {
 	issuer string
 	key    KeyFunc
 	tokens *lru.Cache[tail, *Token]
-	grants *lru.Cache[string, grant.Grant]
 	held   atomic.Int64 // the bytes of the tokens' text
 }
 
@@ -70,7 +66,6 @@ func NewOpener(issuer string, key KeyFunc) *Opener {
 	o := &Opener{issuer: issuer, key: key}
 	// Making a cache fails only for a size below one.
 	o.tokens, _ = lru.NewWithEvict(cachedTokens, func(_ tail, t *Token) { o.held.Add(-int64(len(t.Compact))) })
-	o.grants, _ = lru.New[string, grant.Grant](cachedGrants)
 	return o
 }
 
@@ -121,12 +116,9 @@ func (o *Opener) remember(t *Token, now time.Time) {
 }
 
 func (o *Opener) verify(ctx context.Context, compact string) (*Token, error) {
-	signed, err := jws.Parse(compact, MaxBytes)
+	signed, err := jws.ParseAs(Type, compact, MaxBytes)
 	if err != nil {
 		return nil, err
-	}
-	if !signed.HasType(Type) {
-		return nil, errors.New("the JWT's typ is not " + Type)
 	}
 	key, err := o.key(ctx, signed.Header.KeyID)
 	if err != nil {
@@ -139,7 +131,7 @@ func (o *Opener) verify(ctx context.Context, compact string) (*Token, error) {
 	if claims.Issuer != o.issuer {
 		return nil, fmt.Errorf("the token's issuer is not %s", o.issuer)
 	}
-	delegation, err := o.delegation(&claims)
+	delegation, err := claims.delegation()
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +142,7 @@ func (o *Opener) verify(ctx context.Context, compact string) (*Token, error) {
 }
 
 // delegation checks that the claims agree with each other.
-func (o *Opener) delegation(c *Claims) (Delegation, error) {
+func (c *Claims) delegation() (Delegation, error) {
 	if err := checkChain(c); err != nil {
 		return Delegation{}, err
 	}
@@ -165,7 +157,7 @@ func (o *Opener) delegation(c *Claims) (Delegation, error) {
 		return Delegation{}, errors.New("authorization_details is not one entry of type " + DetailsType)
 	}
 	details := c.Details[0]
-	granted, err := o.grant(details.Grant)
+	granted, err := ParseGrant(string(details.Grant))
 	if err != nil {
 		return Delegation{}, fmt.Errorf("the token's grant: %w", err)
 	}
@@ -176,18 +168,6 @@ func (o *Opener) delegation(c *Claims) (Delegation, error) {
 		return Delegation{}, errors.New("the grant needs supervision, but the token is not marked supervised")
 	}
 	return Delegation{c.Generation, c.Subject, holder, c.Chain, details.Name, details.Intent, granted, c.Supervised}, nil
-}
-
-func (o *Opener) grant(text []byte) (grant.Grant, error) {
-	key := string(text)
-	granted, known := o.grants.Get(key)
-	if !known {
-		if err := granted.UnmarshalJSON(text); err != nil {
-			return grant.Grant{}, err
-		}
-		o.grants.Add(key, granted)
-	}
-	return granted, nil
 }
 
 // PeekInsecure reads a token's claims without checking anything. It is for a

@@ -1,0 +1,41 @@
+package event
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Summary says in a few words what happened, with the reason or note if there is one.
+func (e Event) Summary() (what, detail string) {
+	switch {
+	case e.Decision != nil:
+		return cmp.Or(e.Decision.Tool, strings.Join(append([]string{e.Decision.Verifier}, e.Decision.Scope...), " ")), e.Decision.Reason
+	case e.Delegation != nil:
+		return "from " + cmp.Or(e.Delegation.Parent, "its ceiling"), e.Delegation.Intent
+	case e.Approval != nil:
+		return strings.TrimSpace(e.Approval.Step + " " + e.Approval.Tool), strings.Trim(e.Approval.Operator+": "+e.Approval.Note, ": ")
+	case e.Enrolment != nil:
+		return fmt.Sprintf("%s %s", e.Enrolment.Kind, e.Enrolment.Name), ""
+	case e.Change != nil && e.Change.After != nil:
+		return fmt.Sprintf("%s %s changed", e.Change.After.Kind, e.Change.After.Name), ""
+	case e.Change != nil && e.Change.Before != nil:
+		return fmt.Sprintf("%s %s removed", e.Change.Before.Kind, e.Change.Before.Name), ""
+	case e.Stop != nil:
+		return cmp.Or(e.Stop.Name, e.Stop.Target, "everything"), e.Stop.Reason
+	case e.Resumption != nil:
+		return cmp.Or(e.Resumption.Name, e.Resumption.Target, "everything"), ""
+	case e.Confirmation != nil:
+		return fmt.Sprintf("stop %d is final", e.Confirmation.Stop), fmt.Sprintf("verifier processes: %d", len(e.Confirmation.Verifiers))
+	case e.Key != nil:
+		return fmt.Sprintf("the %s key is %s", e.Key.Purpose, e.Key.State), ""
+	case e.Resealing != nil:
+		return "the keys are under a new secret", ""
+	case e.Restore != nil:
+		return fmt.Sprintf("generation %d begins", e.Restore.Generation), ""
+	case e.Removal != nil:
+		return "entries from before " + e.Removal.Before.Format(time.RFC3339), ""
+	}
+	return "", ""
+}
