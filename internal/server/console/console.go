@@ -1,5 +1,5 @@
 // Package console is the operators' web pages. It decides nothing: each page
-// calls the authority as the session's operator, and shows what comes back.
+// calls the authority as the sign-in's operator, and shows what comes back.
 //
 // No value reaches a page as trusted HTML, and no GET changes anything.
 package console
@@ -55,7 +55,7 @@ func New(a *authority.Authority, s *supervise.Supervisor) (*Console, error) {
 		a: a, s: s, reports: report.On(a), host: public.Host, base: public.EscapedPath() + api.ConsolePath,
 		origins: http.NewCrossOriginProtection(), mux: http.NewServeMux(),
 	}
-	c.cookie = sessionCookie(public, c.base)
+	c.cookie = signInCookie(public, c.base)
 	// A proxy may have changed the Host header.
 	if err := c.origins.AddTrustedOrigin(public.Scheme + "://" + public.Host); err != nil {
 		return nil, err
@@ -64,7 +64,7 @@ func New(a *authority.Authority, s *supervise.Supervisor) (*Console, error) {
 		return nil, fmt.Errorf("the console's pages: %w", err)
 	}
 	c.routes()
-	a.Every(time.Minute, "forget expired sessions", func(ctx context.Context) error {
+	a.Every(time.Minute, "forget expired sign-ins", func(ctx context.Context) error {
 		return a.Store.Control(ctx, func(tx *store.Tx) error { return tx.ForgetSignIns(a.Now().UnixMilli()) })
 	})
 	return c, nil
@@ -118,7 +118,7 @@ func serveStatic(w http.ResponseWriter, r *http.Request) {
 	http.ServeFileFS(w, r, files, "static/"+r.PathValue("name")) //nolint:gosec // files holds only what is public
 }
 
-// visit is one request. Its operator is zero until a session has been found.
+// visit is one request. Its operator is zero until a sign-in has been found.
 type visit struct {
 	w   http.ResponseWriter
 	r   *http.Request

@@ -18,18 +18,18 @@ import (
 )
 
 const (
-	linkLife    = 5 * time.Minute
-	sessionLife = 8 * time.Hour
+	linkLife   = 5 * time.Minute
+	signInLife = 8 * time.Hour
 )
 
-// A secret is hashed with its purpose, so that a link is no session, and the
+// A secret is hashed with its purpose, so that a link is no sign-in, and the
 // token in a page gives away neither.
 type purpose string
 
 const (
-	forLink    purpose = "link "
-	forSession purpose = "session "
-	forForms   purpose = "forms "
+	forLink   purpose = "link "
+	forSignIn purpose = "session " // part of the stored hashes
+	forForms  purpose = "forms "
 )
 
 func (p purpose) hash(secret string) []byte {
@@ -39,13 +39,13 @@ func (p purpose) hash(secret string) []byte {
 
 func (v *visit) formToken() string { return hex.EncodeToString(forForms.hash(v.secret)) }
 
-// errSignedOut covers a link or a session that is unknown, used or expired, or
+// errSignedOut covers a link or a sign-in that is unknown, used or expired, or
 // whose operator was removed.
 var errSignedOut = errors.New("signed out")
 
-// sessionCookie is Lax, so that a link from a chat finds the session. Its name
+// signInCookie is Lax, so that a link from a chat finds the sign-in. Its name
 // depends on the issuer, since browsers do not keep a host's ports apart.
-func sessionCookie(issuer *url.URL, path string) http.Cookie {
+func signInCookie(issuer *url.URL, path string) http.Cookie {
 	sum := sha256.Sum256([]byte(issuer.String()))
 	cookie := http.Cookie{ //nolint:gosec // Secure wherever the authority has https
 		Name: "mandat-" + hex.EncodeToString(sum[:4]), Path: path,
@@ -58,7 +58,7 @@ func sessionCookie(issuer *url.URL, path string) http.Cookie {
 }
 
 func (c *Console) setCookie(v *visit, secret string, life time.Duration) {
-	cookie := c.cookie //nolint:gosec // see sessionCookie
+	cookie := c.cookie //nolint:gosec // see signInCookie
 	cookie.Value, cookie.MaxAge = secret, int(life.Seconds())
 	http.SetCookie(v.w, &cookie)
 }
@@ -90,9 +90,9 @@ func (c *Console) Link(ctx context.Context, by authority.Requester, request api.
 // is recorded under its DID but without a proof.
 func (c *Console) find(ctx context.Context, p purpose, secret string) (by authority.Requester, operator store.Party, err error) {
 	r := c.a.Store.Read(ctx)
-	session, err := r.SignIn(p.hash(secret), c.a.Now().UnixMilli())
+	held, err := r.SignIn(p.hash(secret), c.a.Now().UnixMilli())
 	if err == nil {
-		by.DID, err = did.Parse(session.Operator)
+		by.DID, err = did.Parse(held.Operator)
 	}
 	if err == nil {
 		operator, err = authority.Operator(r, by, authority.MayLook)
@@ -122,19 +122,19 @@ func (c *Console) signIn(v *visit) error {
 		return err
 	}
 	err := c.a.Store.Control(v.ctx, func(tx *store.Tx) error {
-		session, err := tx.TakeSignIn(forLink.hash(v.field("code")), now.UnixMilli())
+		held, err := tx.TakeSignIn(forLink.hash(v.field("code")), now.UnixMilli())
 		if err != nil {
 			return err
 		}
-		session.ExpiresMS = now.Add(sessionLife).UnixMilli()
-		return tx.AddSignIn(forSession.hash(secret), session)
+		held.ExpiresMS = now.Add(signInLife).UnixMilli()
+		return tx.AddSignIn(forSignIn.hash(secret), held)
 	})
 	if errors.Is(err, store.ErrNotFound) {
 		return errSignedOut
 	} else if err != nil {
 		return err
 	}
-	c.setCookie(v, secret, sessionLife)
+	c.setCookie(v, secret, signInLife)
 	if to := v.field("to"); isApproval(to) {
 		return c.redirect(v, "/approvals/"+to)
 	}
@@ -143,7 +143,7 @@ func (c *Console) signIn(v *visit) error {
 
 func (c *Console) signOut(v *visit) error {
 	err := c.a.Store.Control(v.ctx, func(tx *store.Tx) error {
-		_, err := tx.TakeSignIn(forSession.hash(v.secret), 0)
+		_, err := tx.TakeSignIn(forSignIn.hash(v.secret), 0)
 		return err
 	})
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
@@ -161,13 +161,13 @@ func (c *Console) as(right authority.Right, next handler) handler {
 		if err != nil {
 			return errSignedOut
 		}
-		by, operator, err := c.find(v.ctx, forSession, cookie.Value)
+		by, operator, err := c.find(v.ctx, forSignIn, cookie.Value)
 		if err != nil {
 			return err
 		}
 		v.by, v.operator, v.secret = by, operator, cookie.Value
 		if v.r.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(v.field("token")), []byte(v.formToken())) != 1 {
-			return api.AccessDenied.Errorf("the form is not from this session, so nothing was done").WithHint("load the page again")
+			return api.AccessDenied.Errorf("the form is not from this sign-in, so nothing was done").WithHint("load the page again")
 		}
 		if _, err := authority.Operator(c.a.Store.Read(v.ctx), by, right); err != nil {
 			return err
