@@ -84,7 +84,7 @@ func TestFormsNeedTheirSessionAndSite(t *testing.T) {
 	fields := []string{"target", "worker", "answer", "approve"}
 	for _, path := range []string{"/stop", "/resume", "/withdraw", "/sign-out", "/approvals/" + request} {
 		for _, token := range []string{"", other.token} {
-			v.post(path, append(fields, "token", token)...).is(http.StatusForbidden).says("not from this session")
+			v.post(path, append(fields, "token", token)...).is(http.StatusForbidden).says("not from this sign-in")
 		}
 		for name, value := range map[string]string{"Sec-Fetch-Site": "same-site", "Origin": s.pay} {
 			r := v.form(path, fields...)

@@ -1,3 +1,4 @@
+// Package sdks tests the Python and TypeScript clients against real servers.
 package sdks
 
 import (

@@ -141,11 +141,11 @@ func (r *Replica) Status() Status {
 	return Status{Current: r.checkLease() == nil, LeaseAge: r.age(), Stops: r.set.Len()}
 }
 
-// Bans reports whether a signing key has been revoked.
-func (r *Replica) Bans(keyID string) bool {
+// KeyRevoked reports whether a signing key has been revoked.
+func (r *Replica) KeyRevoked(keyID string) bool {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.set.Bans(keyID)
+	return r.set.KeyRevoked(keyID)
 }
 
 // Watch returns a context that ends with parent, and also when the chain is

@@ -160,8 +160,8 @@ func (s *Set) match(c *Chain) error {
 	return err
 }
 
-// Bans reports whether a signing key has been revoked.
-func (s *Set) Bans(keyID string) bool {
+// KeyRevoked reports whether a signing key has been revoked.
+func (s *Set) KeyRevoked(keyID string) bool {
 	_, banned := s.stops[nameOf(revocation.SigningKey, keyID)]
 	return banned
 }

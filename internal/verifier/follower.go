@@ -181,7 +181,7 @@ func (f *Follower) sync(ctx context.Context, wait bool) error {
 
 // TokenKey finds the key that a token names, unless it was revoked.
 func (f *Follower) TokenKey(ctx context.Context, id string) (ed25519.PublicKey, error) {
-	if f.Replica.Bans(id) {
+	if f.Replica.KeyRevoked(id) {
 		return nil, stop.ErrKeyRevoked
 	}
 	return f.Keys.Key(ctx, id)
@@ -211,11 +211,11 @@ func (f *Follower) open(ctx context.Context, compact, typ string, find token.Key
 	if err != nil {
 		return err
 	}
-	if f.Replica.Bans(signed.Header.KeyID) {
+	if f.Replica.KeyRevoked(signed.Header.KeyID) {
 		return errors.New("its signing key was revoked")
 	}
-	var key ed25519.PublicKey
-	if key, err = find(ctx, signed.Header.KeyID); err != nil {
+	key, err := find(ctx, signed.Header.KeyID)
+	if err != nil {
 		return err
 	}
 	return signed.Verify(key, claims)

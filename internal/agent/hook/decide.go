@@ -1,6 +1,7 @@
 package hook
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -59,6 +60,7 @@ func (c Config) decide(ctx context.Context, store *session.Store, e event) (json
 // ask puts the call to the authority. Where the hook itself denies, before or
 // after the answer, it tells the authority so, and the record shows the denial.
 func (c Config) ask(ctx context.Context, store *session.Store, e event, stale, key string) (held session.Held, verdict api.Verdict, changed jsontext.Value, err error) {
+	whole := ctx
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if held, err = store.Hold(ctx, e.who, label(c.Host.Name, e.who.Session), stale); err != nil {
@@ -79,6 +81,14 @@ func (c Config) ask(ctx context.Context, store *session.Store, e event, stale, k
 		question.Context.Refused = api.ReasonArgument
 	}
 	verdict, err = held.Client.Evaluate(ctx, held.Token, question)
+	defer func() {
+		if err != nil && denial == nil && (verdict.Allowed || ctx.Err() != nil) { // a yes may be on record
+			question.Context.Refused = cmp.Or(question.Context.Refused, api.ReasonUnavailable)
+			last, cancel := context.WithTimeout(whole, overruleTime)
+			defer cancel()
+			_, _ = held.Client.Evaluate(last, held.Token, question) // failing that, the record says that the call may have run
+		}
+	}()
 	switch {
 	case err != nil:
 		return held, verdict, nil, err
@@ -90,12 +100,7 @@ func (c Config) ask(ctx context.Context, store *session.Store, e event, stale, k
 	if changed, err = call.modified(ctx, verdict.Context.Args, e.canChange); err != nil {
 		question.Context.Refused = api.ReasonPolicy
 	} else if e.mcpCallID != "" {
-		if err = store.Attribute(e.mcpCallID, e.who); err != nil {
-			question.Context.Refused = api.ReasonUnavailable
-		}
-	}
-	if err != nil {
-		_, _ = held.Client.Evaluate(ctx, held.Token, question) // failing that, the record says that the call may have run
+		err = store.Attribute(e.mcpCallID, e.who)
 	}
 	return held, verdict, changed, err
 }

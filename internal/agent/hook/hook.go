@@ -26,6 +26,8 @@ const (
 	// patience bounds the wait for the input, and then for the answer. A host
 	// that tires first may run the tool.
 	patience = 5 * time.Second
+	// overruleTime is for telling the authority that an allowed call did not run.
+	overruleTime = 500 * time.Millisecond
 	// maxInputBytes leaves room for the largest arguments that a grant checks.
 	maxInputBytes = 32 << 20
 )
@@ -56,7 +58,7 @@ func Run(ctx context.Context, c Config, stdin io.Reader, stdout, stderr io.Write
 	defer cancel()
 	var changed jsontext.Value
 	e, err := guarded(prompt, func() (event, error) { return c.Host.read(stdin) })
-	if ctx, cancel = context.WithTimeout(ctx, patience+max(c.Wait, 0)); e.kind != toolCall {
+	if ctx, cancel = context.WithTimeout(ctx, patience+overruleTime+max(c.Wait, 0)); e.kind != toolCall {
 		ctx = prompt
 	}
 	defer cancel()

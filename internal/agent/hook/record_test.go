@@ -1,10 +1,15 @@
 package hook
 
 import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
 	"os"
 	"slices"
 	"testing"
 
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	record "github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/issuer"
@@ -38,4 +43,20 @@ func TestADenialAfterTheYesOverrulesIt(t *testing.T) {
 	r.config.Host = Cursor
 	r.denies(object{"hook_event_name": "beforeShellExecution", "cwd": r.dir, "command": "ls"}, "cannot change them")
 	r.wantRecord("overruled ", "denied policy")
+}
+
+func TestAYesThatNeverArrivesIsOverruled(t *testing.T) {
+	r := newRig(t, anything)
+	r.options.Transport = roundTripper(func(req *http.Request) (*http.Response, error) {
+		copied, _ := req.GetBody()
+		question, _ := io.ReadAll(copied)
+		resp, err := http.DefaultTransport.RoundTrip(req)
+		if err != nil || req.URL.Path != api.EvaluationPath || bytes.Contains(question, []byte(`"refused"`)) {
+			return resp, err
+		}
+		<-req.Context().Done()
+		return nil, errors.Join(req.Context().Err(), resp.Body.Close())
+	})
+	r.denies(r.use("", "Read", object{}), "(unavailable)")
+	r.wantRecord("overruled ", "denied unavailable")
 }

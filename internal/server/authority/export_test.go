@@ -19,6 +19,7 @@ const (
 )
 
 func (a *Authority) Stamping() *semaphore.Weighted        { return a.stamping }
+func (a *Authority) TokenSigner() *jws.Signer             { return a.cache.latest().tokenSigner }
 func (a *Authority) LeaseSigner() *jws.Signer             { return a.cache.latest().leaseSigner }
 func (a *Authority) RetireKeys(ctx context.Context) error { return a.retireKeys(ctx) }
 

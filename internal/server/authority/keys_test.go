@@ -119,7 +119,9 @@ func testCompromise(t *testing.T, w *world) {
 	stolen := w.token(w.hops["a"]).Delegation
 	stolen.Chain = slices.Clone(stolen.Chain)
 	stolen.Chain[0].Agent = thief.by.DID.String()
-	thief.reply, err = w.Mint(t.Context(), &stolen)
+	claims, err := stolen.Claims(w.Issuer, []string{"https://files.example"}, w.Now())
+	w.ok(err)
+	thief.reply.AccessToken, err = w.TokenSigner().Sign(claims)
 	if w.ok(err); w.token(thief) == nil {
 		t.Fatal("the forged token does not open")
 	}

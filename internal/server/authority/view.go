@@ -183,7 +183,7 @@ func (a *Authority) publicKey(ctx context.Context, id string) (ed25519.PublicKey
 	if key, ok := v.publicKeys[id]; ok {
 		return key, nil
 	}
-	if a.cache.bans(id) {
+	if a.cache.keyRevoked(id) {
 		return nil, stop.ErrKeyRevoked
 	}
 	return nil, token.ErrUnknownKey
@@ -275,8 +275,8 @@ func (c *cache) check(marks *stop.Chain) error {
 	return c.stops.Check(marks)
 }
 
-func (c *cache) bans(keyID string) bool {
+func (c *cache) keyRevoked(keyID string) bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.stops.Bans(keyID)
+	return c.stops.KeyRevoked(keyID)
 }

@@ -48,7 +48,7 @@ func (tx *Tx) ForgetUsed(before time.Time) error {
 	return tx.do(`DELETE FROM used_ids WHERE until < $1`, before.Unix())
 }
 
-// Renew starts a generation, and lifts a halt. The revision jumps too: running
+// Renew starts a generation, and lifts a suspension. The revision jumps too: running
 // replicas may have seen higher ones than a rolled-back database holds.
 func (tx *Tx) Renew(generation uint64) error {
 	return tx.do(`UPDATE state SET generation = $1, halted = '', revision = CASE WHEN revision < $1 THEN $1 ELSE revision + 1 END`, generation)

@@ -23,9 +23,9 @@ func (e Event) Summary() (what, detail string) {
 	case e.Change != nil && e.Change.Before != nil:
 		return fmt.Sprintf("%s %s removed", e.Change.Before.Kind, e.Change.Before.Name), ""
 	case e.Stop != nil:
-		return cmp.Or(e.Stop.Name, e.Stop.Target, "everything"), e.Stop.Reason
+		return strings.TrimSpace(string(e.Stop.Kind) + " " + cmp.Or(e.Stop.Name, e.Stop.Target)), e.Stop.Reason
 	case e.Resumption != nil:
-		return cmp.Or(e.Resumption.Name, e.Resumption.Target, "everything"), ""
+		return strings.TrimSpace(string(e.Resumption.Kind) + " " + cmp.Or(e.Resumption.Name, e.Resumption.Target)), ""
 	case e.Confirmation != nil:
 		return fmt.Sprintf("stop %d is final", e.Confirmation.Stop), fmt.Sprintf("verifier processes: %d", len(e.Confirmation.Verifiers))
 	case e.Key != nil:

@@ -1,2 +1,0 @@
-// Package console tests the console's pages over HTTP, and in Chromium.
-package console

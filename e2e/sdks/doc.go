@@ -1,2 +1,0 @@
-// Package sdks tests the Python and TypeScript clients against real servers.
-package sdks
