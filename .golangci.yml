@@ -187,10 +187,10 @@ linters:
             - github.com/mandat/mandat/internal/sys/
         # Programs put the wings together.
         programs:
-          files: ["!$test", "${base-path}/{cmd,sdk/mandattest,internal/cli,internal/demo}/**"]
+          files: ["!$test", "${base-path}/{bench,cmd,sdk/mandattest,internal/cli,internal/demo}/**"]
           deny: [{pkg: github.com/mandat/mandat/internal/test/, desc: only tests may}]
         tests:
-          files: ["!$test", "${base-path}/{bench,e2e,internal/test}/**"]
+          files: ["!$test", "${base-path}/{e2e,internal/test}/**"]
           deny: [{pkg: github.com/mandat/mandat/internal/cli, desc: tests run the program}]
         examples:
           files: ["${base-path}/examples/**"]
@@ -202,6 +202,7 @@ linters:
             - "${base-path}/{did,grant,revocation,sdk,sdk/mandatmcp,verify}/*"
             - "${base-path}/internal/{stop,sys,text,verifier,wire}/**"
             - "${base-path}/internal/gateway/*/**"
+            - "!${base-path}/internal/sys/wholefile/**" # which neither links
           list-mode: strict
           allow:
             - $gostd

@@ -105,7 +105,7 @@ func earlierRuling(tx *store.Tx, repeats string) (ruling api.Ruling, callHash st
 // stays charged: only the asker knows that it did not run.
 func (s *Supervisor) overrule(tx *store.Tx, by authority.Requester, c *call, earlier api.Ruling) (api.Ruling, error) {
 	if earlier.Refusal() != nil {
-		return earlier, nil
+		return earlier, nil //nolint:nilerr // a refusal is a ruling, not a failure
 	}
 	c.ID = earlier.Decision
 	ruling, decision := c.verdict.Ruling(c.ID), c.verdict.Decision(c.Attempt, s.a.Now())
