@@ -1,8 +1,6 @@
 package store
 
-import (
-	"github.com/mandat/mandat/internal/wire/api"
-)
+import "github.com/mandat/mandat/internal/wire/api"
 
 // Approval is a request to release one call. Change one only with its root's
 // account locked.

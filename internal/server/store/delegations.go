@@ -1,8 +1,6 @@
 package store
 
-import (
-	"strings"
-)
+import "strings"
 
 // Delegation is one hop.
 type Delegation struct {

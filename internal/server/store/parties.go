@@ -1,8 +1,6 @@
 package store
 
-import (
-	"github.com/mandat/mandat/internal/wire/api"
-)
+import "github.com/mandat/mandat/internal/wire/api"
 
 // Party is an enrolled key.
 type Party struct {

@@ -153,5 +153,8 @@ func (s *Store) AccountTurn(ctx context.Context, account string) (end func(), er
 		return func() {}, nil
 	}
 	slot := p.accountTurns[maphash.String(p.seed, account)%turnSlots]
-	return func() { slot.Release(1) }, slot.Acquire(ctx, 1)
+	if err := slot.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	return func() { slot.Release(1) }, nil
 }
