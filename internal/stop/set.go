@@ -31,15 +31,25 @@ type special struct {
 func (s special) Error() string { return s.text }
 func (s special) Unwrap() error { return s.general }
 
-// name stands for an entry's kind and target. Hashing keeps a stop at a fixed
+// Name stands for an entry's kind and target. Hashing keeps a stop at a fixed
 // size. A collision could only deny, and the seeds never leave the process.
-type name [2]uint64
+type Name [2]uint64
 
 var seeds = [...]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
 
-func nameOf(kind revocation.Kind, target string) name {
+func nameOf(kind revocation.Kind, target string) Name {
 	both := [...]string{string(kind), target}
-	return name{maphash.Comparable(seeds[0], both), maphash.Comparable(seeds[1], both)}
+	return Name{maphash.Comparable(seeds[0], both), maphash.Comparable(seeds[1], both)}
+}
+
+// NameOf returns what an entry names.
+func NameOf(e revocation.Entry) Name {
+	switch e.Kind {
+	case revocation.Delegation, revocation.Agent, revocation.Subject, revocation.SigningKey:
+		return nameOf(e.Kind, e.Target)
+	default: // All, and any kind from a later release: unsure means no
+		return nameOf(revocation.All, "")
+	}
 }
 
 // Chain is what a stop can name in one token.
@@ -53,7 +63,7 @@ type Chain struct {
 }
 
 type mark struct {
-	name  name
+	name  Name
 	epoch uint64
 	isKey bool
 }
@@ -68,6 +78,15 @@ func (c *Chain) Mark(kind revocation.Kind, target string, epoch uint64) {
 	c.marks = append(c.marks, mark{nameOf(kind, target), epoch, kind == revocation.SigningKey})
 }
 
+// Names lists what an entry must name to stop the chain.
+func (c *Chain) Names() []Name {
+	names := make([]Name, len(c.marks))
+	for i, m := range c.marks {
+		names[i] = m.name
+	}
+	return names
+}
+
 // versions numbers the states of all sets, so that a Chain cleared by one set
 // is never taken as cleared by another.
 var versions atomic.Uint64
@@ -78,7 +97,7 @@ type Set struct {
 	generation uint64
 	compacted  int64
 	version    uint64
-	stops      map[name]stop
+	stops      map[Name]stop
 }
 
 type stop struct {
@@ -88,7 +107,7 @@ type stop struct {
 
 // NewSet returns an empty set for a generation.
 func NewSet(generation uint64) *Set {
-	return &Set{generation: generation, version: versions.Add(1), stops: map[name]stop{}}
+	return &Set{generation: generation, version: versions.Add(1), stops: map[Name]stop{}}
 }
 
 // Generation returns the generation whose entries the set holds.
@@ -100,12 +119,7 @@ func (s *Set) Len() int { return len(s.stops) }
 // Add applies entries, in any order and any number of times.
 func (s *Set) Add(entries ...revocation.Entry) {
 	for _, e := range entries {
-		key := nameOf(e.Kind, e.Target)
-		switch e.Kind {
-		case revocation.Delegation, revocation.Agent, revocation.Subject, revocation.SigningKey:
-		default: // All, and any kind from a later release: unsure means no
-			key = nameOf(revocation.All, "")
-		}
+		key := NameOf(e)
 		held := s.stops[key]
 		s.stops[key] = stop{max(held.number, e.Number), max(held.until, e.Until)}
 	}
@@ -158,6 +172,17 @@ func (s *Set) match(c *Chain) error {
 		c.clearAt.Store(s.version)
 	}
 	return err
+}
+
+// Killer returns the lowest number among the held entries that kill the chain's
+// delegation, or zero.
+func (s *Set) Killer(c *Chain) (first uint64) {
+	for _, m := range c.marks {
+		if number := s.stops[m.name].number; number > m.epoch && !m.isKey && (first == 0 || number < first) {
+			first = number
+		}
+	}
+	return first
 }
 
 // KeyRevoked reports whether a signing key has been revoked.

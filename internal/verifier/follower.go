@@ -91,7 +91,7 @@ func (f *Follower) Close() error {
 
 func (f *Follower) renew(ctx context.Context) {
 	for failing, moved := false, false; ; {
-		err := f.sync(ctx, !failing && f.Replica.Status().Current)
+		err := f.sync(ctx, !failing && f.Replica.Status().Current && f.Lease().Through == f.Lease().Head)
 		wasMoved := moved
 		moved = f.moved(f.Lease())
 		switch {
@@ -137,7 +137,7 @@ func (f *Follower) sync(ctx context.Context, wait bool) error {
 	if wait { // silence means nothing while the authority may be holding the sync
 		call = client.Call
 	}
-	reply, err := call(ctx, f.client, api.Sync, request)
+	reply, err := call(ctx, f.client.Serving(f.Audience), api.Sync, request)
 	if err != nil {
 		return err
 	}

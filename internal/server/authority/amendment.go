@@ -141,7 +141,7 @@ func (m *amendment) ban(p store.Party, why string) (int, error) {
 
 // stopChains stops all that a key holds, and leaves it unblocked.
 func (m *amendment) stopChains(p store.Party, why string) (uint64, error) {
-	stop, _, err := m.a.addStop(m.tx, m.by, target{revocation.Agent, p.DID, p.Name}, why)
+	stop, _, err := m.a.addStop(m.tx, m.by, target{kind: revocation.Agent, id: p.DID, name: p.Name}, why)
 	if err == nil {
 		_, err = m.tx.RemoveBlock(revocation.Agent, p.DID)
 	}
@@ -189,7 +189,7 @@ func (m *amendment) liveRoots(lead store.Party, match func(store.Delegation) boo
 		}
 		for _, row := range page {
 			if last = row; !m.a.isStopped(row) && match(row) {
-				roots = append(roots, target{revocation.Delegation, row.ID, row.Name})
+				roots = append(roots, target{kind: revocation.Delegation, id: row.ID, name: row.Name})
 			}
 		}
 	}

@@ -108,21 +108,14 @@ func (a *Authority) amend(ctx context.Context, by Requester, dryRun bool, fn fun
 		return api.Changes{}, err
 	}
 	var m *amendment
-	var before, after store.State
-	err := a.Change(ctx, by, right, func(tx *store.Tx) (err error) {
-		if before, err = tx.State(); err != nil {
-			return err
-		}
+	committed, err := a.changeStops(ctx, by, right, func(tx *store.Tx, _ store.State) (err error) {
 		if m, err = a.newAmendment(tx, by); err != nil {
 			return err
 		}
 		if err := fn(m); err != nil {
 			return err
 		}
-		if err := requireAdmin(tx.Reader); err != nil {
-			return err
-		}
-		if after, err = tx.State(); err == nil && dryRun {
+		if err = requireAdmin(tx.Reader); err == nil && dryRun {
 			return errDryRun
 		}
 		return err
@@ -133,7 +126,7 @@ func (a *Authority) amend(ctx context.Context, by Requester, dryRun bool, fn fun
 		return api.Changes{}, err
 	}
 	// Even with nothing new, an earlier attempt's stops may not have landed.
-	verifiers, err := a.land(ctx, after.Head, after.Head > before.Head)
+	verifiers, err := a.landAll(ctx, committed)
 	return api.Changes{Changes: m.changes, Verifiers: verifiers}, err
 }
 

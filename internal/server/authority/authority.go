@@ -48,8 +48,14 @@ type Authority struct {
 	cache    cache
 	quotas   sync.Map // a lead's DID to its *quota
 	stamping *semaphore.Weighted
-	advanced signal // the view has changed
-	synced   signal // an instance's row has changed
+	bells    bells
+	tally    tally
+	prober   prober
+
+	// Closes come in thousands. These keep them from crowding out anything else.
+	closeTurns    *semaphore.Weighted
+	closes        batcher[*closing]
+	confirmations batcher[*landing]
 
 	upkeep   context.Context
 	draining context.Context
@@ -60,7 +66,8 @@ type Authority struct {
 
 // New loads the records, or begins them in an empty store, and starts the upkeep.
 func New(ctx context.Context, config Config) (*Authority, error) {
-	a := &Authority{Config: config, stamping: semaphore.NewWeighted(1)}
+	a := &Authority{Config: config, stamping: semaphore.NewWeighted(1), closeTurns: semaphore.NewWeighted(closeLookups)}
+	a.tally.changed, a.tally.followed = make(chan struct{}, 1), map[uint64]int{}
 	a.Tokens = token.NewOpener(a.Issuer, a.publicKey)
 	if err := a.Store.Exclusive(ctx, a.begin); err != nil {
 		return nil, err
@@ -74,6 +81,9 @@ func New(ctx context.Context, config Config) (*Authority, error) {
 	ctx, a.stop = context.WithCancel(context.WithoutCancel(ctx))
 	a.upkeep = ctx
 	a.draining, a.drain = context.WithCancel(ctx)
+	a.closes, a.confirmations = newBatcher(a, a.commitCloses), newBatcher(a, a.confirm)
+	a.running.Go(func() { a.keepTally(ctx) })
+	a.Every(min(adoptAfter, a.Lease/2), "look for unconfirmed stops", a.adopt)
 	a.Every(pollEvery, "read the log", a.poll)
 	a.Every(time.Second, "stamp stopped delegations", a.StampAll)
 	a.Every(max(a.Lease/10, pollEvery), "forget silent verifiers", a.newJanitor())
@@ -107,12 +117,6 @@ func (a *Authority) Close() {
 	a.running.Wait()
 }
 
-// Ready returns nil if this replica can issue tokens and leases.
-func (a *Authority) Ready(ctx context.Context) error {
-	_, err := a.trusted(a.Store.Read(ctx))
-	return err
-}
-
 // Every repeats a piece of upkeep until Close, and logs only when it starts to fail.
 func (a *Authority) Every(pause time.Duration, what string, work func(context.Context) error) {
 	ctx := a.upkeep
@@ -132,32 +136,4 @@ func (a *Authority) Every(pause time.Duration, what string, work func(context.Co
 func (a *Authority) forget(ctx context.Context) error {
 	a.cache.sweep(a.compacted())
 	return a.Store.Control(ctx, func(tx *store.Tx) error { return tx.ForgetUsed(a.Now().Add(-clockMargin)) })
-}
-
-// compacted is the Unix time before which everything is surely over.
-func (a *Authority) compacted() int64 { return a.Now().Add(-clockMargin).Unix() }
-
-// signal wakes all who wait for it.
-type signal struct {
-	mu    sync.Mutex
-	fired chan struct{}
-}
-
-// next must be called before looking at what the signal is about.
-func (s *signal) next() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.fired == nil {
-		s.fired = make(chan struct{})
-	}
-	return s.fired
-}
-
-func (s *signal) fire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.fired != nil {
-		close(s.fired)
-		s.fired = nil
-	}
 }

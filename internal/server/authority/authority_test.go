@@ -33,6 +33,7 @@ func TestAuthority(t *testing.T) {
 		"a long sync comes in pages":            testSyncPages,
 		"a verifier's witness shows a rollback": testWitnessSuspends,
 		"the cache shows a rollback":            testCacheSuspends,
+		"the cache shows a replaced stop":       testReplacedStopSuspends,
 		"a lead's live count is limited":        testLiveLimit,
 		"enrolment":                             testEnrolment,
 	})
@@ -165,10 +166,13 @@ func testAmbiguousName(t *testing.T, w *world) {
 }
 
 func testStopOutrunsStamps(t *testing.T, w *world) {
-	w.grow("lead→a", "lead→b")
+	w.grow("lead→b→c")
+	for i := range 3 * authority.ListedHalts {
+		w.grow(fmt.Sprintf("lead→b→a→child%d", i))
+	}
 	w.ok(w.Stamping().Acquire(t.Context(), 1)) // as if for a tree of millions
 	w.revoke(named("a"))
-	if stop := w.revoke(named("b")); stop.Count != 1 {
+	if stop := w.revoke(named("b")); stop.Count != 2 || haltNames(stop.Halted) != "b c" {
 		t.Errorf("got %+v", stop)
 	}
 	w.Stamping().Release(1)

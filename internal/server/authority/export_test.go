@@ -14,6 +14,7 @@ import (
 const (
 	ListedHalts    = listedHalts
 	SyncPage       = syncPage
+	TokensLast     = tokensLast
 	ClockMargin    = clockMargin
 	MaxSingleStops = maxSingleStops
 )
@@ -34,4 +35,19 @@ func (a *Authority) Mint(ctx context.Context, d *token.Delegation) (api.TokenRep
 		return api.TokenReply{}, err
 	}
 	return a.mint(a.Store.Read(ctx), v, d, a.Now(), api.InvalidRequest)
+}
+
+// Listening counts those who wait for a change of verifiers, as every held request does.
+func (a *Authority) Listening() int {
+	a.bells.mu.Lock()
+	defer a.bells.mu.Unlock()
+	return len(a.bells.listening[revision{}])
+}
+
+// Rings reports whether work wakes those who listen for a topic.
+func (a *Authority) Rings(topic any, work func()) bool {
+	rung, leave := a.bells.listen(topic)
+	defer leave()
+	work()
+	return len(rung) > 0
 }

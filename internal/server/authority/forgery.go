@@ -14,7 +14,7 @@ import (
 // So could a thief who exchanged a forged token for a real delegation. Once the
 // keys are revoked no more of those can be made, and they are found and stopped.
 func (a *Authority) rotateCompromised(ctx context.Context, by Requester) (report api.Rotation, err error) {
-	err = a.Change(ctx, by, MayRotate, func(tx *store.Tx) error {
+	committed, err := a.changeStops(ctx, by, MayRotate, func(tx *store.Tx, _ store.State) error {
 		key, err := a.replaceKeys(tx, by, "the signing key is compromised")
 		report.Key = key.ID
 		return err
@@ -26,11 +26,7 @@ func (a *Authority) rotateCompromised(ctx context.Context, by Requester) (report
 	if report.Forged, err = a.stopForged(context.WithoutCancel(ctx), by); err != nil {
 		return api.Rotation{}, err
 	}
-	v, err := a.trusted(a.Store.Read(ctx))
-	if err != nil {
-		return api.Rotation{}, err
-	}
-	report.Verifiers, err = a.land(ctx, v.Head, true)
+	report.Verifiers, err = a.landAll(ctx, committed)
 	return report, err
 }
 
@@ -53,7 +49,7 @@ func (a *Authority) stopForged(ctx context.Context, by Requester) (count int, er
 			if exists, err := store.Found(err); err != nil {
 				return count, err
 			} else if !exists || !v.verifiers.follows(row, parent) {
-				forged = append(forged, target{revocation.Delegation, row.ID, row.Name})
+				forged = append(forged, target{kind: revocation.Delegation, id: row.ID, name: row.Name})
 			}
 		}
 		if err := a.stopEach(ctx, by, forged, "it was made from a forged token"); err != nil {

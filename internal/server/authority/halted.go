@@ -18,7 +18,10 @@ func (a *Authority) preview(ctx context.Context, t target, head uint64) (api.Sto
 	stop := store.Stop{Entry: revocation.Entry{Number: head + 1, Kind: t.kind, Target: t.id}, CreatedMS: a.Now().UnixMilli()}
 	report := api.Stop{Kind: t.kind, Target: t.id, Name: t.name, DryRun: true}
 	err := a.listHalted(ctx, stop, &report)
-	if err == nil && report.More {
+	if err != nil || !report.More {
+		return report, err
+	}
+	if err = a.stampBriefly(ctx); err == nil {
 		report.Count, err = a.Store.Read(ctx).CountHalted(stop)
 	}
 	return report, err
@@ -26,14 +29,16 @@ func (a *Authority) preview(ctx context.Context, t target, head uint64) (api.Sto
 
 // listHalted adds the first halted delegations to a report, and their live parents.
 func (a *Authority) listHalted(ctx context.Context, stop store.Stop, report *api.Stop) error {
-	// Rather than keep an operator waiting, list some that were halted already.
-	briefly, cancel := context.WithTimeout(ctx, stampPatience)
-	defer cancel()
-	if err := a.Stamp(briefly, stop.Number-1); err != nil && briefly.Err() == nil {
-		return err
-	}
 	r := a.Store.Read(ctx)
-	halts, err := r.Halted(stop, listedHalts+1)
+	// Stamps lag behind stops, and an operator must not wait for those of closes.
+	halts, err := r.Halted(stop, listedHalts+1, func(h store.Halt) bool {
+		d, err := chainOf(store.Delegation{Subject: h.Subject, Chain: h.Chain, Generation: h.Generation})
+		if err != nil {
+			return false
+		}
+		killer := a.cache.killer(d.Marks(d.Chain.Last().Ends))
+		return killer != 0 && killer < stop.Number
+	})
 	if err != nil {
 		return err
 	}

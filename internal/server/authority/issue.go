@@ -94,7 +94,18 @@ func (a *Authority) Delegate(ctx context.Context, by Requester, parent *token.To
 		id := child.DID.String()
 		n.Name = "agent-" + id[len(id)-8:]
 	}
-	n.stillHolds = func(store.Reader) error { return a.checkStop(parent.Marks, api.InvalidRequest) }
+	n.stillHolds = func(r store.Reader) error {
+		if err := a.checkStop(parent.Marks, api.InvalidRequest); err != nil {
+			return err
+		}
+		// A stop is kept until the last end that it finds a row for. Below a lost row,
+		// a child could renew after that.
+		if known, err := r.HasDelegation(parent.ID()); known || err != nil {
+			return err
+		}
+		return api.InvalidRequest.Errorf("the authority's database has lost the parent's delegation").
+			WithReason(api.ReasonExpired).WithHint("take a new root, or ask the agent above to delegate again")
+	}
 	// A stopped chain hears that it is stopped, and uses none of its lead's quota.
 	if err := a.cache.check(parent.Marks); errors.Is(err, stop.ErrRevoked) {
 		return api.TokenReply{}, errRevoked(api.InvalidRequest)
@@ -133,11 +144,10 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 		return reply, err
 	}
 	defer func() { release(err == nil) }()
-	err = a.act(ctx, n.by, func(tx *store.Tx, v view) (err error) {
+	err = a.act(ctx, n.by, func(tx *store.Tx, v view, now time.Time) (err error) {
 		if err := n.admit(tx); err != nil {
 			return err
 		}
-		now := a.Now()
 		d := n.linked(v, now)
 		if reply, err = a.mint(tx.Reader, v, &d, now, n.refusal); err != nil {
 			return err

@@ -105,7 +105,9 @@ func testCompromise(t *testing.T, w *world) {
 	w.ok(err)
 	wider, err := request.Ceiling()
 	w.ok(err)
-	w.forge("invented", w.hops["a"], func(d *token.Delegation) { d.Chain[1].ID = api.DelegationID.New(w.Now()) })
+	w.grow("lead→invented→orphan") // as an older release lets a thief make it
+	w.sql(`DELETE FROM delegations WHERE name = 'invented'`)
+	delete(w.hops, "invented")
 	w.forge("widened", w.hops["a"], func(d *token.Delegation) { d.Grant = wider })
 	w.forge("deepened", w.hops["b"], func(d *token.Delegation) { d.Grant = w.token(w.hops["a"]).Grant })
 	w.forge("posing", w.hops["a"], func(d *token.Delegation) { d.Subject = "someone else" })

@@ -1,7 +1,6 @@
 package authority
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -9,118 +8,133 @@ import (
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/revocation"
 )
 
-// ackPoll is how soon an acknowledgement at another replica is seen.
-const ackPoll = 10 * time.Millisecond
+const (
+	// adoptAfter leaves the usual stop to the replica that made it.
+	adoptAfter = time.Second
+	// maxAdopted bounds the unconfirmed stops that are looked at each second.
+	maxAdopted = 5000
+)
 
-// land publishes a committed entry and waits until no verifier can admit what
-// it kills.
-//
-// A sync commits its row before it reads the log, and land reads the rows after
-// the entry's commit. So a lease that lacks the entry belongs to one of these
-// rows and began before now: once each has acknowledged, or outlasted its lease
-// from now, the stop is final.
-func (a *Authority) land(ctx context.Context, number uint64, record bool) ([]api.Confirmation, error) {
-	start, r := time.Now(), a.Store.Read(ctx)
-	v, err := a.trusted(r) // wakes the held syncs and the publisher
-	if err != nil {
+// landing is the wait until no verifier can admit what a committed stop kills.
+// It goes on if its caller hangs up.
+type landing struct {
+	generation uint64
+	stop       store.Stop
+	began      time.Time     // after the commit
+	late       time.Duration // how long after, if it was adopted
+
+	// The tally's, until it sends on counted.
+	listed    bool
+	waiting   []store.Instance
+	verifiers []api.Confirmation
+	counted   chan error
+
+	done chan struct{}
+	err  error
+}
+
+// landAll waits until every stop that concerns all verifiers is final, as of a commit.
+func (a *Authority) landAll(ctx context.Context, committed store.State) ([]api.Confirmation, error) {
+	if err := a.publishCommit(ctx, committed); err != nil {
 		return nil, err
 	}
-	var done []api.Confirmation
-	var waiting []store.Instance
-	for first := true; ; first = false {
-		synced := a.synced.next()
-		rows, err := r.Instances()
-		if err != nil {
-			return nil, err
-		}
-		if first {
-			waiting = rows
-		}
-		latest, elapsed := byInstance(rows), time.Since(start)
-		waiting = slices.DeleteFunc(waiting, func(was store.Instance) bool {
-			now, present := latest[instanceKey(was)]
-			acknowledged := present && now.Has(v.Generation, number)
-			if present && !acknowledged && elapsed < a.Outlasted(was) {
-				return false
-			}
-			done = append(done, api.Confirmation{
-				Verifier: was.Name, Instance: was.ID, Acknowledged: acknowledged, Millis: float64(elapsed.Microseconds()) / 1000,
-			})
-			return true
-		})
-		if len(waiting) == 0 {
-			break
-		}
-		select {
-		case <-synced:
-		case <-time.After(max(ackPoll, elapsed/20)):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-	slices.SortFunc(done, func(x, y api.Confirmation) int {
-		return cmp.Or(cmp.Compare(x.Verifier, y.Verifier), cmp.Compare(x.Instance, y.Instance))
-	})
-	if record {
-		a.recordLanding(ctx, number, done)
-	}
-	return done, nil
+	last := store.Stop{Entry: revocation.Entry{Number: a.cache.newestForAll()}}
+	return a.beginLanding(committed.Generation, last, 0, a.confirmAlone).wait(ctx)
 }
 
-// recordLanding only logs a failure: the stop has landed all the same.
-func (a *Authority) recordLanding(ctx context.Context, number uint64, verifiers []api.Confirmation) {
-	err := a.Store.Control(ctx, func(tx *store.Tx) error {
-		return a.Record(tx, Requester{}, event.Event{Confirmation: &event.Confirmation{Stop: number, Verifiers: verifiers}})
-	})
+// publishCommit brings the cache up to a commit, which wakes the syncs that it
+// concerns. From then on, to lose it suspends the authority.
+func (a *Authority) publishCommit(ctx context.Context, committed store.State) error {
+	r := a.Store.Read(ctx)
+	v, err := a.trusted(r)
 	if err != nil {
-		a.Log.Error("cannot record who confirmed a stop", "stop", number, "error", err)
+		return err
 	}
+	kept, err := holds(r, v.State, headOf(committed))
+	if err == nil && (!kept || v.Generation != committed.Generation) {
+		return api.Unavailable.Errorf("the database has lost the stop").WithHint("try again")
+	}
+	return err
 }
 
-// Outlasted is an instance's lease, and a tenth for clocks that run unevenly.
-func (a *Authority) Outlasted(i store.Instance) time.Duration {
-	if i.Verifier == store.Unknown {
-		i.LeaseMS = max(i.LeaseMS, a.Lease.Milliseconds())
-	}
-	return time.Duration(i.LeaseMS) * time.Millisecond * 11 / 10
+// beginLanding has a stop's confirmation recorded once it is final.
+func (a *Authority) beginLanding(generation uint64, s store.Stop, late time.Duration, confirm func(context.Context, *landing) error) *landing {
+	l := &landing{generation: generation, stop: s, began: time.Now(), late: late, counted: make(chan error, 1), done: make(chan struct{})}
+	forget := a.tally.follow(l)
+	a.running.Go(func() {
+		defer close(l.done)
+		defer forget()
+		select {
+		case l.err = <-l.counted:
+		case <-a.upkeep.Done():
+			l.err = errClosed
+		}
+		if l.err != nil {
+			return
+		}
+		// The stop has landed all the same, and adopt will try again.
+		if err := confirm(a.upkeep, l); err != nil && a.upkeep.Err() == nil {
+			a.Log.Error("cannot record who confirmed a stop", "stop", s.Number, "error", err)
+		}
+	})
+	return l
 }
 
-func instanceKey(i store.Instance) [2]string { return [2]string{i.Verifier, i.ID} }
-
-func byInstance(rows []store.Instance) map[[2]string]store.Instance {
-	keyed := make(map[[2]string]store.Instance, len(rows))
-	for _, row := range rows {
-		keyed[instanceKey(row)] = row
+func (l *landing) wait(ctx context.Context) ([]api.Confirmation, error) {
+	select {
+	case <-l.done:
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	return keyed
+	if l.err != nil {
+		return nil, l.err
+	}
+	return l.verifiers, nil
 }
 
-// newJanitor returns upkeep that removes the rows whose lease has surely ended.
-// It times each row's silence on its own monotonic clock, and so compares no
-// two machines' clocks.
-func (a *Authority) newJanitor() func(context.Context) error {
-	since := map[store.Instance]time.Time{}
-	return func(ctx context.Context) error {
-		rows, err := a.Store.Read(ctx).Instances()
+// confirmAlone is for an operator's stop, which does not queue behind closes.
+func (a *Authority) confirmAlone(ctx context.Context, l *landing) error {
+	ctx, cancel := context.WithTimeout(ctx, sharedTimeout)
+	defer cancel()
+	return a.confirm(ctx, []*landing{l})
+}
+
+// confirm records how stops became final, unless that is on record.
+func (a *Authority) confirm(ctx context.Context, landed []*landing) error {
+	numbers := make([]uint64, len(landed))
+	for i, l := range landed {
+		numbers[i] = l.stop.Number
+	}
+	return a.Store.Control(ctx, func(tx *store.Tx) error {
+		unconfirmed, err := tx.RemoveLandings(numbers)
 		if err != nil {
 			return err
 		}
-		before := since
-		since = make(map[store.Instance]time.Time, len(rows))
-		for _, row := range rows {
-			if since[row] = before[row]; since[row].IsZero() {
-				since[row] = time.Now()
-			}
+		var events []event.Event
+		for _, number := range unconfirmed {
+			confirmation := event.Confirmation{Stop: number, Verifiers: landed[slices.Index(numbers, number)].verifiers}
+			events = append(events, a.newEvent(Requester{}, event.Event{Confirmation: &confirmation}))
 		}
-		for _, row := range rows {
-			if time.Since(since[row]) > a.Outlasted(row) {
-				if err := a.Store.Control(ctx, func(tx *store.Tx) error { return tx.RemoveSilent(row) }); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
+		return tx.Record(events...)
+	})
+}
+
+// adopt sees to the stops that are still unconfirmed, in case the replica that
+// made them has died. Whoever finishes first records the outcome.
+func (a *Authority) adopt(ctx context.Context) error {
+	r := a.Store.Read(ctx)
+	stops, err := r.Landings(maxAdopted)
+	if err != nil || len(stops) == 0 {
+		return err
 	}
+	v, err := a.trusted(r)
+	for _, s := range stops {
+		if late := a.Now().Sub(store.Time(s.CreatedMS)); err == nil && late.Abs() > adoptAfter && !a.tally.follows(s.Number) {
+			a.beginLanding(v.Generation, s, max(late, 0), a.confirmations.do)
+		}
+	}
+	return err
 }

@@ -3,16 +3,13 @@ package authority
 import (
 	"context"
 	"crypto/rand"
-	"errors"
-	"fmt"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/audience"
 	"github.com/mandat/mandat/internal/wire/dpop"
-	"github.com/mandat/mandat/internal/wire/jws"
 )
 
 const maxInstanceBytes = 64
@@ -29,17 +26,22 @@ func (a *Authority) Sync(ctx context.Context, by Requester, request api.SyncRequ
 	if err != nil {
 		return api.SyncReply{}, err
 	}
-	if err := a.checkSync(ctx, v, request); err != nil {
+	if err := a.checkSync(ctx, v, by.Serves, request); err != nil {
 		return api.SyncReply{}, err
 	}
 	if request.Generation != v.Generation {
 		request.Have, request.Wait = 0, false
 	}
-	// The row comes first and the log second: see land.
-	if err := a.acknowledge(ctx, verifier, v.Generation, request); err != nil {
+	// The row comes first and the log second: see tally.
+	if err := a.acknowledge(ctx, verifier, by.Serves, v.State, request); err != nil {
 		return api.SyncReply{}, err
 	}
-	now, err := a.await(ctx, v.Revision, request)
+	if request.Wait {
+		if err := a.await(ctx, v, by.Serves, request.Have); err != nil {
+			return api.SyncReply{}, err
+		}
+	}
+	now, err := a.trusted(r)
 	if err != nil {
 		return api.SyncReply{}, err
 	}
@@ -47,12 +49,15 @@ func (a *Authority) Sync(ctx context.Context, by Requester, request api.SyncRequ
 		return api.SyncReply{}, err
 	}
 	if now.Generation != v.Generation {
-		return api.SyncReply{}, api.Unavailable.Errorf("the authority was restored during the sync")
+		return api.SyncReply{}, errRestored
 	}
-	return a.signLease(r, now, verifier, request)
+	return a.signLease(now, verifier, request)
 }
 
-func (a *Authority) checkSync(ctx context.Context, v view, request api.SyncRequest) error {
+func (a *Authority) checkSync(ctx context.Context, v view, serves string, request api.SyncRequest) error {
+	if u, err := audience.Parse(serves); serves != anyAudience && (err != nil || u.String() != serves) {
+		return api.InvalidRequest.Errorf("the proof's serves is not an audience as a lease gives it")
+	}
 	for _, id := range []string{request.Instance, request.Nonce} {
 		if id == "" || CheckText(api.InvalidRequest, "", id, maxInstanceBytes) != nil {
 			return api.InvalidRequest.Errorf("instance and nonce must each be 1 to %d bytes of text", maxInstanceBytes)
@@ -67,51 +72,17 @@ func (a *Authority) checkSync(ctx context.Context, v view, request api.SyncReque
 	return nil
 }
 
-// checkWitness suspends the authority if it once signed a head that SQL now lacks.
-// Stops may have been lost, so it must neither issue nor vouch.
-func (a *Authority) checkWitness(ctx context.Context, v view, witness string) error {
-	if witness == "" {
-		return nil
+func (a *Authority) acknowledge(ctx context.Context, verifier store.Party, serves string, state store.State, request api.SyncRequest) error {
+	row := store.Instance{
+		Verifier: verifier.DID, ID: request.Instance, Name: verifier.Name, Audience: serves, Generation: state.Generation,
+		Acknowledged: request.Have, LeaseMS: a.Lease.Milliseconds(), Beat: rand.Text(), SeenMS: a.Now().UnixMilli(),
 	}
-	var lease api.Lease
-	signed, err := jws.ParseAs(api.LeaseType, witness, api.MaxSignedBytes)
-	if err != nil || signed.DecodeInsecure(&lease) != nil {
-		return api.InvalidRequest.Errorf("the witness is not a lease")
+	if request.Witness == "" {
+		row.Joined = state.Head
 	}
-	// Only a witness that disagrees is worth checking a signature for.
-	if agrees, err := hasHead(a.Store.Read(ctx), v, lease); agrees || err != nil {
-		return err
-	}
-	key, known := v.publicKeys[signed.Header.KeyID]
-	if !known || signed.Verify(key, &lease) != nil {
-		return api.InvalidRequest.Errorf("the witness disagrees with the log, and is not signed by a known key")
-	}
-	why := fmt.Sprintf("it signed stop %d of generation %d, which its database lacks", lease.Head, lease.Generation)
-	a.Log.Error("suspending the authority: " + why)
-	err = a.Store.Exclusive(context.WithoutCancel(ctx), func(tx *store.Tx) error { return tx.Suspend(why) })
-	return errors.Join(errSuspended(why), err)
-}
-
-func hasHead(r store.Reader, v view, lease api.Lease) (bool, error) {
-	switch {
-	case lease.Generation != v.Generation:
-		return lease.Generation < v.Generation, nil
-	case lease.Head >= v.Head:
-		return lease.Head == v.Head && lease.Mark == v.Mark, nil
-	case lease.Head == 0:
-		return true, nil
-	}
-	stop, err := r.Stop(lease.Head)
-	return stop.Mark == lease.Mark, err
-}
-
-func (a *Authority) acknowledge(ctx context.Context, verifier store.Party, generation uint64, request api.SyncRequest) error {
-	defer a.synced.fire()
+	defer nudge(a.tally.changed)
 	return a.Store.Control(ctx, func(tx *store.Tx) error {
-		stored, err := tx.PutInstance(store.Instance{
-			Verifier: verifier.DID, ID: request.Instance, Name: verifier.Name, Generation: generation,
-			Acknowledged: request.Have, LeaseMS: a.Lease.Milliseconds(), Beat: rand.Text(), SeenMS: a.Now().UnixMilli(),
-		}, maxInstances)
+		stored, err := tx.PutInstance(row, maxInstances)
 		if err == nil && !stored {
 			return api.LimitExceeded.Errorf("the verifier %q runs in %d processes, which is the limit", verifier.Name, maxInstances)
 		}
@@ -119,48 +90,31 @@ func (a *Authority) acknowledge(ctx context.Context, verifier store.Party, gener
 	})
 }
 
-// await reads the state, and holds the sync for a while if there is no news.
-func (a *Authority) await(ctx context.Context, revision uint64, request api.SyncRequest) (v view, err error) {
-	err = a.hold(ctx, a.Lease/5, func() (bool, error) {
-		v, err = a.trusted(a.Store.Read(ctx))
-		return !request.Wait || v.Head != request.Have || v.Revision != revision, err
+// await holds a sync for a while, unless there is news that concerns its process.
+// Other stops reach it with its next lease.
+func (a *Authority) await(ctx context.Context, v view, serves string, have uint64) error {
+	topics := []any{revision{}, anyStop{}}
+	if serves != anyAudience {
+		topics = []any{revision{}, stopAt(anyAudience), stopAt(serves)}
+	}
+	return a.hold(ctx, a.Lease/5, topics, func() bool {
+		return a.cache.newestFor(serves) > have || a.cache.latest().revision != v.revision
 	})
-	return v, err
 }
 
-// hold looks for news whenever the view changes, and a last time at the limit or a shutdown.
-func (a *Authority) hold(ctx context.Context, limit time.Duration, look func() (news bool, err error)) error {
-	held := time.NewTimer(limit)
-	defer held.Stop()
-	for last := false; ; {
-		advanced := a.advanced.next()
-		if news, err := look(); err != nil || news || last {
-			return err
-		}
-		select {
-		case <-advanced:
-		case <-held.C:
-			last = true
-		case <-a.draining.Done():
-			last = true
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
+var errRestored = api.Unavailable.Errorf("the authority was restored during the sync")
 
-func (a *Authority) signLease(r store.Reader, v view, verifier store.Party, request api.SyncRequest) (reply api.SyncReply, err error) {
-	compacted := a.compacted()
-	entries, through, err := a.entries(r, request.Have, v.Head, compacted)
-	if err != nil {
-		return reply, err
+func (a *Authority) signLease(v view, verifier store.Party, request api.SyncRequest) (reply api.SyncReply, err error) {
+	p, current := a.cache.page(v.State, request.Have, a.compacted())
+	if !current {
+		return reply, errRestored
 	}
-	if reply.Entries, err = json.Marshal(entries); err != nil {
+	if reply.Entries, err = json.Marshal(p.entries); err != nil {
 		return reply, err
 	}
 	reply.Lease, err = v.leaseSigner.Sign(api.Lease{
 		Issuer: a.Issuer, Nonce: request.Nonce, Generation: v.Generation, Head: v.Head, Mark: v.Mark,
-		Through: through, EntriesHash: dpop.Hash(reply.Entries), Compacted: compacted, Millis: a.Lease.Milliseconds(),
+		Through: p.through, EntriesHash: dpop.Hash(reply.Entries), Compacted: p.compacted, Millis: a.Lease.Milliseconds(),
 		Verifier: verifier.Name, Audience: verifier.Audience, Keys: v.keyIDs,
 	})
 	return reply, err
@@ -179,6 +133,6 @@ func (a *Authority) Leave(ctx context.Context, by Requester, request api.LeaveRe
 	if err := CheckText(api.InvalidRequest, "the instance", request.Instance, maxInstanceBytes); err != nil {
 		return api.None{}, err
 	}
-	defer a.synced.fire()
+	defer nudge(a.tally.changed)
 	return api.None{}, a.Store.Control(ctx, func(tx *store.Tx) error { return tx.RemoveInstance(verifier.DID, request.Instance) })
 }

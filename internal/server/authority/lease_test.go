@@ -50,9 +50,13 @@ func testStopWaits(t *testing.T, w *world) {
 			last, _, _ = other.sync("healthy", last)
 		}
 	})
+	var silent api.SyncReply
 	for _, what := range []string{"a stop", "its repeat"} {
 		leased := time.Now()
-		_, _, err := other.sync("silent", api.SyncReply{})
+		before, _, err := other.sync("silent", silent)
+		if silent.Lease == "" { // so that the next sync acknowledges nothing
+			silent = before
+		}
 		w.ok(err)
 		got := w.revoke(named("a")).Verifiers
 		if waited := time.Since(leased); waited < time.Second || len(got) != 2 || !got[0].Acknowledged || got[1].Acknowledged {
@@ -90,7 +94,7 @@ func testOldAcknowledgement(t *testing.T, w *world) {
 func testSyncPages(t *testing.T, w *world) {
 	const stops = authority.SyncPage + 5
 	w.sql(fmt.Sprintf(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
-		INSERT INTO stops SELECT i, 'delegation', 'dlg_' || i, CASE WHEN i = 2 THEN 0 ELSE %d END, 'm', 0 FROM n`, stops, stop.Forever),
+		INSERT INTO stops SELECT i, 'delegation', 'dlg_' || i, CASE WHEN i = 2 THEN 0 ELSE %d END, 'm', %d, '' FROM n`, stops, stop.Forever, w.Now().UnixMilli()),
 		fmt.Sprintf(`UPDATE state SET head = %d, labelled = %[1]d, mark = 'm'`, stops))
 	var reply api.SyncReply
 	for _, want := range []struct{ entries, through int }{{authority.SyncPage, authority.SyncPage + 1}, {4, stops}, {0, stops}} { // entry 2 is over
@@ -140,6 +144,15 @@ func testWitnessSuspends(t *testing.T, w *world) {
 	_, err = w.Ship(t.Context(), w.files, event.Batch{ID: event.BatchID.New(time.Now())})
 	w.refused(err, api.Unavailable, "suspended")
 	w.replica().wantSuspended()
+}
+
+// After a failover, new stops can take the numbers of the lost ones before anyone looks.
+func testReplacedStopSuspends(_ *testing.T, w *world) {
+	w.grow("lead→a")
+	w.revoke(named("a"))
+	w.sql(`UPDATE stops SET target = 'another', mark = 'other'`, `INSERT INTO stops VALUES (2, 'delegation', 'x', 0, 'm', 0, '')`,
+		`UPDATE state SET head = 2, mark = 'm'`, `DELETE FROM blocks`)
+	w.wantSuspended()
 }
 
 func testCacheSuspends(t *testing.T, w *world) {

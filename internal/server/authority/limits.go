@@ -37,8 +37,14 @@ const (
 	listedHalts = 50
 	// stampBatch bounds how long stamping holds up other writes.
 	stampBatch = 250
-	// stampPatience is how long a stop's report waits for the stamps of earlier stops.
+	// stampPatience is how long a dry run or a resume waits for the stamps of earlier stops.
 	stampPatience = 2 * time.Second
+
+	// closeLookups is how many closes read the database at once.
+	closeLookups = 4
+	// sharedTimeout bounds work that many requests wait for, so that one dead
+	// connection does not hold them all.
+	sharedTimeout = 10 * time.Second
 
 	// The caches that spare an exchange a query and a narrowing.
 	cachedLeads        = 4096

@@ -17,11 +17,14 @@ import (
 // Act runs fn in a transaction that uses up the caller's proof and that no stop
 // can overlap. Within it, Stopped is exact.
 func (a *Authority) Act(ctx context.Context, by Requester, fn func(*store.Tx) error) error {
-	return a.act(ctx, by, func(tx *store.Tx, _ view) error { return fn(tx) })
+	return a.act(ctx, by, func(tx *store.Tx, _ view, _ time.Time) error { return fn(tx) })
 }
 
-func (a *Authority) act(ctx context.Context, by Requester, fn func(*store.Tx, view) error) error {
+// act reads the clock before the log. A token that counts its life from then expires
+// within a token's life of any stop that the view lacks, however long fn takes.
+func (a *Authority) act(ctx context.Context, by Requester, fn func(*store.Tx, view, time.Time) error) error {
 	return a.Store.Shared(ctx, func(tx *store.Tx) error {
+		now := a.Now()
 		v, err := a.trusted(tx.Reader)
 		if err != nil {
 			return err
@@ -29,7 +32,7 @@ func (a *Authority) act(ctx context.Context, by Requester, fn func(*store.Tx, vi
 		if err := by.spend(tx); err != nil {
 			return err
 		}
-		return fn(tx, v)
+		return fn(tx, v, now)
 	})
 }
 
@@ -70,21 +73,27 @@ func (a *Authority) Watch(ctx context.Context, by Requester, request api.WatchRe
 	if api.DelegationID.Matches(request.Delegation) {
 		row, err = r.Delegation(request.Delegation)
 	}
-	if errors.Is(err, store.ErrNotFound) || (err == nil && !InChain(row, by.DID.String())) {
+	var d token.Delegation
+	if err == nil {
+		d, err = chainOf(row)
+	}
+	if errors.Is(err, store.ErrNotFound) || (err == nil && !d.Chain.Names(by.DID.String())) {
 		return api.WatchReply{}, api.NotFound.Errorf("the caller holds no such delegation")
 	}
 	if err == nil {
 		_, err = a.trusted(r)
 	}
+	if err == nil && request.Wait {
+		topics := []any{revision{}} // which a restore makes
+		for _, name := range d.Marks(0).Names() {
+			topics = append(topics, name)
+		}
+		err = a.hold(ctx, min(a.Lease/5, d.Ends().Sub(a.Now())), topics, func() bool { return a.StateOf(row) != api.Live })
+	}
 	if err != nil {
 		return api.WatchReply{}, err
 	}
-	reply := api.WatchReply{Millis: a.Lease.Milliseconds()}
-	err = a.hold(ctx, min(a.Lease/5, time.Unix(row.Ends, 0).Sub(a.Now())), func() (bool, error) {
-		reply.State = a.StateOf(row)
-		return !request.Wait || reply.State != api.Live, nil
-	})
-	return reply, err
+	return api.WatchReply{State: a.StateOf(row), Millis: a.Lease.Milliseconds()}, nil
 }
 
 // Draining is closed when held requests should be answered, for a shutdown.

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -29,44 +30,41 @@ func newRefreshToken(delegation string) (text string, hash []byte) {
 	return text, sum[:]
 }
 
-// refreshed finds a refresh token's delegation, or returns store.ErrNotFound.
-func refreshed(r store.Reader, text string) (token.Delegation, error) {
+// refreshed finds a refresh token's row, or returns store.ErrNotFound.
+func refreshed(r store.Reader, text string) (store.Delegation, error) {
 	_, id, _ := strings.Cut(strings.TrimPrefix(text, refreshPrefix), "_")
 	if !api.DelegationID.Matches(id) {
-		return token.Delegation{}, store.ErrNotFound
+		return store.Delegation{}, store.ErrNotFound
 	}
 	row, err := r.Delegation(id)
-	if err != nil {
-		return token.Delegation{}, err
+	if sum := sha256.Sum256([]byte(text)); err == nil && subtle.ConstantTimeCompare(sum[:], row.RefreshHash) != 1 {
+		return store.Delegation{}, store.ErrNotFound
 	}
-	if sum := sha256.Sum256([]byte(text)); subtle.ConstantTimeCompare(sum[:], row.RefreshHash) != 1 {
-		return token.Delegation{}, store.ErrNotFound
-	}
-	return fromRow(row)
+	return row, err
 }
 
 // onceSigned is refreshed for an access token under any key that the authority
 // has had: a delegation outlives the keys of its tokens. That key may have
 // leaked, so the token only names the row.
-func onceSigned(r store.Reader, text string) (token.Delegation, error) {
+func (a *Authority) onceSigned(r store.Reader, text string) (store.Delegation, error) {
 	signed, err := jws.ParseAs(token.Type, text, token.MaxBytes)
 	if err != nil {
-		return token.Delegation{}, store.ErrNotFound
+		return store.Delegation{}, store.ErrNotFound
 	}
-	all, err := r.AllKeys()
-	if err != nil {
-		return token.Delegation{}, err
+	key, published := a.cache.latest().publicKeys[signed.Header.KeyID]
+	if !published {
+		all, err := r.AllKeys()
+		i := slices.IndexFunc(all, func(key store.Key) bool { return key.ID == signed.Header.KeyID })
+		if i < 0 {
+			return store.Delegation{}, cmp.Or(err, store.ErrNotFound)
+		}
+		key = all[i].Public
 	}
 	var claims token.Claims
-	i := slices.IndexFunc(all, func(key store.Key) bool { return key.ID == signed.Header.KeyID })
-	if i < 0 || signed.Verify(all[i].Public, &claims) != nil || len(claims.Chain) == 0 {
-		return token.Delegation{}, store.ErrNotFound
+	if signed.Verify(key, &claims) != nil || len(claims.Chain) == 0 {
+		return store.Delegation{}, store.ErrNotFound
 	}
-	row, err := r.Delegation(claims.Chain.Last().ID)
-	if err != nil {
-		return token.Delegation{}, err
-	}
-	return chainOf(row)
+	return r.Delegation(claims.Chain.Last().ID)
 }
 
 // chainOf reads as much of a row as a stop can name.
@@ -93,11 +91,15 @@ func fromRow(row store.Delegation) (token.Delegation, error) {
 // Refresh signs a new token for the caller's delegation. What ask narrows holds
 // for that token alone.
 func (a *Authority) Refresh(ctx context.Context, by Requester, refreshToken string, ask Ask) (reply api.TokenReply, err error) {
-	d, err := refreshed(a.Store.Read(ctx), refreshToken)
-	if errors.Is(err, store.ErrNotFound) || (err == nil && d.Holder != by.DID) {
+	row, err := refreshed(a.Store.Read(ctx), refreshToken)
+	if errors.Is(err, store.ErrNotFound) || (err == nil && row.Agent != by.DID.String()) {
 		return reply, api.InvalidGrant.Errorf("the refresh token is unknown, or belongs to another key").
 			WithHint("ask the parent to delegate again")
 	}
+	if err != nil {
+		return reply, err
+	}
+	d, err := fromRow(row)
 	if err != nil {
 		return reply, err
 	}
@@ -105,11 +107,11 @@ func (a *Authority) Refresh(ctx context.Context, by Requester, refreshToken stri
 		return reply, err
 	}
 	marks := d.Marks(d.Chain.Last().Ends)
-	err = a.act(ctx, by, func(tx *store.Tx, v view) (err error) {
+	err = a.act(ctx, by, func(tx *store.Tx, v view, now time.Time) (err error) {
 		if err := a.checkStop(marks, api.InvalidGrant); err != nil {
 			return whyOver(tx.Reader, d.ID(), err)
 		}
-		reply, err = a.mint(tx.Reader, v, &d, a.Now(), api.InvalidGrant)
+		reply, err = a.mint(tx.Reader, v, &d, now, api.InvalidGrant)
 		return err
 	})
 	if err != nil {

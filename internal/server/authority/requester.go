@@ -22,6 +22,8 @@ type Requester struct {
 	Proof string
 	// Spent is used up in the transaction that serves the request.
 	Spent []SingleUse
+	// Serves is the one audience at which a verifier's process says that it admits.
+	Serves string
 }
 
 // SingleUse is the id of a proof, a consent or an assertion.
@@ -58,7 +60,7 @@ func (signed Signed) By(proof dpop.Proof) (Requester, error) {
 		return Requester{}, api.InvalidProof.Errorf("the proof's bh is not the base64url SHA-256 of the body")
 	}
 	use := SingleUse{proof.ID, proof.IssuedAt.Add(dpop.Window), "the DPoP proof", api.InvalidProof}
-	return Requester{proof.Signer, proof.Compact, []SingleUse{use}}, nil
+	return Requester{proof.Signer, proof.Compact, []SingleUse{use}, proof.Serves}, nil
 }
 
 // Replayed is the refusal of a second use.
@@ -81,11 +83,15 @@ func (c Requester) spend(tx *store.Tx) error {
 
 // Record adds an event in the caller's name.
 func (a *Authority) Record(tx *store.Tx, by Requester, e event.Event) error {
+	return tx.Record(a.newEvent(by, e))
+}
+
+func (a *Authority) newEvent(by Requester, e event.Event) event.Event {
 	e.Time, e.Proof = store.Time(a.Now().UnixMilli()), by.Proof
 	if !by.DID.IsZero() {
 		e.By = by.DID.String()
 	}
-	return tx.Record(e)
+	return e
 }
 
 // Right is something that operators of some roles may do.

@@ -11,7 +11,6 @@ import (
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/event"
-	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/revocation"
 )
 
@@ -106,7 +105,7 @@ func (a *Authority) promote(tx *store.Tx, by Requester, id string) error {
 
 // retireKeys withdraws the keys under which every token has expired.
 func (a *Authority) retireKeys(ctx context.Context) error {
-	before := a.Now().Add(-token.Lifetime - clockMargin).UnixMilli()
+	before := a.Now().Add(-tokensLast).UnixMilli()
 	due := func(r store.Reader) ([]store.Key, error) {
 		published, err := r.Keys(keys.ForTokens)
 		return slices.DeleteFunc(published, func(key store.Key) bool { return key.State != api.KeyRetiring || key.SinceMS > before }), err

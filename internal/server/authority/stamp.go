@@ -12,6 +12,16 @@ import (
 // StampAll is Stamp for every stop so far.
 func (a *Authority) StampAll(ctx context.Context) error { return a.Stamp(ctx, math.MaxInt64) }
 
+// stampBriefly is StampAll for an operator, who would rather have an inexact list than wait long.
+func (a *Authority) stampBriefly(ctx context.Context) error {
+	briefly, cancel := context.WithTimeout(ctx, stampPatience)
+	defer cancel()
+	if err := a.StampAll(briefly); err != nil && briefly.Err() == nil {
+		return err
+	}
+	return nil
+}
+
 // Stamp notes on each delegation the stop that halted it, up to a stop's number.
 // It works in small transactions, since a tree can be large. Stamps serve lists
 // and counts, and never admit a call.

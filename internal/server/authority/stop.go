@@ -2,11 +2,8 @@ package authority
 
 import (
 	"context"
-	"crypto/rand"
-	"errors"
 
 	"github.com/mandat/mandat/internal/server/store"
-	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/revocation"
@@ -21,15 +18,15 @@ func (a *Authority) Revoke(ctx context.Context, by Requester, request api.StopRe
 	if request.DryRun {
 		return a.preview(ctx, t, head)
 	}
-	stop, repeated, err := a.commitStop(ctx, by, t, request.Reason)
+	made, err := a.commitStop(ctx, by, t, request.Reason)
 	if err != nil {
 		return api.Stop{}, err
 	}
-	report := api.Stop{Number: stop.Number, Kind: t.kind, Target: t.id, Name: t.name, Repeated: repeated}
-	if report.Verifiers, err = a.land(ctx, stop.Number, !repeated); err != nil {
+	report := api.Stop{Number: made.stop.Number, Kind: t.kind, Target: t.id, Name: t.name, Repeated: made.repeated}
+	if report.Verifiers, err = made.wait(ctx); err != nil {
 		return api.Stop{}, err
 	}
-	err = a.listHalted(ctx, stop, &report)
+	err = a.listHalted(ctx, made.stop, &report)
 	return report, err
 }
 
@@ -41,16 +38,11 @@ func (a *Authority) BeginRevoke(ctx context.Context, by Requester, request api.S
 	if err != nil {
 		return 0, err
 	}
-	stop, repeated, err := a.commitStop(ctx, by, t, request.Reason)
+	made, err := a.commitStop(ctx, by, t, request.Reason)
 	if err != nil {
 		return 0, err
 	}
-	a.running.Go(func() {
-		if _, err := a.land(a.upkeep, stop.Number, !repeated); err != nil && a.upkeep.Err() == nil {
-			a.Log.Error("cannot wait for the verifiers to confirm a stop", "stop", stop.Number, "error", err)
-		}
-	})
-	return stop.Number, nil
+	return made.stop.Number, nil
 }
 
 // aim checks a request, and returns its target and the log's head.
@@ -70,12 +62,52 @@ func (a *Authority) aim(ctx context.Context, by Requester, request api.StopReque
 	return t, v.Head, err
 }
 
-func (a *Authority) commitStop(ctx context.Context, by Requester, t target, reason string) (stop store.Stop, repeated bool, err error) {
-	err = a.Change(ctx, by, MayStop, func(tx *store.Tx) (err error) {
-		stop, repeated, err = a.addStop(tx, by, t, reason)
+// madeStop is an operator's stop that is committed, and on its way to the verifiers.
+type madeStop struct {
+	*landing
+	repeated bool
+}
+
+func (a *Authority) commitStop(ctx context.Context, by Requester, t target, reason string) (made madeStop, err error) {
+	var s store.Stop
+	committed, err := a.changeStops(ctx, by, MayStop, func(tx *store.Tx, state store.State) (err error) {
+		if t.kind == revocation.Delegation {
+			row, err := tx.Delegation(t.id)
+			if err != nil {
+				return err
+			}
+			t.audiences = a.audiencesOf(row, state)
+		}
+		s, made.repeated, err = a.addStop(tx, by, t, reason)
 		return err
 	})
-	return stop, repeated, err
+	if err == nil {
+		err = a.publishCommit(ctx, committed)
+	}
+	if err == nil {
+		made.landing = a.beginLanding(committed.Generation, s, 0, a.confirmAlone)
+	}
+	return made, err
+}
+
+// changeStops is Change for one that may add stops, of which the last is then due
+// to be confirmed. It returns the state that it committed. Even a repeat uses up its
+// proof, and that write waits for a synchronous standby as the first attempt did.
+func (a *Authority) changeStops(ctx context.Context, by Requester, right Right, fn func(*store.Tx, store.State) error) (after store.State, err error) {
+	err = a.Change(ctx, by, right, func(tx *store.Tx) error {
+		before, err := tx.State()
+		if err != nil {
+			return err
+		}
+		if err := fn(tx, before); err != nil {
+			return err
+		}
+		if after, err = tx.State(); err != nil || after.Head == before.Head {
+			return err
+		}
+		return tx.AddLandings(after.Head)
+	})
+	return after, err
 }
 
 // addStop appends an entry, unless one for the target still stands.
@@ -94,67 +126,31 @@ func (a *Authority) addStop(tx *store.Tx, by Requester, t target, reason string)
 	if err != nil {
 		return added, false, err
 	}
-	entry := revocation.Entry{Number: state.Head + 1, Kind: t.kind, Target: t.id, Until: stop.Forever}
-	if t.kind != revocation.SigningKey {
-		if entry.Until, err = tx.LastEnd(t.kind, t.id); err != nil {
-			return added, false, err
-		}
+	lastEnd, err := tx.LastEnd(t.kind, t.id)
+	if err != nil {
+		return added, false, err
 	}
-	added = store.Stop{Entry: entry, Mark: rand.Text(), CreatedMS: a.Now().UnixMilli()}
-	if err := tx.AddStop(added); err != nil {
+	added = a.newStop(state.Head+1, t, lastEnd)
+	if err := tx.AddStops(added); err != nil {
 		return added, false, err
 	}
 	if blocks {
-		if err := tx.AddBlock(store.Block{Kind: t.kind, Target: t.id, Name: t.name, Stop: entry.Number}); err != nil {
+		if err := tx.AddBlock(store.Block{Kind: t.kind, Target: t.id, Name: t.name, Stop: added.Number}); err != nil {
 			return added, false, err
 		}
 	}
-	return added, false, a.Record(tx, by, event.Event{Stop: &event.Stop{Entry: entry, Name: t.name, Reason: reason}})
-}
-
-// End stops the delegation of an access or refresh token at the wish of its
-// holder or an agent above it. As RFC 7009 has it, an unknown token is no error.
-func (a *Authority) End(ctx context.Context, by Requester, text string) error {
-	r := a.Store.Read(ctx)
-	if _, err := a.trusted(r); err != nil {
-		return err
-	}
-	d, err := refreshed(r, text)
-	if errors.Is(err, store.ErrNotFound) {
-		d, err = onceSigned(r, text)
-	}
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if !d.Chain.Names(by.DID.String()) {
-		return api.UnauthorizedClient.Errorf("only the token's holder, or an agent above it, can revoke it")
-	}
-	if err := a.cache.check(d.Marks(d.Chain.Last().Ends)); errors.Is(err, stop.ErrRevoked) || errors.Is(err, stop.ErrEnded) {
-		// Whatever killed it may not have landed yet.
-		v, err := a.trusted(r)
-		if err == nil {
-			_, err = a.land(ctx, v.Head, false)
-		}
-		return err
-	}
-	var stop store.Stop
-	var repeated bool
-	err = a.Store.Exclusive(ctx, func(tx *store.Tx) (err error) {
-		if err = by.spend(tx); err == nil {
-			stop, repeated, err = a.addStop(tx, by, target{revocation.Delegation, d.ID(), d.Name}, "")
-		}
-		return err
-	})
-	if err == nil {
-		_, err = a.land(ctx, stop.Number, !repeated)
-	}
-	return err
+	return added, false, a.Record(tx, by, event.Event{Stop: &event.Stop{Entry: added.Entry, Name: t.name, Reason: reason}})
 }
 
 // Resume allows new delegations to a stopped target. It revives no chain.
 func (a *Authority) Resume(ctx context.Context, by Requester, request api.Target) (result api.Resumption, err error) {
+	if _, err := a.ReadAs(ctx, by, MayStop); err != nil {
+		return result, err
+	}
+	// The cache will not tell this stop's chains from those of the target's next.
+	if err := a.stampBriefly(ctx); err != nil {
+		return result, err
+	}
 	err = a.Change(ctx, by, MayStop, func(tx *store.Tx) error {
 		t, err := resolve(tx.Reader, request, a.blockedByName)
 		if err != nil {

@@ -18,10 +18,10 @@ const (
 // publish keeps the stream level with SQL. It is the same work for a new entry
 // as after a flush, and no revocation waits for it.
 func (a *Authority) publish(ctx context.Context) {
-	var level [2]revocation.Position
+	advanced, leave := a.bells.listen(anyStop{})
+	defer leave()
 	for failing := false; ctx.Err() == nil; {
-		advanced := a.advanced.next()
-		err := a.fill(ctx, &level)
+		err := a.fill(ctx)
 		switch {
 		case err != nil && !failing && ctx.Err() == nil:
 			a.Log.Warn("cannot publish to the revocation stream; stops travel by sync alone", "error", err)
@@ -37,32 +37,26 @@ func (a *Authority) publish(ctx context.Context) {
 	}
 }
 
-// fill appends what the stream lacks. Level remembers a last position and a head
-// with nothing live between them, to spare SQL the same question every second.
-func (a *Authority) fill(ctx context.Context, level *[2]revocation.Position) error {
+// fill appends what the stream lacks.
+func (a *Authority) fill(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, streamTimeout)
 	defer cancel()
-	r := a.Store.Read(ctx)
-	v, err := a.trusted(r)
+	v, err := a.trusted(a.Store.Read(ctx))
 	if err != nil {
 		return err
 	}
 	last, err := a.Stream.Last(ctx, a.Issuer)
-	now := [2]revocation.Position{last, {Generation: v.Generation, Number: v.Head}}
-	if err != nil || now == *level {
+	if err != nil {
 		return err
 	}
 	if last.Generation != v.Generation {
 		last.Number = 0
 	}
-	entries, _, err := a.entries(r, last.Number, v.Head, a.compacted())
-	if err != nil {
-		return err
+	p, current := a.cache.page(v.State, last.Number, a.compacted())
+	if !current {
+		return nil
 	}
-	if len(entries) == 0 {
-		*level = now
-	}
-	for _, entry := range entries {
+	for _, entry := range p.entries {
 		signed, err := v.stopSigner.Sign(api.SignedStop{Issuer: a.Issuer, Generation: v.Generation, Entry: entry})
 		if err != nil {
 			return err
@@ -74,14 +68,21 @@ func (a *Authority) fill(ctx context.Context, level *[2]revocation.Position) err
 	return nil
 }
 
-// listen takes each entry on the stream as a cue to read SQL, which wakes the
-// syncs that this replica holds. Without it, poll does the same a little later.
+// listen takes entries on the stream as a cue to read SQL, which wakes the syncs
+// that this replica holds. Without it, poll does the same a little later.
 func (a *Authority) listen(ctx context.Context) {
+	cue := make(chan struct{}, 1) // one read serves all that came meanwhile
+	defer close(cue)
+	a.running.Go(func() {
+		for range cue {
+			_ = a.poll(ctx)
+		}
+	})
 	for ; ctx.Err() == nil; client.Sleep(ctx, pollEvery) {
 		if v, err := a.current(a.Store.Read(ctx)); err == nil {
 			after := revocation.Position{Generation: v.Generation, Number: v.Head}
 			// Failures are logged where publish and poll meet them too.
-			_ = a.Stream.Follow(ctx, a.Issuer, after, func(string) { _ = a.poll(ctx) })
+			_ = a.Stream.Follow(ctx, a.Issuer, after, func(string) { nudge(cue) })
 		}
 	}
 }

@@ -21,6 +21,8 @@ type target struct {
 	kind revocation.Kind
 	id   string
 	name string
+	// audiences is where it could be admitted: see audiencesOf.
+	audiences string
 }
 
 // Find returns the agent or the delegation that an operator means by a name, a DID or an id.
@@ -49,7 +51,7 @@ func resolve(r store.Reader, t api.Target, byName func(store.Reader, string) ([]
 		if errors.Is(err, store.ErrNotFound) {
 			err = api.NotFound.Errorf("there is no delegation %s", name).WithHint("\"mandat tree\" lists them")
 		}
-		return target{revocation.Delegation, row.ID, row.Name}, err
+		return target{kind: revocation.Delegation, id: row.ID, name: row.Name}, err
 	}
 	candidates, err := byName(r, name)
 	switch {
@@ -108,7 +110,7 @@ func (a *Authority) liveByName(r store.Reader, name string) (candidates []target
 	if isLead, err := store.Found(err); err != nil {
 		return nil, err
 	} else if isLead {
-		candidates = append(candidates, target{revocation.Agent, lead.DID, name})
+		candidates = append(candidates, target{kind: revocation.Agent, id: lead.DID, name: name})
 	}
 	rows, err := r.LiveNamed(name, a.Now().Unix(), lead.DID, pageSize)
 	if err != nil {
@@ -129,12 +131,12 @@ func (a *Authority) liveByName(r store.Reader, name string) (candidates []target
 	for _, row := range rows {
 		if broughtKey(row) && !agents[row.Agent] {
 			agents[row.Agent] = true
-			candidates = append(candidates, target{revocation.Agent, row.Agent, name})
+			candidates = append(candidates, target{kind: revocation.Agent, id: row.Agent, name: name})
 		}
 	}
 	for _, row := range rows {
 		if !agents[row.Agent] {
-			candidates = append(candidates, target{revocation.Delegation, row.ID, name})
+			candidates = append(candidates, target{kind: revocation.Delegation, id: row.ID, name: name})
 		}
 	}
 	return candidates, nil
@@ -156,7 +158,7 @@ func (a *Authority) isStopped(row store.Delegation) bool {
 func (a *Authority) blockedByName(r store.Reader, name string) (candidates []target, err error) {
 	blocks, err := r.BlocksNamed(name, maxCandidates)
 	for _, block := range blocks {
-		candidates = append(candidates, target{block.Kind, block.Target, block.Name})
+		candidates = append(candidates, target{kind: block.Kind, id: block.Target, name: block.Name})
 	}
 	if err != nil || len(candidates) > 0 {
 		return candidates, err

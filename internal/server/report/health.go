@@ -66,7 +66,7 @@ func (p Reporter) leases(r store.Reader) (store.State, map[string]event.Verifier
 	byName := map[string]event.VerifierHealth{}
 	for _, row := range rows {
 		h := byName[row.Name]
-		if h.Instances++; !row.Has(state.Generation, state.Head) {
+		if h.Instances++; p.a.Behind(row, state.Generation) {
 			h.Behind++
 		}
 		h.LeaseAgeMillis, h.LeaseMillis = max(h.LeaseAgeMillis, p.a.Now().UnixMilli()-row.SeenMS), max(h.LeaseMillis, row.LeaseMS)
@@ -103,8 +103,11 @@ type Vitals struct {
 	Leases map[string]event.VerifierHealth
 }
 
-// Vitals reads the figures. They take no right.
+// Vitals reads the figures. They take no right. It fails if the database cannot commit.
 func (p Reporter) Vitals(ctx context.Context) (Vitals, error) {
+	if err := p.a.CanCommit(ctx); err != nil {
+		return Vitals{}, err
+	}
 	r := p.a.Store.Read(ctx)
 	state, leases, err := p.leases(r)
 	if err != nil {

@@ -25,14 +25,14 @@ type Process struct {
 	Lease, Left time.Duration
 }
 
-// Progress says which processes have acknowledged a committed stop. One without
+// Progress says how a committed stop stands at the processes that it concerns. One without
 // a row holds no lease, so the stop is final if none is waiting.
 func (p Reporter) Progress(ctx context.Context, by authority.Requester, number uint64) ([]Process, error) {
 	r, err := p.a.ReadAs(ctx, by, authority.MayLook)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.a.Ready(ctx); err != nil {
+	if err := p.a.Trusted(ctx); err != nil {
 		return nil, err
 	}
 	state, err := r.State()
@@ -44,6 +44,7 @@ func (p Reporter) Progress(ctx context.Context, by authority.Requester, number u
 		return nil, err
 	}
 	rows, err := r.Instances()
+	rows = slices.DeleteFunc(rows, func(row store.Instance) bool { return !authority.Concerns(stop, row) || !authority.Predates(row, stop) })
 	processes := make([]Process, len(rows))
 	for i, row := range rows {
 		acknowledged := row.Has(state.Generation, number)

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 
 	"github.com/mandat/mandat/internal/server/backup"
@@ -34,13 +33,13 @@ func (l Location) connect() (*sql.DB, error) {
 		if err != nil {
 			return nil, err
 		}
-		return stdlib.OpenDB(*config), nil
+		return pool(config, 1), nil
 	}
 	path, err := filepath.Abs(l.File)
 	if err != nil {
 		return nil, err
 	}
-	name := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: "mode=rw&_pragma=busy_timeout(10000)&_pragma=cache_size(-32768)"}
+	name := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: "mode=rw&_pragma=fullfsync(1)&_pragma=busy_timeout(10000)&_pragma=cache_size(-32768)"}
 	return sql.Open("sqlite", name.String())
 }
 

@@ -33,6 +33,7 @@ INSERT INTO delegations SELECT 'd' || k, CASE WHEN i % 2 = 1 THEN '' ELSE 'd' ||
 	CASE WHEN i % 4 < 2 THEN 'lead1' ELSE 'user' || i END, 'worker', '', repeat('g', 200),
 	CASE WHEN i % 2 = 1 THEN '"agent":"lead1"' ELSE '"agent":"lead1" "agent":"a' || k || '"' END, 0, 1, 0, i * 1000, i, 'h', 0 FROM n;
 INSERT INTO stops SELECT i, 'delegation', 'x' || k, i, '', i * 1000 FROM n;
+INSERT INTO landings VALUES (ROWS);
 INSERT INTO blocks SELECT 'agent', 'x' || k, 'worker', i FROM n;
 INSERT INTO entries SELECT i, i * 1000, CASE WHEN i % 2 = 1 THEN 'decision' ELSE 'delegation' END, 'e' || k, 'd' || k, 'a' || k, 'lead1',
 	CASE WHEN i % 2 = 1 THEN 'files' ELSE '' END, CASE WHEN i % 2 = 1 THEN 'files/read' ELSE '' END,
@@ -89,6 +90,10 @@ func usualWork(rows int64) map[string]func(*Tx) error {
 		"CountLevel children": func(tx *Tx) error { return e(tx.CountLevel(Level{Parent: root, EndsAfter: now})) },
 		"Stop":                func(tx *Tx) error { return e(tx.Stop(head)) },
 		"LastStop":            func(tx *Tx) error { return e(tx.LastStop(revocation.Delegation, child)) },
+		"StopsOf":             func(tx *Tx) error { return e(tx.StopsOf([]string{root, child})) },
+		"Landings":            func(tx *Tx) error { return e(tx.Landings(5000)) },
+		"RemoveLandings":      func(tx *Tx) error { return e(tx.RemoveLandings([]uint64{head})) },
+		"HasDelegation":       func(tx *Tx) error { return e(tx.HasDelegation(child)) },
 		"Stops new":           func(tx *Tx) error { return e(tx.Stops(head-1, head, 0, 100)) },
 		"Stops live":          func(tx *Tx) error { return e(tx.Stops(0, head, now, 100)) },
 		"Stamp":               func(tx *Tx) error { return tx.Stamp([]string{child}, head) },
@@ -131,7 +136,7 @@ func usualWork(rows int64) map[string]func(*Tx) error {
 		entry.Number = head + 1
 		stop := Stop{Entry: entry, CreatedMS: now * 1000}
 		work["LastEnd "+name] = func(tx *Tx) error { return e(tx.LastEnd(stop.Kind, stop.Target)) }
-		work["Halted "+name] = func(tx *Tx) error { return e(tx.Halted(stop, 51)) }
+		work["Halted "+name] = func(tx *Tx) error { return e(tx.Halted(stop, 51, func(Halt) bool { return false })) }
 		work["CountHalted "+name] = func(tx *Tx) error { return e(tx.CountHalted(stop)) }
 		work["Unstamped "+name] = func(tx *Tx) error { return e(tx.Unstamped(stop, 50_000)) }
 	}

@@ -48,6 +48,12 @@ func (r Reader) Delegation(id string) (Delegation, error) {
 	return one(r, delegationFields, selectDelegations+`WHERE id = $1`, id)
 }
 
+// HasDelegation reports whether a delegation has a row.
+func (r Reader) HasDelegation(id string) (bool, error) {
+	_, err := one(r, single[int], `SELECT 1 FROM delegations WHERE id = $1`, id)
+	return Found(err)
+}
+
 // LiveNamed returns delegations with a name that are neither over nor stamped
 // as stopped, leaving out one agent's.
 func (r Reader) LiveNamed(name string, now int64, except string, limit int) ([]Delegation, error) {

@@ -113,6 +113,17 @@ func (tx *Tx) insert(table string, rows [][]any) error {
 	return nil
 }
 
+// MaxBatch is the most values in a method's batch. Each length is a statement of its own.
+const MaxBatch = 64
+
+// listOf returns the right side of an IN, and its arguments.
+func listOf[T any](values []T) (list string, args []any) {
+	for _, value := range values {
+		args = append(args, value)
+	}
+	return placeholders(1, len(values)), args
+}
+
 func placeholders(rows, columns int) string {
 	var text strings.Builder
 	for i := range rows * columns {

@@ -17,7 +17,7 @@ func testStopPages(t *testing.T, open opener) {
 			if slices.Contains(live, n) {
 				entry.Until = 2*now - int64(n)
 			}
-			err = tx.AddStop(Stop{Entry: entry})
+			err = tx.AddStops(Stop{Entry: entry})
 		}
 		return err
 	}))

@@ -80,3 +80,13 @@ func (r Reader) HasAdmin() (bool, error) {
 		api.Operator, "% "+string(api.Admin)+" %")
 	return count > 0, err
 }
+
+// LastVerifierChange returns when a verifier was last moved, removed or otherwise
+// changed, or zero. It asks the record, which every release writes in the change's
+// own transaction. A change that is still queued counts as made now.
+func (r Reader) LastVerifierChange(nowMS int64) (int64, error) {
+	return one(r, single[int64], `SELECT coalesce(
+		(SELECT CAST($2 AS BIGINT) FROM events WHERE body LIKE $1 LIMIT 1),
+		(SELECT time_ms FROM entries WHERE kind = 'change' AND kind <> 'decision' AND body LIKE $1 ORDER BY time_ms DESC LIMIT 1), 0)`,
+		`%"change":{"before":{"kind":"verifier"%`, nowMS)
+}

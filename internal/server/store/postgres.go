@@ -85,8 +85,16 @@ func parsePostgres(url string) (*pgx.ConnConfig, error) {
 	return config, nil
 }
 
+// commitDurably keeps a session from acknowledging what a crash, or a failover to
+// a synchronous standby, would lose. It holds whatever the server is reloaded with.
+func commitDurably(ctx context.Context, conn *pgx.Conn) error {
+	_, err := conn.Exec(ctx, `SELECT set_config('synchronous_commit', CASE WHEN was IN ('off', 'local') THEN 'on' ELSE was END, false)
+		FROM current_setting('synchronous_commit') was`)
+	return err
+}
+
 func pool(config *pgx.ConnConfig, size int) *sql.DB {
-	db := stdlib.OpenDB(*config)
+	db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(commitDurably))
 	db.SetMaxOpenConns(size)
 	db.SetMaxIdleConns(size)
 	return db

@@ -63,6 +63,21 @@ func testStandby(t *testing.T, open opener) {
 	}
 }
 
+func testDurableCommits(t *testing.T, open opener) {
+	for set, want := range map[string]string{"off": "on", "local": "on", "remote_apply": "remote_apply"} {
+		noError(t, open.must(t).Control(t.Context(), func(tx *Tx) error {
+			return tx.do(`DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET synchronous_commit = ` + set + `', current_database()); END $$`)
+		}))
+		noError(t, open.must(t).Shared(t.Context(), func(tx *Tx) error {
+			got, err := one(tx.Reader, single[string], `SHOW synchronous_commit`)
+			if got != want {
+				t.Errorf("with the database's %q, a session has %q", set, got)
+			}
+			return err
+		}))
+	}
+}
+
 func TestErrorsHoldNoPartOfAPassword(t *testing.T) {
 	// The password follows the user's name, which is a host once a slash ends it.
 	at := testenv.FreeAddr(t)

@@ -18,12 +18,13 @@ import (
 )
 
 const (
-	// maxBatch bounds how long a stop can wait behind one commit.
-	maxBatch = 128
+	// maxJobs bounds how long a stop can wait behind one commit.
+	maxJobs = 128
 	// backgroundTurn does the same for jobs that are large each.
 	backgroundTurn = 2 * time.Millisecond
 	sqliteReaders  = 8
-	sqlitePragmas  = "_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=temp_store(MEMORY)"
+	// Without fullfsync, macOS reports a sync that is still in the drive's cache.
+	sqlitePragmas  = "_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=temp_store(MEMORY)"
 	sqliteWriteSet = "&_pragma=cache_size(-32768)&_pragma=wal_autocheckpoint(4000)"
 )
 
@@ -127,7 +128,7 @@ func (s *sqlite) commit(m mode, first *job) {
 	batch, began := []*job{first}, time.Now()
 	err := tx.do("BEGIN IMMEDIATE")
 	for i := 0; err == nil && i < len(batch); i++ {
-		if err = batch[i].run(tx); err == nil && len(batch) < maxBatch && (m != background || time.Since(began) < backgroundTurn) {
+		if err = batch[i].run(tx); err == nil && len(batch) < maxJobs && (m != background || time.Since(began) < backgroundTurn) {
 			batch = s.gather(batch, m)
 		}
 	}

@@ -43,6 +43,29 @@ func (tx *Tx) Use(id [16]byte, until time.Time) (bool, error) {
 	return added == 1, err
 }
 
+// SingleUse is an id that works once, until it expires.
+type SingleUse struct {
+	ID    [16]byte
+	Until time.Time
+}
+
+// UseAll is Use for a few batches' worth of ids in one round trip. It returns those that were new.
+func (tx *Tx) UseAll(uses []SingleUse) (map[[16]byte]bool, error) {
+	if len(uses) == 0 {
+		return nil, nil
+	}
+	var args []any
+	for _, use := range uses {
+		args = append(args, use.ID[:], use.Until.Unix())
+	}
+	added, err := all(tx.Reader, single[[]byte], `INSERT INTO used_ids VALUES `+placeholders(len(uses), 2)+` ON CONFLICT DO NOTHING RETURNING id`, args...)
+	fresh := map[[16]byte]bool{}
+	for _, id := range added {
+		fresh[[16]byte(id)] = true
+	}
+	return fresh, err
+}
+
 // ForgetUsed drops the ids of what had expired by a time.
 func (tx *Tx) ForgetUsed(before time.Time) error {
 	return tx.do(`DELETE FROM used_ids WHERE until < $1`, before.Unix())

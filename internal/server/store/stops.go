@@ -1,10 +1,6 @@
 package store
 
 import (
-	"slices"
-	"strconv"
-	"strings"
-
 	"github.com/mandat/mandat/revocation"
 )
 
@@ -15,20 +11,28 @@ type Stop struct {
 	// another copy of the database.
 	Mark      string
 	CreatedMS int64
+	// Audiences holds the URLs at which what it kills could be admitted, separated
+	// by spaces. Empty means any.
+	Audiences string
 }
 
-const selectStops = `SELECT number, kind, target, until, mark, created_ms FROM stops `
+const selectStops = `SELECT number, kind, target, until, mark, created_ms, audiences FROM stops `
 
 func stopFields(s *Stop) []any {
-	return []any{&s.Number, &s.Kind, &s.Target, &s.Until, &s.Mark, &s.CreatedMS}
+	return []any{&s.Number, &s.Kind, &s.Target, &s.Until, &s.Mark, &s.CreatedMS, &s.Audiences}
 }
 
-// AddStop appends an entry, whose number must follow the head.
-func (tx *Tx) AddStop(s Stop) error {
-	if err := tx.do(`INSERT INTO stops VALUES ($1, $2, $3, $4, $5, $6)`, s.Number, s.Kind, s.Target, s.Until, s.Mark, s.CreatedMS); err != nil {
+// AddStops appends entries, whose numbers must follow the head.
+func (tx *Tx) AddStops(stops ...Stop) error {
+	rows := make([][]any, len(stops))
+	for i, s := range stops {
+		rows[i] = []any{s.Number, s.Kind, s.Target, s.Until, s.Mark, s.CreatedMS, s.Audiences}
+	}
+	if err := tx.insert(`stops`, rows); err != nil || len(stops) == 0 {
 		return err
 	}
-	return tx.do(`UPDATE state SET head = $1, mark = $2`, s.Number, s.Mark)
+	last := stops[len(stops)-1]
+	return tx.do(`UPDATE state SET head = $1, mark = $2`, last.Number, last.Mark)
 }
 
 // Stop finds an entry by number.
@@ -39,6 +43,12 @@ func (r Reader) Stop(number uint64) (Stop, error) {
 // LastStop finds the newest entry that names a target.
 func (r Reader) LastStop(kind revocation.Kind, target string) (Stop, error) {
 	return one(r, stopFields, selectStops+`WHERE target = $1 AND kind = $2 ORDER BY number DESC LIMIT 1`, target, kind)
+}
+
+// StopsOf returns the entries that name any of a batch of delegations.
+func (r Reader) StopsOf(delegations []string) ([]Stop, error) {
+	list, args := listOf(delegations)
+	return all(r, stopFields, selectStops+`WHERE target IN `+list+` AND kind = 'delegation'`, args...)
 }
 
 // Stops returns, in order, the entries in (after, through] that matter past a time.
@@ -72,115 +82,22 @@ func (r Reader) LastEnd(kind revocation.Kind, target string) (int64, error) {
 	return one(r, single[int64], `SELECT coalesce((SELECT ends FROM delegations top WHERE `+named[kind]+` AND ends > 0 ORDER BY ends DESC LIMIT 1), 0)`, target)
 }
 
-// halted selects as d the delegations that were live until a stop.
-func halted(s Stop) (from string, args []any) {
-	return ` FROM delegations top CROSS JOIN delegations d WHERE ` + named[s.Kind] + underTop +
-		`AND top.epoch < $2 AND top.ends > $3 AND d.ends + 0 > $3 `, []any{s.Target, s.Number, s.CreatedMS / 1000}
-}
-
-// Halt is a delegation that a stop halted.
-type Halt struct{ ID, Path, Parent, Name, Agent, Lead string }
-
-// Halted returns some of what a stop halted, parents first. It may include
-// what earlier stops halted, until they are stamped.
-func (r Reader) Halted(s Stop, limit int) ([]Halt, error) {
-	from, args := halted(s)
-	// A row repeats if the stopped agent is in its chain twice. That is mended
-	// here, since with DISTINCT Postgres reads the whole table.
-	for rows := limit; ; rows *= 4 {
-		found, err := all(r, func(h *Halt) []any { return []any{&h.ID, &h.Path, &h.Parent, &h.Name, &h.Agent, &h.Lead} },
-			`SELECT d.id, d.path, d.parent, d.name, d.agent, d.lead`+from+`AND d.stop IN (0, $2) LIMIT $4`, append(args, rows)...)
-		complete := len(found) < rows
-		slices.SortFunc(found, func(x, y Halt) int { return strings.Compare(x.Path, y.Path) })
-		if found = slices.Compact(found); complete || len(found) >= limit {
-			return found[:min(len(found), limit)], err
-		}
+// AddLandings notes that stops have yet to be confirmed.
+func (tx *Tx) AddLandings(stops ...uint64) error {
+	rows := make([][]any, len(stops))
+	for i, number := range stops {
+		rows[i] = []any{number}
 	}
+	return tx.insert(`landings`, rows)
 }
 
-// CountHalted counts all that Halted could return.
-func (r Reader) CountHalted(s Stop) (int, error) {
-	from, args := halted(s)
-	return one(r, single[int], `SELECT count(DISTINCT d.id)`+from+`AND d.stop IN (0, $2)`, args...)
+// Landings returns the oldest stops that have yet to be confirmed.
+func (r Reader) Landings(limit int) ([]Stop, error) {
+	return all(r, stopFields, selectStops+`WHERE number IN (SELECT stop FROM landings ORDER BY stop LIMIT $1)`, limit)
 }
 
-// unstamped is not "stop = 0", for which Postgres may read all of the index
-// delegations_live.
-const unstamped = ` AND d.stop < 1 `
-
-// Unstamped returns ids of what a stop halted that lack a stamp.
-func (r Reader) Unstamped(s Stop, limit int) ([]string, error) {
-	from, args := halted(s)
-	return all(r, single[string], `SELECT d.id`+from+unstamped+`LIMIT $4`, append(args, limit)...)
-}
-
-// Stamp notes on delegations the first stop that halted them.
-func (tx *Tx) Stamp(ids []string, stop uint64) error {
-	const atOnce = 32
-	query := `UPDATE delegations AS d SET stop = $` + strconv.Itoa(atOnce+1) + ` WHERE d.id IN ` + placeholders(1, atOnce) + unstamped
-	for chunk := range slices.Chunk(ids, atOnce) {
-		args := make([]any, atOnce, atOnce+1)
-		for i := range args {
-			args[i] = chunk[i%len(chunk)] // repeats fill the last chunk, so that there is one statement
-		}
-		if err := tx.do(query, append(args, stop)...); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// SetStamped records that all stops up to a number are stamped.
-func (tx *Tx) SetStamped(number uint64) error {
-	return tx.do(`UPDATE state SET labelled = $1 WHERE labelled < $1`, number)
-}
-
-// Block refuses new delegations to an agent, for a subject, or to everyone.
-type Block struct {
-	Kind   revocation.Kind
-	Target string
-	Name   string
-	Stop   uint64
-}
-
-const selectBlocks = `SELECT kind, target, name, stop FROM blocks `
-
-func blockFields(b *Block) []any { return []any{&b.Kind, &b.Target, &b.Name, &b.Stop} }
-
-// Block finds the block on one target.
-func (r Reader) Block(kind revocation.Kind, target string) (Block, error) {
-	return one(r, blockFields, selectBlocks+`WHERE target = $1 AND kind = $2`, target, kind)
-}
-
-// Blocking finds a block on a delegation to an agent for a subject.
-func (r Reader) Blocking(agent, subject string) (Block, error) {
-	return one(r, blockFields, selectBlocks+`WHERE target = $1 AND kind <> 'subject'
-		UNION ALL `+selectBlocks+`WHERE target = $2 AND kind = 'subject'
-		UNION ALL `+selectBlocks+`WHERE target = '' AND kind = 'all'`, agent, subject)
-}
-
-// BlocksNamed returns the blocks on agents that had a name.
-func (r Reader) BlocksNamed(name string, limit int) ([]Block, error) {
-	return all(r, blockFields, selectBlocks+`WHERE name = $1 LIMIT $2`, name, limit)
-}
-
-// AddBlock stores a block.
-func (tx *Tx) AddBlock(b Block) error {
-	return tx.do(`INSERT INTO blocks (kind, target, name, stop) VALUES ($1, $2, $3, $4)`, b.Kind, b.Target, b.Name, b.Stop)
-}
-
-// RemoveBlock reports whether there was one.
-func (tx *Tx) RemoveBlock(kind revocation.Kind, target string) (bool, error) {
-	removed, err := tx.exec(`DELETE FROM blocks WHERE target = $1 AND kind = $2`, target, kind)
-	return removed > 0, err
-}
-
-// Ban is the kind of the block on a key that was removed. No resume names it.
-const Ban revocation.Kind = "ban"
-
-// Blocks returns the blocks from before a stop's number, newest first, but
-// not those on removed keys, which are for good.
-func (r Reader) Blocks(before int64, limit int) ([]Block, error) {
-	return all(r, blockFields, selectBlocks+`WHERE stop < $1
-		AND NOT EXISTS (SELECT 1 FROM parties WHERE did = blocks.target AND removed_ms <> 0) ORDER BY stop DESC LIMIT $2`, before, limit)
+// RemoveLandings returns those of a batch of stops that had yet to be confirmed.
+func (tx *Tx) RemoveLandings(stops []uint64) ([]uint64, error) {
+	list, args := listOf(stops)
+	return all(tx.Reader, single[uint64], `DELETE FROM landings WHERE stop IN `+list+` RETURNING stop`, args...)
 }

@@ -4,7 +4,7 @@
 //   - No [Store.Shared] transaction overlaps a [Store.Exclusive] one.
 //   - [Tx.Use] accepts an id once.
 //   - A stop's row is kept for good. [Reader.Stops] leaves it out only once its
-//     until has passed, and [Reader.LastEnd] puts that after all that it kills.
+//     until has passed, and [Reader.LastEnd] knows the end of every row that it kills.
 //   - An event is stored if and only if its transaction is.
 //
 // A query should leave a planner one index to choose. To that end it writes a

@@ -43,6 +43,7 @@ func TestBackends(t *testing.T) {
 		cases["a caller that hangs up costs no connection"] = testHangUp
 		cases["an account has one turn at a time"] = testAccountTurn
 		cases["a standby is refused"] = testStandby
+		cases["commits are durable whatever the database says"] = testDurableCommits
 		cases["waiting stops leave room for leases"] = testControlIsNotCrowdedOut
 		for name, test := range cases {
 			t.Run(name, func(t *testing.T) {

@@ -56,6 +56,7 @@ type Client struct {
 	Issuer string
 	Key    did.Key
 	Prover *dpop.Prover
+	serves string
 }
 
 // ErrPlainHTTP refuses an issuer without TLS, unless Options.AllowHTTP is set.
@@ -76,12 +77,18 @@ func New(issuer string, key did.Key, options Options) (*Client, error) {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
-	return &Client{options, strings.TrimSuffix(issuer, "/"), key, dpop.NewProver(key)}, nil
+	return &Client{options, strings.TrimSuffix(issuer, "/"), key, dpop.NewProver(key), ""}, nil
 }
 
 // As returns a client like c that signs with another key.
 func (c *Client) As(key did.Key) *Client {
-	return &Client{c.Options, c.Issuer, key, dpop.NewProver(key)}
+	return &Client{c.Options, c.Issuer, key, dpop.NewProver(key), ""}
+}
+
+// Serving returns a client like c whose proofs state a verifier's audience. An
+// older authority ignores the claim, where it would refuse a member of the body.
+func (c *Client) Serving(audience string) *Client {
+	return &Client{c.Options, c.Issuer, c.Key, c.Prover, audience}
 }
 
 // IsLoopback reports whether a host name or address means this machine.
@@ -198,7 +205,7 @@ func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, erro
 	if err != nil {
 		return nil, err
 	}
-	signed := dpop.Request{Method: http.MethodPost, URL: target, BodyHash: dpop.Hash(r.Body)}
+	signed := dpop.Request{Method: http.MethodPost, URL: target, BodyHash: dpop.Hash(r.Body), Serves: c.serves}
 	if r.AccessToken != "" {
 		signed.TokenHash = dpop.Hash([]byte(r.AccessToken))
 		req.Header.Set("Authorization", "DPoP "+r.AccessToken)

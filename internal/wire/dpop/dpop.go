@@ -34,6 +34,8 @@ type Request struct {
 	URL string
 	// TokenHash and BodyHash are the [Hash] of the access token and the body.
 	TokenHash, BodyHash string
+	// Serves is the one audience at which a verifier's process admits calls.
+	Serves string
 }
 
 type claims struct {
@@ -43,6 +45,7 @@ type claims struct {
 	IssuedAt  jws.Time `json:"iat"`
 	TokenHash string   `json:"ath,omitzero"`
 	BodyHash  string   `json:"bh,omitzero"`
+	Serves    string   `json:"serves,omitzero"`
 }
 
 // Hash returns the SHA-256 of data in base64url.
@@ -67,7 +70,7 @@ func (p *Prover) Prove(r Request, now time.Time) (string, error) {
 	}
 	return p.signer.Sign(&claims{
 		ID: rand.Text(), Method: r.Method, URL: url, IssuedAt: jws.At(now),
-		TokenHash: r.TokenHash, BodyHash: r.BodyHash,
+		TokenHash: r.TokenHash, BodyHash: r.BodyHash, Serves: r.Serves,
 	})
 }
 
@@ -80,6 +83,7 @@ type Proof struct {
 	IssuedAt time.Time
 	// BodyHash is the bh claim, if any, for the caller to compare.
 	BodyHash string
+	Serves   string
 }
 
 // Check verifies that proof covers want at the time now. It must be signed by
@@ -119,7 +123,7 @@ func check(proof string, want Request, holder did.DID, now time.Time) (Proof, er
 		return Proof{}, err
 	}
 	id := sha256.Sum256(append(append(make([]byte, 0, 128), key...), c.ID...))
-	return Proof{Compact: proof, Signer: holder, ID: [16]byte(id[:]), IssuedAt: c.IssuedAt.Time(), BodyHash: c.BodyHash}, nil
+	return Proof{Compact: proof, Signer: holder, ID: [16]byte(id[:]), IssuedAt: c.IssuedAt.Time(), BodyHash: c.BodyHash, Serves: c.Serves}, nil
 }
 
 func (c *claims) cover(want Request, now time.Time) error {
