@@ -42,6 +42,8 @@ var parts = []part{
 	{"exchange", (*run).exchange},
 	{"upkeep", (*run).upkeep},
 	{"stop", (*run).stop},
+	{"closes", (*run).closes},
+	{"statements", (*run).statements},
 	{"gateway", (*run).gateway},
 	{"hook", (*run).hook},
 }
@@ -60,7 +62,7 @@ func main() {
 }
 
 func (r *run) main() (err error) {
-	only := flag.String("only", "check,exchange,upkeep,stop,gateway,hook", "measure these `PARTS`")
+	only := flag.String("only", "check,exchange,upkeep,stop,closes,statements,gateway,hook", "measure these `PARTS`")
 	chart := flag.String("chart", "", "draw the check beside its peers in the SVG `FILE`")
 	soak := flag.Duration("soak", 0, "instead, run a mixed load for this long")
 	flag.Float64Var(&r.scale, "scale", 1, "multiply the agents and the stops by this")

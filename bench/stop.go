@@ -10,7 +10,6 @@ import (
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/internal/wire/jws"
-	"github.com/mandat/mandat/verify"
 )
 
 const (
@@ -24,8 +23,8 @@ const (
 // stop times a revocation from the operator's request to its reply.
 func (r *run) stop() {
 	a := r.serve(0)
-	a.addVerifier("files", filesAudience)
-	lead := a.lead(filesGrant)
+	names, paths := a.runVerifiers(0, verifiers)
+	lead := a.lead(reaching(names))
 	largeTree := r.scaled(100_000)
 	small, large := make([]string, stopTurns*perTurn), make([]string, min(max(300_000/largeTree, 1), 3))
 	parallel(clients, len(small), func(i int) {
@@ -39,23 +38,14 @@ func (r *run) stop() {
 		large[i] = top.delegation
 	}
 	syncers := make([]*syncer, verifiers)
-	for i := range syncers {
-		name := fmt.Sprint("tool", i)
-		path := a.addVerifier(name, "https://"+name+".example")
-		a.verifier(verify.Config{Credential: path})
+	for i, path := range paths {
 		syncers[i] = &syncer{run: r, client: a.operator.As(must(credential.Load(path)).Key), instance: "bare"}
 	}
 	a.catchUp()
 
 	var head uint64
 	revoke := func(delegation string) time.Duration {
-		var stop api.Stop
-		took := timed(func() { stop = a.revoke(delegation) })
-		if len(stop.Verifiers) != verifiers || slices.ContainsFunc(stop.Verifiers, func(c api.Confirmation) bool { return !c.Acknowledged }) {
-			ok(fmt.Errorf("stop %d was not acknowledged by exactly %d verifiers", stop.Number, verifiers))
-		}
-		head = stop.Number
-		return took
+		return timed(func() { head = a.revokeAtAll(delegation) })
 	}
 	var syncs, smalls, larges []time.Duration
 	endProfile := r.profile(a.process, "stop")
@@ -85,6 +75,15 @@ func (r *run) stop() {
 		work: fmt.Sprintf("stop: tree of %d, slowest of %d", largeTree, len(large)), value: ratio(slices.Max(larges), bare), unit: "×", target: 3,
 		detail: fmt.Sprintf("median %s, slowest %s; stamped %.1f s later", millis(percentile(larges, 50)), millis(slices.Max(larges)), stamping.Seconds()),
 	})
+}
+
+// revokeAtAll returns the number of a stop that every verifier acknowledged.
+func (a *authority) revokeAtAll(name string) uint64 {
+	stop := a.revoke(name)
+	if len(stop.Verifiers) != verifiers || slices.ContainsFunc(stop.Verifiers, func(c api.Confirmation) bool { return !c.Acknowledged }) {
+		ok(fmt.Errorf("stop %d was not acknowledged by exactly %d verifiers", stop.Number, verifiers))
+	}
+	return stop.Number
 }
 
 // syncer is a verifier's process that only sends syncs.

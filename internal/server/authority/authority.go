@@ -53,6 +53,7 @@ type Authority struct {
 	prober   prober
 
 	// Closes come in thousands. These keep them from crowding out anything else.
+	operators     *precedence
 	closeTurns    *semaphore.Weighted
 	closes        batcher[*closing]
 	confirmations batcher[*landing]
@@ -66,7 +67,7 @@ type Authority struct {
 
 // New loads the records, or begins them in an empty store, and starts the upkeep.
 func New(ctx context.Context, config Config) (*Authority, error) {
-	a := &Authority{Config: config, stamping: semaphore.NewWeighted(1), closeTurns: semaphore.NewWeighted(closeLookups)}
+	a := &Authority{Config: config, stamping: semaphore.NewWeighted(1), operators: newPrecedence(), closeTurns: semaphore.NewWeighted(closeLookups)}
 	a.tally.changed, a.tally.followed = make(chan struct{}, 1), map[uint64]int{}
 	a.Tokens = token.NewOpener(a.Issuer, a.publicKey)
 	if err := a.Store.Exclusive(ctx, a.begin); err != nil {

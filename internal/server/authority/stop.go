@@ -11,7 +11,14 @@ import (
 
 // Revoke stops a target, and returns once no verifier can admit it.
 func (a *Authority) Revoke(ctx context.Context, by Requester, request api.StopRequest) (api.Stop, error) {
-	t, head, err := a.aim(ctx, by, request)
+	r, err := a.ReadAs(ctx, by, MayStop)
+	if err != nil {
+		return api.Stop{}, err
+	}
+	if !request.DryRun {
+		defer a.operators.pause()()
+	}
+	t, head, err := a.aim(r, request)
 	if err != nil {
 		return api.Stop{}, err
 	}
@@ -34,7 +41,12 @@ func (a *Authority) Revoke(ctx context.Context, by Requester, request api.StopRe
 // once that is committed. The stop is not final until report.Progress finds no one
 // waiting, or the record has its confirmation.
 func (a *Authority) BeginRevoke(ctx context.Context, by Requester, request api.StopRequest) (uint64, error) {
-	t, _, err := a.aim(ctx, by, request)
+	r, err := a.ReadAs(ctx, by, MayStop)
+	if err != nil {
+		return 0, err
+	}
+	a.operators.pause() // the landing outlasts this call
+	t, _, err := a.aim(r, request)
 	if err != nil {
 		return 0, err
 	}
@@ -46,11 +58,7 @@ func (a *Authority) BeginRevoke(ctx context.Context, by Requester, request api.S
 }
 
 // aim checks a request, and returns its target and the log's head.
-func (a *Authority) aim(ctx context.Context, by Requester, request api.StopRequest) (target, uint64, error) {
-	r, err := a.ReadAs(ctx, by, MayStop)
-	if err != nil {
-		return target{}, 0, err
-	}
+func (a *Authority) aim(r store.Reader, request api.StopRequest) (target, uint64, error) {
 	if err := CheckText(api.InvalidRequest, "the reason", request.Reason, maxNoteBytes); err != nil {
 		return target{}, 0, err
 	}
