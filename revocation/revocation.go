@@ -29,7 +29,7 @@
 //     it noted (Replica.Apply in internal/stop).
 //
 // A revocation goes in the opposite order: it commits its entry, and only then
-// reads the rows (Authority.land). So of any sync and any revocation, at least
+// reads the rows (tally in internal/server/authority). So of any sync and any revocation, at least
 // one sees the other. Either the lease comes with the entry, or the revocation
 // finds the row of a lease that has already begun. For each such row it waits
 // until the process acknowledges the entry, or gives its lease back, or one lease
@@ -40,17 +40,27 @@
 // the admission, so none follows the acknowledgement. Calls that were admitted
 // before have their contexts cancelled, but their effects may still finish.
 //
+// A stop of one delegation skips the processes that cannot admit it: those that
+// state an audience which none of its live tokens, or its children's, can name
+// (audiencesOf). They get the entry with their next lease.
+//
 // # It is not forgotten
 //
-// An entry is kept until [Entry.Until], when all that it kills has ended. A lease
-// says up to which time entries have been dropped, and the verifier refuses every
-// token that expired by then, whatever its own clock says (Set.Compact).
+// The authority keeps an entry until all that it kills has ended. A failover may
+// have lost a delegation's row, but without one it cannot renew or grow, so the
+// entry also outlasts any token that was signed before it (newStop). A verifier needs
+// it only for that long (forVerifiers). A lease says up to which time entries have
+// been dropped, and the verifier refuses every token that expired by then, whatever
+// its own clock says (Set.Compact).
 //
 // # What this rests on
 //
-// Clocks must run at the same rate to within a tenth, and the database must not
-// lose a commit. If it loses a stop, the authority suspends itself as soon as its own cache
-// or a verifier's last lease shows that (checkWitness).
+// Clocks must run at the same rate to within a tenth, and agree to within two
+// minutes. The database must not lose a process's row or a stop. If it loses a stop,
+// the authority suspends itself as soon as its own cache or a verifier's last lease
+// shows that (readState and checkWitness).
+//
+// docs/stop.md has the reasons for the skipping, and a model that spin checks.
 //
 // A [Stream] is no part of the proof. It brings entries sooner, and while the
 // authority is out of reach, but it grants no lease.
@@ -75,8 +85,8 @@ type Entry struct {
 	Number uint64 `json:"number"`
 	Kind   Kind   `json:"kind"`
 	Target string `json:"target,omitzero"`
-	// Until is the Unix time by which all that the entry kills has ended of
-	// its own accord. After it the entry may be forgotten.
+	// Until is the Unix time after which the entry may be forgotten. In the record,
+	// all that it kills has ended by then; in a sync or a stream, all its tokens.
 	Until int64 `json:"until"`
 }
 

@@ -51,6 +51,7 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 	}
 	// A standby may lack a stop. Of several hosts, this finds the primary.
 	config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	config.OnNotice, config.RuntimeParams["client_min_messages"] = noteUnreplicated, "warning"
 	config.RuntimeParams["idle_in_transaction_session_timeout"] = idleLimit
 	// The queries are written as nested loops over indexes. The planner cannot tell
 	// how few rows a subtree's range of paths holds, and would read all delegations
@@ -83,14 +84,6 @@ func parsePostgres(url string) (*pgx.ConnConfig, error) {
 		config.ConnectTimeout = connectTimeout
 	}
 	return config, nil
-}
-
-// commitDurably keeps a session from acknowledging what a crash, or a failover to
-// a synchronous standby, would lose. It holds whatever the server is reloaded with.
-func commitDurably(ctx context.Context, conn *pgx.Conn) error {
-	_, err := conn.Exec(ctx, `SELECT set_config('synchronous_commit', CASE WHEN was IN ('off', 'local') THEN 'on' ELSE was END, false)
-		FROM current_setting('synchronous_commit') was`)
-	return err
 }
 
 func pool(config *pgx.ConnConfig, size int) *sql.DB {
@@ -142,7 +135,10 @@ func (p *postgres) transact(ctx context.Context, m mode, fn func(*Tx) error) err
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
-	return sqlTx.Commit()
+	if err := sqlTx.Commit(); err != nil {
+		return err
+	}
+	return conn.Raw(checkReplicated)
 }
 
 // turnSlots is how many accounts can have their turn at once. Those that share

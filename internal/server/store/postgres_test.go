@@ -78,6 +78,27 @@ func testDurableCommits(t *testing.T, open opener) {
 	}
 }
 
+func TestACommitThatNoStandbyHasFails(t *testing.T) {
+	url := testenv.Postgres(t).NewDatabase(t)
+	s := opener(func(ctx context.Context) (*Store, error) { return OpenPostgres(ctx, url) }).must(t)
+	run := func(statement string) { noError(t, e(s.ExecContext(t.Context(), statement))) }
+	run(`ALTER SYSTEM SET synchronous_standby_names = 'absent'`)
+	run(`SELECT pg_reload_conf()`)
+	var id byte
+	testenv.Eventually(t, "a commit to wait, and fail when that is cancelled", func() bool {
+		id++
+		committed := make(chan error, 1)
+		go func() {
+			committed <- s.Exclusive(t.Context(), func(tx *Tx) error { return e(tx.Use([16]byte{id}, time.Now())) })
+		}()
+		for len(committed) == 0 {
+			run(`SELECT pg_cancel_backend(pid), pg_sleep(0.1) FROM pg_stat_activity WHERE wait_event = 'SyncRep'`)
+		}
+		err := <-committed
+		return err != nil && strings.Contains(err.Error(), "standby")
+	})
+}
+
 func TestErrorsHoldNoPartOfAPassword(t *testing.T) {
 	// The password follows the user's name, which is a host once a slash ends it.
 	at := testenv.FreeAddr(t)
