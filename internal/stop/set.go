@@ -5,6 +5,7 @@ package stop
 import (
 	"errors"
 	"hash/maphash"
+	"maps"
 	"math"
 	"sync/atomic"
 
@@ -134,10 +135,10 @@ func (s *Set) Compact(upTo int64) { s.compacted = max(s.compacted, upTo) }
 
 // Sweep frees the entries that Compact has made needless.
 func (s *Set) Sweep() {
-	for key, held := range s.stops {
-		if held.until <= s.compacted {
-			delete(s.stops, key)
-		}
+	before := len(s.stops)
+	maps.DeleteFunc(s.stops, func(_ Name, held stop) bool { return held.until <= s.compacted })
+	if len(s.stops) < before/2 { // a map keeps the room of its largest size
+		s.stops = maps.Collect(maps.All(s.stops))
 	}
 }
 
