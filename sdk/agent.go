@@ -6,10 +6,12 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -158,11 +160,18 @@ func (a *Agent) End(ctx context.Context) error {
 	}
 	a.closed = true
 	a.mu.Unlock()
-	for len(a.earlier) > 0 {
-		if err := a.client.Revoke(ctx, a.earlier[0].refreshToken); err != nil {
-			return public(err)
-		}
-		a.earlier = a.earlier[1:]
+	// All at once: a stop that waits for a dead verifier must not hold back the next.
+	errs := make([]error, len(a.earlier))
+	var stops sync.WaitGroup
+	for i, held := range a.earlier {
+		stops.Go(func() {
+			// An access token names its delegation even to a database that has lost it.
+			if errs[i] = a.client.Revoke(ctx, cmp.Or(held.token, held.refreshToken)); errs[i] == nil {
+				a.earlier[i] = nil
+			}
+		})
 	}
-	return nil
+	stops.Wait()
+	a.earlier = slices.DeleteFunc(a.earlier, func(h *holding) bool { return h == nil })
+	return public(cmp.Or(errs...))
 }

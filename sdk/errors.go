@@ -44,3 +44,10 @@ func isOver(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	return ok && (e.Reason == verify.ReasonRevoked || e.Reason == verify.ReasonExpired)
 }
+
+// isLost reports whether the authority does not know a refresh token, as after
+// a failover of its database.
+func isLost(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.Code == "invalid_grant" && e.Reason == ""
+}

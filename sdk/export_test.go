@@ -10,3 +10,11 @@ func (a *Agent) Age(d time.Duration) {
 	held.renewAt, held.expires, held.ends = held.renewAt.Add(-d), held.expires.Add(-d), held.ends.Add(-d)
 	a.current = &held
 }
+
+// Lose leaves the agent with a refresh token that the authority does not know.
+func (a *Agent) Lose() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.current = new(*a.current)
+	a.current.refreshToken += "0"
+}

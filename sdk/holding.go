@@ -144,7 +144,7 @@ func (a *Agent) replace(ctx context.Context, held *holding, ttl time.Duration) (
 	case err == nil:
 		next.lifetime = max(next.lifetime, held.lifetime)
 		return next, nil
-	case a.lead && isOver(err):
+	case a.lead && (isOver(err) || isLost(err)):
 		return requestToken(ctx, a.client, newRoot)
 	case !isRefusal(err) && wall().Before(held.expires):
 		next = new(*held)

@@ -50,6 +50,8 @@ class Wire:
     def __init__(self):
         self.sent = []
         self.answer = lambda request: None
+        self.loses = False
+        """While set, a new delegation's refresh token is one that the authority does not know."""
 
     def count(self, path):
         return sum(request.url.path == path for request in self.sent)
@@ -62,10 +64,13 @@ def wire(lead, monkeypatch):  # after `lead`, so that it is gone before the lead
     def handle(transport, request):
         wire.sent.append(request)
         try:
-            return wire.answer(request) or real(transport, request)
+            response = wire.answer(request) or real(transport, request)
         except httpx.TimeoutException:  # on a busy machine; its repeat counts instead
             wire.sent.remove(request)
             raise
+        if wire.loses:
+            return httpx.Response(response.status_code, content=response.read().replace(b"mrt1_", b"mrt1_0"))
+        return response
 
     monkeypatch.setattr(httpx.HTTPTransport, "handle_request", handle)
     return wire

@@ -90,6 +90,21 @@ def test_a_lead_outlives_its_root_but_not_its_own_stop(lead):
     assert isinstance(refusal(lead.delegate, "x"), mandat.Stopped)
 
 
+def test_close_ends_what_the_authority_has_lost(lead, wire, skip_ahead):
+    wire.loses = True
+    child = lead.delegate("child")
+    wire.loses = False
+    below, early = child.delegate("below"), lead.delegate("early")
+    skip_ahead(250)
+    assert refusal(child.delegation).reason == "invalid_grant"
+    late = lead.delegate("late")
+    child.close()
+    assert refusal(below.client().get, API).reason == "revoked"
+    assert all(agent.client().get(API).is_success for agent in (early, late))
+    lead.close()
+    assert [refusal(agent.client().get, API).reason for agent in (early, late)] == ["revoked", "revoked"]
+
+
 def test_a_close_that_fails_can_be_repeated(lead, wire):
     child = lead.delegate("child")
     below = child.delegate("below").client()

@@ -2,7 +2,7 @@
 
 import { decodeJwt } from "jose";
 import type { Authority } from "./authority.js";
-import { Stopped, text, Unavailable, type Fields } from "./errors.js";
+import { Refused, Stopped, text, Unavailable, type Fields } from "./errors.js";
 import type { Key } from "./key.js";
 
 const minute = 60_000;
@@ -72,7 +72,7 @@ export class Holder {
   readonly fixed: Renewable | undefined;
   #current: Holding | undefined;
   /** What `close` must end: for a lead, every root that may still have children. */
-  readonly #open = new Map<string, Renewable & { ends?: number }>();
+  readonly #open = new Map<string, Renewable & Partial<Holding>>();
   #renewal: Promise<Holding> | undefined;
   #closed = false;
 
@@ -123,7 +123,9 @@ export class Holder {
         if (error instanceof Unavailable && held && Date.now() < held.expires) {
           return { ...held, renewAt: Math.min(Date.now() + earlyPause, held.expires) };
         }
-        if (this.fixed || !(error instanceof Stopped)) throw error;
+        // A failover of the authority's database may lose a root.
+        const lost = error instanceof Refused && error.reason === "invalid_grant";
+        if (this.fixed || !(error instanceof Stopped || lost)) throw error;
       }
     }
     return requestToken(this.authority, this.key, { grant_type: "client_credentials" });
@@ -137,7 +139,8 @@ export class Holder {
   async close(): Promise<void> {
     this.#closed = true;
     await this.#renewal?.catch(() => undefined); // it may bring one more root
-    for (const { id, refreshToken: token } of this.#open.values()) {
+    // An access token names its delegation even to a database that has lost it.
+    for (const { id, refreshToken, token = refreshToken } of this.#open.values()) {
       await this.authority.post(this.key, "/revoke", new URLSearchParams({ token }), { timeout: revokeTimeout });
       this.#open.delete(id);
     }

@@ -86,6 +86,23 @@ test("a lead outlives its root but not its own stop", async (t) => {
   await assert.rejects(lead.delegate({ name: "x" }), Stopped);
 });
 
+test("close ends what the authority has lost", async (t) => {
+  const [{ lead, wire }, skipAhead] = [await enrol(t), clock(t)];
+  wire.loses = true;
+  const child = await lead.delegate({ name: "child" });
+  wire.loses = false;
+  const [below, early] = [await child.delegate({ name: "below" }), await lead.delegate({ name: "early" })];
+  skipAhead(250);
+  assert.equal(await reason(child.delegation()), "invalid_grant");
+  const late = await lead.delegate({ name: "late" });
+  skipAhead(0);
+  await child.close();
+  assert.equal(await reason(below.fetch(api)), "revoked");
+  for (const agent of [early, late]) assert.ok((await agent.fetch(api)).ok);
+  await lead.close();
+  for (const agent of [early, late]) assert.equal(await reason(agent.fetch(api)), "revoked");
+});
+
 test("a close that fails can be repeated", async (t) => {
   const { lead, wire } = await enrol(t);
   const child = await lead.delegate({ name: "child" });

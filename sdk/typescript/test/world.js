@@ -17,7 +17,10 @@ const ceiling = {
 export const operator = (...args) =>
   execFileSync(process.env.TEST_BINARY, [...args, "--as", process.env.TEST_OPERATOR]);
 
-/** Enrols a lead. Its wire sees what it sends, and can answer in the servers' place. */
+/**
+ * Enrols a lead. Its wire sees what it sends, and can answer in the servers' place.
+ * While it `loses`, a new delegation's refresh token is one that the authority does not know.
+ */
 export async function enrol(t, name = `lead-${randomUUID()}`) {
   const dir = mkdtempSync(join(tmpdir(), "mandat-"));
   const [grant, file] = [join(dir, "grant.json"), join(dir, "lead.json")];
@@ -29,7 +32,8 @@ export async function enrol(t, name = `lead-${randomUUID()}`) {
       wire.sent.push(url.pathname);
       // On a busy machine a try may be given up. Its repeat counts instead.
       init.signal?.addEventListener("abort", () => wire.sent.splice(wire.sent.lastIndexOf(url.pathname), 1));
-      return wire.answer(url.pathname) ?? fetch(url, init);
+      const response = await (wire.answer(url.pathname) ?? fetch(url, init));
+      return wire.loses ? new Response((await response.text()).replace("mrt1_", "mrt1_0"), response) : response;
     },
   });
   t.after(() => {

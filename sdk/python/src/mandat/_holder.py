@@ -9,7 +9,7 @@ from typing import Any
 from httpx import QueryParams
 
 from ._authority import TIMEOUT, Authority
-from ._errors import Stopped, Unavailable
+from ._errors import Refused, Stopped, Unavailable
 from ._key import Key, decode
 
 # While the old token still works, a renewal gets little time, and after a
@@ -106,8 +106,9 @@ class Holder:
                 if time() >= expires:
                     raise
                 return replace(held, renew_at=min(time() + _EARLY_PAUSE, expires))
-            except Stopped:
-                if not self.is_lead:
+            except Refused as error:
+                # A failover of the authority's database may lose a root.
+                if not self.is_lead or not (isinstance(error, Stopped) or error.reason == "invalid_grant"):
                     raise
         return request_token(self.authority, self.key, {"grant_type": "client_credentials"})
 
@@ -122,6 +123,8 @@ class Holder:
                 self._earlier.append(self.current)
             self._closed = True
             while self._earlier:
-                form = QueryParams(token=self._earlier[-1].refresh_token)
+                held = self._earlier[-1]
+                # An access token names its delegation even to a database that has lost it.
+                form = QueryParams(token=held.token or held.refresh_token)
                 self.authority.post(self.key, "/revoke", form, timeout=_REVOKE_TIMEOUT)
                 self._earlier.pop()
