@@ -1,11 +1,15 @@
 package hook
 
 import (
+	"context"
+	"errors"
 	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,6 +17,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/mandat/mandat/internal/agent/session"
 	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
@@ -160,6 +165,11 @@ func TestOnlyAnExpiredRootIsReplaced(t *testing.T) {
 	time.Sleep(3 * time.Second)
 	r.passes(expired)
 	r.denies(stopped, "(revoked)")
+
+	lose(t) // as retention does, once a root is over
+	r.denies(stopped, "unknown")
+	r.passes(r.event("SessionEnd", ""))
+	r.denies(stopped, "unknown")
 }
 
 func TestSubagentCredentialOutlivesTheSession(t *testing.T) {
@@ -175,4 +185,111 @@ func TestSubagentCredentialOutlivesTheSession(t *testing.T) {
 	r.passes(r.use("", "Read", object{}))
 	must(t, child.Close())
 	r.denies(r.use("", "Read", object{}), "(revoked)")
+}
+
+// stops counts the hook's stops from now on. If stalled, none is confirmed, as
+// while a gateway is dead.
+func (r *rig) stops(stalled bool) *atomic.Int32 {
+	var count atomic.Int32
+	r.options.Transport = roundTripper(func(req *http.Request) (*http.Response, error) {
+		resp, err := client.Transport.RoundTrip(req)
+		if err != nil || req.URL.Path != api.RevocationPath {
+			return resp, err
+		}
+		if count.Add(1); !stalled {
+			return resp, nil
+		}
+		<-req.Context().Done()
+		return nil, errors.Join(req.Context().Err(), resp.Body.Close())
+	})
+	return &count
+}
+
+// endStalled ends the session while no stop is confirmed, and gives up once it has sent some.
+func (r *rig) endStalled(want int32) {
+	r.t.Helper()
+	stops := r.stops(true)
+	store, err := r.config.Open()
+	must(r.t, err)
+	ctx, giveUp := context.WithCancel(r.t.Context())
+	ended := make(chan error, 1)
+	go func() { ended <- store.End(ctx, session.Actor{Session: "s"}) }()
+	testenv.Eventually(r.t, "the stops", func() bool { return stops.Load() >= want })
+	if giveUp(); <-ended == nil || stops.Load() != want {
+		r.t.Errorf("want an error after %d stops; %d were sent", want, stops.Load())
+	}
+	r.options.Transport = nil
+}
+
+func (r *rig) wantLive(want int) {
+	r.t.Helper()
+	live := slices.DeleteFunc(r.delegations(), func(d api.Delegation) bool { return d.State != api.Live })
+	if len(live) != want {
+		r.t.Errorf("want %d live delegations: %+v", want, live)
+	}
+}
+
+func TestSessionEndStopsTheRootAlone(t *testing.T) {
+	r := newRig(t, anything)
+	start := func() {
+		for _, agent := range []string{"a1", "a2", "a3"} {
+			r.passes(r.event("SubagentStart", agent))
+		}
+	}
+	start()
+	r.Revoke("a-a2")
+	r.endStalled(1)
+	r.wantLive(0)
+
+	start()
+	r.passes(r.use("a1", "Read", object{}))
+	r.denies(r.use("a2", "Read", object{}), "(revoked)")
+	r.passes(r.use("a3", "Read", object{}))
+}
+
+func TestSessionEndStopsTheSubagentsOfAHandedOverDelegation(t *testing.T) {
+	r := newRig(t, anything)
+	lead, err := sdk.Parse(r.own.Marshal())
+	must(t, err)
+	child, err := lead.Delegate(t.Context(), sdk.Request{})
+	must(t, err)
+	r.own, err = credential.Parse(child.Credential())
+	must(t, err)
+	r.passes(r.event("SubagentStart", "a1"))
+	r.passes(r.event("SubagentStart", "a2"))
+	r.endStalled(2)
+	r.wantLive(2) // the lead's root, and what it handed over
+}
+
+// lose leaves every actor with a refresh token that the authority does not know.
+func lose(t *testing.T) {
+	for _, path := range records(t) {
+		data, err := os.ReadFile(path)
+		must(t, err)
+		writeFile(t, path, strings.Replace(string(data), "mrt1_", "mrt1_0", 1))
+	}
+}
+
+func TestLostDelegationsAreEnded(t *testing.T) {
+	r := newRig(t, anything)
+	r.passes(r.event("SubagentStart", "a1"))
+	lose(t)
+	r.passes(r.event("SubagentStop", "a1"))
+	r.wantLive(1)
+	r.passes(r.event("SessionEnd", ""))
+	r.wantLive(0)
+}
+
+func TestALostRootIsReplacedAndStillEnded(t *testing.T) {
+	r := newRig(t, anything)
+	r.passes(r.use("", "Read", object{}))
+	lose(t)
+	r.passes(r.event("SubagentStart", "a1"))
+	r.passes(r.use("a1", "Read", object{}))
+	r.wantLive(3)
+	stops := r.stops(false)
+	if r.passes(r.event("SessionEnd", "")); stops.Load() != 2 {
+		t.Errorf("%d stops for two roots", stops.Load())
+	}
+	r.wantLive(0)
 }

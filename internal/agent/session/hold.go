@@ -52,9 +52,14 @@ func (s *Store) current(ctx context.Context, at slot, name, stale string) (recor
 	case found:
 		err = s.refresh(ctx, &r)
 	}
-	// A root that ran out is replaced, and one that was revoked is not.
-	if !found || (!at.isSubagent() && s.isLead() && reason(err) == api.ReasonExpired) {
+	// A root that ran out or was lost is replaced, and one that was revoked is not.
+	if !found || (!at.isSubagent() && s.isLead() && (reason(err) == api.ReasonExpired || r.isLost(err))) {
+		lost := r.Lost
+		if r.isLost(err) {
+			lost = append(lost, r.Token)
+		}
 		if r, err = s.begin(ctx, name); err == nil {
+			r.Lost = lost
 			err = s.refresh(ctx, &r)
 		}
 	}

@@ -24,8 +24,10 @@ import (
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/sys/wholefile"
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 const (
@@ -102,6 +104,11 @@ func (a Actor) slot() slot {
 
 func (s slot) isSubagent() bool { return strings.Contains(string(s), "-") }
 
+func (s slot) session() slot {
+	session, _, _ := strings.Cut(string(s), "-")
+	return slot(session)
+}
+
 // digest makes a file name of text that a host chose.
 func digest(text string) string {
 	sum := sha256.Sum256([]byte(text))
@@ -118,6 +125,25 @@ type record struct {
 	RenewAt      time.Time      `json:"renew_at,omitzero"`
 	// Finished is set once the host has said that the sub-agent stopped.
 	Finished bool `json:"finished,omitzero"`
+	// Lost has the last tokens of the session's earlier roots that the authority
+	// lost. They are ended with the session.
+	Lost []string `json:"lost,omitzero"`
+}
+
+// chain is empty until the record has a token.
+func (r record) chain() token.Chain {
+	claims, _ := token.PeekInsecure(r.Token)
+	return claims.Chain
+}
+
+// isLost reports whether a renewal's error means that a failover lost the
+// delegation. After its end retention may have removed it, revoked or not.
+func (r record) isLost(err error) bool {
+	if !api.InvalidGrant.Is(err) || reason(err) != "" {
+		return false
+	}
+	chain := r.chain()
+	return len(chain) > 0 && time.Now().Before(chain.Last().Ends.Time())
 }
 
 func (s *Store) credential(r record) (c credential.Credential, err error) {
