@@ -18,6 +18,8 @@ import (
 // --max-body is MANDAT_MAX_BODY.
 var server = map[string]string{"server": "true"}
 
+func isServer(cmd *cobra.Command) bool { return cmd.Annotations["server"] != "" }
+
 // variables is the annotation that names which flags of another command have one.
 const variables = "variables"
 
@@ -43,7 +45,7 @@ func readEnvironment(cmd *cobra.Command) (err error) {
 			byName(flag)
 		}
 	}
-	if cmd.Annotations["server"] != "" {
+	if isServer(cmd) {
 		cmd.LocalNonPersistentFlags().VisitAll(byName)
 	}
 	return err

@@ -28,7 +28,7 @@ func (a *app) gatewayCommand() *cobra.Command {
 		Short: "Check calls in front of a server that knows nothing of Mandat",
 		Long: "Check calls in front of a server that knows nothing of Mandat. --as names the\n" +
 			"credential from \"mandat verifier add\".\n\n" +
-			"Each flag has a variable: --listen is MANDAT_LISTEN.",
+			"Each flag has a variable: --listen is MANDAT_LISTEN. SIGHUP reloads its files.",
 		Example: "  mandat gateway --as files.json --listen 127.0.0.1:8471 --http http://127.0.0.1:8000\n" +
 			"  mandat gateway --as files.json --listen 127.0.0.1:8471 -- npx -y @modelcontextprotocol/server-filesystem /srv/app",
 		Annotations: server,
@@ -48,7 +48,13 @@ func (a *app) gatewayCommand() *cobra.Command {
 			if config.Server.Upstream, config.Server.Tools, err = f.read(cmd.Context(), a, command); err != nil {
 				return err
 			}
-			return a.gateway(cmd.Context(), config, listen)
+			return a.gateway(cmd.Context(), config, &listen, func(s *gateway.Server) error {
+				upstream, tools, err := f.read(cmd.Context(), a, command)
+				if err != nil {
+					return err
+				}
+				return s.Reload(upstream, tools)
+			})
 		},
 	}
 	listen.addTo(cmd, "")
@@ -79,7 +85,7 @@ func commandAfterDashes(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (a *app) gateway(ctx context.Context, config gateway.Config, listen listenFlags) error {
+func (a *app) gateway(ctx context.Context, config gateway.Config, listen *listenFlags, reload func(*gateway.Server) error) error {
 	listener, local, err := listen.open()
 	if err != nil {
 		return err
@@ -97,6 +103,10 @@ func (a *app) gateway(ctx context.Context, config gateway.Config, listen listenF
 	check.Credential, _ = a.credentialPath() // it has just been read
 	check.Transport, check.AllowHTTP, check.Logger = c.Transport, a.allowHTTP, a.logger()
 	return gateway.Run(ctx, config, listener, func(s *gateway.Server) error {
+		a.onHangup(ctx, func() {
+			listen.reload(check.Logger)
+			logReload(check.Logger, "the upstream's settings", reload(s))
+		})
 		name, public := s.Verifier.Name(), s.Verifier.Audience()
 		return a.report(map[string]string{"verifier": name, "audience": public, "url": local, "listen": listener.Addr().String()}, func() {
 			a.printf("the gateway %s is listening at %s; agents call %s\n", name, local, public)
@@ -141,6 +151,9 @@ type upstreamFlags struct {
 	gateway.Upstream
 	toolsFile, secretFile, secretHeader string
 	named                               []string
+
+	tools   toolsfile.File
+	wasRead bool
 }
 
 func (f *upstreamFlags) addTo(cmd *cobra.Command, noun, toolsUsage string) {
@@ -154,21 +167,10 @@ func (f *upstreamFlags) addTo(cmd *cobra.Command, noun, toolsUsage string) {
 
 // read loads the files that the flags name. command is what follows "--".
 func (f *upstreamFlags) read(ctx context.Context, a *app, command []string) (up gateway.Upstream, tools toolsfile.File, err error) {
-	up = f.Upstream
-	if f.toolsFile != "" {
-		if tools, err = toolsfile.Load(f.toolsFile); err != nil {
-			return up, tools, err
-		}
+	if err := f.readFiles(ctx, a); err != nil {
+		return up, tools, err
 	}
-	if f.secretFile != "" {
-		secret, err := a.readText(ctx, f.secretFile)
-		if err != nil {
-			return up, tools, fmt.Errorf("--upstream-secret-file: %w", err)
-		}
-		if up.Secret, err = httpguard.NewSecret(f.secretHeader, secret); err != nil {
-			return up, tools, err
-		}
-	}
+	up, tools = f.Upstream, f.tools
 	switch {
 	case f.HTTP != "":
 	case (f.MCP == "") == (len(command) == 0):
@@ -184,6 +186,31 @@ func (f *upstreamFlags) read(ctx context.Context, a *app, command []string) (up 
 	}
 	up.Transport, err = a.transport()
 	return up, tools, err
+}
+
+// readFiles keeps what came from a pipe the first time.
+func (f *upstreamFlags) readFiles(ctx context.Context, a *app) error {
+	wanted := func(path string) bool { return path != "" && (!f.wasRead || !readsOnce(path)) }
+	if wanted(f.toolsFile) {
+		tools, err := toolsfile.Load(f.toolsFile)
+		if err != nil {
+			return err
+		}
+		f.tools = tools
+	}
+	if wanted(f.secretFile) {
+		text, err := a.readText(ctx, f.secretFile)
+		if err != nil {
+			return fmt.Errorf("--upstream-secret-file: %w", err)
+		}
+		secret, err := httpguard.NewSecret(f.secretHeader, text)
+		if err != nil {
+			return err
+		}
+		f.Secret = secret
+	}
+	f.wasRead = true
+	return nil
 }
 
 func isPlainURL(text string) bool {

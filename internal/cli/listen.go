@@ -4,15 +4,20 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/spf13/cobra"
 )
 
 // listenFlags are --listen, --tls-cert and --tls-key.
-type listenFlags struct{ address, cert, key string }
+type listenFlags struct {
+	address, cert, key string
+	pair               atomic.Pointer[tls.Certificate]
+}
 
 func (f *listenFlags) addTo(cmd *cobra.Command, defaultAddress string) {
 	cmd.Flags().StringVar(&f.address, "listen", defaultAddress, "listen on `ADDR`, as HOST:PORT; port 0 takes a free one")
@@ -26,11 +31,10 @@ func (f *listenFlags) open() (net.Listener, string, error) {
 	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
 		return nil, "", usagef("--listen %q is not HOST:PORT", f.address).withHint("write it as 127.0.0.1:8080")
 	}
-	var pair tls.Certificate
 	if (f.cert == "") != (f.key == "") {
 		return nil, "", usagef("--tls-cert and --tls-key go together")
 	} else if f.cert != "" {
-		if pair, err = tls.LoadX509KeyPair(f.cert, f.key); err != nil {
+		if err := f.loadPair(); err != nil {
 			return nil, "", fmt.Errorf("load the TLS certificate: %w", err)
 		}
 	}
@@ -49,6 +53,22 @@ func (f *listenFlags) open() (net.Listener, string, error) {
 	if f.cert == "" {
 		return listener, "http://" + address, nil
 	}
-	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
+	config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return f.pair.Load(), nil }
 	return tls.NewListener(listener, config), "https://" + address, nil
+}
+
+func (f *listenFlags) loadPair() error {
+	pair, err := tls.LoadX509KeyPair(f.cert, f.key)
+	if err == nil {
+		f.pair.Store(&pair)
+	}
+	return err
+}
+
+// reload reads the certificate again, for new connections.
+func (f *listenFlags) reload(log *slog.Logger) {
+	if f.cert != "" && !readsOnce(f.cert) && !readsOnce(f.key) {
+		logReload(log, "the TLS certificate", f.loadPair())
+	}
 }

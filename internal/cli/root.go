@@ -6,13 +6,10 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"io"
 	"os"
-	"os/signal"
 	"runtime"
 	"runtime/debug"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -31,19 +28,20 @@ type app struct {
 	json      bool
 
 	operatorClient *client.Client // once it has been needed
+	hangups        chan os.Signal // a server's
 
 	started  bool // the command line was understood
 	reported bool // the one JSON value is out
 }
 
-// Main runs the command in os.Args, and returns its exit code. SIGINT and
-// SIGTERM end the command's context; a second signal ends the process.
+// Main runs the command in os.Args, and returns its exit code.
 func Main() int {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop)
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
-	cmd, err := a.rootCommand().ExecuteContextC(ctx)
+	root := a.rootCommand()
+	cmd, _, _ := root.Find(os.Args[1:]) // running it reports the error
+	ctx, stop := a.catchSignals(cmd)
+	defer stop()
+	cmd, err := root.ExecuteContextC(ctx)
 	return a.exit(cmd, err)
 }
 

@@ -74,7 +74,7 @@ func TestRunCommand(t *testing.T) {
 		}
 	})
 	t.Run("signals", func(t *testing.T) {
-		for sig, want := range map[syscall.Signal]int{syscall.SIGUSR1: 8, syscall.SIGTERM: 128 + 15} {
+		for sig, want := range map[syscall.Signal]int{syscall.SIGUSR1: 8, syscall.SIGTERM: 128 + 15, syscall.SIGHUP: 128 + 1} {
 			cmd, p, grandchild := waiting(t, "signalled")
 			p.Signal(sig)
 			ended(t, cmd, p, grandchild, want)

@@ -106,6 +106,7 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 		}
 		defer stop()
 	}
+	a.onHangup(ctx, func() { f.listen.reload(config.Logger) })
 	if err := a.announce(s.URL(), listener.Addr().String(), config.DataDir); err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ type Draft struct {
 // DraftTools pins each tool that an MCP server lists. It keeps what an earlier
 // file, if there is one, says of them.
 func DraftTools(ctx context.Context, up Upstream, earlier toolsfile.File) (Draft, error) {
-	config, stop := up.reachMCP(slog.New(slog.DiscardHandler)) // a failure here is returned
+	config, stop := reachMCP(func() *Upstream { return &up }, slog.New(slog.DiscardHandler)) // a failure here is returned
 	defer stop()
 	listed, err := mcpguard.ListTools(ctx, config.Server)
 	if err != nil {

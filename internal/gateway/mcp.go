@@ -8,11 +8,13 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
+	"reflect"
 	"sync"
 
 	"github.com/mandat/mandat/internal/gateway/httpguard"
 	"github.com/mandat/mandat/internal/gateway/mcpguard"
 	"github.com/mandat/mandat/internal/gateway/mcpstdio"
+	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/sys/realpath"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
@@ -20,10 +22,11 @@ import (
 )
 
 // reachMCP returns the part of a guard's configuration that reaches the server.
-func (up Upstream) reachMCP(log *slog.Logger) (config mcpguard.Config, stop func()) {
+func reachMCP(current func() *Upstream, log *slog.Logger) (config mcpguard.Config, stop func()) {
+	up := current()
 	if up.MCP != "" {
-		config.Server = mcpwire.Endpoint{URL: up.MCP, Transport: vouching{up.Transport, up.Secret}}
-		return config, up.Transport.CloseIdleConnections
+		config.Server = mcpwire.Endpoint{URL: up.MCP, Transport: vouching{current}}
+		return config, up.hangUp
 	}
 	pool := mcpstdio.New(mcpstdio.Config{Command: up.Command, Env: up.Env, MaxProcesses: up.MaxProcesses, Stderr: escaping{up.Stderr}, Log: log})
 	return mcpguard.Config{Server: pool, Forget: pool.Forget, Resolve: realpath.Resolve}, pool.Close
@@ -33,7 +36,7 @@ func (s *Server) guardMCP(ctx context.Context, config ServerConfig) error {
 	if config.Tools.HasRoutes() {
 		return errors.New("the tools file: in front of an MCP server, a tool takes no route")
 	}
-	guarded, stopServer := config.Upstream.reachMCP(s.log)
+	guarded, stopServer := reachMCP(s.upstream.Load, s.log)
 	guarded.Verifier, guarded.MaxRequest, guarded.Log, guarded.Tools = s.Verifier, config.Check.MaxBody, s.log, config.Tools.Tools
 	guard, err := mcpguard.New(guarded)
 	if err != nil {
@@ -45,26 +48,30 @@ func (s *Server) guardMCP(ctx context.Context, config ServerConfig) error {
 	if len(guarded.Tools) > 0 {
 		survey.Go(func() { guard.Survey(ctx) })
 	}
-	s.stopUpstream = func() {
+	s.stopGuard = func() {
 		guard.Close()
 		stopServer()
 		survey.Wait()
 	}
-	s.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	s.adopt = func(_ Upstream, tools toolsfile.File) error {
+		if !reflect.DeepEqual(tools, config.Tools) {
+			return errors.New("in front of an MCP server, a changed tools file takes a restart")
+		}
+		return nil
+	}
+	var handler http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !guard.Serves(r.URL.Path) {
 			http.Error(w, "this gateway serves MCP at /mcp", http.StatusNotFound)
 			return
 		}
 		guard.ServeHTTP(w, r)
 	})
+	s.handler.Store(&handler)
 	return nil
 }
 
 // vouching tells an upstream who calls, and gives it its own secret.
-type vouching struct {
-	next   http.RoundTripper
-	secret httpguard.Secret
-}
+type vouching struct{ upstream func() *Upstream }
 
 func (v vouching) RoundTrip(req *http.Request) (*http.Response, error) {
 	req = req.Clone(req.Context())
@@ -73,8 +80,9 @@ func (v vouching) RoundTrip(req *http.Request) (*http.Response, error) {
 		httpguard.Identify(identity, caller)
 		maps.Copy(req.Header, identity)
 	}
-	v.secret.Apply(req.Header)
-	return v.next.RoundTrip(req)
+	up := v.upstream()
+	up.Secret.Apply(req.Header)
+	return up.Transport.RoundTrip(req)
 }
 
 // escaping shows a server's log, which may quote agents, as plain text.

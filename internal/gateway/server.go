@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 
 	"github.com/mandat/mandat/internal/gateway/httpguard"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
@@ -35,11 +36,14 @@ type Upstream struct {
 
 // A Server is the handler in front of one upstream.
 type Server struct {
-	http.Handler
 	Verifier *verify.Verifier
 
-	log          *slog.Logger
-	stopUpstream func()
+	log      *slog.Logger
+	handler  atomic.Pointer[http.Handler]
+	upstream atomic.Pointer[Upstream]
+	// adopt has the guard take new settings, or changes nothing.
+	adopt     func(Upstream, toolsfile.File) error
+	stopGuard func()
 }
 
 // Open returns a server that admits calls. Streams that would never end by
@@ -49,7 +53,8 @@ func Open(ctx context.Context, config ServerConfig) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Verifier: verifier, log: config.Check.Logger, stopUpstream: func() {}}
+	s := &Server{Verifier: verifier, log: config.Check.Logger, stopGuard: func() {}}
+	s.upstream.Store(&config.Upstream)
 	if config.Upstream.HTTP != "" {
 		err = s.guardHTTP(config)
 	} else {
@@ -62,19 +67,47 @@ func Open(ctx context.Context, config ServerConfig) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) guardHTTP(config ServerConfig) (err error) {
-	up := config.Upstream
-	s.stopUpstream = up.Transport.CloseIdleConnections
-	s.Handler, err = httpguard.New(httpguard.Config{
-		Verifier: s.Verifier, Upstream: up.HTTP, Transport: up.Transport,
-		Secret: up.Secret, Tools: config.Tools, MaxBody: config.Check.MaxBody, Log: s.log,
-	})
-	return err
+// guardHTTP makes a new guard for each reload, since one keeps nothing between calls.
+func (s *Server) guardHTTP(config ServerConfig) error {
+	s.adopt = func(up Upstream, tools toolsfile.File) error {
+		guard, err := httpguard.New(httpguard.Config{
+			Verifier: s.Verifier, Upstream: up.HTTP, Transport: up.Transport,
+			Secret: up.Secret, Tools: tools, MaxBody: config.Check.MaxBody, Log: s.log,
+		})
+		if err == nil {
+			s.handler.Store(&guard)
+		}
+		return err
+	}
+	return s.adopt(config.Upstream, config.Tools)
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	(*s.handler.Load()).ServeHTTP(w, r)
+}
+
+// Reload takes new tools, and a new secret and transport for the same upstream.
+// The lease, the sessions and the calls under way go on. After an error nothing
+// has changed.
+func (s *Server) Reload(up Upstream, tools toolsfile.File) error {
+	if err := s.adopt(up, tools); err != nil {
+		return err
+	}
+	s.upstream.Swap(&up).hangUp()
+	return nil
+}
+
+// hangUp closes the connections that carry no call.
+func (up *Upstream) hangUp() {
+	if up.Transport != nil {
+		up.Transport.CloseIdleConnections()
+	}
 }
 
 // Close ends the upstream's work, and then gives the verifier's lease back.
 func (s *Server) Close() {
-	s.stopUpstream()
+	s.stopGuard()
+	s.upstream.Load().hangUp()
 	if err := s.Verifier.Close(); err != nil {
 		s.log.Warn("the next stop may wait for this gateway's lease to end", "error", err)
 	}
