@@ -20,7 +20,7 @@ import (
 
 const (
 	metricsPrefix = "mandat_authority_"
-	// Anyone may scrape, and a scrape reads the database.
+	// Anyone may scrape, and a scrape uses the database.
 	maxScrapes    = 4
 	scrapeTimeout = 5 * time.Second
 	// maxWatched bounds the verifiers that get series of their own.
@@ -50,6 +50,10 @@ func newMeters(private bool) *meters {
 		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: metricsPrefix + "request_duration_seconds", Help: "Time to answer a request.", Buckets: append(slices.Clip(metrics.Buckets[2:]), 10, 30),
 		}, []string{"route"}),
+	}
+	// An alert on an increase misses a series that first appears at 1.
+	for _, kind := range event.Kinds {
+		m.events.WithLabelValues(string(kind))
 	}
 	m.checks = metrics.NewChecks(m.registry, metricsPrefix)
 	m.registry.MustRegister(m.events, m.requests, m.durations,
@@ -107,7 +111,7 @@ func (v vitals) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
 	now, err := v.reports.Vitals(ctx)
-	const upHelp = "1 if the database answered this scrape."
+	const upHelp = "1 if the database commits a write and answers this scrape."
 	if err != nil {
 		gauge("database_up", upHelp, 0, nil)
 		return

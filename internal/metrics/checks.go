@@ -54,6 +54,12 @@ func NewChecks(registry prometheus.Registerer, prefix string) *Checks {
 	return c
 }
 
+// Expect starts a verifier's count for a reason at 0. An alert on an increase
+// misses a series that first appears at 1.
+func (c *Checks) Expect(verifier, reason string) {
+	c.newCounter(Check{Verifier: verifier, Reason: reason})
+}
+
 // Observe adds a check.
 func (c *Checks) Observe(check Check) {
 	c.mu.RLock()

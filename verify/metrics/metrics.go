@@ -29,8 +29,11 @@ func Observe(o verify.Observation) {
 }
 
 // Watch reports a verifier's lease and spool until stop is called. Of two
-// verifiers with one name, only the first is reported.
+// verifiers with one name, only the first is reported. It also starts the
+// counts of allowed and of unavailable calls at 0.
 func Watch(v *verify.Verifier) (stop func()) {
+	checks().Expect(v.Name(), "")
+	checks().Expect(v.Name(), string(verify.ReasonUnavailable))
 	var registered []prometheus.Collector
 	gauge := func(name, help string, read func(verify.Status) float64) {
 		options := prometheus.GaugeOpts{Name: prefix + name, Help: help, ConstLabels: prometheus.Labels{"verifier": v.Name()}}
