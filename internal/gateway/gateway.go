@@ -6,6 +6,7 @@ package gateway
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/http"
 	"time"
@@ -44,7 +45,10 @@ func Run(ctx context.Context, config Config, listener net.Listener, ready func(*
 		}
 		defer shared.Close()
 		if check.Stream = shared; config.ShareReplays {
-			check.Replays = shared
+			if err := shared.CheckReplays(ctx); err != nil {
+				return fmt.Errorf("--share-replays: %w", err)
+			}
+			check.Replays = &loggedReplays{store: shared, log: check.Logger}
 		}
 	}
 	if config.Metrics != "" {

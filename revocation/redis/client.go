@@ -26,7 +26,9 @@ import (
 // timeout bounds one operation, with its dialling and its retry.
 const timeout = 2 * time.Second
 
-var errEvicts = errors.New("it may evict stops and replay ids; set maxmemory-policy to noeviction")
+const noEviction = "noeviction"
+
+var errEvicts = errors.New("set it to " + noEviction)
 
 // go-redis would print every failed dial, which this package returns as an error.
 func init() { logging.Disable() }
@@ -51,9 +53,9 @@ type Client struct {
 // sentinel_password log in to.
 //
 // A Redis that is down is not an error. One that answers, but refuses the
-// login, has an untrusted certificate or may evict keys, is. On an empty Redis
+// login, has an untrusted certificate or may evict stops, is. On an empty Redis
 // Open takes up to a second, after which new proofs are fresh. ctx covers only
-// the call.
+// the call. To share replay ids too, call [Client.CheckReplays] next.
 func Open(ctx context.Context, url string) (*Client, error) {
 	target, err := parseURL(url)
 	if err != nil {
@@ -62,7 +64,11 @@ func Open(ctx context.Context, url string) (*Client, error) {
 	c := &Client{target: target, pool: target.connect()}
 	c.lifetime, c.end = context.WithCancel(context.WithoutCancel(ctx))
 
-	err = c.ping(ctx)
+	policy, err := c.evictionPolicy(ctx)
+	// A volatile policy takes only keys that expire, and a stream does not.
+	if policy != noEviction && !strings.HasPrefix(policy, "volatile-") {
+		err = fmt.Errorf("its maxmemory-policy is %.40q, so it may evict stops; %w", policy, errEvicts)
+	}
 	if err == nil {
 		err = c.awaitFreshSecond(ctx)
 	}
@@ -85,21 +91,18 @@ func isMisconfigured(err error) bool {
 		errors.As(err, new(*tls.CertificateVerificationError))
 }
 
-// ping reports whether Redis answers and is set never to evict.
-func (c *Client) ping(ctx context.Context) error {
+// evictionPolicy returns noEviction unless Redis names another.
+func (c *Client) evictionPolicy(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	// Hosted services often disable CONFIG GET, but not INFO.
 	info, err := c.pool.Info(ctx, "memory").Result()
-	if err != nil {
-		return err
-	}
 	for line := range strings.Lines(info) {
-		if policy, ok := strings.CutPrefix(strings.TrimSpace(line), "maxmemory_policy:"); ok && policy != "noeviction" {
-			return fmt.Errorf("its maxmemory-policy is %.40q, so %w", policy, errEvicts)
+		if policy, ok := strings.CutPrefix(strings.TrimSpace(line), "maxmemory_policy:"); ok {
+			return policy, nil
 		}
 	}
-	return nil
+	return noEviction, err
 }
 
 // Close ends every connection and every [Client.Follow]. It may be called again.

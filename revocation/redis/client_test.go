@@ -123,13 +123,61 @@ func FuzzParseURL(f *testing.F) {
 	})
 }
 
-func TestEvictingPolicyIsRefused(t *testing.T) {
+func wantNoReplays(t *testing.T, url, cause string) {
+	t.Helper()
+	if err := open(t, url).CheckReplays(t.Context()); err == nil || !strings.Contains(err.Error(), cause) {
+		t.Errorf("got %v, want %q", err, cause)
+	}
+}
+
+func TestEvictingPolicies(t *testing.T) {
 	t.Parallel()
 	server := testenv.Redis(t)
-	for _, policy := range []string{"allkeys-lru", "volatile-ttl"} {
+	admin(t, server, "config", "set", "maxmemory-policy", "allkeys-lru")
+	wantRefusal(t, server.URL, "allkeys-lru")
+
+	for _, policy := range []string{"volatile-lru", "volatile-ttl"} {
 		admin(t, server, "config", "set", "maxmemory-policy", policy)
-		wantRefusal(t, server.URL, policy)
+		wantNoReplays(t, server.URL, policy)
 	}
+	c := open(t, server.URL)
+	publish(t, c, at(1, 1), "kept")
+	p := spend(t, c)
+	admin(t, server, "config", "set", "maxmemory", "1")
+	admin(t, server, "config", "set", "maxmemory", "0")
+	wantLost(t, server, p)
+	if got := must(c.Last(t.Context(), issuer)); got != at(1, 1) {
+		t.Errorf("after an eviction the stream ends at %v", got)
+	}
+}
+
+func TestCheckReplays(t *testing.T) {
+	t.Parallel()
+	server := testenv.Redis(t, "--user", "hosted", "on", ">"+password, "~*", "+@all", "-info", "+info|memory")
+	c := open(t, server.URL)
+	wantAccepted := func(state string) {
+		t.Helper()
+		if err := c.CheckReplays(t.Context()); err != nil {
+			t.Errorf("%s: %v", state, err)
+		}
+	}
+	wantAccepted("healthy")
+	wantNoReplays(t, "redis://hosted:"+password+"@"+server.Addr, "script")
+
+	replica := testenv.Redis(t)
+	replicate(t, replica, server.Addr)
+	spend(t, c) // the replica now has nothing to note, and only the id's write fails
+	wantNoReplays(t, replica.URL, "READONLY")
+
+	_, bus, _ := net.SplitHostPort(testenv.FreeAddr(t))
+	node := testenv.Redis(t, "--cluster-enabled", "yes", "--cluster-port", bus)
+	admin(t, node, "cluster", "addslotsrange", 0, 16383)
+	wantNoReplays(t, node.URL, "CROSSSLOT")
+
+	admin(t, server, "config", "set", "maxmemory", "1")
+	wantAccepted("full")
+	server.Kill()
+	wantAccepted("down")
 }
 
 func TestOpensWhileRedisIsDownAndHeals(t *testing.T) {

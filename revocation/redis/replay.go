@@ -2,7 +2,11 @@ package redis
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/hex"
+	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
@@ -61,6 +65,11 @@ return redis.call('SET', KEYS[2], '', 'NX', 'PX', ARGV[3]) and 1 or 0`)
 // clock that runs ahead; and a proof shown to two primaries while a failover
 // has both taking writes. Each can be used one more time, within its window.
 func (c *Client) Use(ctx context.Context, id [16]byte, issuedAt time.Time) (fresh bool, err error) {
+	fresh, err = c.use(ctx, id, issuedAt)
+	return fresh && err == nil, c.target.explain(err)
+}
+
+func (c *Client) use(ctx context.Context, id [16]byte, issuedAt time.Time) (bool, error) {
 	now := time.Now()
 	keep := issuedAt.Add(keepFor).Sub(now).Milliseconds()
 	if keep <= 0 {
@@ -69,9 +78,32 @@ func (c *Client) Use(ctx context.Context, id [16]byte, issuedAt time.Time) (fres
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	keys := []string{memoryKey, memoryKey + ":" + hex.EncodeToString(id[:])}
-	fresh, err = useScript.Run(ctx, c.pool, keys, now.Unix(), issuedAt.Unix(), keep).Bool()
-	return fresh && err == nil, c.target.explain(err)
+	return useScript.Run(ctx, c.pool, keys, now.Unix(), issuedAt.Unix(), keep).Bool()
 }
+
+// CheckReplays returns an error if this Redis may evict replay ids, or refuses
+// what [Client.Use] asks, as a Cluster node or a read-only replica does. As with
+// [Open], a Redis that is down or busy is not an error.
+func (c *Client) CheckReplays(ctx context.Context) error {
+	policy, err := c.evictionPolicy(ctx)
+	if policy != noEviction {
+		return c.target.explain(fmt.Errorf("its maxmemory-policy is %.40q, so it may evict replay ids; %w", policy, errEvicts))
+	}
+	if err == nil {
+		var id [16]byte
+		_, _ = rand.Read(id[:]) // it cannot fail
+		// Dated ahead of any loss, so that the script gets as far as its write.
+		_, err = c.use(ctx, id, time.Now().Add(dpop.Window))
+	}
+	mayPass := func(prefix string) bool { return goredis.HasErrorPrefix(err, prefix) }
+	if _, refused := errors.AsType[goredis.Error](err); refused && !slices.ContainsFunc(passingFaults, mayPass) {
+		return c.target.explain(err)
+	}
+	return ctx.Err()
+}
+
+// passingFaults start the errors of a Redis that needs only time.
+var passingFaults = []string{"LOADING", "BUSY", "OOM", "NOREPLICAS", "max number of clients"}
 
 func (c *Client) lostUntil(ctx context.Context) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
