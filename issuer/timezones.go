@@ -1,4 +1,3 @@
 package issuer
 
-// A policy may name a time zone, and a container image may have none.
-import _ "time/tzdata"
+import _ "time/tzdata" // a policy may name a time zone, and a container image may have none
