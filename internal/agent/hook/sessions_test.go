@@ -215,8 +215,9 @@ func (r *rig) endStalled(want int32) {
 	ended := make(chan error, 1)
 	go func() { ended <- store.End(ctx, session.Actor{Session: "s"}) }()
 	testenv.Eventually(r.t, "the stops", func() bool { return stops.Load() >= want })
-	if giveUp(); <-ended == nil || stops.Load() != want {
-		r.t.Errorf("want an error after %d stops; %d were sent", want, stops.Load())
+	giveUp()
+	if err := <-ended; err == nil || !strings.Contains(err.Error(), "not confirmed") || stops.Load() != want {
+		r.t.Errorf("got %v after %d stops, want %d unconfirmed", err, stops.Load(), want)
 	}
 	r.options.Transport = nil
 }

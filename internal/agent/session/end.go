@@ -19,6 +19,8 @@ import (
 // askTime bounds the question about a sub-agent, for which its root's stop waits.
 const askTime = 2 * time.Second
 
+var errUnconfirmed = errors.New("the stop was not confirmed in time; it may be waiting for a verifier that is down")
+
 // End ends a sub-agent's delegation, or all those of a session.
 func (s *Store) End(ctx context.Context, who Actor) error { return s.end(ctx, who.slot()) }
 
@@ -66,7 +68,10 @@ func (s *Store) end(ctx context.Context, top slot) error {
 			return err
 		}
 		// An access token names its delegation even to a database that has lost it.
-		return c.Revoke(ctx, cmp.Or(stops[i].Token, stops[i].RefreshToken))
+		if err = c.Revoke(ctx, cmp.Or(stops[i].Token, stops[i].RefreshToken)); err != nil && ctx.Err() != nil {
+			return errUnconfirmed // the authority has just answered, so it is not out of reach
+		}
+		return err
 	}))
 }
 
