@@ -3,7 +3,9 @@ package shell
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -11,7 +13,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// MaxBytes bounds a line, and with it the stack of the parser, which recurses.
+// MaxBytes bounds a line.
 const MaxBytes = 32 << 10
 
 // A Command is the words of one simple command, with their quotes removed.
@@ -19,6 +21,8 @@ type Command []string
 
 // A Refusal says why a line is not plain. Its Message continues "the line".
 type Refusal struct{ Message, Hint string }
+
+const plainHint = "join plain commands with ;, &&, || or |"
 
 var parsers = sync.Pool{New: func() any { return syntax.NewParser(syntax.KeepComments(true)) }}
 
@@ -35,8 +39,10 @@ func Parse(line string) ([]Command, *Refusal) {
 	}
 	parser := parsers.Get().(*syntax.Parser)
 	defer parsers.Put(parser)
-	file, err := parser.Parse(strings.NewReader(line), "")
+	file, err := parser.Parse(newFeeder(line), "")
 	switch {
+	case errors.Is(err, errTooDeep):
+		return nil, &Refusal{"is nested too deeply", plainHint}
 	case err != nil:
 		return nil, &Refusal{Message: "is not a valid shell line"}
 	case len(file.Stmts) == 0:
@@ -44,11 +50,15 @@ func Parse(line string) ([]Command, *Refusal) {
 	case len(file.Last) > 0:
 		return nil, &Refusal{Message: "has a comment"}
 	}
-	return appendCommands(nil, file.Stmts...)
+	return plainCommands(file.Stmts)
 }
 
-func appendCommands(commands []Command, statements ...*syntax.Stmt) (_ []Command, err *Refusal) {
-	for _, s := range statements {
+// plainCommands does not recurse, since a pipeline is a tree as deep as it is long.
+func plainCommands(statements []*syntax.Stmt) (commands []Command, err *Refusal) {
+	slices.Reverse(statements)
+	for len(statements) > 0 {
+		s := statements[len(statements)-1]
+		statements = statements[:len(statements)-1]
 		switch {
 		case len(s.Redirs) > 0:
 			return nil, &Refusal{Message: "has a redirect"}
@@ -66,9 +76,9 @@ func appendCommands(commands []Command, statements ...*syntax.Stmt) (_ []Command
 			if cmd.Op == syntax.PipeAll {
 				return nil, &Refusal{Message: "has a redirect"}
 			}
-			commands, err = appendCommands(commands, cmd.X, cmd.Y)
+			statements = append(statements, cmd.Y, cmd.X)
 		default:
-			err = &Refusal{"has more than simple commands", "join plain commands with ;, &&, || or |"}
+			err = &Refusal{"has more than simple commands", plainHint}
 		}
 		if err != nil {
 			return nil, err
