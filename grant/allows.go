@@ -106,7 +106,7 @@ func (g Grant) checkTier(tier Tier) *Error {
 }
 
 func (c Call) arguments() (value, *Error) {
-	v := value{json: bytes.Trim(c.Args, " \t\r\n"), resolve: c.Resolve}
+	v := value{json: bytes.Trim(c.Args, " \t\r\n"), resolve: c.Resolve, work: new(work)}
 	switch {
 	case len(v.json) == 0:
 		v.json = []byte("{}")
@@ -156,6 +156,9 @@ func (p price) of(v value) (string, *Error) {
 		return p.fixed, nil
 	}
 	for name := range strings.SplitSeq(p.argument, ".") {
+		if err := v.work.spend(len(v.json) / 2); err != nil { // finding a member reads those before it
+			return "", err
+		}
 		var found bool
 		if v, found = v.member(name); !found {
 			return "", problem("is missing")

@@ -24,6 +24,9 @@ func readCommand(n node) (command, *Error) {
 
 func (v value) commands() ([]command, *Error) {
 	line, err := v.text()
+	if err == nil {
+		err = v.work.spend(min(len(line), shell.MaxBytes) * shellSteps)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -95,14 +95,14 @@ func (v value) checkSegments(globs []operand, text string, isPath bool) *Error {
 		if (hasDrive(place) || strings.Contains(place, `\`)) && windowsShortName.MatchString(place) {
 			return problem("has a Windows short name, which could stand for any name").hint("send the long name")
 		}
-		if place != text && matchesAny(globs, place) {
-			return problem("leads to an excluded name")
+		if place != text && v.work.matchesAny(globs, place) {
+			return v.work.explain(problem("leads to an excluded name"))
 		}
 	}
 	once := unescape(text)
 	twice := unescape(once) // a proxy and a server may each decode once
-	if matchesAny(globs, text) || once != text && matchesAny(globs, once) || twice != once && matchesAny(globs, twice) {
-		return problem("has an excluded name")
+	if v.work.matchesAny(globs, text) || once != text && v.work.matchesAny(globs, once) || twice != once && v.work.matchesAny(globs, twice) {
+		return v.work.explain(problem("has an excluded name"))
 	}
 	return nil
 }
@@ -120,9 +120,9 @@ func unescape(text string) string {
 	})
 }
 
-func matchesAny(globs []operand, text string) bool {
+func (w *work) matchesAny(globs []operand, text string) bool {
 	for segment := range segmentsOf(foldName(text)) {
-		if segment != "." && matches(globs, segment) {
+		if segment != "." && w.matches(globs, segment) {
 			return true
 		}
 		if isPlainName(segment) {
@@ -130,7 +130,7 @@ func matchesAny(globs []operand, text string) bool {
 		}
 		// Windows opens .git for ".git." and ".git::$INDEX_ALLOCATION"; some web servers, for ".git;x".
 		for part := range strings.FieldsFuncSeq(segment, func(r rune) bool { return r == ':' || r == ';' }) {
-			if part = strings.TrimRight(strings.TrimSpace(part), ". "); part != "" && part != segment && matches(globs, part) {
+			if part = strings.TrimRight(strings.TrimSpace(part), ". "); part != "" && part != segment && w.matches(globs, part) {
 				return true
 			}
 		}
@@ -138,14 +138,26 @@ func matchesAny(globs []operand, text string) bool {
 	return false
 }
 
-func matches(globs []operand, name string) bool {
-	return slices.ContainsFunc(globs, func(o operand) bool {
+// matches also reports true once the work is spent, which denies.
+func (w *work) matches(globs []operand, name string) bool {
+	return w.spend(len(globs)) != nil || slices.ContainsFunc(globs, func(o operand) bool {
 		glob := o.value.(string)
-		// Most names differ from a glob at once, where it has no wildcard.
-		if glob != "" && glob[0] != name[0] && glob[0] != '*' && glob[0] != '?' && glob[0] != '[' {
+		if glob == "" || differs(glob[0], name[0]) || differs(glob[len(glob)-1], name[len(name)-1]) {
 			return false
+		}
+		steps := len(glob)
+		if strings.Contains(glob[:len(glob)-1], "*") { // what follows is tried at each of name's bytes
+			steps *= min(len(name), maxSteps/len(glob)+1) // without overflow
+		}
+		if w.spend(steps) != nil {
+			return true
 		}
 		matched, err := path.Match(glob, name)
 		return matched || err != nil
 	})
+}
+
+// differs compares one end of a glob with that of a name, which settles most pairs.
+func differs(glob, name byte) bool {
+	return glob != name && glob != '*' && glob != '?' && glob != '[' && glob != ']'
 }

@@ -71,8 +71,12 @@ func bound[T any](
 				return err
 			}
 			for _, reading := range all {
-				if !slices.ContainsFunc(operands, func(o operand) bool { return covers(o.value.(T), reading) }) {
+				i := slices.IndexFunc(operands, func(o operand) bool { return covers(o.value.(T), reading) })
+				if i < 0 {
 					return problem("%s", failure)
+				}
+				if err := v.work.compare(operands[:i+1]); err != nil {
+					return err
 				}
 			}
 			return nil
@@ -130,5 +134,5 @@ func checkUnlisted(operands []operand, v value) *Error {
 			return problem("is an excluded value")
 		}
 	}
-	return nil
+	return v.work.compare(operands)
 }

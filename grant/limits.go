@@ -50,6 +50,10 @@ const (
 	// exactly would take gigabytes; a 256-bit integer has 78 digits.
 	maxNumberDigits = 100
 	maxNumberBytes  = maxNumberDigits + 28 // with sign, point and exponent
+
+	// The work of one check or narrowing. It is room for a thousand globs on a
+	// thousand paths, or for a few dozen on all the files of a large project.
+	maxSteps = 32_000_000
 )
 
 // Bounds on an error, which travels in HTTP headers and logs.

@@ -80,6 +80,9 @@ func (o object) check(v value) *Error {
 	if err := v.expect(mappingKind); err != nil {
 		return err
 	}
+	if err := v.work.spend(len(o.members)); err != nil {
+		return err
+	}
 	sent := make([]bool, len(o.members))
 	for name, child := range v.children() {
 		i, named := o.search(strictjson.Fold(name))
@@ -117,7 +120,7 @@ func (o object) names() string {
 }
 
 // inherit fills in what the request o leaves out. It does not judge the result.
-func (o object) inherit(parent object, keys objectKeys) (object, *Error) {
+func (o object) inherit(parent object, keys objectKeys, w *work) (object, *Error) {
 	if !o.stated {
 		return parent, nil
 	}
@@ -131,7 +134,7 @@ func (o object) inherit(parent object, keys objectKeys) (object, *Error) {
 		var err *Error
 		m.absent = held.absent && m.optional == unset && m.rule.isEmpty()
 		m.optional = cmp.Or(m.optional, held.optional)
-		if m.rule, err = m.rule.inherit(held.rule); err != nil {
+		if m.rule, err = m.rule.inherit(held.rule, w); err != nil {
 			return object{}, err.in(m.name).in(keys.named)
 		}
 		child.members[i] = m

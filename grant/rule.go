@@ -25,6 +25,8 @@ type operand struct {
 	value any    // as the keyword read it
 }
 
+func compareOperands(a, b operand) int { return strings.Compare(a.json, b.json) }
+
 func (r rule) isEmpty() bool { return len(r.limits) == 0 && r.each == nil && !r.fields.stated }
 
 func (r rule) find(name string) (int, bool) {
@@ -39,6 +41,9 @@ func (r rule) has(name string) bool {
 func (r *rule) check(v value) *Error {
 	v.rule = r
 	for _, l := range r.limits {
+		if err := v.work.spend(readSteps + len(v.json)/bytesPerStep); err != nil {
+			return err
+		}
 		if err := l.check(l.operands, v); err != nil {
 			return err.hint("%s", strings.TrimPrefix(err.Hint+"; the grant says "+l.String(), "; "))
 		}
@@ -60,10 +65,10 @@ func (r *rule) check(v value) *Error {
 
 // inherit fills in what the request r leaves out. It refuses a listed value
 // that the parent denies, which would be harmless but is surely a mistake.
-func (r rule) inherit(parent rule) (child rule, err *Error) {
+func (r rule) inherit(parent rule, w *work) (child rule, err *Error) {
 	child = rule{limits: slices.Clone(parent.limits), each: parent.each}
 	for _, asked := range r.limits {
-		if err := asked.checkValues(parent); err != nil {
+		if err := asked.checkValues(parent, w); err != nil {
 			return rule{}, err.in(asked.name)
 		}
 		switch i, repeated := child.find(asked.name); {
@@ -76,13 +81,13 @@ func (r rule) inherit(parent rule) (child rule, err *Error) {
 		}
 	}
 	if r.each != nil {
-		each, err := r.each.inherit(orEmpty(parent.each))
+		each, err := r.each.inherit(orEmpty(parent.each), w)
 		if err != nil {
 			return rule{}, err.in("each")
 		}
 		child.each = &each
 	}
-	child.fields, err = r.fields.inherit(parent.fields, fieldsKeys)
+	child.fields, err = r.fields.inherit(parent.fields, fieldsKeys, w)
 	return child, err
 }
 
@@ -137,7 +142,7 @@ func (l limit) String() string { return l.name + ": " + printable(string(l.appen
 
 // with returns l with these operands, which it sorts in place.
 func (l limit) with(operands []operand) limit {
-	slices.SortFunc(operands, func(a, b operand) int { return strings.Compare(a.json, b.json) })
+	slices.SortFunc(operands, compareOperands)
 	l.operands = slices.CompactFunc(operands, func(a, b operand) bool { return a.json == b.json })
 	return l
 }
@@ -145,7 +150,9 @@ func (l limit) with(operands []operand) limit {
 // covered returns the operands of l that an operand of other covers.
 func (l limit) covered(other limit) []operand {
 	return slices.DeleteFunc(slices.Clone(l.operands), func(narrow operand) bool {
-		return !slices.ContainsFunc(other.operands, func(wide operand) bool { return l.covers(wide.value, narrow.value) })
+		// Most operands are inherited, and each covers itself.
+		_, listed := slices.BinarySearchFunc(other.operands, narrow, compareOperands)
+		return !listed && !slices.ContainsFunc(other.operands, func(wide operand) bool { return l.covers(wide.value, narrow.value) })
 	})
 }
 
@@ -167,14 +174,14 @@ func (l limit) meet(other limit) (limit, bool) {
 }
 
 // checkValues tries the values that an `equals` or `one_of` lists against parent.
-func (l limit) checkValues(parent rule) *Error {
+func (l limit) checkValues(parent rule, w *work) *Error {
 	if l.name != "equals" && l.name != "one_of" {
 		return nil
 	}
 	for _, o := range l.operands {
-		if err := parent.check(value{json: []byte(o.json)}); err != nil {
-			return problem("lists %s, which the parent denies", printable(o.json)).
-				hint("%s", strings.Replace(err.Hint, "the grant", "the parent", 1))
+		if err := parent.check(value{json: []byte(o.json), work: w}); err != nil {
+			return w.explain(problem("lists %s, which the parent denies", printable(o.json)).
+				hint("%s", strings.Replace(err.Hint, "the grant", "the parent", 1)))
 		}
 	}
 	return nil

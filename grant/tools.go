@@ -54,11 +54,11 @@ func (s toolSet) regions(other toolSet) []string {
 
 func (s toolSet) inherit(parent toolSet) (toolSet, *Error) {
 	child := make(toolSet, len(s))
-	written := make([]byte, 0, 512)
+	written, w := make([]byte, 0, 512), new(work)
 	for _, id := range s.regions(parent) {
 		asked, _ := s.best(id)
 		held, _ := parent.best(id) // if there is none, within refuses the id
-		args, err := asked.args.inherit(held.args, argsKeys)
+		args, err := asked.args.inherit(held.args, argsKeys, w)
 		if err != nil {
 			err = explainWider(id, err)
 			return nil, err.as(ErrWider, "tools."+err.Field)

@@ -13,6 +13,7 @@ import (
 type value struct {
 	json    []byte // has passed strictjson, and has no space around it
 	resolve func(string) (string, error)
+	work    *work
 	rule    *rule // being checked, for keywords that depend on their neighbours
 }
 
@@ -77,7 +78,7 @@ func (v value) children() iter.Seq2[string, value] {
 			if v.kind() == mappingKind {
 				name = unquote(s.next(v.json))
 			}
-			if !yield(name, value{json: s.next(v.json), resolve: v.resolve}) {
+			if !yield(name, value{json: s.next(v.json), resolve: v.resolve, work: v.work}) {
 				return
 			}
 		}
