@@ -16,15 +16,19 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// MaxDepth bounds nesting. Several common parsers give up soon after it.
-const MaxDepth = 64
+// MaxMembers bounds the names that a reader holds at once: those of an object
+// and of the objects around it. Each takes many times its size in memory.
+const MaxMembers = 100_000
+
+// ErrTooWide reports JSON over [MaxMembers].
+var ErrTooWide = fmt.Errorf("a JSON object and those around it have more than %d members", MaxMembers)
 
 // Check returns nil if data is exactly one JSON value in valid UTF-8, with no
-// lone surrogate, at most MaxDepth levels, and no object with two names that
-// are equal in any letter case.
+// lone surrogate, at most MaxDepth levels and MaxMembers members, and no object
+// with two names that are equal in any letter case.
 func Check(data []byte) error {
 	c := checker{jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))}
-	if err := c.value(1); err != nil {
+	if err := c.value(1, 0); err != nil {
 		return err
 	}
 	if end := c.decoder.InputOffset(); len(bytes.TrimLeft(data[end:], " \t\r\n")) > 0 {
@@ -41,14 +45,14 @@ func Fold(name string) string {
 
 type checker struct{ decoder *jsontext.Decoder }
 
-func (c checker) value(depth int) error {
+func (c checker) value(depth, around int) error {
 	kind := c.decoder.PeekKind()
 	if kind != '{' && kind != '[' {
 		_, err := c.decoder.ReadValue()
 		return c.explain(err)
 	}
 	if depth > MaxDepth {
-		return fmt.Errorf("the JSON is nested more than %d levels deep", MaxDepth)
+		return errTooDeep
 	}
 	if _, err := c.decoder.ReadToken(); err != nil {
 		return c.explain(err)
@@ -64,9 +68,11 @@ func (c checker) value(depth int) error {
 			if seen[name] {
 				return fmt.Errorf("a JSON object has a duplicate name (letter case aside) before byte %d", c.decoder.InputOffset())
 			}
-			seen[name] = true
+			if seen[name] = true; around+len(seen) > MaxMembers {
+				return ErrTooWide
+			}
 		}
-		if err := c.value(depth + 1); err != nil {
+		if err := c.value(depth+1, around+len(seen)); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,8 @@ package strictjson
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 )
@@ -45,14 +47,40 @@ func TestCheck(t *testing.T) {
 	}
 }
 
+func TestMembersAreBounded(t *testing.T) {
+	object := func(members int, last string) string {
+		var text strings.Builder
+		for i := 1; i < members; i++ {
+			fmt.Fprintf(&text, `"%d":1,`, i)
+		}
+		return "{" + text.String() + `"last":` + last + "}"
+	}
+	half := object(MaxMembers/2+1, "1")
+	for input, want := range map[string]error{
+		object(MaxMembers, "1"):            nil,
+		"[" + half + "," + half + "]":      nil,
+		object(MaxMembers+1, "1"):          ErrTooWide,
+		object(MaxMembers/2, "["+half+"]"): ErrTooWide,
+	} {
+		if err := Check([]byte(input)); !errors.Is(err, want) {
+			t.Errorf("%d bytes: got %v, want %v", len(input), err, want)
+		}
+	}
+}
+
 func FuzzCheck(f *testing.F) {
 	for input := range cases {
 		f.Add(input)
 	}
+	f.Add(`["\\","\"` + strings.Repeat("[", 2*MaxDepth) + `",` + nested(MaxDepth-1) + "]")
+	f.Add(`["\\","\"` + strings.Repeat("]", 2*MaxDepth) + `",` + nested(MaxDepth) + "]")
 	f.Fuzz(func(t *testing.T, input string) {
 		data := []byte(input)
 		if Check(data) == nil && !json.Valid(data) {
 			t.Fatalf("accepted %q, which encoding/json refuses", input)
+		}
+		if err := Check(data); (err == nil || errors.Is(err, errTooDeep)) && !errors.Is(CheckDepth(data), err) {
+			t.Fatalf("Check says %v of %q, and CheckDepth does not", err, input)
 		}
 		if string(data) != input {
 			t.Fatalf("changed %q to %q", input, data)

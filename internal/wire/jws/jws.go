@@ -7,6 +7,7 @@ package jws
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ed25519"
 	"encoding/base64"
 	"errors"
@@ -14,6 +15,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
 // ErrSignature means that the key did not sign the text.
@@ -49,6 +52,9 @@ func Parse(compact string, maxBytes int) (Unverified, error) {
 		if parts[i], err = encoding.AppendDecode(nil, parts[i]); err != nil {
 			return Unverified{}, fmt.Errorf("the JWT's %s is not canonical, unpadded base64url", name)
 		}
+	}
+	if err := cmp.Or(strictjson.CheckDepth(parts[0]), strictjson.CheckDepth(parts[1])); err != nil {
+		return Unverified{}, fmt.Errorf("the JWT is refused: %w", err)
 	}
 
 	header, err := parseHeader(parts[0])

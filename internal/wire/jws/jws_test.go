@@ -207,3 +207,12 @@ func FuzzSigned(f *testing.F) {
 		}
 	})
 }
+
+func TestNestingIsRefusedBeforeAnythingIsDecoded(t *testing.T) {
+	deep := strings.Repeat(`{"act":`, 1000) + "{}" + strings.Repeat("}", 1000)
+	for _, compact := range []string{withClaims(deep), signed(`{"alg":"EdDSA","x":`+deep+`}`, `{}`)} {
+		if _, err := Parse(compact, len(compact)); err == nil || !strings.Contains(err.Error(), "nested more than 64") {
+			t.Errorf("got %v", err)
+		}
+	}
+}

@@ -4,10 +4,13 @@ import (
 	"bytes"
 	stdjson "encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
 // FuzzParseStrict holds an accepted message against a parser that ignores letter case.
@@ -69,4 +72,40 @@ func TestMirroredHeadersCarryAnyText(t *testing.T) {
 			t.Errorf("Bern passed for %q", city)
 		}
 	}
+}
+
+func TestWideMessagesAreRefused(t *testing.T) {
+	var members strings.Builder
+	for i := range strictjson.MaxMembers {
+		fmt.Fprintf(&members, `"%d":1,`, i)
+	}
+	wide := "{" + members.String() + `"name":"a"}`
+	for _, text := range []string{wide, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":` + wide + "}"} {
+		if _, err := ParseStrict([]byte(text)); err == nil || !strings.Contains(err.Error(), "members") {
+			t.Errorf("a client's message: %v", err)
+		}
+	}
+	if _, err := Parse([]byte(`{"jsonrpc":"2.0","id":1,"result":` + wide + "}")); !errors.Is(err, strictjson.ErrTooWide) {
+		t.Errorf("a server's message: %v", err)
+	}
+}
+
+// FuzzEvents checks that what is read of a server's stream is written as the same events.
+func FuzzEvents(f *testing.F) {
+	f.Add("id: 1\r\nretry: 5\r\ndata: {\"id\":1,\r\ndata: \"result\":{}}\r\n\r\n: alive\n\nid: a\rb\n\n")
+	f.Fuzz(func(t *testing.T, stream string) {
+		for lines := NewLines(strings.NewReader(stream)); ; {
+			e, err := lines.event()
+			if err != nil {
+				return
+			}
+			var written bytes.Buffer
+			_ = e.write(&written)
+			text := written.String()
+			again, err := NewLines(&written).event()
+			if err != nil || again.ID != e.ID || (again.Message == nil) != (e.Message == nil) || strings.Contains(text, "\r") || strings.Count(text, "\n\n") != 1 {
+				t.Fatalf("%+v is written as %q, and read as %+v, %v", e, text, again, err)
+			}
+		}
+	})
 }

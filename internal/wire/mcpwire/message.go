@@ -14,6 +14,8 @@ import (
 	"net/http"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
 // MaxMessage bounds a message in either direction. Servers often send a result
@@ -82,6 +84,9 @@ func Parse(data []byte) (*Message, error) {
 	m := build(members)
 	if m.Method == "" && members["result"] == nil && members["error"].Kind() != '{' {
 		return nil, errors.New("not a JSON-RPC message")
+	}
+	if m.Result == nil && members["result"].Kind() == '{' { // it could not be filtered
+		return nil, strictjson.ErrTooWide
 	}
 	m.raw = data
 	return m, nil

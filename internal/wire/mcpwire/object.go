@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
 // Object is a JSON object whose members keep their bytes, so that numbers and
@@ -38,7 +40,9 @@ func ParseObject(data []byte) (Object, error) {
 			return nil, errNotObject
 		}
 		end := int(decoder.InputOffset())
-		o[name] = data[end-len(value) : end : end]
+		if o[name] = data[end-len(value) : end : end]; len(o) > strictjson.MaxMembers {
+			return nil, strictjson.ErrTooWide
+		}
 	}
 	_, _ = decoder.ReadToken() // the brace that was peeked at
 	if _, err := decoder.ReadToken(); !errors.Is(err, io.EOF) {
