@@ -5,10 +5,10 @@ package provider
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -20,11 +20,11 @@ import (
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/api"
 )
 
 const (
-	fetchTimeout = 5 * time.Second
 	// keysLifetime is how long a key that the provider withdrew may still pass.
 	// A new key is fetched as soon as a token needs it.
 	keysLifetime  = 5 * time.Minute
@@ -76,7 +76,7 @@ func IssuerInsecure(compact string) string {
 	var claims struct {
 		Issuer string `json:"iss"`
 	}
-	if len(compact) > maxTokenBytes {
+	if checkShape(compact) != nil {
 		return ""
 	}
 	signed, err := jose.ParseSignedCompact(compact, accepted)
@@ -84,6 +84,21 @@ func IssuerInsecure(compact string) string {
 		return ""
 	}
 	return claims.Issuer
+}
+
+// checkShape bounds a JWT before the libraries read it.
+func checkShape(compact string) error {
+	if len(compact) > maxTokenBytes {
+		return fmt.Errorf("it is over %d bytes", maxTokenBytes)
+	}
+	header, rest, _ := strings.Cut(compact, ".")
+	claims, _, _ := strings.Cut(rest, ".")
+	return cmp.Or(checkDepth(header), checkDepth(claims))
+}
+
+func checkDepth(part string) error {
+	text, _ := base64.RawURLEncoding.DecodeString(part) // go-jose refuses what is malformed
+	return strictjson.CheckDepth(text)
 }
 
 // Lead is the agent that wants to act for a user.
@@ -102,6 +117,9 @@ type User struct {
 
 // User checks a user's token on behalf of a lead.
 func (s *Set) User(ctx context.Context, lead Lead, compact string) (*User, error) {
+	if err := checkShape(compact); err != nil {
+		return nil, api.InvalidRequest.Errorf("the user's token: %v", err)
+	}
 	p := s.providers[IssuerInsecure(compact)]
 	if p == nil {
 		return nil, api.InvalidRequest.Errorf("subject_token is from neither this authority nor a provider that it trusts").
@@ -159,7 +177,7 @@ func (p *provider) current(ctx context.Context, now func() time.Time) (*oidc.IDT
 	if fresh {
 		return verifier, nil
 	}
-	found, err := oidc.NewProvider(oidc.ClientContext(ctx, &http.Client{Timeout: fetchTimeout}), p.Issuer)
+	found, err := oidc.NewProvider(oidc.ClientContext(ctx, fetcher), p.Issuer)
 	if err != nil {
 		return nil, err
 	}

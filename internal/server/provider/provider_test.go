@@ -1,0 +1,42 @@
+package provider
+
+import (
+	"encoding/base64"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+)
+
+func unsigned(header, claims string) string {
+	return base64.RawURLEncoding.EncodeToString([]byte(header)) + "." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".AAAA"
+}
+
+var deep = strings.Repeat("[", 1000) + strings.Repeat("]", 1000)
+
+func TestADeepTokenIsRefusedFirst(t *testing.T) {
+	for _, compact := range []string{unsigned(`{"alg":"RS256","x":`+deep+`}`, `{"iss":"a"}`), unsigned(`{"alg":"RS256"}`, `{"iss":"a","x":`+deep+`}`)} {
+		_, err := new(Set).User(t.Context(), Lead{}, compact)
+		if IssuerInsecure(compact) != "" || err == nil || !strings.Contains(err.Error(), "nested more than 64") {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestAProvidersAnswerIsBounded(t *testing.T) {
+	for body, want := range map[string]string{strings.Repeat(" ", 2*maxDocumentBytes): "larger than", deep: "nested more than 64"} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) }))
+		p := provider{Config: Config{Issuer: server.URL}}
+		if _, err := p.current(t.Context(), time.Now); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %.200v, want %q", err, want)
+		}
+		server.Close()
+	}
+}
+
+func FuzzIssuer(f *testing.F) {
+	f.Add(`{"alg":"ES256","kid":"a","jwk":{"kty":"EC","crv":"P-256","x":"AA","y":"AA"},"x5c":["AA=="],"crit":["b64"]}`, `{"iss":"a"}`)
+	f.Fuzz(func(_ *testing.T, header, claims string) { IssuerInsecure(unsigned(header, claims)) })
+}
