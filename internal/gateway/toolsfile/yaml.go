@@ -53,16 +53,11 @@ func eachMember(n *yaml.Node, visit func(key, value *yaml.Node) error) error {
 	if n.Kind != yaml.MappingNode {
 		return at(n, "expected a mapping: indent its keys with plain spaces, or write {} for an empty one")
 	}
-	seen := map[string]bool{}
 	for i := 0; i < len(n.Content); i += 2 {
 		key := resolve(n.Content[i])
-		switch {
-		case text(key) == "" || key.ShortTag() == "!!merge":
+		if text(key) == "" || key.ShortTag() == "!!merge" {
 			return at(key, "a key must be a name; YAML merge keys are not supported")
-		case seen[key.Value]:
-			return at(key, "the key %.40q is repeated", key.Value)
 		}
-		seen[key.Value] = true
 		if err := visit(key, resolve(n.Content[i+1])); err != nil {
 			return err
 		}

@@ -32,8 +32,8 @@ func plain(node *yaml.Node) (value any, err error) {
 		object := map[string]any{}
 		for i := 0; i+1 < len(node.Content) && err == nil; i += 2 {
 			key := node.Content[i]
-			if _, repeated := object[key.Value]; repeated || key.Kind != yaml.ScalarNode {
-				return nil, fmt.Errorf("line %d: a key is repeated, or is not text", key.Line)
+			if key.Kind != yaml.ScalarNode {
+				return nil, fmt.Errorf("line %d: a key is not text", key.Line)
 			}
 			object[key.Value], err = plain(node.Content[i+1])
 		}

@@ -3,7 +3,6 @@ package yamlfile
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -45,36 +44,38 @@ func Decode(data []byte, into any) error {
 	if err != nil {
 		return err
 	}
+	if err := checkDocument(text); err != nil {
+		return err
+	}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
 	err = decoder.Decode(into)
-	if errors.Is(err, io.EOF) {
-		return errors.New("the file is empty")
-	}
 	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
 		return errors.New(reword(wrong.Errors[0], reflect.TypeOf(into)))
 	}
-	if err != nil {
-		return errors.New(strings.TrimPrefix(err.Error(), "yaml: ") + advice(text))
-	}
-	var more any
-	if err := decoder.Decode(&more); more != nil || (err != nil && !errors.Is(err, io.EOF)) {
-		return errors.New("there is a second YAML document, after \"---\"")
-	}
-	var document yaml.Node
-	return cmp.Or(yaml.Unmarshal(text, &document), checkQuotes(&document))
+	return explain(err, text)
 }
 
-// checkQuotes refuses a word processor's quotes, which YAML takes for part of
-// the text: a name in them would silently match nothing.
-func checkQuotes(n *yaml.Node) (err error) {
-	if n.Style == 0 && strings.IndexAny(n.Value, "“”„‘’«") == 0 {
-		return fmt.Errorf("line %d: use plain quotes, not typographic ones", n.Line)
+func checkDocument(text []byte) error {
+	var document, more yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	if err := decoder.Decode(&document); err != nil {
+		return explain(err, text)
 	}
-	for i := 0; i < len(n.Content) && err == nil; i++ {
-		err = checkQuotes(n.Content[i])
+	if err := decoder.Decode(&more); !errors.Is(err, io.EOF) && (err != nil || more.Content[0].ShortTag() != "!!null") {
+		return errors.New("there is a second YAML document, after \"---\"")
 	}
-	return err
+	return new(shape).check(&document, 0)
+}
+
+func explain(err error, text []byte) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, io.EOF):
+		return errors.New("the file is empty")
+	}
+	return errors.New(strings.TrimPrefix(err.Error(), "yaml: ") + advice(text))
 }
 
 func reword(message string, file reflect.Type) string {
