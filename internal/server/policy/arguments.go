@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"reflect"
+	"slices"
 	"strconv"
 
 	"cel.dev/cel-go/common/types"
@@ -24,6 +25,10 @@ type arguments struct {
 	modified bool
 }
 
+// maxTokens bounds the lists and objects that rules see, which take many times
+// their size in memory. An argument that does not fit fails the rules that use it.
+const maxTokens = 250_000
+
 var errNoObject = errors.New("the arguments are not a JSON object")
 
 func parseArguments(text []byte) *arguments {
@@ -41,15 +46,31 @@ func (a *arguments) value() any {
 	}
 	if a.values == nil {
 		a.values = make(map[string]any, len(a.raw))
-		for name, raw := range a.raw {
+		room := maxTokens
+		for _, name := range slices.Sorted(maps.Keys(a.raw)) {
 			var value any
-			if err := json.Unmarshal(raw, &value, exactNumbers); err != nil {
-				value = types.NewErr("not JSON")
+			if tokens, fits := measure(a.raw[name], room); fits && json.Unmarshal(a.raw[name], &value, exactNumbers) == nil {
+				room -= tokens
+			} else {
+				value = types.NewErr("the argument is too large")
 			}
 			a.values[name] = value
 		}
 	}
 	return a.values
+}
+
+// measure counts the tokens of valid JSON, up to the room that is left for them.
+func measure(value jsontext.Value, room int) (tokens int, fits bool) {
+	if kind := value.Kind(); kind != '{' && kind != '[' {
+		return 0, true
+	}
+	for decoder := jsontext.NewDecoder(bytes.NewBuffer(value)); tokens <= room && decoder.StackDepth() < strictjson.MaxDepth; tokens++ {
+		if _, err := decoder.ReadToken(); err != nil {
+			return tokens, true
+		}
+	}
+	return tokens, false
 }
 
 // exactNumbers reads whole numbers as ints. A number that a double would change
@@ -75,7 +96,7 @@ func (a *arguments) modify(r rule, variables map[string]any) error {
 	}
 	changes := map[string]jsontext.Value{}
 	for name, program := range r.set {
-		value, _, err := program.Eval(variables)
+		value, err := eval(program, variables)
 		if err != nil {
 			return err
 		}

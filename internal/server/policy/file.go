@@ -15,9 +15,6 @@ import (
 )
 
 const (
-	// maxCost bounds one expression's work, in CEL's units: about a megabyte of
-	// text scanned, or some thousand list items. Past it the rule denies.
-	maxCost      = 200_000
 	maxRules     = 500
 	maxApprovals = 16
 	maxMessage   = 500
@@ -154,5 +151,5 @@ func compile(env *cel.Env, source string, condition bool) (cel.Program, error) {
 	if got := checked.OutputType(); condition && !got.IsExactType(cel.BoolType) && !got.IsExactType(cel.DynType) {
 		return nil, fmt.Errorf("it gives a %s, and must give true or false", got)
 	}
-	return env.Program(checked, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))
+	return env.Program(checked, cel.CostLimit(maxCost), cel.InterruptCheckFrequency(1), boundProducts(env), cel.EvalOptions(cel.OptOptimize))
 }

@@ -102,7 +102,7 @@ func (out *Outcome) run(r rule, variables map[string]any, args *arguments) {
 }
 
 func (r rule) matches(variables map[string]any) (bool, error) {
-	value, _, err := r.when.Eval(variables)
+	value, err := eval(r.when, variables)
 	if err != nil {
 		return false, err
 	}
