@@ -18,8 +18,10 @@ import (
 const (
 	// maxLineBytes is above a stop's confirmation by 100,000 processes.
 	maxLineBytes = 16 << 20
-	chunkBytes   = 1 << 20
-	chunkLines   = 1024
+	// maxBlankLines in a row are more than any editor leaves.
+	maxBlankLines = 1000
+	chunkBytes    = 1 << 20
+	chunkLines    = 1024
 )
 
 type rawLine struct {
@@ -32,6 +34,7 @@ type rawLine struct {
 type reader struct {
 	lines  *bufio.Scanner
 	number int64
+	blank  int // lines in a row
 }
 
 func newReader(file io.Reader) *reader {
@@ -42,8 +45,7 @@ func newReader(file io.Reader) *reader {
 
 // next returns some lines, and none at the end.
 func (r *reader) next() (chunk []rawLine, err error) {
-	for size := 0; size < chunkBytes && len(chunk) < chunkLines && r.lines.Scan(); {
-		r.number++
+	for size := 0; size < chunkBytes && len(chunk) < chunkLines && r.scan(); {
 		line := rawLine{r.number, bytes.Clone(bytes.TrimSpace(r.lines.Bytes()))}
 		if string(line.text) == "{" {
 			line.text = r.indented()
@@ -52,17 +54,31 @@ func (r *reader) next() (chunk []rawLine, err error) {
 			chunk, size = append(chunk, line), size+len(line.text)
 		}
 	}
-	if err = r.lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+	switch err = r.lines.Err(); {
+	case errors.Is(err, bufio.ErrTooLong):
 		err = problem(r.number+1, "the line is over %d bytes", maxLineBytes)
+	case r.blank > maxBlankLines:
+		err = problem(r.number, "more than %d lines in a row are blank", maxBlankLines)
 	}
 	return chunk, err
+}
+
+// scan reads a line, unless too many were blank: those fill no chunk, so they could go on for ever.
+func (r *reader) scan() bool {
+	if r.blank > maxBlankLines || !r.lines.Scan() {
+		return false
+	}
+	r.number++
+	if r.blank++; len(bytes.TrimSpace(r.lines.Bytes())) > 0 {
+		r.blank = 0
+	}
+	return true
 }
 
 // indented joins the rest of an object whose closing brace has a line to itself.
 func (r *reader) indented() []byte {
 	text := jsontext.Value("{")
-	for len(text) < maxLineBytes && r.lines.Scan() {
-		r.number++
+	for len(text) < maxLineBytes && r.scan() {
 		if text = append(text, r.lines.Bytes()...); bytes.HasPrefix(r.lines.Bytes(), []byte("}")) {
 			break
 		}
@@ -87,10 +103,12 @@ func parseLine(text []byte) (line event.Line, err error) {
 	return line, nil
 }
 
+var errNoCheckpoint = errors.New("it does not end in a checkpoint")
+
 // LastCheckpoint opens the checkpoint that ends a file: an export, a receipt,
 // or a checkpoint alone.
 func LastCheckpoint(file io.Reader) (Checkpoint, error) {
-	var last rawLine
+	var last event.Line
 	for r := newReader(file); ; {
 		chunk, err := r.next()
 		if err != nil {
@@ -99,11 +117,13 @@ func LastCheckpoint(file io.Reader) (Checkpoint, error) {
 		if len(chunk) == 0 {
 			break
 		}
-		last = chunk[len(chunk)-1]
+		// One line of each chunk is enough to give up on a file of another kind.
+		if last, err = parseLine(chunk[len(chunk)-1].text); err != nil {
+			return Checkpoint{}, errNoCheckpoint
+		}
 	}
-	line, err := parseLine(last.text)
-	if err != nil || line.Checkpoint == "" {
-		return Checkpoint{}, errors.New("it does not end in a checkpoint")
+	if last.Checkpoint == "" {
+		return Checkpoint{}, errNoCheckpoint
 	}
-	return OpenCheckpoint(line.Checkpoint)
+	return OpenCheckpoint(last.Checkpoint)
 }

@@ -27,6 +27,8 @@ const (
 	version = 1
 	// maxLine bounds a row. The longest holds one call's arguments, of up to 4 MiB.
 	maxLine = 64 << 20
+	// maxMark bounds a line that is no row: the header, a table's columns or the checksum.
+	maxMark = 64 << 10
 )
 
 // Header opens a backup.

@@ -3,6 +3,7 @@ package backup
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -75,4 +76,31 @@ func TestDamageIsNoticed(t *testing.T) {
 			t.Errorf("got %v, want %q", err, c.want)
 		}
 	}
+}
+
+func TestAWideLineIsNotBuilt(t *testing.T) {
+	header, table := strings.Split(frozen, "\n")[0], strings.Split(frozen, "\n")[1]
+	for _, line := range []string{"[" + strings.Repeat(`"ab",`, 100_000) + "1]", `{"columns":[` + strings.Repeat(`"ab",`, 100_000) + `"a"]}`} {
+		file := pack(header + "\n" + table + "\n" + line + "\n")
+		allocations := testing.AllocsPerRun(1, func() {
+			if got, err := read(file); !errors.Is(err, ErrDamaged) || len(got) > len(table) {
+				t.Errorf("%.20q: %v", got, err)
+			}
+		})
+		if allocations > 1000 {
+			t.Errorf("%.20q took %v allocations", line, allocations)
+		}
+	}
+}
+
+// FuzzRow holds decodeRow against another parser.
+func FuzzRow(f *testing.F) {
+	f.Add(strings.Split(frozen, "\n")[2][1:], uint8(4))
+	f.Fuzz(func(t *testing.T, line string, width uint8) {
+		var cells []json.RawMessage
+		row := []byte("[" + line)
+		if _, ok := decodeRow(row, int(width)); ok && (json.Unmarshal(row, &cells) != nil || len(cells) != int(width)) {
+			t.Fatalf("%q passed for %d cells", line, width)
+		}
+	})
 }

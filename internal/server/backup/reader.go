@@ -2,6 +2,7 @@ package backup
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"compress/gzip"
 	"crypto/sha256"
@@ -39,10 +40,10 @@ func NewReader(from io.Reader) (*Reader, error) {
 	r := &Reader{lines: bufio.NewScanner(unpacked), sum: sha256.New()}
 	r.lines.Buffer(nil, maxLine)
 	r.lines.Scan()
-	switch err := json.Unmarshal(r.lines.Bytes(), &r.Header); {
+	switch {
 	case r.lines.Err() != nil:
 		return nil, damaged(r.lines.Err())
-	case err != nil || r.Format != format:
+	case len(r.lines.Bytes()) > maxMark || json.Unmarshal(r.lines.Bytes(), &r.Header) != nil || r.Format != format:
 		return nil, errForeign
 	case r.Version != version:
 		return nil, fmt.Errorf("the backup has format version %d, and this mandat reads only %d: upgrade mandat", r.Version, version)
@@ -63,12 +64,12 @@ func (r *Reader) Each(table func(Table) error, row func([]any) error) (Summary, 
 		switch line := jsontext.Value(r.lines.Bytes()); {
 		case line.Kind() == '[':
 			summary.Rows++
-			values, ok := decodeRow(line)
-			if !ok || len(values) != width || width == 0 {
+			values, ok := decodeRow(line, width)
+			if !ok || width == 0 {
 				return summary, damaged(r.lines.Err())
 			}
 			err = row(values)
-		case json.Unmarshal(line, &mark) != nil:
+		case len(line) > maxMark || json.Unmarshal(line, &mark) != nil:
 			return summary, damaged(r.lines.Err())
 		case mark.SHA256 == "":
 			width, err = len(mark.Columns), table(mark.Table)
@@ -100,24 +101,32 @@ func damaged(cause error) error {
 	return fmt.Errorf("%w: %w", ErrDamaged, cause)
 }
 
-func decodeRow(line []byte) (values []any, ok bool) {
-	var cells []jsontext.Value
-	err := json.Unmarshal(line, &cells)
-	values = make([]any, len(cells))
-	for i := 0; err == nil && i < len(cells); i++ {
-		switch cell := cells[i]; cell.Kind() {
-		case 'n':
-		case '"':
-			var text string
-			err = json.Unmarshal(cell, &text)
-			values[i] = text
-		case '{':
-			var b blob
-			err = json.Unmarshal(cell, &b)
-			values[i] = append([]byte{}, b.Bytes...) // empty is not null
-		default:
-			values[i], err = strconv.ParseInt(string(cell), 10, 64)
+// decodeRow reads no more than width cells, however many the line has.
+func decodeRow(line jsontext.Value, width int) (values []any, ok bool) {
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(line))
+	_, err := decoder.ReadToken()
+	values = make([]any, width)
+	for i := 0; err == nil && i < width; i++ {
+		var cell jsontext.Value
+		if cell, err = decoder.ReadValue(); err == nil {
+			values[i], err = decodeCell(cell)
 		}
 	}
-	return values, err == nil
+	return values, err == nil && string(bytes.TrimSpace(line[decoder.InputOffset():])) == "]"
+}
+
+func decodeCell(cell jsontext.Value) (any, error) {
+	switch cell.Kind() {
+	case 'n':
+		return nil, nil
+	case '"':
+		var text string
+		err := json.Unmarshal(cell, &text)
+		return text, err
+	case '{':
+		var b blob
+		err := json.Unmarshal(cell, &b)
+		return append([]byte{}, b.Bytes...), err // empty is not null
+	}
+	return strconv.ParseInt(string(cell), 10, 64)
 }
