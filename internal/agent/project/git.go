@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"strings"
 
 	"github.com/mandat/mandat/internal/agent/reach"
+	"github.com/mandat/mandat/internal/text/textfile"
 )
 
 func (p *Project) git(ctx context.Context, args ...string) (output string, ok bool) {
@@ -22,7 +22,7 @@ func (p *Project) exclude(ctx context.Context, wanted bool) error {
 	if !inRepository {
 		return nil
 	}
-	data, err := os.ReadFile(path)
+	data, err := textfile.ReadRaw(path, maxFileBytes)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/mandat/mandat/internal/agent/hook"
 	"github.com/mandat/mandat/internal/sys/realpath"
 	"github.com/mandat/mandat/internal/sys/wholefile"
+	"github.com/mandat/mandat/internal/text/textfile"
 )
 
 // hostTimeout is in seconds, and well above the hook's own patience.
@@ -199,8 +200,11 @@ func isBare(d *document) bool {
 	return !slices.ContainsFunc(d.children(d.root()), func(n node) bool { return n.name != "version" })
 }
 
+// maxFileBytes bounds the files that are edited, which a cloned project may bring.
+const maxFileBytes = 4 << 20
+
 func readSettings(path string) (*document, error) {
-	data, err := os.ReadFile(path)
+	data, err := textfile.ReadRaw(path, maxFileBytes)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -214,7 +218,7 @@ func readSettings(path string) (*document, error) {
 // rewrite replaces a file whole, through any link and with its mode.
 func rewrite(path, text string) error {
 	path, err := realpath.Resolve(path)
-	if old, _ := os.ReadFile(path); err != nil || string(old) == text {
+	if old, _ := textfile.ReadRaw(path, maxFileBytes); err != nil || string(old) == text {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {

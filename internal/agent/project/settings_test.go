@@ -113,3 +113,36 @@ func must(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+func TestHugeSettingsAreLeftAlone(t *testing.T) {
+	p := newProject(t, ClaudeCode)
+	write(t, p.Settings(), "{}"+strings.Repeat(" ", maxFileBytes))
+	if err := p.Install(t.Context(), "mandat"); err == nil || !strings.Contains(err.Error(), "larger than") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// FuzzDocument checks that an edit leaves JSON, and that undoing it leaves the members.
+func FuzzDocument(f *testing.F) {
+	for _, text := range []string{"", "\uFEFF{ }", "{\r\n\t\"a\": [1, {\"b\": \"}\"}]\r\n}\r\n"} {
+		f.Add([]byte(text))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		d, err := parseDocument(data)
+		if err != nil {
+			return
+		}
+		if _, taken := d.find(d.root(), "added"); taken {
+			return
+		}
+		before := len(d.children(d.root()))
+		must(t, d.add(d.root(), "added", []byte("[1]")))
+		d, err = parseDocument([]byte(d.text))
+		must(t, err)
+		added, _ := d.find(d.root(), "added")
+		d.remove(d.root(), added)
+		if d, err = parseDocument([]byte(d.text)); err != nil || len(d.children(d.root())) != before {
+			t.Fatalf("%q: %v", data, err)
+		}
+	})
+}

@@ -2,6 +2,7 @@ package reach
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 	"path"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/text/textfile"
 )
 
 // inspectSearch looks at the files that a search reaches without naming them. The
@@ -91,16 +93,31 @@ func (c *inspection) inspectGrep(ctx context.Context, args arguments, spelled st
 	return denied, err
 }
 
+// These bound what is read of one ignore file. Past them, it could take back any file.
+const maxIgnoreBytes, maxUnignored = 1 << 20, 4096
+
 // unignored returns the globs that a folder's ignore files for ripgrep take back
 // from git's, which they outrank.
 func unignored(dir string) (globs []string) {
+	anything := []string{"*"}
 	for _, name := range []string{".ignore", ".rgignore"} {
-		text, _ := os.ReadFile(filepath.Join(dir, name)) // most folders have neither
+		file := filepath.Join(dir, name)
+		info, err := os.Stat(file)
+		if err != nil || info.IsDir() { // most folders have neither
+			continue
+		}
+		if !info.Mode().IsRegular() { // opening a pipe would wait
+			return anything
+		}
+		text, err := textfile.ReadRaw(file, maxIgnoreBytes)
+		if err != nil && !errors.Is(err, fs.ErrPermission) {
+			return anything
+		}
 		for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
 			if glob, negated := strings.CutPrefix(strings.TrimSpace(line), "!"); negated {
 				choices := expand(glob)
-				if choices == nil {
-					choices = []string{"*"}
+				if choices == nil || len(globs) > maxUnignored {
+					return anything
 				}
 				globs = append(globs, choices...)
 			}

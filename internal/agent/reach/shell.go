@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"sort"
 	"strings"
 	"sync"
 
@@ -99,17 +100,22 @@ func (c *inspection) nameOperand(args arguments, reads, writes []string, denial 
 	if c.check(c.withPlaces(args, nil, nil)) != nil {
 		return denial
 	}
-	for _, place := range reads {
-		if c.check(c.withPlaces(args, []string{place}, nil)) != nil {
-			return refuse("the command reaches %q, which the grant does not let it read", place)
-		}
+	if place, found := firstDenied(reads, func(some []string) error { return c.check(c.withPlaces(args, some, nil)) }); found {
+		return refuse("the command reaches %q, which the grant does not let it read", place)
 	}
-	for _, place := range writes {
-		if c.check(c.withPlaces(args, nil, []string{place})) != nil {
-			return refuse("the command could change %q, which the grant does not let it write", place)
-		}
+	if place, found := firstDenied(writes, func(some []string) error { return c.check(c.withPlaces(args, nil, some)) }); found {
+		return refuse("the command could change %q, which the grant does not let it write", place)
 	}
 	return denial
+}
+
+// firstDenied halves the list, since each check reads the whole line again.
+func firstDenied(places []string, check func([]string) error) (place string, found bool) {
+	i := sort.Search(len(places), func(i int) bool { return check(places[:i+1]) != nil })
+	if i == len(places) || check(places[i:i+1]) == nil {
+		return "", false
+	}
+	return places[i], true
 }
 
 func quote(words []string) string {

@@ -19,6 +19,19 @@ const byteOrderMark = "\uFEFF"
 
 // Read returns the decoded text of a file of at most maxBytes bytes.
 func Read(path string, maxBytes int64) ([]byte, error) {
+	data, err := ReadRaw(path, maxBytes)
+	if err != nil {
+		return nil, err
+	}
+	text, err := Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return text, nil
+}
+
+// ReadRaw is Read without the decoding. A name can lead to a device that never ends.
+func ReadRaw(path string, maxBytes int64) ([]byte, error) {
 	f, err := os.Open(path) //nolint:gosec // reading the caller's file is the job
 	if err != nil {
 		return nil, err
@@ -32,11 +45,7 @@ func Read(path string, maxBytes int64) ([]byte, error) {
 	if int64(len(data)) > maxBytes {
 		return nil, fmt.Errorf("%s: the file is larger than %d bytes", path, maxBytes)
 	}
-	text, err := Decode(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return text, nil
+	return data, nil
 }
 
 // Decode turns UTF-8 or UTF-16, with or without a byte order mark and with any
