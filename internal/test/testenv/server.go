@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 )
@@ -66,66 +65,6 @@ func startRedis(t testing.TB, config, readyLine string, args []string) *Server {
 		s.process.showIfFailed()
 	})
 	return s
-}
-
-// Postgres starts a new Postgres cluster, which takes about a second; share it
-// between subtests with [Server.NewDatabase]. It never syncs to disk, so its
-// data outlives its process but not the machine.
-func Postgres(t testing.TB) *Server {
-	t.Helper()
-	initdb, err := find("initdb", "/usr/lib/postgresql/*/bin")
-	if err == nil {
-		initdb, err = filepath.EvalSymlinks(initdb)
-	}
-	Need(t, "Postgres", err)
-	// Postgres refuses to run as root, and another user cannot enter t.TempDir.
-	dir, err := os.MkdirTemp("", "mandat-postgres-")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-
-	s := &Server{Addr: FreeAddr(t), t: t, readyLine: "ready to accept connections", postgresBin: filepath.Dir(initdb)}
-	s.URL = s.databaseURL("postgres")
-	command := func(program string, args ...string) *exec.Cmd {
-		cmd := exec.Command(filepath.Join(s.postgresBin, program), args...)
-		cmd.Dir = dir
-		if err := dropRoot(cmd); err != nil {
-			t.Fatal(err)
-		}
-		return cmd
-	}
-	run(t, command("initdb", "-D", "data", "-U", "mandat", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"))
-	host, port, _ := net.SplitHostPort(s.Addr)
-	s.command = func() *exec.Cmd {
-		return command("postgres", "-D", "data", "-h", host, "-p", port, "-k", "",
-			"-c", "fsync=off", "-c", "shared_buffers=32MB", "-c", "max_connections=200")
-	}
-	s.Start()
-	t.Cleanup(func() {
-		s.process.stop(syscall.SIGQUIT) // at once, but unlike a kill it frees shared memory
-		s.process.showIfFailed()
-	})
-	return s
-}
-
-// NewDatabase returns the URL of a new, empty database in a Postgres server.
-func (s *Server) NewDatabase(t testing.TB) string {
-	t.Helper()
-	name := fmt.Sprintf("test%d", s.databases.Add(1))
-	run(t, exec.Command(filepath.Join(s.postgresBin, "createdb"), "--maintenance-db", s.URL, name))
-	return s.databaseURL(name)
-}
-
-func (s *Server) databaseURL(name string) string {
-	return fmt.Sprintf("postgres://mandat@%s/%s?sslmode=disable", s.Addr, name)
-}
-
-func run(t testing.TB, cmd *exec.Cmd) {
-	t.Helper()
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", cmd, err, out)
-	}
 }
 
 // Start runs the server, unless it is running, and waits until it is ready.

@@ -66,6 +66,22 @@ func TestPostgresKeepsDataThroughRestarts(t *testing.T) {
 	}
 }
 
+func TestPromotedStandbyHasOnlyWhatReachedIt(t *testing.T) {
+	t.Parallel()
+	primary := Postgres(t)
+	standby := primary.Standby()
+	primary.Query("create table kept as select 1 n")
+	standby.CatchUp()
+	standby.Link.Cut()
+	primary.Query("insert into kept values (2)")
+	primary.Kill()
+	standby.Promote()
+	standby.Query("insert into kept values (3)")
+	if got := standby.Query("select array_agg(n order by n) from kept"); got != "{1,3}" {
+		t.Errorf("the new primary has %s", got)
+	}
+}
+
 func TestProxy(t *testing.T) {
 	t.Parallel()
 	link := Proxy(t, Redis(t).Addr)
