@@ -10,6 +10,6 @@ FAULT_LEASE ?= 2s
 # A run that skipped would prove nothing.
 fault: STRICT = 1
 fault: PARTS = redis postgres
-fault: setup build
-	$(GO_TEST) -timeout=0 -v -run '^TestLawsHoldUnderFaults$$' ./e2e/fault \
+fault: released
+	$(GO_TEST) -timeout=0 -v -run '^TestLawsHold' ./e2e/fault \
 		-fault.seed=$(FAULT_SEED) -fault.rounds=$(FAULT_ROUNDS) -fault.lease=$(FAULT_LEASE)

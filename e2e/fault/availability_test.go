@@ -32,7 +32,7 @@ func mustNotFail(t *testing.T, what string, ops []op, lanes lane) {
 // A verifier that fell back on its lease would hold a stop up for longer than one.
 func mustStopWithinLease(t *testing.T, what string, ops []op) {
 	t.Helper()
-	if took := slowest(ops, stopping); took > defaultLease {
+	if took := slowest(ops, anyStop); took > defaultLease {
 		t.Errorf("%s: a stop took %v", what, took)
 	}
 }

@@ -40,6 +40,8 @@ type loss int
 const (
 	loseRequests loss = iota
 	loseReplies
+	// loseConnections resets them, and so also takes the answer to a sync that is under way.
+	loseConnections
 )
 
 type backend struct {
@@ -58,6 +60,13 @@ func startBalancer(t *testing.T, addrs ...string) *balancer {
 		to.proxy = httputil.ReverseProxy{
 			Transport: transport,
 			Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", addr },
+			ModifyResponse: func(resp *http.Response) error {
+				if how, _ := b.lose.Load(signer(resp.Request)); how == loseConnections {
+					resp.Body.Close()
+					panic(http.ErrAbortHandler)
+				}
+				return nil
+			},
 			ErrorHandler: func(w http.ResponseWriter, r *http.Request, _ error) {
 				if r.Context().Err() == nil {
 					to.down.Store(true)
@@ -109,9 +118,12 @@ func (b *balancer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		b.pick().proxy.ServeHTTP(w, r)
 		return
 	}
-	if how == loseReplies {
+	switch how {
+	case loseConnections:
+		panic(http.ErrAbortHandler)
+	case loseReplies:
 		b.pick().proxy.ServeHTTP(httptest.NewRecorder(), r)
-	} else {
+	case loseRequests:
 		_, _ = httputil.DumpRequest(r, true) // net/http sees a hang-up only after the body
 	}
 	<-r.Context().Done()
@@ -129,11 +141,11 @@ func (b *balancer) pick() *backend {
 }
 
 // signer tells the verifiers apart, which all connect from loopback.
-func signer(r *http.Request) string {
+func signer(r *http.Request) did.DID {
 	proof, err := jws.Parse(r.Header.Get("Dpop"), 16<<10)
 	if err != nil {
-		return ""
+		return did.DID{}
 	}
 	id, _ := did.FromPublicKey(proof.Header.Key)
-	return id.String()
+	return id
 }

@@ -4,7 +4,6 @@ package fault
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -30,6 +29,8 @@ const (
 type evidence struct {
 	ops    []op
 	pauses []pause
+	// excused operations may lack their delegation or their decision, and break no other law.
+	excused map[int]bool
 	// ran has the decision of each call that reached the tool, whatever its caller heard.
 	ran map[int]string
 
@@ -46,13 +47,16 @@ func (e evidence) check() map[law][]string {
 		breaches[l] = append(breaches[l], fmt.Sprintf(format, args...))
 	}
 	stops, spent, sent := e.stops(), map[string]int{}, map[string]int{}
+	forgotten := map[string]bool{} // the delegations that were rightly lost
 	for _, o := range e.ops {
 		decision, ran := e.ran[o.id]
-		if ran && !e.allowed[decision] {
+		if ran && !e.allowed[decision] && !e.excused[o.id] {
 			report(lostWrite, "call %d ran, and the record lacks its decision %s", o.id, decision)
 		}
 		if o.made != "" && e.states[o.made] == "" {
-			report(lostWrite, "the delegation %s is unknown", o.made)
+			if forgotten[o.made] = e.excused[o.id]; !forgotten[o.made] {
+				report(lostWrite, "the delegation %s is unknown", o.made)
+			}
 		}
 		for _, id := range o.chain {
 			if ran {
@@ -70,13 +74,13 @@ func (e evidence) check() map[law][]string {
 			case !stopped || late <= 0:
 			case ran:
 				report(lateCall, "call %d at %s, at least %v after the stop of %s", o.id, append(verifierNames[:], "host")[o.verifier], late, id)
-			case o.outcome == done && o.lane != stopping:
+			case o.outcome == done && o.lane&anyStop == 0:
 				report(lateToken, "operation %d, at least %v after the stop of %s", o.id, late, id)
 			}
 		}
 	}
 	for id := range stops {
-		if e.states[id] != api.Stopped {
+		if e.states[id] != api.Stopped && !forgotten[id] {
 			report(lostWrite, "the stopped delegation %s is %q", id, e.states[id])
 		}
 	}
@@ -105,7 +109,7 @@ func (o op) mayBeCharged() bool { return o.verifier >= 0 && o.outcome != api.Rea
 func (e evidence) stops() map[string]time.Time {
 	stops := map[string]time.Time{}
 	for _, o := range e.ops {
-		if o.lane == stopping && o.outcome == done {
+		if o.lane&anyStop != 0 && o.outcome == done {
 			if id := o.chain[len(o.chain)-1]; stops[id].IsZero() || o.ended.Before(stops[id]) {
 				stops[id] = o.ended
 			}
@@ -129,14 +133,10 @@ func (e evidence) earliest(o op) time.Time {
 func (w *workload) gather() evidence {
 	w.finish()
 	e := evidence{
-		ops: w.since(time.Time{}), pauses: w.pauses, ran: map[int]string{},
-		states: map[string]api.State{}, left: map[string]int{}, allowed: map[string]bool{},
+		ops: w.since(time.Time{}), pauses: w.pauses, excused: w.excused,
+		states: map[string]api.State{}, left: map[string]int{},
 	}
-	for text, decision := range w.ran.Range {
-		id, err := strconv.Atoi(text.(string))
-		must(w.t, err)
-		e.ran[id] = decision.(string)
-	}
+	e.ran, e.allowed = w.decisions()
 	for query, more := (api.DelegationQuery{Ended: true, Limit: 1000}), true; more; more = query.After != "" {
 		page := operate(w.cluster, api.Delegations, query)
 		var ids []string
@@ -150,19 +150,33 @@ func (w *workload) gather() evidence {
 		}
 		query.After = page.Next
 	}
-	// The last decisions are still in the spools.
-	missing := func(decision string) bool { return !e.allowed[decision] }
+	return e
+}
+
+// decisions returns the calls that have reached the tool, and the record's
+// decisions once the spools have shipped theirs.
+func (w *workload) decisions() (ran map[int]string, allowed map[string]bool) {
+	ran, allowed = map[int]string{}, map[string]bool{}
+	var due []string
+	for text, decision := range w.ran.Range {
+		id, err := strconv.Atoi(text.(string))
+		must(w.t, err)
+		if ran[id] = decision.(string); !w.excused[id] {
+			due = append(due, ran[id])
+		}
+	}
+	missing := func(decision string) bool { return !allowed[decision] }
 	query, patience := event.Query{Kind: event.KindDecision, Verdict: event.Allowed, Limit: 1000, Follow: new(int64(0))}, time.Now()
-	for slices.ContainsFunc(slices.Collect(maps.Values(e.ran)), missing) && time.Since(patience) < 30*time.Second {
+	for slices.ContainsFunc(due, missing) && time.Since(patience) < 30*time.Second {
 		page := operate(w.cluster, event.List, query)
 		for _, entry := range page.Entries {
-			e.allowed[entry.Event.Decision.ID], patience = true, time.Now()
+			allowed[entry.Event.Decision.ID], patience = true, time.Now()
 		}
 		if *query.Follow = page.Tail; len(page.Entries) == 0 {
 			time.Sleep(100 * time.Millisecond)
 		}
 	}
-	return e
+	return ran, allowed
 }
 
 // operate asks as the operator, until it gets an answer.

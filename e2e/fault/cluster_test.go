@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -29,23 +30,27 @@ import (
 
 const secret = "a secret that only these tests use, of ample length"
 
-// The verifiers, by how they use Redis.
+// The verifiers, by what sets them apart.
 const (
 	streaming = iota // follows the stream, and keeps replay ids in memory
 	syncing          // has no Redis
 	sharing          // follows the stream, and keeps replay ids in Redis
+	released         // is the last release, which states no audience; it has no Redis
 	verifiers
 	// host is the authority itself, which the agents' guards ask.
 	host = verifiers
 )
 
-var verifierNames = [verifiers]string{"streaming", "syncing", "sharing"}
+var (
+	verifierNames = [verifiers]string{"streaming", "syncing", "sharing", "released"}
+	gateways      = []int{streaming, syncing, sharing, released}
+)
 
 // cluster is a deployment on loopback, in front of one tool:
 //
-//	agents → 3 gateways → tool
+//	agents → 4 gateways → tool
 //	   ↓         ↓
-//	   balancer → 2 authorities → Postgres
+//	   balancer → 2 authorities → Postgres → a standby, for some faults
 //	authorities, gateways → Redis → its replica
 type cluster struct {
 	t     *testing.T
@@ -75,11 +80,12 @@ type node struct {
 	dir         string
 	front, back *testenv.Link
 	// A gateway's key.
-	did string
+	did did.DID
 }
 
 // startCluster runs the authorities from the given program.
 func startCluster(t *testing.T, lease time.Duration, authority string) *cluster {
+	old := e2etest.Released(t)
 	c := &cluster{t: t, lease: lease, redis: testenv.Redis(t), standby: testenv.Redis(t), postgres: testenv.Postgres(t)}
 	c.redisLink = testenv.Proxy(t, c.redis.Addr)
 	c.replicate()
@@ -108,17 +114,24 @@ func startCluster(t *testing.T, lease time.Duration, authority string) *cluster 
 	flags := [verifiers][]string{streaming: {"--redis", redisURL}, sharing: {"--redis", redisURL, "--share-replays"}}
 	for i, name := range verifierNames {
 		g := &node{t: t, program: testenv.Binary(t), addr: testenv.FreeAddr(t)}
+		if i == released {
+			g.program = string(old)
+		}
 		file, id := c.enrol(api.Enrolment{Kind: api.Verifier, Name: name, Audience: "http://" + g.addr})
 		g.args = append([]string{"gateway", "--listen", g.addr, "--as", file, "--http", tool.URL}, flags[i]...)
 		g.did, c.gateways[i] = id, g
 		g.start(0)
 	}
-	ceiling := jsontext.Value(`{"tools": {"streaming/POST": {}, "syncing/POST": {}, "sharing/POST": {}, "host/tool": {}}}`)
-	file, _ := c.enrol(api.Enrolment{Kind: api.Lead, Name: "lead", Grant: ceiling})
-	var err error
-	c.lead, err = sdk.Load(file)
-	must(t, err)
+	c.lead = c.addLead("lead")
 	return c
+}
+
+func (c *cluster) addLead(name string) *sdk.Agent {
+	ceiling := jsontext.Value(`{"tools": {"streaming/POST": {}, "syncing/POST": {}, "sharing/POST": {}, "released/POST": {}, "host/tool": {}}}`)
+	file, _ := c.enrol(api.Enrolment{Kind: api.Lead, Name: name, Grant: ceiling})
+	lead, err := sdk.Load(file)
+	must(c.t, err)
+	return lead
 }
 
 func loadOperator(t *testing.T, dir string) *client.Client {
@@ -130,13 +143,13 @@ func loadOperator(t *testing.T, dir string) *client.Client {
 }
 
 // enrol returns the path of a new party's credential, and its DID.
-func (c *cluster) enrol(e api.Enrolment) (file, id string) {
+func (c *cluster) enrol(e api.Enrolment) (file string, id did.DID) {
 	own := credential.Credential{Issuer: c.balancer.URL, Key: did.NewKey()}
 	file, e.DID = filepath.Join(c.t.TempDir(), e.Name+".json"), own.Key.DID()
 	must(c.t, own.Save(file))
 	_, err := client.Call(c.t.Context(), c.operator, api.Enrol, e)
 	must(c.t, err)
-	return file, e.DID.String()
+	return file, e.DID
 }
 
 // launch runs the node with a clock that is off by skew.
@@ -167,6 +180,13 @@ func (n *node) start(skew time.Duration) {
 	}
 	n.launch(skew)
 	n.await()
+}
+
+// restart ends the node in good order, so that a gateway gives its lease back, and runs it anew.
+func (n *node) restart() {
+	n.Signal(syscall.SIGTERM)
+	must(n.t, n.Wait())
+	n.start(0)
 }
 
 // awaitBalancer returns once both replicas get requests.

@@ -5,7 +5,6 @@ package fault
 import (
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/mandat/mandat/internal/test/testenv"
@@ -22,6 +21,8 @@ type fault struct {
 	spares, flawless lane
 	// breaks is work that must be seen to fail, or the fault has not bitten.
 	breaks lane
+	// ends is work that does not come back.
+	ends lane
 	// outlastsLease keeps the fault on until every lease from before it has ended.
 	outlastsLease bool
 	// inject takes a number, to pick one of several like parts.
@@ -71,9 +72,7 @@ var authorityFaults = []fault{
 	}),
 	authorityFault("authorities restarted in turn", func(w *workload, _ *node) func() {
 		for _, a := range w.authorities {
-			a.Signal(syscall.SIGTERM)
-			must(w.t, a.Wait())
-			a.start(0)
+			a.restart()
 			time.Sleep(2 * probeEvery)
 			w.awaitBalancer()
 		}
@@ -105,6 +104,17 @@ var outages = []fault{
 		w.postgres.Kill()
 		return w.postgres.Start
 	}),
+	{name: "Postgres failed over to a synchronous standby", spares: everything, inject: func(w *workload, _ int) func() {
+		standby := w.postgres.Standby()
+		standby.Synchronize()
+		synchronous := time.Now()
+		w.await("work to go on with a standby", func() string { return lacking(w.since(synchronous), everything) })
+		// The primary dies with commits that the standby lacks.
+		standby.Link.Silence()
+		testenv.Eventually(w.t, "a commit to wait", func() bool { return w.postgres.Query("SELECT count(*) "+awaitingStandby) != "0" })
+		w.promote(standby)
+		return func() {}
+	}},
 	outage("Postgres paused", func(w *workload) func() { return freeze(w.t, w.postgres.Pid()) }),
 	outage("Postgres cut off", func(w *workload) func() {
 		w.authorities[0].back.Silence()
@@ -171,11 +181,10 @@ func verifierSkew(name string, by time.Duration) fault {
 	return f
 }
 
-// cutOffVerifier has nothing but its lease between it and a stopped chain.
-var cutOffVerifier = verifierFault("a verifier without Redis cut off", syncing, losing(loseRequests))
-
 var verifierFaults = []fault{
-	cutOffVerifier,
+	// It has nothing but its lease between it and a stopped chain.
+	verifierFault("a verifier without Redis cut off", syncing, losing(loseRequests)),
+	releasedVerifierCutOff,
 	verifierFault("a verifier's replies lost", streaming, losing(loseReplies)),
 	verifierFault("a verifier killed", sharing, func(_ *workload, g *node) func() {
 		g.Kill()

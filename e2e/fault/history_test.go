@@ -18,13 +18,15 @@ const (
 	delegating = renewing << 1
 	stopping   = renewing << 2
 	asking     = renewing << 3 // a supervised question to the host verifier
+	closing    = renewing << 4 // a holder's stop of a chain that reaches only some verifiers
 	// Calls that race a stop, follow one or exhaust a budget may rightly fail.
-	probing  = renewing << 4
-	spending = renewing << 5
+	probing  = renewing << 5
+	spending = renewing << 6
 
-	anyCall    = calling | calling<<1 | calling<<2
-	anyCharge  = charging | charging<<1 | charging<<2 | asking
-	everything = anyCall | anyCharge | renewing | delegating | stopping
+	anyCall    = calling<<verifiers - calling
+	anyCharge  = (charging<<verifiers - charging) | asking
+	anyStop    = stopping | closing
+	everything = anyCall | anyCharge | renewing | delegating | anyStop
 )
 
 // at returns the calls at one verifier.
@@ -48,7 +50,8 @@ func (l lane) String() string {
 		}
 	}
 	return map[lane]string{
-		renewing: "renewal", delegating: "delegation", stopping: "stop", asking: "question to host", probing: "probe", spending: "spending",
+		renewing: "renewal", delegating: "delegation", stopping: "stop", closing: "close",
+		asking: "question to host", probing: "probe", spending: "spending",
 	}[l]
 }
 
@@ -83,6 +86,8 @@ type history struct {
 	mu     sync.Mutex
 	ops    []op
 	pauses []pause
+	// excused has the operations whose delegation or decision a fault may rightly have lost.
+	excused map[int]bool
 }
 
 // record runs an operation, and notes when it began and how it ended.
@@ -105,4 +110,13 @@ func (h *history) since(t time.Time) []op {
 	defer h.mu.Unlock()
 	first, _ := slices.BinarySearchFunc(h.ops, t, func(o op, t time.Time) int { return o.began.Compare(t) })
 	return slices.Clone(h.ops[first:])
+}
+
+// excuse covers the operations so far that match, and had not ended by a time.
+func (h *history) excuse(from time.Time, match func(op) bool) {
+	for _, o := range h.since(time.Time{}) {
+		if (o.outcome == "" || o.ended.After(from)) && match(o) {
+			h.excused[o.id] = true
+		}
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"flag"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -52,26 +51,6 @@ func TestLawsHoldUnderFaults(t *testing.T) {
 	}
 }
 
-// The product has no switch for this: the test compiles a changed copy of one file.
-func TestCheckerCatchesAStopThatDoesNotWait(t *testing.T) {
-	testenv.Redis(t).Kill() // skip before the build, if there is no server
-	hasty := testenv.BuildWith(t, "waiting = rows\n", "waiting = nil\n", filepath.Join(testenv.Root(), "internal/server/authority/land.go"))
-	t.Parallel() // only now, so that the compiler starves no cluster
-	w := newWorkload(startCluster(t, 2*time.Minute, hasty))
-	heal := cutOffVerifier.inject(w, 0)
-	// The sync that was under way still brings the verifier the first stops.
-	for n := range uint64(8) {
-		w.stopTree(rand.New(rand.NewPCG(1, n)), 0)
-	}
-	w.finish()
-	heal() // so that it can ship its decisions
-	breaches := w.gather().check()
-	if len(breaches[lateCall]) == 0 || len(breaches) != 1 {
-		t.Fatalf("want %q and no other breach, got %q", lateCall, breaches)
-	}
-	t.Logf("%s, %d times; the first: %s", lateCall, len(breaches[lateCall]), breaches[lateCall][0])
-}
-
 func TestCheckerCatchesEachBreach(t *testing.T) {
 	second := func(n int64) time.Time { return time.Unix(n, 0) }
 	const first, refused, renewal = 1, 3, 4
@@ -86,7 +65,7 @@ func TestCheckerCatchesEachBreach(t *testing.T) {
 				{id: renewal, lane: probing, chain: a, verifier: -1, began: second(7), outcome: api.ReasonRevoked},
 			},
 			ran: map[int]string{first: "d"}, states: map[string]api.State{"a": api.Stopped},
-			left: map[string]int{"a": 0}, allowed: map[string]bool{"d": true},
+			left: map[string]int{"a": 0}, allowed: map[string]bool{"d": true}, excused: map[int]bool{},
 		}
 	}
 	if breaches := lawful().check(); len(breaches) > 0 {
@@ -106,6 +85,9 @@ func TestCheckerCatchesEachBreach(t *testing.T) {
 		"budget lost":          {func(e *evidence) { clear(e.left) }, lostWrite},
 		"charged twice":        {func(e *evidence) { e.ops[0].limit = 2 }, overpaid},
 		"live below the stop":  {func(e *evidence) { e.ops[renewal].made, e.states["b"] = "b", api.Live }, lostWrite},
+		"excused, but late":    {func(e *evidence) { e.excused[first], e.ops[first].began = true, second(7) }, lateCall},
+		"excused, but live":    {func(e *evidence) { e.excused[0], e.states["a"] = true, api.Live }, lostWrite},
+		"sent after a close":   {func(e *evidence) { e.ops[2].lane, e.ops[first].began = closing, second(7) }, lateCall},
 		"decision lost":        {func(e *evidence) { clear(e.allowed) }, lostWrite},
 	} {
 		e := lawful()

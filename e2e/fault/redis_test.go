@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"os"
 	"testing"
 	"time"
 
@@ -16,12 +15,6 @@ import (
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 )
-
-func (w *workload) mustStop(a agent) {
-	if !w.stop(a, byDelegation) {
-		w.t.Fatalf("cannot revoke: %v", outcomes(w.since(time.Time{}), stopping))
-	}
-}
 
 // usedProof returns a request that the gateway has admitted once.
 func (w *workload) usedProof(a agent, verifier int) (req *http.Request) {
@@ -63,9 +56,7 @@ func TestRedisThatForgetsRevivesNoChainAndNoProof(t *testing.T) {
 			testenv.Eventually(t, "the stop to be streamed", func() bool { return w.streamed(w.redis) == stops })
 		})
 		// A new process has nothing in memory, and a Redis that may lack the stop.
-		w.gateways[streaming].Signal(os.Interrupt)
-		must(t, w.gateways[streaming].Wait())
-		w.gateways[streaming].start(0)
+		w.gateways[streaming].restart()
 
 		w.awaitRefusal("invalid_proof", func() error { return refusal(client.Transport.RoundTrip(used)) })
 		for v := range verifiers {
@@ -87,8 +78,7 @@ func TestStopLandsPastASilentStream(t *testing.T) {
 	w.awaitRefusal(api.ReasonRevoked, func() error { return errors.New(w.call(probing, bySync, streaming)) })
 
 	w.usedProof(byLease, streaming)
-	losing(loseRequests)(w, w.gateways[streaming])
-	time.Sleep(w.lease / 2) // for the sync that the authority was holding
+	losing(loseConnections)(w, w.gateways[streaming])
 	w.mustStop(byLease)
 	if got := w.call(probing, byLease, streaming); got != "unavailable" && got != api.ReasonRevoked {
 		t.Errorf("a verifier that is cut off from both says %q", got)

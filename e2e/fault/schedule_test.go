@@ -55,7 +55,7 @@ func (w *workload) try(f fault, pick int) trial {
 	})
 	heal()
 	t.healed = time.Now()
-	w.await(f.name+": recovery", func() string { return lacking(w.since(t.healed), everything) })
+	w.await(f.name+": recovery", func() string { return lacking(w.since(t.healed), everything&^f.ends) })
 	w.awaitBalancer()
 	t.ended = time.Now()
 	return t
@@ -131,8 +131,8 @@ func (t trial) summary(all []op) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s, for %v: %d done; slowest call %v, supervised call %v, renewal %v, stop %v; recovery of calls %v, of all %v",
 		t.name, t.healed.Sub(t.began).Round(100*time.Millisecond), outcomes(ops, everything)[done],
-		slowest(ops, anyCall), slowest(ops, anyCharge), slowest(ops, renewing), slowest(ops, stopping),
-		t.recovery(ops, anyCall), t.recovery(ops, everything))
+		slowest(ops, anyCall), slowest(ops, anyCharge), slowest(ops, renewing), slowest(ops, anyStop),
+		t.recovery(ops, anyCall&^t.ends), t.recovery(ops, everything&^t.ends))
 	for _, failure := range slices.Sorted(maps.Keys(failures)) {
 		fmt.Fprintf(&text, "\n%5d × %s", failures[failure], failure)
 	}

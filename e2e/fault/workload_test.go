@@ -39,6 +39,7 @@ type workload struct {
 	ctx     context.Context // ends when no more work is to begin
 	finish  func()
 	running sync.WaitGroup
+	timeout time.Duration // of one operation
 
 	stoppedMu sync.Mutex
 	stopped   []agent
@@ -49,13 +50,14 @@ type workload struct {
 type agent struct {
 	*sdk.Agent
 	chain  []string
+	reach  []int // the verifiers in its audience
 	token  string
 	client *client.Client
 }
 
 func newWorkload(c *cluster) *workload {
 	ctx, cancel := context.WithCancel(c.t.Context())
-	w := &workload{cluster: c, ctx: ctx}
+	w := &workload{cluster: c, history: history{excused: map[int]bool{}}, ctx: ctx, timeout: opTimeout}
 	w.finish = func() {
 		cancel()
 		w.running.Wait()
@@ -74,6 +76,7 @@ func (w *workload) start(seed uint64) *workload {
 	w.every(200*time.Millisecond, seed, func(*rand.Rand) { w.renew(renewing, plain) })
 	w.every(300*time.Millisecond, seed, func(random *rand.Rand) { w.stopTree(random, 0) })
 	w.every(400*time.Millisecond, seed, func(random *rand.Rand) { w.stopTree(random, largeBudget) })
+	w.every(400*time.Millisecond, seed, w.closeNarrow)
 	w.every(500*time.Millisecond, seed, w.exhaustBudget)
 	w.every(100*time.Millisecond, seed, w.retryStopped)
 	return w
@@ -114,13 +117,34 @@ func (w *workload) stopTree(random *rand.Rand, limit int) {
 	w.probe(b)
 	w.running.Go(func() { w.delegate(probing, b, 0) })
 	w.running.Go(func() { w.renew(probing, b) })
+	w.keepTrying(b)
+}
+
+// closeNarrow closes a chain that reaches one or two gateways, so that its stop skips the others.
+func (w *workload) closeNarrow(random *rand.Rand) {
+	reach := random.Perm(verifiers)[:1+random.IntN(2)]
+	a, ok := w.delegate(delegating, agent{Agent: w.lead}, 0, reach...)
+	if !ok {
+		return
+	}
+	w.call(probing, a, reach[0])
+	for !w.end(closing, a) {
+		if !client.Sleep(w.ctx, 100*time.Millisecond) {
+			return
+		}
+	}
+	w.probe(a)
+	w.keepTrying(a)
+}
+
+func (w *workload) keepTrying(stopped agent) {
 	w.stoppedMu.Lock()
 	defer w.stoppedMu.Unlock()
-	w.stopped = append(w.stopped, b)
+	w.stopped = append(w.stopped, stopped)
 }
 
 func (w *workload) probe(a agent) {
-	for v := range host + 1 {
+	for _, v := range a.reach {
 		w.running.Go(func() { w.call(probing, a, v) })
 	}
 }
@@ -131,7 +155,8 @@ func (w *workload) retryStopped(random *rand.Rand) {
 	recent := w.stopped[max(0, len(w.stopped)-50):]
 	w.stoppedMu.Unlock()
 	if len(recent) > 0 {
-		w.call(probing, recent[random.IntN(len(recent))], random.IntN(host+1))
+		a := recent[random.IntN(len(recent))]
+		w.call(probing, a, a.reach[random.IntN(len(a.reach))])
 	}
 }
 
@@ -153,7 +178,7 @@ func (w *workload) exhaustBudget(random *rand.Rand) {
 // do records an operation that is done if it returns nil.
 func (w *workload) do(o op, run func(context.Context, *op) error) op {
 	return w.record(o, func(o *op) string {
-		ctx, cancel := context.WithTimeout(w.t.Context(), opTimeout)
+		ctx, cancel := context.WithTimeout(w.t.Context(), w.timeout)
 		defer cancel()
 		if err := run(ctx, o); err != nil {
 			return err.Error()
@@ -162,18 +187,14 @@ func (w *workload) do(o op, run func(context.Context, *op) error) op {
 	})
 }
 
-func (w *workload) mustDelegate(limit int) agent {
-	a, ok := w.delegate(delegating, agent{Agent: w.lead}, limit)
-	if !ok {
-		w.t.Fatalf("cannot delegate: %+v", w.since(time.Time{}))
-	}
-	return a
-}
-
-// delegate gives the child a budget of its own, unless limit is zero.
-func (w *workload) delegate(l lane, parent agent, limit int) (child agent, ok bool) {
+// delegate gives the child a budget of its own, unless limit is zero. If reach
+// names gateways, they are its whole audience.
+func (w *workload) delegate(l lane, parent agent, limit int, reach ...int) (child agent, ok bool) {
 	o := w.do(op{lane: l, chain: parent.chain, verifier: -1, limit: limit}, func(ctx context.Context, o *op) (err error) {
 		var request sdk.Request
+		for _, v := range reach {
+			request.Audience = append(request.Audience, verifierNames[v])
+		}
 		if limit > 0 {
 			if request.Grant, err = grant.Parse(fmt.Appendf(nil, "budget: {calls: %d}", limit)); err != nil {
 				return err
@@ -191,6 +212,9 @@ func (w *workload) delegate(l lane, parent agent, limit int) (child agent, ok bo
 		child.token, err = child.Token(ctx)
 		return err
 	})
+	if child.reach = reach; reach == nil {
+		child.reach = append(slices.Clip(gateways), host)
+	}
 	return child, o.outcome == done
 }
 
@@ -213,17 +237,25 @@ const (
 )
 
 func (w *workload) stop(a agent, how int) bool {
+	switch how {
+	case byHolder:
+		return w.end(stopping, a)
+	case byKey:
+		return w.revoke(a, api.Target{Name: a.DID().String()})
+	}
+	return w.revoke(a, api.Target{Name: a.chain[len(a.chain)-1]})
+}
+
+// revoke has the operator stop a target that covers the agent.
+func (w *workload) revoke(a agent, target api.Target) bool {
 	return w.do(op{lane: stopping, chain: a.chain, verifier: -1}, func(ctx context.Context, _ *op) error {
-		target := api.Target{Name: a.chain[len(a.chain)-1]}
-		switch how {
-		case byHolder:
-			return a.End(ctx)
-		case byKey:
-			target.Name = a.DID().String()
-		}
 		_, err := client.Call(ctx, w.operator, api.Revoke, api.StopRequest{Target: target})
 		return err
 	}).outcome == done
+}
+
+func (w *workload) end(l lane, a agent) bool {
+	return w.do(op{lane: l, chain: a.chain, verifier: -1}, func(ctx context.Context, _ *op) error { return a.End(ctx) }).outcome == done
 }
 
 func (w *workload) callBySDK(l lane, a agent, verifier int) {

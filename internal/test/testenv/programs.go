@@ -120,7 +120,8 @@ func BuildWith(t testing.TB, old, replacement string, files ...string) string {
 	}
 	overlay, program := filepath.Join(dir, "overlay.json"), filepath.Join(dir, "mandat")
 	text, err := json.Marshal(map[string]any{"Replace": changed})
-	if err := errors.Join(err, os.WriteFile(overlay, text, 0o600), build(program, "-overlay", overlay)); err != nil {
+	// It links sooner without the debugger's tables.
+	if err := errors.Join(err, os.WriteFile(overlay, text, 0o600), build(program, "-overlay", overlay, "-ldflags=-w")); err != nil {
 		t.Fatal(err)
 	}
 	return program
