@@ -87,7 +87,7 @@ func TestStopLandsPastASilentStream(t *testing.T) {
 
 func TestEvictingRedisIsRefusedAtStart(t *testing.T) {
 	t.Parallel()
-	const why = `its maxmemory-policy is "allkeys-lru", so it may evict stops and replay ids; set maxmemory-policy to noeviction`
+	const why = `its maxmemory-policy is "allkeys-lru", so it may evict stops; set it to noeviction`
 	evicting, a := testenv.Redis(t, "--maxmemory-policy", "allkeys-lru").URL, e2etest.Serve(t)
 	mustRefuse(t, "", why, "serve", "--data", t.TempDir(), "--redis", evicting)
 	mustRefuse(t, "", why, "gateway", "--as", a.AddVerifier("files", a.URL+"/files"), "--http", a.URL, "--redis", evicting)
