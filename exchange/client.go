@@ -2,26 +2,79 @@ package exchange
 
 import (
 	"net/http"
+	"net/url"
 
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/gate"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/intake"
 	"github.com/mandat/mandat/internal/wire/token"
 )
 
 const assertionType = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 
-// authenticate finds the one key that the proof, the assertion and client_id all
-// name. The token endpoint needs the proof; the others take either, since OAuth
-// libraries send no proof to them.
-func (e *Endpoints) authenticate(r *http.Request, path, bodyHash string) (caller authority.Requester, err error) {
-	form := r.PostForm
-	asserts := form.Has("client_assertion") || form.Has("client_assertion_type")
-	if path == api.TokenPath || !asserts || len(r.Header["Dpop"]) > 0 {
-		if caller, err = e.authority.Prove(r, authority.Signed{Path: path, BodyHash: bodyHash}); err != nil {
-			return caller, err
+// A call is a request to one of the endpoints, with its form read.
+type call struct {
+	from gate.Sender
+	by   authority.Requester
+	size int // of the form
+	// release gives back the room that a long form took.
+	release func()
+}
+
+// receive finds out whose request this is, and then reads its form. The token
+// endpoint needs a proof; the others take an assertion instead, since OAuth
+// libraries send no proof to them. Release the call, also after an error.
+func (e *Endpoints) receive(w http.ResponseWriter, r *http.Request, path string) (c call, err error) {
+	c.release = func() {}
+	ctx, limit := r.Context(), int64(maxUnprovedBytes)
+	var proof dpop.Proof
+	proved := path == api.TokenPath || len(r.Header["Dpop"]) > 0
+	if proved {
+		if proof, err = e.gates.Prove(r, path); err != nil {
+			return c, err
+		}
+		if c.from, err = e.gates.Whose(ctx, proof.Signer); err != nil {
+			return c, err
+		}
+		if limit = maxFormBytes; c.from.Owner == "" {
+			limit = intake.Short
 		}
 	}
-	if asserts {
+	var body []byte
+	if body, c.release, err = e.gates.Read(w, r, c.from, "application/x-www-form-urlencoded", limit); err != nil {
+		return c, err
+	}
+	if r.PostForm, err = parseForm(string(body)); err != nil {
+		return c, err
+	}
+	c.size = len(body)
+	r.Form = r.PostForm // with both set, net/http takes the form as parsed and ignores the query
+	if proved {
+		if c.by, err = (authority.Signed{BodyHash: dpop.Hash(body)}).By(proof); err != nil {
+			return c, err
+		}
+	} else if !asserts(r.PostForm) {
+		_, err = e.gates.Prove(r, path) // which says that the proof is missing
+		return c, err
+	}
+	if c.by, err = e.authenticate(r.PostForm, c.by); err != nil || proved {
+		return c, err
+	}
+	if c.from, err = e.gates.Whose(ctx, c.by.DID); c.from.Owner != "" {
+		intake.Identified(ctx)
+	}
+	return c, err
+}
+
+func asserts(form url.Values) bool {
+	return form.Has("client_assertion") || form.Has("client_assertion_type")
+}
+
+// authenticate finds the one key that the proof, the assertion and client_id all name.
+func (e *Endpoints) authenticate(form url.Values, caller authority.Requester) (authority.Requester, error) {
+	if asserts(form) {
 		if form.Get("client_assertion_type") != assertionType {
 			return caller, api.InvalidClient.Errorf("client_assertion_type must be %s", assertionType)
 		}

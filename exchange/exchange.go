@@ -15,6 +15,7 @@ import (
 	"github.com/ory/fosite"
 
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/gate"
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/token"
@@ -23,18 +24,19 @@ import (
 // Endpoints are one authority's OAuth endpoints.
 type Endpoints struct {
 	authority *authority.Authority
+	gates     *gate.Gates
 	oauth     fosite.OAuth2Provider
 }
 
 // New returns the endpoints.
-func New(a *authority.Authority, providers *provider.Set) *Endpoints {
-	e := &Endpoints{authority: a}
+func New(a *authority.Authority, gates *gate.Gates, providers *provider.Set) *Endpoints {
+	e := &Endpoints{authority: a, gates: gates}
 	// The authority keeps the records, so fosite needs no storage.
 	e.oauth = fosite.NewOAuth2Provider(nil, &fosite.Config{
-		ClientAuthenticationStrategy: e.client,
+		ClientAuthenticationStrategy: client,
 		TokenEndpointHandlers: fosite.TokenEndpointHandlers{
 			clientCredentials{grantType{api.GrantClientCredentials, a}},
-			tokenExchange{grantType{api.GrantTokenExchange, a}, providers},
+			tokenExchange{grantType{api.GrantTokenExchange, a}, gates, providers},
 			refresh{grantType{api.GrantRefreshToken, a}},
 		},
 	})
@@ -43,7 +45,8 @@ func New(a *authority.Authority, providers *provider.Set) *Endpoints {
 
 // Token serves the token endpoint.
 func (e *Endpoints) Token(w http.ResponseWriter, r *http.Request) error {
-	bodyHash, err := readForm(r)
+	c, err := e.receive(w, r, api.TokenPath)
+	defer c.release()
 	if err != nil {
 		return err
 	}
@@ -53,11 +56,14 @@ func (e *Endpoints) Token(w http.ResponseWriter, r *http.Request) error {
 	} else if !slices.Contains(api.GrantTypes, name) {
 		return api.UnsupportedGrantType.Errorf("unknown grant_type").WithHint("use one of: %s", strings.Join(api.GrantTypes, " "))
 	}
-	request, err := e.oauth.NewAccessRequest(r.Context(), r, &findings{bodyHash: bodyHash})
-	if err != nil {
+	var response fosite.AccessResponder
+	err = e.gates.Tokens.Pass(r.Context(), c.from.Owner, func() error {
+		request, err := e.oauth.NewAccessRequest(r.Context(), r, &findings{by: c.by})
+		if err == nil {
+			response, err = e.oauth.NewAccessResponse(r.Context(), request)
+		}
 		return err
-	}
-	response, err := e.oauth.NewAccessResponse(r.Context(), request)
+	})
 	if err != nil {
 		return err
 	}
@@ -70,9 +76,8 @@ func (e *Endpoints) Token(w http.ResponseWriter, r *http.Request) error {
 // its first step, and issues on in its second.
 type findings struct {
 	fosite.DefaultSession
-	bodyHash string
-	by       authority.Requester
-	ask      authority.Ask
+	by  authority.Requester
+	ask authority.Ask
 	// An exchange has a user, or else a parent and a child.
 	user   *provider.User
 	parent *token.Token
@@ -81,9 +86,7 @@ type findings struct {
 
 func findingsOf(request fosite.Requester) *findings { return request.GetSession().(*findings) }
 
-// client authenticates a request for fosite. Any key is a client.
-func (e *Endpoints) client(ctx context.Context, r *http.Request, _ url.Values) (_ fosite.Client, err error) {
-	f := findingsOf(ctx.Value(fosite.AccessRequestContextKey).(fosite.Requester))
-	f.by, err = e.authenticate(r, api.TokenPath, f.bodyHash)
-	return &fosite.DefaultClient{ID: f.by.DID.String()}, err
+// client tells fosite who was authenticated. Any key is a client.
+func client(ctx context.Context, _ *http.Request, _ url.Values) (fosite.Client, error) {
+	return &fosite.DefaultClient{ID: findingsOf(ctx.Value(fosite.AccessRequestContextKey).(fosite.Requester)).by.DID.String()}, nil
 }

@@ -1,7 +1,6 @@
 package exchange
 
 import (
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -10,29 +9,17 @@ import (
 
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/dpop"
 	"github.com/mandat/mandat/internal/wire/token"
 )
 
 const (
 	// maxFormBytes holds the longest token, a consent and a long grant.
 	maxFormBytes = 256 << 10
+	// maxUnprovedBytes holds the longest token and an assertion, which alone says who sent them.
+	maxUnprovedBytes = token.MaxBytes + 8<<10
 	// maxResourceBytes bounds the search for a resource's verifier, which tries every prefix.
 	maxResourceBytes = 2 << 10
 )
-
-// readForm fills in r.PostForm, more strictly than fosite would, and returns
-// the body's hash.
-func readForm(r *http.Request) (bodyHash string, err error) {
-	body, err := api.ReadBody(r, "application/x-www-form-urlencoded", maxFormBytes)
-	if err != nil {
-		return "", err
-	}
-	form, err := parseForm(string(body))
-	// With both set, net/http takes the form as parsed and ignores the query.
-	r.PostForm, r.Form = form, form
-	return dpop.Hash(body), err
-}
 
 // parseForm follows RFC 6749: an empty parameter is absent, and none repeats
 // but for those that RFC 8693 lets.
@@ -55,7 +42,8 @@ func parseForm(body string) (url.Values, error) {
 	return form, nil
 }
 
-// parseAsk gathers how a request narrows, from all the parameters that can.
+// parseAsk gathers how a request narrows, from all the parameters that can. A grant
+// is costly to parse, so call it only for a caller who has something to narrow.
 func parseAsk(form url.Values) (ask authority.Ask, err error) {
 	if form.Has("authorization_details") {
 		if ask, err = parseDetails(form.Get("authorization_details")); err != nil {

@@ -44,8 +44,12 @@ func (g grantType) issue(request fosite.AccessRequester, response fosite.AccessR
 // clientCredentials gives a lead a root for itself.
 type clientCredentials struct{ grantType }
 
-func (h clientCredentials) HandleTokenEndpointRequest(_ context.Context, request fosite.AccessRequester) (err error) {
-	findingsOf(request).ask, err = parseAsk(request.GetRequestForm())
+func (h clientCredentials) HandleTokenEndpointRequest(ctx context.Context, request fosite.AccessRequester) (err error) {
+	f := findingsOf(request)
+	if _, err := h.authority.Lead(ctx, f.by); err != nil {
+		return err
+	}
+	f.ask, err = parseAsk(request.GetRequestForm())
 	return err
 }
 
@@ -66,7 +70,7 @@ func (h refresh) HandleTokenEndpointRequest(_ context.Context, request fosite.Ac
 		return api.InvalidDetails.Errorf("a refresh narrows only by scope, audience and resource").
 			WithHint("to narrow further, exchange the token without an actor_token")
 	}
-	findingsOf(request).ask, err = parseAsk(form)
+	findingsOf(request).ask, err = parseAsk(form) // which then has no grant to parse
 	return err
 }
 

@@ -3,7 +3,6 @@ package exchange
 import (
 	"net/http"
 
-	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/token"
 )
@@ -13,9 +12,10 @@ import (
 
 // Revoke serves RFC 7009. It answers 200 only once the stop is final.
 func (e *Endpoints) Revoke(w http.ResponseWriter, r *http.Request) error {
-	by, text, err := e.aboutToken(r, api.RevocationPath)
+	c, text, err := e.aboutToken(w, r, api.RevocationPath)
+	c.release() // it may wait out a lease, so its bytes count among the closes alone
 	if err == nil {
-		err = e.authority.End(r.Context(), by, text)
+		err = e.gates.Closes.PassWith(r.Context(), c.from.Owner, c.size, func() error { return e.authority.End(r.Context(), c.by, text) })
 	}
 	if err != nil {
 		return err
@@ -27,7 +27,8 @@ func (e *Endpoints) Revoke(w http.ResponseWriter, r *http.Request) error {
 // Introspect serves RFC 7662 to the verifiers that a token is for. It says
 // nothing of a proof or a call, and takes no part in the stop's wait.
 func (e *Endpoints) Introspect(w http.ResponseWriter, r *http.Request) error {
-	by, text, err := e.aboutToken(r, api.IntrospectPath)
+	c, text, err := e.aboutToken(w, r, api.IntrospectPath)
+	defer c.release()
 	if err != nil {
 		return err
 	}
@@ -36,7 +37,11 @@ func (e *Endpoints) Introspect(w http.ResponseWriter, r *http.Request) error {
 		TokenType string `json:"token_type,omitzero"`
 		*token.Claims
 	}
-	if reply.Active, err = e.authority.Active(r.Context(), by, text); err != nil {
+	err = e.gates.Tokens.Pass(r.Context(), c.from.Owner, func() (err error) {
+		reply.Active, err = e.authority.Active(r.Context(), c.by, text)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	if reply.Active {
@@ -50,16 +55,9 @@ func (e *Endpoints) Introspect(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-func (e *Endpoints) aboutToken(r *http.Request, path string) (by authority.Requester, text string, err error) {
-	bodyHash, err := readForm(r)
-	if err != nil {
-		return by, "", err
+func (e *Endpoints) aboutToken(w http.ResponseWriter, r *http.Request, path string) (c call, text string, err error) {
+	if c, err = e.receive(w, r, path); err == nil && !r.PostForm.Has("token") {
+		err = api.InvalidRequest.Errorf("token is missing")
 	}
-	if by, err = e.authenticate(r, path, bodyHash); err != nil {
-		return by, "", err
-	}
-	if !r.PostForm.Has("token") {
-		return by, "", api.InvalidRequest.Errorf("token is missing")
-	}
-	return by, r.PostForm.Get("token"), nil
+	return c, r.PostForm.Get("token"), err
 }

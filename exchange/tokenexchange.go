@@ -8,6 +8,7 @@ import (
 	"github.com/ory/fosite"
 
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/gate"
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -18,17 +19,15 @@ import (
 // token, or starts a chain from a user's token.
 type tokenExchange struct {
 	grantType
+	gates     *gate.Gates
 	providers *provider.Set
 }
 
-// HandleTokenEndpointRequest establishes whose authority passes to whom. Whether
-// that is stopped is left to the transaction that issues.
+// HandleTokenEndpointRequest establishes whose authority passes to whom, and only
+// then what is asked. The last word on a stop is left to the transaction that issues.
 func (h tokenExchange) HandleTokenEndpointRequest(ctx context.Context, request fosite.AccessRequester) (err error) {
 	f, form, a := findingsOf(request), request.GetRequestForm(), h.authority
 	if err := checkTokenTypes(form); err != nil {
-		return err
-	}
-	if f.ask, err = parseAsk(form); err != nil {
 		return err
 	}
 	f.parent, err = a.Tokens.Open(ctx, form.Get("subject_token"), a.Now())
@@ -42,6 +41,13 @@ func (h tokenExchange) HandleTokenEndpointRequest(ctx context.Context, request f
 			return api.InvalidRequest.Errorf("subject_token: %v", err)
 		}
 		f.user, err = h.user(ctx, f.by, form)
+	default:
+		err = a.MayDelegate(f.by, f.parent)
+	}
+	if err != nil {
+		return err
+	}
+	if f.ask, err = parseAsk(form); err != nil || f.user != nil {
 		return err
 	}
 	if f.child = (authority.Child{DID: f.by.DID, Consent: form.Get("actor_token")}); f.child.Consent == "" {
@@ -61,7 +67,11 @@ func (h tokenExchange) PopulateTokenEndpointResponse(ctx context.Context, reques
 		if f.user != nil {
 			return h.authority.Root(ctx, f.by, f.user, f.ask)
 		}
-		return h.authority.Delegate(ctx, f.by, f.parent, f.child, f.ask)
+		reply, err := h.authority.Delegate(ctx, f.by, f.parent, f.child, f.ask)
+		if err == nil {
+			h.gates.Remember(f.child.DID, f.parent.Lead())
+		}
+		return reply, err
 	})
 }
 

@@ -1,16 +1,22 @@
 package issuer
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
 	"github.com/go-json-experiment/json"
 	"github.com/labstack/echo/v4"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/mandat/mandat/internal/check"
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/gate"
+	"github.com/mandat/mandat/internal/server/supervise"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/intake"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 func (s *Server) authZENMetadata(c echo.Context) error {
@@ -34,7 +40,16 @@ func (s *Server) evaluate(w http.ResponseWriter, r *http.Request) error {
 	if refusal != nil {
 		return unidentified(w, r, refusal)
 	}
-	body, err := api.ReadBody(r, "application/json", maxRequestBytes)
+	ctx, t := r.Context(), sender.Token
+	if intake.IsLong(r) && s.supervisor.LongExpired(t) {
+		by, err := authority.Signed{BodyHash: sender.Proof.BodyHash}.By(sender.Proof) // it can only be refused
+		if err != nil {
+			return err
+		}
+		return s.answer(ctx, w, t, func() (api.Verdict, error) { return s.supervisor.RefuseUnread(ctx, by, t) })
+	}
+	body, release, err := s.gates.Read(w, r, gate.Sender{Owner: t.Lead()}, "application/json", maxRequestBytes)
+	defer release()
 	if err != nil {
 		return err
 	}
@@ -46,12 +61,28 @@ func (s *Server) evaluate(w http.ResponseWriter, r *http.Request) error {
 	if err := json.Unmarshal(body, &question); err != nil {
 		return api.InvalidRequest.Errorf("the request's JSON: %s", api.DescribeJSONError(err))
 	}
-	verdict, err := s.supervisor.Evaluate(r.Context(), by, sender.Token, question)
+	return s.answer(ctx, w, t, func() (api.Verdict, error) { return s.supervisor.Evaluate(ctx, by, t, question) })
+}
+
+// answer decides in a place of the token's lead, and replies once it has left that.
+func (s *Server) answer(ctx context.Context, w http.ResponseWriter, t *token.Token, decide func() (api.Verdict, error)) error {
+	var verdict api.Verdict
+	err := s.gates.Decisions.Pass(ctx, t.Lead(), func() (err error) {
+		verdict, err = decide()
+		return err
+	})
 	if err != nil {
 		return asAtVerifier(err)
 	}
 	api.Write(w, http.StatusOK, verdict)
 	return nil
+}
+
+// unrecorded counts what the record leaves out, for the replica's metrics.
+func unrecorded(v *supervise.Supervisor) prometheus.Collector {
+	return prometheus.NewCounterFunc(prometheus.CounterOpts{
+		Name: metricsPrefix + "unrecorded_refusals_total", Help: "Repeated refusals of expired or stopped tokens, which have no entry.",
+	}, func() float64 { return float64(v.Unrecorded()) })
 }
 
 // unidentified answers a request whose token or proof was refused.

@@ -16,6 +16,7 @@ import (
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/console"
 	"github.com/mandat/mandat/internal/server/datadir"
+	"github.com/mandat/mandat/internal/server/gate"
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/server/supervise"
@@ -30,6 +31,7 @@ const shutdownTimeout = 10 * time.Second
 // Server is one replica of the authority, and an [http.Handler].
 type Server struct {
 	authority  *authority.Authority
+	gates      *gate.Gates
 	supervisor *supervise.Supervisor
 	reports    report.Reporter
 	providers  *provider.Set
@@ -63,7 +65,7 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(err, settled.Store.Close())
 	}
-	s := &Server{authority: a, reports: report.On(a), meters: meters, proofs: dpop.NewMemory(time.Time{})}
+	s := &Server{authority: a, gates: gate.New(a), reports: report.On(a), meters: meters, proofs: dpop.NewMemory(time.Time{})}
 	s.supervisor, s.providers = supervise.New(a, files.supervision), files.providers
 	s.close = sync.OnceValue(func() error {
 		a.Close()
@@ -72,7 +74,7 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	if s.console, err = console.New(a, s.supervisor); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	meters.registry.MustRegister(vitals{s.reports})
+	meters.registry.MustRegister(vitals{s.reports}, unrecorded(s.supervisor))
 	s.handler = s.routes()
 	if err := s.ensureOperator(ctx, config.DataDir); err != nil {
 		return nil, errors.Join(err, s.Close())

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/labstack/echo/v4"
 
@@ -15,23 +14,13 @@ import (
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
-const (
-	// maxAgentRequests bounds the memory that a flood can take, and keeps it
-	// from crowding out syncs and operators.
-	maxAgentRequests = 512
-	maxHeldRequests  = 20_000 // agents that wait for a stop or an approval
-	maxShipments     = 64     // batches of decisions
-	agentQueueTime   = 5 * time.Second
-	bodyTimeout      = 30 * time.Second
-)
-
 // handlerFunc leaves the writing of an error to the router.
 type handlerFunc func(http.ResponseWriter, *http.Request) error
 
 func (h handlerFunc) echo(c echo.Context) error { return h(c.Response(), c.Request()) }
 
 func (s *Server) routes() http.Handler {
-	a, v, oauth, agents := s.authority, s.supervisor, exchange.New(s.authority, s.providers), make(gate, maxAgentRequests)
+	a, v, g, oauth := s.authority, s.supervisor, s.gates, exchange.New(s.authority, s.gates, s.providers)
 	e := echo.New()
 	e.HTTPErrorHandler = s.writeError
 	e.Pre(s.stripIssuerPath())
@@ -40,30 +29,28 @@ func (s *Server) routes() http.Handler {
 	e.GET(api.MetadataPath, s.metadata)
 	e.GET(openIDPath, s.metadata)
 	e.GET(api.AuthZENPath, s.authZENMetadata)
-	e.GET(api.KeysPath, s.jwks)
+	e.GET(api.KeysPath, s.jwks, s.public)
 	e.GET(authorizePath, noAuthorization)
 	e.GET("/healthz", func(c echo.Context) error { return c.String(http.StatusOK, "ok\n") })
-	e.GET("/readyz", s.ready)
+	e.GET("/readyz", s.ready, s.public)
 	e.Any(api.ConsolePath, echo.WrapHandler(s.console))
 	e.Any(api.ConsolePath+"/*", echo.WrapHandler(s.console))
 
-	e.POST(api.TokenPath, agents.admit(oauth.Token).echo)
-	e.POST(api.IntrospectPath, agents.admit(oauth.Introspect).echo)
-	// A revocation may wait out a lease, and must not hold up tokens meanwhile.
-	e.POST(api.RevocationPath, make(gate, maxAgentRequests).admit(oauth.Revoke).echo)
+	e.POST(api.TokenPath, handlerFunc(oauth.Token).echo)
+	e.POST(api.IntrospectPath, handlerFunc(oauth.Introspect).echo)
+	e.POST(api.RevocationPath, handlerFunc(oauth.Revoke).echo)
 
-	// Decisions have their own gate, so that a flood of exchanges fails no call.
-	decisions, held := make(gate, maxAgentRequests), make(gate, maxHeldRequests)
-	e.POST(api.EvaluationPath, decisions.admit(s.evaluate).echo)
-	gated(s, e, decisions, api.Supervise, v.Supervise)
-	gated(s, e, decisions, api.RequestPlan, v.RequestPlan)
+	e.POST(api.EvaluationPath, handlerFunc(s.evaluate).echo)
+	signed(s, e, api.Supervise, g.WhoseAmongStaff, maxRequestBytes, s.supervise)
+	signed(s, e, api.RequestPlan, g.Whose, maxRequestBytes, behind(g.Decisions, v.RequestPlan))
 	// These tell an agent only how its own delegation or request stands.
-	e.POST(api.Watch.Path, held.admit(small(signed(s, api.Watch, a.Watch))).echo)
-	e.POST(api.AwaitApproval.Path, held.admit(small(signed(s, api.AwaitApproval, v.Await))).echo)
+	signed(s, e, api.Watch, g.Whose, maxHeldBytes, s.watch)
+	signed(s, e, api.AwaitApproval, g.Whose, maxHeldBytes, behind(g.Held, v.Await))
 
 	// A replayed sync gains nothing, and verifiers send too many to remember.
-	e.POST(api.Sync.Path, s.longIf(a.Enrolled, api.Sync.Path, signed(s, api.Sync, a.Sync)).echo)
-	gated(s, e, make(gate, maxShipments), event.Ship, a.Ship) // a replayed batch is dropped by its id
+	signed(s, e, api.Sync, g.WhoseAmongStaff, maxRequestBytes, staffFirst(g.Tokens, a.Sync))
+	// A replayed batch is dropped by its id.
+	signed(s, e, event.Ship, g.WhoseAmongStaff, maxRequestBytes, behind(g.Shipments, a.Ship))
 	route(s, e, api.Leave, a.Leave)
 
 	route(s, e, api.Enrol, a.Enrol)
@@ -132,35 +119,9 @@ func (s *Server) ready(c echo.Context) error {
 	return c.String(http.StatusOK, "ready\n")
 }
 
-// gate lets a fixed number of requests run at once.
-type gate chan struct{}
-
-func (g gate) admit(next handlerFunc) handlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		select {
-		case g <- struct{}{}:
-		case <-r.Context().Done():
-			return r.Context().Err()
-		case <-time.After(agentQueueTime):
-			return api.Unavailable.Errorf("the authority is overloaded").WithHint("try again shortly")
-		}
-		defer func() { <-g }()
-		limitReading(w)
-		return next(w, r)
-	}
-}
-
-// limitReading keeps a slow sender from holding a place. net/http lifts the
-// deadline once the body has been read.
-func limitReading(w http.ResponseWriter) {
-	// Not every ResponseWriter has deadlines.
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout))
-}
-
-// small bounds the body of a request of which very many may be open.
-func small(next handlerFunc) handlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		r.Body = http.MaxBytesReader(w, r.Body, 1<<10)
-		return next(w, r)
+// public bounds what anybody can make the database do at a route.
+func (s *Server) public(next echo.HandlerFunc) echo.HandlerFunc {
+	return func(c echo.Context) error {
+		return s.gates.Public.Pass(c.Request().Context(), c.Path(), func() error { return next(c) })
 	}
 }

@@ -7,24 +7,90 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/labstack/echo/v4"
 
+	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/gate"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/intake"
 )
 
 const (
 	// maxRequestBytes bounds the body of one of Mandat's own operations.
 	maxRequestBytes = 4 << 20
-	// maxStrangerBytes is the most that such an operation reads from just any key.
-	maxStrangerBytes = 32 << 10
+	// maxHeldBytes is for the requests of which very many may be open.
+	maxHeldBytes = 1 << 10
 )
 
 // operation is a method of the authority, which decides what its caller may do.
 type operation[In, Out any] func(context.Context, authority.Requester, In) (Out, error)
 
+// gated is an operation that first waits for its sender's turn.
+type gated[In, Out any] func(context.Context, gate.Sender, authority.Requester, In) (Out, error)
+
+// signed serves an operation to whoever signs its body. It finds out whose
+// request that is before it reads any of it.
+func signed[In, Out any](
+	s *Server, e *echo.Echo, route api.Route[In, Out], whose func(context.Context, did.DID) (gate.Sender, error), limit int64, serve gated[In, Out],
+) {
+	e.POST(route.Path, handlerFunc(func(w http.ResponseWriter, r *http.Request) error {
+		proof, err := s.gates.Prove(r, route.Path)
+		if err != nil {
+			return err
+		}
+		from, err := whose(r.Context(), proof.Signer)
+		if err != nil {
+			return err
+		}
+		if from.Owner == "" && intake.IsLong(r) && limit > intake.Short {
+			return api.AccessDenied.Errorf("%s is neither enrolled nor an agent", proof.Signer)
+		}
+		body, release, err := s.gates.Read(w, r, from, "application/json", limit)
+		defer release()
+		if err != nil {
+			return err
+		}
+		by, err := authority.Signed{BodyHash: dpop.Hash(body), MustCoverBody: true}.By(proof)
+		if err != nil {
+			return err
+		}
+		var in In
+		if err := json.Unmarshal(body, &in, json.RejectUnknownMembers(true)); err != nil {
+			return api.InvalidRequest.Errorf("the request's JSON: %s", api.DescribeJSONError(err))
+		}
+		out, err := serve(r.Context(), from, by, in)
+		if err != nil {
+			return err
+		}
+		api.Write(w, http.StatusOK, out)
+		return nil
+	}).echo)
+}
+
+// behind runs an operation in one of its sender's places.
+func behind[In, Out any](g gate.Gate, serve operation[In, Out]) gated[In, Out] {
+	return func(ctx context.Context, from gate.Sender, by authority.Requester, in In) (out Out, err error) {
+		err = g.Pass(ctx, from.Owner, func() (err error) {
+			out, err = serve(ctx, by, in)
+			return err
+		})
+		return out, err
+	}
+}
+
+// staffFirst lets operators and verifiers pass no gate. Anybody else waits for its refusal.
+func staffFirst[In, Out any](g gate.Gate, serve operation[In, Out]) gated[In, Out] {
+	return func(ctx context.Context, from gate.Sender, by authority.Requester, in In) (Out, error) {
+		if from.Staff != "" {
+			return serve(ctx, by, in)
+		}
+		return behind(g, serve)(ctx, from, by, in)
+	}
+}
+
 // route serves an operation to enrolled parties, once for each proof.
 func route[In, Out any](s *Server, e *echo.Echo, r api.Route[In, Out], serve operation[In, Out]) {
-	e.POST(r.Path, s.longIf(s.authority.Enrolled, r.Path, signed(s, r, func(ctx context.Context, by authority.Requester, in In) (out Out, err error) {
+	once := func(ctx context.Context, by authority.Requester, in In) (out Out, err error) {
 		// Anyone can make a key, and strangers must not fill the memory.
 		if err := s.authority.Enrolled(ctx, by); err != nil {
 			return out, err
@@ -38,51 +104,26 @@ func route[In, Out any](s *Server, e *echo.Echo, r api.Route[In, Out], serve ope
 			return out, proof.Replayed()
 		}
 		return serve(ctx, by, in)
-	})).echo)
-}
-
-// longIf finds out who sent a long body before next reads it.
-func (s *Server) longIf(admit func(context.Context, authority.Requester) error, path string, next handlerFunc) handlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		if r.ContentLength < 0 || r.ContentLength > maxStrangerBytes {
-			by, err := s.authority.Prove(r, authority.Signed{Path: path, BodyUnread: true})
-			if err == nil {
-				err = admit(r.Context(), by)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return next(w, r)
 	}
+	signed(s, e, r, s.gates.WhoseAmongStaff, maxRequestBytes, staffFirst(s.gates.Tokens, once))
 }
 
-// gated serves an operation that agents or verifiers call, a few at a time.
-func gated[In, Out any](s *Server, e *echo.Echo, g gate, r api.Route[In, Out], serve operation[In, Out]) {
-	e.POST(r.Path, g.admit(s.longIf(s.authority.Known, r.Path, signed(s, r, serve))).echo)
-}
-
-// signed serves an operation to whoever signs its body.
-func signed[In, Out any](s *Server, route api.Route[In, Out], serve operation[In, Out]) handlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		limitReading(w)
-		body, err := api.ReadBody(r, "application/json", maxRequestBytes)
-		if err != nil {
-			return err
+// supervise counts a call against the agent's lead, since a verifier asks for all of them.
+func (s *Server) supervise(ctx context.Context, from gate.Sender, by authority.Requester, request api.Supervision) (api.Ruling, error) {
+	if from.Staff == api.Verifier {
+		if t, _ := s.authority.Tokens.Open(ctx, request.Token, s.authority.Now()); t != nil { // Supervise words the error
+			from.Owner = t.Lead()
 		}
-		by, err := s.authority.Prove(r, authority.Signed{Path: route.Path, BodyHash: dpop.Hash(body), MustCoverBody: true})
-		if err != nil {
-			return err
-		}
-		var in In
-		if err := json.Unmarshal(body, &in, json.RejectUnknownMembers(true)); err != nil {
-			return api.InvalidRequest.Errorf("the request's JSON: %s", api.DescribeJSONError(err))
-		}
-		out, err := serve(r.Context(), by, in)
-		if err != nil {
-			return err
-		}
-		api.Write(w, http.StatusOK, out)
-		return nil
 	}
+	return behind(s.gates.Decisions, s.supervisor.Supervise)(ctx, from, by, request)
+}
+
+// watch takes a first look in a place to work, so that a crowd of watchers
+// reaches the database a few at a time.
+func (s *Server) watch(ctx context.Context, from gate.Sender, by authority.Requester, request api.WatchRequest) (api.WatchReply, error) {
+	reply, err := behind(s.gates.Tokens, s.authority.Watch)(ctx, from, by, api.WatchRequest{Delegation: request.Delegation})
+	if err != nil || !request.Wait || reply.State != api.Live {
+		return reply, err
+	}
+	return behind(s.gates.Held, s.authority.Watch)(ctx, from, by, request)
 }

@@ -5,11 +5,13 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/check"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/intake"
 	"github.com/mandat/mandat/internal/wire/token"
 )
 
@@ -47,7 +49,7 @@ type Call struct {
 // Check decides a request. It returns the caller if the call is admitted, and
 // otherwise an [*Error]. Do the work under [Caller.Context].
 func (v *Verifier) Check(r *http.Request, call Call) (*Caller, error) {
-	return v.decide(r, call, func(*token.Token) (Call, error) { return call, nil })
+	return v.decide(nil, r, call, func(*token.Token) (Call, error) { return call, nil })
 }
 
 // Sender is who sent a call that is not decided yet. It grants nothing.
@@ -75,7 +77,7 @@ func (s Sender) Screen(call Call) error {
 // CheckFunc is [Verifier.Check] for a call that takes work to describe, which
 // a stranger must not be able to cause. Describe runs as in [Verifier.Guard].
 func (v *Verifier) CheckFunc(r *http.Request, describe func(Sender) (Call, error)) (*Caller, error) {
-	return v.decide(r, Call{}, func(t *token.Token) (Call, error) {
+	return v.decide(nil, r, Call{}, func(t *token.Token) (Call, error) {
 		if stopped := v.at.Stopped(t); stopped != nil {
 			call, _ := describe(Sender{})
 			return call, public(stopped)
@@ -86,22 +88,27 @@ func (v *Verifier) CheckFunc(r *http.Request, describe func(Sender) (Call, error
 
 // decide is the one path to an admission. The call is described only once the
 // sender is known, so that a stranger cannot make the verifier read a body.
-func (v *Verifier) decide(r *http.Request, read Call, describe func(*token.Token) (Call, error)) (*Caller, error) {
+func (v *Verifier) decide(w http.ResponseWriter, r *http.Request, read Call, describe func(*token.Token) (Call, error)) (*Caller, error) {
 	began := v.config.Now()
-	sender, refusal := v.identify(r, read, began)
+	sender, refusal := v.identify(r, began)
 	if refusal != nil {
-		v.observe(event.Attempt{Began: began}, refusal)
-		e := public(refusal)
-		_, presented := check.Presented(r.Header["Authorization"])
-		e.anonymous = !presented
-		return nil, e
+		return nil, v.unidentified(r, began, refusal)
 	}
 
+	// A long body is read only once describe asks for it, or the call may run.
+	body := v.bodyOf(w, r, sender, read)
+	defer body.release()
+	if refusal := body.refusal(!intake.IsLong(r) || r.ContentLength == int64(len(read.Args))); refusal != nil {
+		return nil, v.unidentified(r, began, refusal)
+	}
 	t := sender.Token
 	call, err := describe(t)
 	asked := v.asked(call)
 	asked.Method, asked.Refusal = r.Method, undescribed(err)
 	verdict := check.Judge(v.at, t, asked)
+	if refusal := body.refusal(verdict.Allowed()); refusal != nil {
+		return nil, v.unidentified(r, began, refusal)
+	}
 	attempt := event.Attempt{ID: api.DecisionID.New(began), Verifier: v.Name(), Holder: &t.Delegation, Call: verdict.Call(), Began: began}
 	if !v.config.Recording.OmitProofs {
 		attempt.Proof = sender.Proof.Compact
@@ -114,7 +121,7 @@ func (v *Verifier) decide(r *http.Request, read Call, describe func(*token.Token
 		ruling, refusal = v.supervise(r.Context(), sender, attempt.ID, call)
 		verdict = verdict.Unless(cmp.Or(refusal, ruling.Refusal()))
 	}
-	if ruling.Decision == "" {
+	if ruling.Decision == "" && !v.refusals.Repeats(t, verdict.Refusal(), began) {
 		verdict = verdict.Unless(v.record(r.Context(), attempt, verdict, false))
 	}
 	allowedOnRecord := verdict.Allowed()
@@ -137,6 +144,15 @@ func (v *Verifier) decide(r *http.Request, read Call, describe func(*token.Token
 		Agent: t.Holder, Subject: t.Subject, Delegation: t.ID(), Decision: attempt.ID, Name: t.Name, Intent: t.Intent,
 		Grant: t.Grant, Args: verdict.Call().Args, verifier: v, token: t, ctx: r.Context(),
 	}, nil
+}
+
+// unidentified refuses a request that no agent is known to have sent as it came.
+func (v *Verifier) unidentified(r *http.Request, began time.Time, refusal *api.Refusal) error {
+	v.observe(event.Attempt{Began: began}, refusal)
+	e := public(refusal)
+	_, presented := check.Presented(r.Header["Authorization"])
+	e.anonymous = !presented
+	return e
 }
 
 // asked puts a call in a grant's terms.

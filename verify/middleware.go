@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/wire/intake"
 	"github.com/mandat/mandat/internal/wire/token"
 )
 
@@ -35,7 +36,14 @@ func (v *Verifier) require(call Call) func(http.Handler) http.Handler {
 func (v *Verifier) Guard(describe func(*http.Request) (Call, error)) func(http.Handler) http.Handler {
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			caller, err := v.decide(r, Call{}, func(*token.Token) (Call, error) { return describe(r) })
+			caller, err := v.decide(w, r, Call{}, func(t *token.Token) (Call, error) {
+				if intake.IsLong(r) { // which is not worth reading only for the record
+					if stopped := v.at.Stopped(t); stopped != nil {
+						return Call{}, public(stopped)
+					}
+				}
+				return describe(r)
+			})
 			if err != nil {
 				WriteError(w, err)
 				return

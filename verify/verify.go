@@ -22,6 +22,8 @@ import (
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/intake"
 	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/revocation"
 )
@@ -42,6 +44,7 @@ type Config struct {
 	// cover. Mandat's SDKs cover it; plain DPoP clients do not.
 	RequireBodyHash bool
 	// MaxBody is the most that is buffered to check a body's hash: 32 MiB if zero.
+	// All checks together buffer at most twice that, or 64 MiB if that is more.
 	MaxBody int64
 	// Recording says how decisions reach the authority's record.
 	Recording Recording
@@ -75,6 +78,8 @@ type Verifier struct {
 	follower *verifier.Follower
 	tokens   *token.Opener
 	recorder *verifier.Recorder
+	refusals *event.Refusals
+	room     *intake.Pool // for long bodies
 	close    func() error
 }
 
@@ -115,6 +120,8 @@ func New(ctx context.Context, config Config) (*Verifier, error) {
 		follower: follower,
 		tokens:   token.NewOpener(c.Issuer, follower.TokenKey),
 		recorder: recorder,
+		refusals: event.NewRefusals(config.Logger),
+		room:     intake.NewRoom(config.MaxBody),
 		close:    sync.OnceValue(func() error { return errors.Join(follower.Close(), recorder.Close()) }),
 	}, nil
 }

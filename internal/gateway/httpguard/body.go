@@ -16,34 +16,39 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/text/strictjson"
-	"github.com/mandat/mandat/verify"
+	"github.com/mandat/mandat/internal/wire/intake"
 )
 
 // opaque stands for a body that cannot be judged. It passes a grant that sets
 // no limit on the body, and fails every keyword.
 var opaque = jsontext.Value("null")
 
-// readBody returns the body as an argument, or nil if there is none.
-func (g *gateway) readBody(r *http.Request, out *request) (jsontext.Value, error) {
-	var err error
-	if r.ContentLength != 0 && r.ContentLength <= g.MaxBody {
-		out.body, err = io.ReadAll(io.LimitReader(r.Body, g.MaxBody+1))
-	}
-	switch encoding := strings.Join(r.Header["Content-Encoding"], ","); {
-	case max(r.ContentLength, int64(len(out.body))) > g.MaxBody:
-		return nil, &verify.Error{Reason: verify.ReasonTooLarge, Message: fmt.Sprintf("the body is over %d bytes", g.MaxBody), Hint: "send less at once"}
-	case err != nil:
-		return nil, errors.New("the body could not be read to its end")
-	case len(out.body) == 0:
-		return nil, nil
-	case encoding != "" && !strings.EqualFold(encoding, "identity"):
-		return nil, errors.New("the body has a Content-Encoding; send it uncompressed")
-	}
-	value, err := out.judgeBody(r.Header["Content-Type"])
+// readBody completes a call's arguments with the body, and describes one that is opaque.
+func (r *request) readBody(from *http.Request, body *intake.Body, open []byte) (args []byte, unchecked string, err error) {
+	head := appendName(open, "body")
+	whole, err := body.After(head)
 	if err != nil {
-		return nil, fmt.Errorf("the body %w", err)
+		return nil, "", err // the verifier words it
 	}
-	return value, nil
+	switch encoding := strings.Join(from.Header["Content-Encoding"], ","); {
+	case len(whole) == len(head):
+		return append(open, '}'), "", nil
+	case encoding != "" && !strings.EqualFold(encoding, "identity"):
+		return nil, "", errors.New("the body has a Content-Encoding; send it uncompressed")
+	}
+	r.body = whole[len(head):]
+	value, err := r.judgeBody(from.Header["Content-Type"])
+	switch {
+	case err != nil:
+		return nil, "", fmt.Errorf("the body %w", err)
+	case value == nil: // a form without fields
+		return append(open, '}'), "", nil
+	case bytes.Equal(value, opaque):
+		unchecked = r.describeBody()
+	case bytes.Equal(value, whole[len(head):]): // JSON is in its place already
+		return append(whole, '}'), "", nil
+	}
+	return slices.Concat(head, value, []byte("}")), unchecked, nil
 }
 
 // judgeBody reads the body as its type says. Its errors complete "the body …".
@@ -74,7 +79,7 @@ func (r *request) judgeBody(contentTypes []string) (jsontext.Value, error) {
 	case strings.HasPrefix(mediaType, "multipart/"):
 		return opaque, checkParts(r.body, parameters["boundary"])
 	case mediaType == "text/plain" && isUTF8 && utf8.Valid(r.body):
-		return appendString(nil, string(r.body)), nil
+		return appendString(nil, r.body), nil
 	}
 	return opaque, nil
 }

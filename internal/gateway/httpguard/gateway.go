@@ -21,6 +21,7 @@ import (
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/audience"
+	"github.com/mandat/mandat/internal/wire/intake"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -49,6 +50,7 @@ type gateway struct {
 	base     string // Upstream in normal form
 	upstream *url.URL
 	buffers  buffers
+	room     *intake.Pool // for long bodies, until the upstream has answered
 	errorLog *log.Logger
 }
 
@@ -58,7 +60,7 @@ func New(config Config) (http.Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the upstream: %w", err)
 	}
-	g := &gateway{Config: config, base: base.String(), errorLog: slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug)}
+	g := &gateway{Config: config, base: base.String(), room: intake.NewRoom(config.MaxBody), errorLog: slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug)}
 	if g.upstream, err = url.Parse(g.base); err != nil {
 		return nil, fmt.Errorf("the upstream: %w", err)
 	}
@@ -75,14 +77,20 @@ func New(config Config) (http.Handler, error) {
 }
 
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body := intake.Hold(w, r, g.room, g.MaxBody)
+	defer body.Release()
 	var checked request
-	describe := func(r *http.Request) (verify.Call, error) { return g.describe(r, &checked) }
-	forward := func(w http.ResponseWriter, r *http.Request) { g.forward(w, r, &checked) }
-	g.Verifier.Guard(describe)(http.HandlerFunc(forward)).ServeHTTP(w, r)
+	caller, err := g.Verifier.CheckFunc(r, func(sender verify.Sender) (verify.Call, error) { return g.describe(r, body, sender, &checked) })
+	if err != nil {
+		verify.WriteError(w, err)
+		return
+	}
+	w.Header().Set("Mandat-Decision", caller.Decision)
+	caller.Args = nil // of a body that is not JSON, they are a second copy
+	g.forward(w, r.WithContext(caller.Context()), caller, &checked)
 }
 
-func (g *gateway) forward(w http.ResponseWriter, r *http.Request, checked *request) {
-	caller, _ := verify.FromContext(r.Context())
+func (g *gateway) forward(w http.ResponseWriter, r *http.Request, caller *verify.Caller, checked *request) {
 	defer api.CutWhenDone(r.Context(), w)()
 	proxy := httputil.ReverseProxy{
 		Rewrite:        func(p *httputil.ProxyRequest) { g.rewrite(p, checked, caller) },

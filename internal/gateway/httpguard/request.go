@@ -1,7 +1,6 @@
 package httpguard
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"errors"
@@ -19,6 +18,7 @@ import (
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/intake"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -45,7 +45,7 @@ type request struct {
 }
 
 // describe turns a request into a call, and keeps what is to be forwarded.
-func (g *gateway) describe(r *http.Request, out *request) (call verify.Call, err error) {
+func (g *gateway) describe(r *http.Request, body *intake.Body, sender verify.Sender, out *request) (call verify.Call, err error) {
 	if err := checkMethod(r); err != nil {
 		return call, err
 	}
@@ -60,23 +60,20 @@ func (g *gateway) describe(r *http.Request, out *request) (call verify.Call, err
 	if err != nil {
 		return call, fmt.Errorf("the query %w", err)
 	}
-	body, err := g.readBody(r, out)
-	if err != nil {
-		return call, err
-	}
 	out.query = query.encode()
 	tool := g.Tools.Tools[name]
-	call = verify.Call{
-		Tool: name, Tier: cmp.Or(tool.Tier, tierOf(r.Method)), Scope: tool.Scope, Labels: tool.Labels,
-		Args: arguments(parameters, query.json(), body),
-	}
+	call = verify.Call{Tool: name, Tier: cmp.Or(tool.Tier, tierOf(r.Method)), Scope: tool.Scope, Labels: tool.Labels}
 	if tool.Route != "" { // an approval holds for one route
 		call.Definition = dpop.Hash([]byte(tool.Route))
 	}
-	if bytes.Equal(body, opaque) {
-		call.Unchecked = out.describeBody()
+	if intake.IsLong(r) {
+		// Only a refused argument could turn out otherwise with the body.
+		if refusal, ok := errors.AsType[*verify.Error](sender.Screen(call)); ok && refusal.Reason != verify.ReasonArgument {
+			return call, refusal
+		}
 	}
-	return call, nil
+	call.Args, call.Unchecked, err = out.readBody(r, body, openArguments(parameters, query.json()))
+	return call, err
 }
 
 // describeBody is what an approver is told of a body that no grant can judge.
@@ -154,19 +151,16 @@ func decodePath(escaped string) (string, error) {
 	return path, nil
 }
 
-// arguments joins the parts of a call into one JSON object.
-func arguments(parameters []toolsfile.Parameter, query, body jsontext.Value) []byte {
-	args := append(make([]byte, 0, 128+len(query)+len(body)), '{')
+// openArguments returns a call's JSON object up to where its body goes.
+func openArguments(parameters []toolsfile.Parameter, query jsontext.Value) []byte {
+	args := append(make([]byte, 0, 128+len(query)), '{')
 	for _, p := range parameters {
 		args = appendString(appendName(args, p.Name), p.Value)
 	}
 	if query != nil {
 		args = append(appendName(args, "query"), query...)
 	}
-	if body != nil {
-		args = append(appendName(args, "body"), body...)
-	}
-	return append(args, '}')
+	return args
 }
 
 func appendName(object []byte, name string) []byte {
@@ -177,7 +171,7 @@ func appendName(object []byte, name string) []byte {
 }
 
 // appendString takes valid UTF-8.
-func appendString(to []byte, text string) []byte {
+func appendString[T string | []byte](to []byte, text T) []byte {
 	to, _ = jsontext.AppendQuote(to, text)
 	return to
 }

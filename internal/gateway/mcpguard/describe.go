@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/wire/intake"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
 )
@@ -20,6 +21,7 @@ type exchange struct {
 	guard *Guard
 	w     http.ResponseWriter
 	r     *http.Request
+	body  *intake.Body
 
 	req        mcpwire.Request
 	call       verify.Call
@@ -42,6 +44,9 @@ func (x *exchange) release() {
 // describe tells the verifier what the request needs. An error is recorded as
 // a refusal, whatever the client is then told.
 func (x *exchange) describe(sender verify.Sender) (verify.Call, error) {
+	if sender.Delegation == "" && intake.IsLong(x.r) { // which is not worth reading only for the record
+		return verify.Call{}, sender.Screen(verify.Call{})
+	}
 	err := x.read()
 	if err == nil && sender.Delegation != "" {
 		x.req.Lead = sender.Lead
@@ -85,11 +90,9 @@ func (x *exchange) read() error {
 		return nil
 	}
 	x.req.Header.Del(mcpwire.HeaderLastEvent)
-	body, err := mcpwire.ReadBody(http.MaxBytesReader(x.w, x.r.Body, x.guard.config.MaxRequest), x.r.ContentLength)
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return tooLarge("the message", x.guard.config.MaxRequest)
-	} else if err != nil {
-		return mcpwire.Invalid(mcpwire.CodeParse, "the body could not be read to its end")
+	body, err := x.body.Bytes()
+	if err != nil {
+		return &verify.Error{Message: err.Error()} // the verifier words it
 	}
 	if x.req.Message, err = mcpwire.ParseStrict(body); err != nil {
 		return err

@@ -19,6 +19,7 @@ import (
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/audience"
+	"github.com/mandat/mandat/internal/wire/intake"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
 )
@@ -49,6 +50,7 @@ type Guard struct {
 	drain    context.CancelFunc
 	states   *lru.Cache[stateKey, struct{}]
 	closing  sync.WaitGroup
+	room     *intake.Pool // for long messages, until they are answered
 
 	mu       sync.Mutex
 	channels map[channelKey]*channel // nil once closed
@@ -63,7 +65,7 @@ func New(config Config) (*Guard, error) {
 	if config.MaxRequest <= 0 || config.MaxRequest > mcpwire.MaxMessage {
 		config.MaxRequest = mcpwire.MaxMessage
 	}
-	g := &Guard{config: config, public: public, channels: map[channelKey]*channel{}}
+	g := &Guard{config: config, public: public, room: intake.NewRoom(config.MaxRequest), channels: map[channelKey]*channel{}}
 	g.draining, g.drain = context.WithCancel(context.Background())
 	g.states, err = lru.New[stateKey, struct{}](maxStates)
 	return g, err
@@ -100,7 +102,8 @@ func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = mcpwire.Failure(nil, err).Write(w)
 		return
 	}
-	x := &exchange{guard: g, w: w, r: r}
+	x := &exchange{guard: g, w: w, r: r, body: intake.Hold(w, r, g.room, g.config.MaxRequest)}
+	defer x.body.Release()
 	defer x.release()
 	caller, err := g.config.Verifier.CheckFunc(r, x.describe)
 	if err != nil {

@@ -13,6 +13,8 @@ import (
 	"net/url"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/server/store"
@@ -22,7 +24,11 @@ import (
 
 const (
 	maxFormBytes = 256 << 10
-	formTimeout  = 30 * time.Second
+	// maxSignInBytes is the most that is read from a stranger.
+	maxSignInBytes = 1 << 10
+	formTimeout    = 30 * time.Second
+	// maxLookups keeps strangers' guesses from taking all the database's readers.
+	maxLookups = 2
 
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
@@ -43,6 +49,7 @@ type Console struct {
 	origins *http.CrossOriginProtection
 	pages   map[string]*template.Template
 	mux     *http.ServeMux
+	lookups *semaphore.Weighted
 }
 
 // New returns a console whose upkeep runs until the authority is closed.
@@ -53,7 +60,7 @@ func New(a *authority.Authority, s *supervise.Supervisor) (*Console, error) {
 	}
 	c := &Console{
 		a: a, s: s, reports: report.On(a), host: public.Host, base: public.EscapedPath() + api.ConsolePath,
-		origins: http.NewCrossOriginProtection(), mux: http.NewServeMux(),
+		origins: http.NewCrossOriginProtection(), mux: http.NewServeMux(), lookups: semaphore.NewWeighted(maxLookups),
 	}
 	c.cookie = signInCookie(public, c.base)
 	// A proxy may have changed the Host header.
@@ -134,36 +141,31 @@ func (v *visit) field(name string) string {
 	if v.r.Method == http.MethodPost {
 		return v.r.PostForm.Get(name)
 	}
-	return v.r.Form.Get(name)
+	return v.r.URL.Query().Get(name)
 }
 
 type handler func(*visit) error
 
-// handle reads the form, and turns an error into a page.
+// handle turns an error into a page.
 func (c *Console) handle(pattern string, h handler) {
 	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{w: w, r: r, ctx: r.Context()}
-		err := c.readForm(v)
-		if err == nil {
-			err = h(v)
-		}
-		if err != nil {
+		if c.origins.Check(r) != nil {
+			c.showError(v, api.AccessDenied.Errorf("another site sent this form, so nothing was done"))
+		} else if err := h(v); err != nil {
 			c.showError(v, err)
 		}
 	})
 }
 
-func (c *Console) readForm(v *visit) error {
-	if c.origins.Check(v.r) != nil {
-		return api.AccessDenied.Errorf("another site sent this form, so nothing was done")
-	}
+func (v *visit) readForm(limit int64) error {
 	if v.r.Method == http.MethodPost {
 		// Not every ResponseWriter has deadlines.
 		_ = http.NewResponseController(v.w).SetReadDeadline(time.Now().Add(formTimeout))
 	}
-	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, maxFormBytes)
+	v.r.Body = http.MaxBytesReader(v.w, v.r.Body, limit)
 	if v.r.ParseForm() != nil {
-		return api.InvalidRequest.Errorf("the form is malformed, or over %d bytes", maxFormBytes)
+		return api.InvalidRequest.Errorf("the form is malformed, or over %d bytes", limit)
 	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/intake"
 )
 
 const (
@@ -89,6 +90,10 @@ func (c *Console) Link(ctx context.Context, by authority.Requester, request api.
 // find returns who holds a secret. A browser has no key, so what the caller does
 // is recorded under its DID but without a proof.
 func (c *Console) find(ctx context.Context, p purpose, secret string) (by authority.Requester, operator store.Party, err error) {
+	if err := c.lookups.Acquire(ctx, 1); err != nil {
+		return by, operator, err
+	}
+	defer c.lookups.Release(1)
 	r := c.a.Store.Read(ctx)
 	held, err := r.SignIn(p.hash(secret), c.a.Now().UnixMilli())
 	if err == nil {
@@ -105,6 +110,9 @@ func (c *Console) find(ctx context.Context, p purpose, secret string) (by author
 
 // offerSignIn leaves the link unused: a chat's previewer fetches it too.
 func (c *Console) offerSignIn(v *visit) error {
+	if err := v.readForm(maxSignInBytes); err != nil {
+		return err
+	}
 	_, operator, err := c.find(v.ctx, forLink, v.field("code"))
 	if err != nil {
 		return err
@@ -116,6 +124,9 @@ func (c *Console) offerSignIn(v *visit) error {
 }
 
 func (c *Console) signIn(v *visit) error {
+	if err := v.readForm(maxSignInBytes); err != nil {
+		return err
+	}
 	secret, now := rand.Text(), c.a.Now()
 	// Looking first keeps strangers from the store's writer.
 	if _, _, err := c.find(v.ctx, forLink, v.field("code")); err != nil {
@@ -166,6 +177,10 @@ func (c *Console) as(right authority.Right, next handler) handler {
 			return err
 		}
 		v.by, v.operator, v.secret = by, operator, cookie.Value
+		if err := v.readForm(maxFormBytes); err != nil {
+			return err
+		}
+		intake.Identified(v.ctx)
 		if v.r.Method == http.MethodPost && subtle.ConstantTimeCompare([]byte(v.field("token")), []byte(v.formToken())) != 1 {
 			return api.AccessDenied.Errorf("the form is not from this sign-in, so nothing was done").WithHint("load the page again")
 		}

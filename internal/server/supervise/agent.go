@@ -20,6 +20,8 @@ const (
 	// they stay under 500 looks a second.
 	awaitPoll     = 200 * time.Millisecond
 	awaitPollEach = 2 * time.Millisecond
+	// awaitLooks keeps a crowd that arrives together from taking all the readers.
+	awaitLooks = 2
 )
 
 // Await tells an agent how its request or plan stands, holding the answer for a
@@ -29,7 +31,11 @@ func (s *Supervisor) Await(ctx context.Context, by authority.Requester, ref api.
 	s.waiting.Add(1)
 	defer s.waiting.Add(-1)
 	for {
+		if err := s.looks.Acquire(ctx, 1); err != nil {
+			return api.ApprovalStatus{}, err
+		}
 		rows, d, err := find(r, ref.ID)
+		s.looks.Release(1)
 		if err == nil && !authority.InChain(d, by.DID.String()) {
 			err = errNoRequest(ref.ID)
 		}

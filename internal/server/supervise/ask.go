@@ -60,6 +60,18 @@ func checkSigner(proof string, t *token.Token) error {
 	return nil
 }
 
+// LongExpired reports whether a token is too old even to take back a ruling,
+// so that nothing which it asks needs to be read.
+func (s *Supervisor) LongExpired(t *token.Token) bool { return s.a.Now().Sub(t.Expires) > keepRulings }
+
+// RefuseUnread is Evaluate for a question that was not read. It is never a yes.
+func (s *Supervisor) RefuseUnread(ctx context.Context, by authority.Requester, t *token.Token) (api.Verdict, error) {
+	c := s.judge(authority.HostVerifier, s.a.Issuer, t, check.Call{Refusal: api.Refuse(api.ReasonUnavailable, "the question was not read", check.HintRetry)})
+	c.ID, c.Proof = api.DecisionID.New(c.Began), by.Proof
+	ruling, err := s.decide(ctx, by, c)
+	return api.Verdict{Context: ruling}, err
+}
+
 // ownReasons are those for which an asker can refuse its own call.
 var ownReasons = []string{api.ReasonArgument, api.ReasonPolicy, api.ReasonUnavailable}
 

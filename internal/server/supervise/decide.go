@@ -15,14 +15,18 @@ import (
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
-// decide returns a ruling once it is recorded.
+// decide returns a ruling once it is recorded, unless it only repeats a refusal.
 func (s *Supervisor) decide(ctx context.Context, by authority.Requester, c *call) (ruling api.Ruling, err error) {
 	c.labels = slices.Compact(slices.Sorted(slices.Values(c.labels)))
 	c.trail.Labels = c.labels
 	if err := c.validate(); err != nil {
 		return ruling, err
 	}
-	if err := s.prepare(s.a.Store.Read(ctx), c); err != nil {
+	r := s.a.Store.Read(ctx)
+	if !c.verdict.Allowed() && !c.overrules(r) && s.refusals.Repeats(c.token, c.verdict.Refusal(), c.Began) {
+		return c.verdict.Ruling(c.ID), nil
+	}
+	if err := s.prepare(r, c); err != nil {
 		return ruling, err
 	}
 	var asked string
@@ -45,6 +49,15 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Requester, c *call
 		ruling.Args = c.modified
 	}
 	return ruling, nil
+}
+
+// overrules reports whether the call may take back an earlier ruling.
+func (c *call) overrules(r store.Reader) bool {
+	if !c.withdrawn || c.repeats == "" {
+		return false
+	}
+	_, err := r.Ruling(c.repeats)
+	return !isMissing(err)
 }
 
 // rule concludes a call in the transaction, which no stop can overlap. asked is

@@ -12,10 +12,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/policy"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/server/webhook"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 const (
@@ -51,14 +54,16 @@ type Config struct {
 // Supervisor is safe for concurrent use.
 type Supervisor struct {
 	Config
-	a       *authority.Authority
-	waiting atomic.Int64 // agents in Await
+	a        *authority.Authority
+	waiting  atomic.Int64 // agents in Await
+	looks    *semaphore.Weighted
+	refusals *event.Refusals
 }
 
 // New returns a supervisor whose upkeep runs until the authority is closed.
 func New(a *authority.Authority, config Config) *Supervisor {
 	config.Expiry = cmp.Or(config.Expiry, defaultExpiry)
-	s := &Supervisor{Config: config, a: a}
+	s := &Supervisor{Config: config, a: a, looks: semaphore.NewWeighted(awaitLooks), refusals: event.NewRefusals(a.Log)}
 	a.Every(time.Second, "end lapsed approvals", s.endLapsed)
 	a.Every(time.Minute, "forget old budgets and approvals", s.forget)
 	if s.Webhook != nil {
@@ -69,6 +74,9 @@ func New(a *authority.Authority, config Config) *Supervisor {
 	}
 	return s
 }
+
+// Unrecorded counts the refusals that were repeats, and so have no entry.
+func (s *Supervisor) Unrecorded() uint64 { return s.refusals.Unrecorded() }
 
 const reloadEvery = 500 * time.Millisecond
 

@@ -1,39 +1,15 @@
 package api
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"mime"
 	"net/http"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
-
-// ReadBody reads a request's body, if it is of the media type and within limit.
-func ReadBody(r *http.Request, mediaType string, limit int64) ([]byte, error) {
-	if got, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); got != mediaType {
-		return nil, InvalidRequest.Errorf("the Content-Type must be %s", mediaType)
-	}
-	var body bytes.Buffer
-	var err error
-	if r.ContentLength <= limit {
-		// The length is only a claim, so it reserves no more than a usual request needs.
-		body.Grow(int(min(r.ContentLength, 16<<10)) + bytes.MinRead)
-		_, err = body.ReadFrom(io.LimitReader(r.Body, limit+1))
-	}
-	if max(r.ContentLength, int64(body.Len())) > limit {
-		return nil, TooLarge.Errorf("the request's body is over %d bytes", limit)
-	}
-	if err != nil {
-		return nil, InvalidRequest.Errorf("the request's body could not be read to its end")
-	}
-	return body.Bytes(), nil
-}
 
 // Write answers with JSON that nobody may cache.
 func Write(w http.ResponseWriter, status int, body any) {

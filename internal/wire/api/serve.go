@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/mandat/mandat/internal/wire/intake"
 )
 
 // Serve runs a server until ctx ends, and then gives the requests under way
@@ -15,6 +17,7 @@ func Serve(ctx context.Context, server *http.Server, listener net.Listener, grac
 	server.ReadHeaderTimeout, server.IdleTimeout, server.MaxHeaderBytes = 10*time.Second, time.Minute, 128<<10 // twice the longest token
 	server.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelDebug)
 	closeUnusedAtShutdown(server)
+	listener = intake.Protect(server, listener)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
