@@ -15,8 +15,8 @@ RACE ?= $(if $(STRICT)$(shell command -v $(firstword $(shell go env CC))),-race)
 RACE_FLAGS = $(RACE) -gcflags='modernc.org/sqlite/lib=-race=false -d=checkptr=0'
 # These run the product in other processes, or start no goroutine.
 NO_RACE = ./bench ./cmd/... $(filter-out ./e2e/console/ ./e2e/mcpsdk/,./e2e $(wildcard ./e2e/*/)) ./did ./grant ./internal/cli ./internal/wire/jws ./internal/server/policy ./internal/agent/project
-# These judge what succeeds under faults, and need the machine to themselves.
-ALONE = ./e2e/fault
+# These judge what succeeds under faults and floods, and need the machine to themselves.
+ALONE = ./e2e/fault ./e2e/overload
 
 # Where scripts/setup puts the programs that the system lacks.
 MANDAT_TEST_TOOLS ?= .tools
@@ -57,7 +57,7 @@ test: released
 	@$(if $(selected),,echo "No package matches $(PACKAGES)."; exit 1)
 	@$(if $(raced),CGO_ENABLED=1 $(PHASE) 'tests with the race detector' $(GO_TEST) $(RACE_FLAGS) $(raced))
 	@$(if $(unraced),$(PHASE) 'tests without it' $(GO_TEST) $(unraced))
-	@$(if $(alone),$(PHASE) 'fault tests' $(GO_TEST) $(alone))
+	@$(if $(alone),$(PHASE) 'fault and overload tests' $(GO_TEST) -p 1 $(alone))
 	@bash scripts/skipped "$(SKIPPED)"
 	@$(if $(RACE),,echo "The race detector was off: it needs a C compiler, and RACE=-race.")
 

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -187,4 +188,15 @@ func TestReplicasShareSessionsAndStops(t *testing.T) {
 	v.post("/sign-out")
 	v.base = s.URL + api.ConsolePath
 	v.get("").is(http.StatusUnauthorized)
+}
+
+func TestAStrangersFormIsNotRead(t *testing.T) {
+	s := newSite(t)
+	// Whoever parsed this form would refuse it as malformed.
+	for path, want := range map[string]string{"/stop": "mandat console", "/sign-in": "over 1024 bytes"} {
+		resp := must(http.Post(s.URL+api.ConsolePath+path, "application/x-www-form-urlencoded", strings.NewReader(strings.Repeat("%", 2000))))
+		if page := string(must(io.ReadAll(resp.Body))); !strings.Contains(page, want) {
+			t.Errorf("%s: got %s %s", path, resp.Status, page)
+		}
+	}
 }

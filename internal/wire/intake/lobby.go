@@ -42,14 +42,15 @@ func (l *lobby) enter(g *guest, weight int64) {
 	l.add(g, weight)
 }
 
-// grow adds to the weight of a guest that is inside.
-func (l *lobby) grow(g *guest, more int64) {
+// grow adds to the weight of a guest that is inside, and reports whether it has been cut off.
+func (l *lobby) grow(g *guest, more int64) (wasCut bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if g.place != nil {
 		l.remove(g)
 		l.add(g, g.weight+more)
 	}
+	return g.wasCut
 }
 
 // leave reports whether the guest was cut off first.

@@ -2,7 +2,6 @@ package intake
 
 import (
 	"context"
-	"crypto/tls"
 	"io"
 	"net"
 	"net/http"
@@ -11,14 +10,15 @@ import (
 	"time"
 )
 
-// The lobby's size, and about what its guests take of the heap and the stacks.
+// The lobby's size, and about what its guests take of memory. What is on the
+// heap counts double, since the collector lets as much garbage build up.
 const (
-	lobbyBytes      = 128 << 20
+	lobbyBytes      = 80 << 20
 	connectionBytes = 12 << 10
-	requestBytes    = 32 << 10
+	requestBytes    = 28 << 10
 	fieldBytes      = 96 // a header's field, besides its text
 	// unparsedFactor is for a header that is still arriving, and may be all tiny fields.
-	unparsedFactor = 16
+	unparsedFactor = 32
 )
 
 const (
@@ -67,69 +67,10 @@ func protect(server *http.Server, listener net.Listener, size int64) net.Listene
 	return Meter(listener)
 }
 
-// Meter lets [Protect] see how much of a header has arrived. Protect applies it
-// itself, but cannot get beneath TLS: give [tls.NewListener] a metered listener.
-func Meter(listener net.Listener) net.Listener { return metering{listener} }
-
-type metering struct{ net.Listener }
-
-func (m metering) Accept() (net.Conn, error) {
-	conn, err := m.Listener.Accept()
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		return &metered{TCPConn: tcp}, nil
-	}
-	return conn, err
-}
-
-type metered struct {
-	*net.TCPConn
-	peer *peer
-}
-
-func (c *metered) Read(data []byte) (int, error) {
-	n, err := c.TCPConn.Read(data)
-	if p := c.peer; p != nil && n > 0 {
-		p.lobby.grow(&p.guest, unparsedFactor*int64(n))
-	}
-	return n, err
-}
-
 type (
 	peerKey    struct{}
 	requestKey struct{}
 )
-
-// peer is a connection as the lobby's guest.
-type peer struct {
-	guest
-	lobby *lobby
-	spent atomic.Bool // a request on it was cut off
-}
-
-func newPeer(l *lobby, conn net.Conn) *peer {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	p := &peer{lobby: l, guest: guest{cutOff: func() { go conn.Close() }}}
-	if counted, ok := conn.(*metered); ok {
-		counted.peer = p
-	}
-	return p
-}
-
-// follow reports whether the connection is still the server's.
-func (p *peer) follow(state http.ConnState) bool {
-	switch {
-	case state != http.StateNew && state != http.StateIdle:
-		p.lobby.leave(&p.guest)
-		return state == http.StateActive
-	case p.spent.Load():
-		p.cutOff()
-	default:
-		p.lobby.enter(&p.guest, connectionBytes)
-	}
-	return true
-}
 
 // serve runs a request as a guest. To cut it off ends its context and its
 // reading, and leaves its handler a moment to say so.
@@ -153,17 +94,21 @@ func (p *peer) serve(next http.Handler, w http.ResponseWriter, r *http.Request) 
 	if r = r.WithContext(ctx); r.ContentLength != 0 {
 		r.Body = body
 	}
-	p.lobby.enter(g, requestBytes+header+shortPart(r.ContentLength))
+	p.lobby.enter(g, requestBytes+2*(header+shortPart(r.ContentLength)))
 	defer func() {
 		wasCut := p.lobby.leave(g)
 		cutting.Wait()
 		if r.ProtoMajor > 1 {
 			return
 		}
+		unread := r.ContentLength != 0 && !body.ended.Load()
+		p.unread.Store(unread)
+		if p.spent.Store(wasCut); wasCut {
+			return
+		}
 		// What is left, to skip the body and send the reply, goes at the client's pace.
-		p.spent.Store(wasCut)
-		p.lobby.enter(&p.guest, requestBytes+header)
-		if r.ContentLength != 0 && !body.ended.Load() {
+		p.lobby.enter(&p.guest, requestBytes+2*header)
+		if unread {
 			_ = control.SetReadDeadline(time.Now().Add(lastWord))
 		}
 	}()
@@ -195,7 +140,7 @@ type watchedBody struct {
 
 func (b *watchedBody) Read(data []byte) (int, error) {
 	n, err := b.ReadCloser.Read(data)
-	if err != nil {
+	if err == io.EOF {
 		b.ended.Store(true)
 	}
 	return n, err
