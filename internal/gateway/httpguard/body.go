@@ -19,12 +19,21 @@ import (
 	"github.com/mandat/mandat/internal/wire/intake"
 )
 
+// Bodies of these types are written again as JSON to be judged, which takes more room.
+const (
+	formType, textType = "application/x-www-form-urlencoded", "text/plain"
+	rewrittenCopies    = 4
+)
+
 // opaque stands for a body that cannot be judged. It passes a grant that sets
 // no limit on the body, and fails every keyword.
 var opaque = jsontext.Value("null")
 
 // readBody completes a call's arguments with the body, and describes one that is opaque.
 func (r *request) readBody(from *http.Request, body *intake.Body, open []byte) (args []byte, unchecked string, err error) {
+	if mediaType, _, _ := mime.ParseMediaType(from.Header.Get("Content-Type")); mediaType == formType || mediaType == textType {
+		body.Copies = rewrittenCopies
+	}
 	head := appendName(open, "body")
 	whole, err := body.After(head)
 	if err != nil {
@@ -66,7 +75,7 @@ func (r *request) judgeBody(contentTypes []string) (jsontext.Value, error) {
 	charset := strings.ToLower(parameters["charset"])
 	isUTF8 := charset == "" || charset == "utf-8" || charset == "utf8"
 	isJSON := mediaType == "application/json" || strings.HasSuffix(mediaType, "+json")
-	isForm := mediaType == "application/x-www-form-urlencoded"
+	isForm := mediaType == formType
 	switch {
 	case (isJSON || isForm) && !isUTF8:
 		return nil, errors.New("must be in UTF-8")
@@ -78,7 +87,7 @@ func (r *request) judgeBody(contentTypes []string) (jsontext.Value, error) {
 		return form.json(), err
 	case strings.HasPrefix(mediaType, "multipart/"):
 		return opaque, checkParts(r.body, parameters["boundary"])
-	case mediaType == "text/plain" && isUTF8 && utf8.Valid(r.body):
+	case mediaType == textType && isUTF8 && utf8.Valid(r.body):
 		return appendString(nil, r.body), nil
 	}
 	return opaque, nil

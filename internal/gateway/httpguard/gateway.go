@@ -87,6 +87,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Mandat-Decision", caller.Decision)
 	caller.Args = nil // of a body that is not JSON, they are a second copy
+	body.Keep(int64(len(checked.body)))
 	g.forward(w, r.WithContext(caller.Context()), caller, &checked)
 }
 

@@ -48,6 +48,8 @@ type Body struct {
 	Owner string
 	// Limit is the most bytes that it may have.
 	Limit int64
+	// Copies is how many times its length it takes of the room, up to half of that.
+	Copies int64
 	// Check, if set, must pass the bytes before anybody sees them.
 	Check func([]byte) error
 
@@ -66,14 +68,14 @@ type Body struct {
 // Hold puts a Body in the place of r.Body. Release it once its bytes are no
 // longer needed. With a nil w, a slow body cannot be cut off.
 func Hold(w http.ResponseWriter, r *http.Request, room *Pool, limit int64) *Body {
-	b := &Body{w: w, r: r, source: r.Body, room: room, Limit: limit}
+	b := &Body{w: w, r: r, source: r.Body, room: room, Limit: limit, Copies: 1}
 	r.Body = b
 	return b
 }
 
 // Release gives the room back.
 func (b *Body) Release() {
-	b.keep(0)
+	b.Keep(0)
 	if !b.loaded {
 		b.r.Body = b.source // by its type net/http knows how to skip it
 	}
@@ -91,7 +93,7 @@ func (b *Body) After(prefix []byte) (whole []byte, err error) {
 		if whole, b.err = b.load(prefix); b.err == nil {
 			b.data = whole[len(prefix):len(whole):len(whole)]
 		}
-		b.keep(int64(len(b.data)))
+		b.Keep(b.Copies * int64(len(b.data)))
 	case prefix == nil:
 		whole = b.data
 	default:
@@ -155,6 +157,7 @@ func (b *Body) load(prefix []byte) ([]byte, error) {
 	if length >= n {
 		need = length
 	}
+	need = max(need, b.Copies*min(need, b.room.size/2/b.Copies))
 	if err := b.room.Take(b.r.Context(), b.Owner, need); err != nil {
 		return nil, err
 	}
@@ -191,8 +194,8 @@ func (b *Body) identified() {
 	}
 }
 
-// keep gives back the room beyond size.
-func (b *Body) keep(size int64) {
+// Keep gives back the room beyond size.
+func (b *Body) Keep(size int64) {
 	if b.held > size {
 		b.room.Give(b.Owner, b.held-size)
 		b.held = size

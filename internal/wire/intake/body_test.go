@@ -41,6 +41,19 @@ func TestBodies(t *testing.T) {
 	}
 }
 
+func TestCopiesTakeRoomUntilTheyAreDropped(t *testing.T) {
+	for size, want := range map[int64]int64{1 << 20: 4 << 20, 16 << 20: 32 << 20} {
+		room := NewRoom(16 << 20)
+		b := Hold(nil, httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(make([]byte, size))), room, 16<<20)
+		b.Copies = 4
+		_, err := b.Bytes()
+		held := room.held[""]
+		if b.Keep(size); err != nil || held != want || room.held[""] != size {
+			t.Errorf("%d bytes held %d, and then %d: %v", size, held, room.held[""], err)
+		}
+	}
+}
+
 func TestALongBodyIsOneCopy(t *testing.T) {
 	data := make([]byte, 8<<20)
 	var before, after runtime.MemStats

@@ -29,6 +29,7 @@ var ErrBusy = errors.New("the server is overloaded, or this sender has its share
 // more than would be left free. So one alone gets about half, and however many
 // are greedy, some is left for a newcomer. It is safe for concurrent use.
 type Pool struct {
+	size     int64
 	patience time.Duration
 
 	mu      sync.Mutex
@@ -44,7 +45,7 @@ type claim struct {
 
 // NewPool returns a pool of that size, for which a request waits that long.
 func NewPool(size int64, patience time.Duration) *Pool {
-	return &Pool{patience: patience, free: size, held: map[string]int64{}, waiting: map[string]*list.List{}}
+	return &Pool{size: size, patience: patience, free: size, held: map[string]int64{}, waiting: map[string]*list.List{}}
 }
 
 // Take returns nil once the owner has the amount, which it must then Give back.
