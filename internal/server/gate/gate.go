@@ -39,7 +39,14 @@ const (
 	operatorRoomBytes = 16 << 20
 
 	knownAgents = 1 << 16
-	bodyTimeout = 30 * time.Second
+)
+
+// A lead's burst waits only behind itself, nearly for as long as its clients do.
+// To refuse it sooner would bring the same requests again, with new proofs to check.
+const (
+	longPatience     = 25 * time.Second
+	decisionPatience = 8 * time.Second
+	bodyTimeout      = 30 * time.Second
 )
 
 // Gates are one replica's. They are safe for concurrent use.
@@ -60,11 +67,12 @@ type Gates struct {
 
 // New returns an authority's gates.
 func New(a *authority.Authority) *Gates {
-	places := func(size int64) Gate { return Gate{intake.NewPool(size, intake.Patience)} }
+	places := func(size int64, patience time.Duration) Gate { return Gate{intake.NewPool(size, patience)} }
 	g := &Gates{
-		Tokens: places(tokenPlaces), Decisions: places(decisionPlaces), Shipments: places(shipmentPlaces),
-		Held: places(heldPlaces), Closes: places(closePlaces), Public: places(lookupPlaces),
-		a: a, lookups: Gate{intake.NewPool(lookupPlaces, bodyTimeout)}, staffLookups: Gate{intake.NewPool(lookupPlaces, bodyTimeout)},
+		Tokens: places(tokenPlaces, longPatience), Decisions: places(decisionPlaces, decisionPatience),
+		Shipments: places(shipmentPlaces, intake.Patience), Public: places(lookupPlaces, intake.Patience),
+		Held: places(heldPlaces, intake.Patience), Closes: places(closePlaces, intake.Patience),
+		a: a, lookups: places(lookupPlaces, longPatience), staffLookups: places(lookupPlaces, longPatience),
 		room: intake.NewPool(roomBytes, intake.Patience), operatorRoom: intake.NewPool(operatorRoomBytes, intake.Patience),
 	}
 	g.agents, _ = lru.New[did.DID, string](knownAgents) // it fails only for a size below one
