@@ -28,7 +28,7 @@ import (
 // move the queue to the database, where it is not fair.
 const (
 	tokenPlaces    = 128
-	decisionPlaces = 64
+	decisionPlaces = 32
 	shipmentPlaces = 64
 	heldPlaces     = 40_000
 	closePlaces    = 20_000
