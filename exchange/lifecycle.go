@@ -13,9 +13,12 @@ import (
 // Revoke serves RFC 7009. It answers 200 only once the stop is final.
 func (e *Endpoints) Revoke(w http.ResponseWriter, r *http.Request) error {
 	c, text, err := e.aboutToken(w, r, api.RevocationPath)
-	c.release() // it may wait out a lease, so its bytes count among the closes alone
+	defer c.release()
 	if err == nil {
-		err = e.gates.Closes.PassWith(r.Context(), c.from.Owner, c.size, func() error { return e.authority.End(r.Context(), c.by, text) })
+		err = e.gates.Closes.PassWith(r.Context(), c.from.Owner, c.size, func() error {
+			c.release() // it may wait out a lease, so its bytes now count among the closes alone
+			return e.authority.End(r.Context(), c.by, text)
+		})
 	}
 	if err != nil {
 		return err

@@ -34,6 +34,8 @@ const (
 	closePlaces    = 20_000
 	// lookupPlaces leaves most of the database's readers to those who are known.
 	lookupPlaces = 4
+	// placeBytes is how much of a form one place of a close covers.
+	placeBytes = 4 << 10
 
 	roomBytes         = 32 << 20
 	operatorRoomBytes = 16 << 20
@@ -89,7 +91,7 @@ func (g Gate) Pass(ctx context.Context, owner string, work func() error) error {
 
 // PassWith is Pass for work that keeps some bytes, which take places too.
 func (g Gate) PassWith(ctx context.Context, owner string, bytes int, work func() error) error {
-	places := 1 + int64(bytes)/intake.Short
+	places := 1 + int64(bytes)/placeBytes
 	if g.pool.Take(ctx, owner, places) != nil {
 		return errBusy()
 	}

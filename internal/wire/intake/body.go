@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 )
@@ -97,7 +98,7 @@ func (b *Body) After(prefix []byte) (whole []byte, err error) {
 	case prefix == nil:
 		whole = b.data
 	default:
-		whole = append(prefix[:len(prefix):len(prefix)], b.data...)
+		whole = slices.Concat(prefix, b.data)
 	}
 	if check := b.Check; b.err == nil && check != nil {
 		b.Check, b.err = nil, check(b.data)
