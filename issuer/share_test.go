@@ -74,7 +74,6 @@ func fill(g gate.Gate, owner string, during func()) {
 
 func TestEachRouteCountsAgainstTheLeadAlone(t *testing.T) {
 	s := newSite(t)
-	lead, greedy, greedyHeld := s.subAgent("greedy")
 	_, honest, honestHeld := s.subAgent("honest")
 	type request func(context.Context, *client.Client, api.TokenReply) error
 	for _, c := range []struct {
@@ -109,6 +108,7 @@ func TestEachRouteCountsAgainstTheLeadAlone(t *testing.T) {
 			return c.Revoke(ctx, held.RefreshToken)
 		}},
 	} {
+		lead, greedy, greedyHeld := s.subAgent(c.name) // the last one may still have a request under way
 		fill(c.gate, lead, func() {
 			if err := c.send(t.Context(), honest, honestHeld); err != nil {
 				t.Errorf("%s by another lead's agent: %v", c.name, err)

@@ -140,9 +140,7 @@ func (b *Body) load(prefix []byte) ([]byte, error) {
 		b.identified()
 		return prefix, nil
 	}
-	var whole bytes.Buffer
-	whole.Grow(len(prefix) + int(shortPart(length)) + bytes.MinRead)
-	whole.Write(prefix)
+	whole := withRoom(prefix, shortPart(length))
 	n, err := whole.ReadFrom(io.LimitReader(b.source, min(Short, b.Limit)+1))
 	switch {
 	case err != nil && !errors.Is(err, http.ErrBodyReadAfterClose): // a handler may have taken it
@@ -165,7 +163,7 @@ func (b *Body) load(prefix []byte) ([]byte, error) {
 	b.held = need
 	b.identified()
 	if length >= n {
-		whole.Grow(int(length-n) + bytes.MinRead)
+		whole = withRoom(whole.Bytes(), length-n)
 	}
 	rest := b.pace()
 	more, err := whole.ReadFrom(io.LimitReader(rest, b.Limit-n+1))
@@ -179,6 +177,11 @@ func (b *Body) load(prefix []byte) ([]byte, error) {
 		return nil, ErrTooLarge
 	}
 	return whole.Bytes(), nil
+}
+
+// withRoom returns a buffer that holds start, and can read more bytes to their end without growing.
+func withRoom(start []byte, more int64) *bytes.Buffer {
+	return bytes.NewBuffer(append(make([]byte, 0, int64(len(start))+more+bytes.MinRead), start...))
 }
 
 // broken tells a sender that the lobby cut off to come again.
