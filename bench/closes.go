@@ -67,7 +67,6 @@ func (r *run) closesAt(a *authority, lead *agent, reach, narrower string) {
 		detail: fmt.Sprintf("idle %s; of %d, median %s, slowest %s; the closes took %.1f s", millis(usual), len(busy),
 			millis(percentile(busy, 50)), millis(slices.Max(busy)), percentile(lasted, 50).Seconds()),
 	})
-	fmt.Println(busy)
 }
 
 // runVerifiers enrols and starts a range of them, and returns their names and credentials.

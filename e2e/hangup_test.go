@@ -120,8 +120,11 @@ func TestMCPGatewayReloads(t *testing.T) {
 	wantText(t, send(echo), "Bearer new")
 
 	rewrite(t, tools, "tools: {echo: {tier: write}}")
-	hangUp(t, g.Process, "takes a restart")
-	wantText(t, send(echo), "Bearer new")
+	hangUp(t, g.Process, "reloaded")
+	wantText(t, send(echo), `"reason":"tier"`)
+	rewrite(t, tools, "tools: {echo: {tier: read, route: GET /}}")
+	hangUp(t, g.Process, "takes no route")
+	wantText(t, send(echo), `"reason":"tier"`)
 }
 
 func TestReloadKeepsASecretFromStandardInput(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/gate"
 	"github.com/mandat/mandat/internal/server/supervise"
+	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/dpop"
 	"github.com/mandat/mandat/internal/wire/intake"
@@ -58,7 +59,7 @@ func (s *Server) evaluate(w http.ResponseWriter, r *http.Request) error {
 		return asAtVerifier(err)
 	}
 	var question api.Evaluation
-	if err := json.Unmarshal(body, &question); err != nil {
+	if err := json.Unmarshal(body, &question, strictjson.ShortLists); err != nil {
 		return api.InvalidRequest.Errorf("the request's JSON: %s", api.DescribeJSONError(err))
 	}
 	return s.answer(ctx, w, t, func() (api.Verdict, error) { return s.supervisor.Evaluate(ctx, by, t, question) })

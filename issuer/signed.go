@@ -10,6 +10,7 @@ import (
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/gate"
+	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/dpop"
 	"github.com/mandat/mandat/internal/wire/intake"
@@ -55,7 +56,7 @@ func signed[In, Out any](
 			return err
 		}
 		var in In
-		if err := json.Unmarshal(body, &in, json.RejectUnknownMembers(true)); err != nil {
+		if err := json.Unmarshal(body, &in, json.RejectUnknownMembers(true), strictjson.ShortLists); err != nil {
 			return api.InvalidRequest.Errorf("the request's JSON: %s", api.DescribeJSONError(err))
 		}
 		out, err := serve(r.Context(), from, by, in)

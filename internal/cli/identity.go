@@ -203,7 +203,7 @@ func (a *app) holder(ctx context.Context) (*holder, error) {
 
 func (a *app) keptRoot(ctx context.Context, path string) *sdk.Agent {
 	var kept sdk.Handover
-	data, err := os.ReadFile(path)
+	data, err := textfile.ReadRaw(path, maxTextFile)
 	if err != nil || json.Unmarshal(data, &kept) != nil {
 		return nil
 	}

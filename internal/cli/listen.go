@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/internal/wire/intake"
 )
 
 // listenFlags are --listen, --tls-cert and --tls-key.
@@ -55,7 +57,7 @@ func (f *listenFlags) open() (net.Listener, string, error) {
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
 	config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return f.pair.Load(), nil }
-	return tls.NewListener(listener, config), "https://" + address, nil
+	return tls.NewListener(intake.Meter(listener), config), "https://" + address, nil
 }
 
 func (f *listenFlags) loadPair() error {

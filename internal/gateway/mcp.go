@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
-	"reflect"
 	"sync"
 
 	"github.com/mandat/mandat/internal/gateway/httpguard"
@@ -20,6 +19,8 @@ import (
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
 )
+
+var errRoutes = errors.New("the tools file: in front of an MCP server, a tool takes no route")
 
 // reachMCP returns the part of a guard's configuration that reaches the server.
 func reachMCP(current func() *Upstream, log *slog.Logger) (config mcpguard.Config, stop func()) {
@@ -34,7 +35,7 @@ func reachMCP(current func() *Upstream, log *slog.Logger) (config mcpguard.Confi
 
 func (s *Server) guardMCP(ctx context.Context, config ServerConfig) error {
 	if config.Tools.HasRoutes() {
-		return errors.New("the tools file: in front of an MCP server, a tool takes no route")
+		return errRoutes
 	}
 	guarded, stopServer := reachMCP(s.upstream.Load, s.log)
 	guarded.Verifier, guarded.MaxRequest, guarded.Log, guarded.Tools = s.Verifier, config.Check.MaxBody, s.log, config.Tools.Tools
@@ -54,8 +55,12 @@ func (s *Server) guardMCP(ctx context.Context, config ServerConfig) error {
 		survey.Wait()
 	}
 	s.adopt = func(_ Upstream, tools toolsfile.File) error {
-		if !reflect.DeepEqual(tools, config.Tools) {
-			return errors.New("in front of an MCP server, a changed tools file takes a restart")
+		if tools.HasRoutes() {
+			return errRoutes
+		}
+		guard.SetTools(tools.Tools)
+		if len(tools.Tools) > 0 {
+			go guard.Survey(ctx)
 		}
 		return nil
 	}

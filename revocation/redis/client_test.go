@@ -107,6 +107,7 @@ func TestGoodURLs(t *testing.T) {
 func FuzzParseURL(f *testing.F) {
 	f.Add("redis://u:p@a:1/3?master_name=m&addr=[::1]:2")
 	f.Add("redis://:p/@a")
+	f.Add("redis://]0")
 	f.Fuzz(func(t *testing.T, text string) {
 		if strings.Contains(strings.ToLower(text), "rediss") {
 			return // its options name files

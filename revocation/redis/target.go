@@ -123,7 +123,7 @@ func addresses(hosts []string, sentinel bool) ([]string, error) {
 	addrs := make([]string, len(hosts))
 	for i, host := range hosts {
 		u, err := url.Parse("redis://" + host)
-		if err != nil || u.Hostname() == "" || u.Host != host || strings.Contains(host, ",") {
+		if err != nil || u.Hostname() == "" || u.Host != host || strings.ContainsAny(u.Hostname(), ",[]") {
 			return nil, errors.New("it needs one HOST or HOST:PORT, and one in each addr option")
 		}
 		port := cmp.Or(u.Port(), defaultPort)

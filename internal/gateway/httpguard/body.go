@@ -122,16 +122,24 @@ func checkParts(body []byte, boundary string) error {
 			return nil
 		case err != nil:
 			return errors.New("is not valid multipart")
+		case len(partNames(part.Header)) > maxPartNames:
+			return fmt.Errorf("has a part whose Content-Disposition is over %d bytes", maxPartNames)
 		case overridesMethod(part.FormName()) || mayOverrideMethod(part.Header):
 			return errMethodField
 		}
 	}
 }
 
+// maxPartNames is far above a field's name and a file's.
+const maxPartNames = 8 << 10
+
+func partNames(header textproto.MIMEHeader) string {
+	return strings.Join(slices.Concat(header["Content-Disposition"], header["Content-Id"]), ";")
+}
+
 // mayOverrideMethod looks at all that a server might take for a part's name, since
 // they differ over repeated, escaped and extended parameters.
 func mayOverrideMethod(header textproto.MIMEHeader) bool {
-	text := strings.Join(slices.Concat(header["Content-Disposition"], header["Content-Id"]), ";")
-	words := strings.FieldsFunc(strings.ReplaceAll(text, `\`, ""), func(r rune) bool { return strings.ContainsRune(`;="'`, r) })
+	words := strings.FieldsFunc(strings.ReplaceAll(partNames(header), `\`, ""), func(r rune) bool { return strings.ContainsRune(`;="'`, r) })
 	return slices.ContainsFunc(words, func(word string) bool { return overridesMethod(strings.TrimSpace(word)) })
 }

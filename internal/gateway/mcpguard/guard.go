@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -45,6 +46,7 @@ type Config struct {
 // Guard is the handler of an MCP endpoint and of its RFC 9728 metadata.
 type Guard struct {
 	config   Config
+	tools    atomic.Pointer[map[string]toolsfile.Tool]
 	public   audience.URL
 	draining context.Context
 	drain    context.CancelFunc
@@ -68,6 +70,7 @@ func New(config Config) (*Guard, error) {
 	g := &Guard{config: config, public: public, room: intake.NewRoom(config.MaxRequest), channels: map[channelKey]*channel{}}
 	g.draining, g.drain = context.WithCancel(context.Background())
 	g.states, err = lru.New[stateKey, struct{}](maxStates)
+	g.SetTools(config.Tools)
 	return g, err
 }
 

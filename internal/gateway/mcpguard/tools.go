@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
@@ -40,9 +41,14 @@ func Hash(definition mcpwire.Object) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(encoded))
 }
 
+// SetTools replaces [Config.Tools], in open sessions too.
+func (g *Guard) SetTools(tools map[string]toolsfile.Tool) { g.tools.Store(&tools) }
+
+func (g *Guard) stated() map[string]toolsfile.Tool { return *g.tools.Load() }
+
 // asStated completes a call from what the operator says of its tool.
 func (g *Guard) asStated(call verify.Call) verify.Call {
-	stated := g.config.Tools[call.Tool]
+	stated := g.stated()[call.Tool]
 	call.Tier, call.Scope, call.Labels, call.Resolve = cmp.Or(stated.Tier, call.Tier), stated.Scope, stated.Labels, g.config.Resolve
 	return call
 }
@@ -51,7 +57,7 @@ func (g *Guard) asStated(call verify.Call) verify.Call {
 func (g *Guard) classify(call verify.Call, definition mcpwire.Object) (verify.Call, error) {
 	call = g.asStated(call)
 	call.Tier, call.Definition = cmp.Or(call.Tier, TierOf(definition)), Hash(definition)
-	if pin := g.config.Tools[call.Tool].Definition; pin != "" && pin != call.Definition {
+	if pin := g.stated()[call.Tool].Definition; pin != "" && pin != call.Definition {
 		return call, &verify.Error{
 			Reason: verify.ReasonTool, Message: "the tool's definition has changed since the operator pinned it",
 			Hint: `the operator must review it and pin it again, with "mandat gateway tools"`,
@@ -70,7 +76,7 @@ type catalog struct {
 // is never remembered, because a server need not announce a change.
 func (c *channel) remembered(name string) mcpwire.Object {
 	known := c.catalog.Load()
-	if known == nil || time.Since(known.read) >= listLife || c.guard.config.Tools[name].Definition != "" {
+	if known == nil || time.Since(known.read) >= listLife || c.guard.stated()[name].Definition != "" {
 		return nil
 	}
 	return known.tools[name]
@@ -202,7 +208,7 @@ func (g *Guard) Survey(ctx context.Context) {
 	for _, tool := range listed {
 		hashes[tool.Text("name")] = Hash(tool)
 	}
-	for name, stated := range g.config.Tools {
+	for name, stated := range g.stated() {
 		switch hash, ok := hashes[name]; {
 		case !ok && reserved[name] == nil:
 			g.config.Log.Warn("the tools file names a tool that the server does not list", "tool", name)

@@ -2,7 +2,6 @@ package authority
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -56,19 +55,6 @@ func (a *Authority) keepLedger() {
 	a.Every(min(step, time.Minute), "remove old entries", func(ctx context.Context) error {
 		return a.Ledger.Prune(ctx, a.Now().Add(-a.Retention).Truncate(step), a.Now())
 	})
-}
-
-// Known refuses a key that was never enrolled and holds no delegation, live or not.
-func (a *Authority) Known(ctx context.Context, by Requester) error {
-	r := a.Store.Read(ctx)
-	_, err := r.Party(by.DID.String())
-	if errors.Is(err, store.ErrNotFound) {
-		_, err = r.LastHeld(by.DID.String())
-	}
-	if errors.Is(err, store.ErrNotFound) {
-		return api.AccessDenied.Errorf("%s is neither enrolled nor an agent", by.DID)
-	}
-	return err
 }
 
 // shipper returns the caller's enrolment if it may record decisions. A banned

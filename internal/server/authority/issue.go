@@ -82,11 +82,24 @@ type Child struct {
 	Consent string
 }
 
+// MayDelegate refuses a caller who does not hold a token, or whose chain is known
+// to be stopped. It reads nothing from SQL, so nil promises nothing.
+func (a *Authority) MayDelegate(by Requester, parent *token.Token) error {
+	if by.DID != parent.Holder {
+		return api.InvalidRequest.Errorf("subject_token is bound to another key than the DPoP proof's").
+			WithHint("only a token's holder can exchange it")
+	}
+	if err := a.cache.check(parent.Marks); errors.Is(err, stop.ErrRevoked) {
+		return errRevoked(api.InvalidRequest)
+	}
+	return nil
+}
+
 // Delegate adds a hop below a token that the caller holds.
 func (a *Authority) Delegate(ctx context.Context, by Requester, parent *token.Token, child Child, ask Ask) (api.TokenReply, error) {
-	if by.DID != parent.Holder {
-		return api.TokenReply{}, api.InvalidRequest.Errorf("subject_token is bound to another key than the DPoP proof's").
-			WithHint("only a token's holder can exchange it")
+	// A stopped chain hears that it is stopped, and uses none of its lead's quota.
+	if err := a.MayDelegate(by, parent); err != nil {
+		return api.TokenReply{}, err
 	}
 	n := newborn{by: by, ask: ask, step: nextHop, consent: child.Consent, latest: parent.Ends(), refusal: api.InvalidRequest}
 	n.Delegation = parent.Delegation
@@ -105,10 +118,6 @@ func (a *Authority) Delegate(ctx context.Context, by Requester, parent *token.To
 		}
 		return api.InvalidRequest.Errorf("the authority's database has lost the parent's delegation").
 			WithReason(api.ReasonExpired).WithHint("take a new root, or ask the agent above to delegate again")
-	}
-	// A stopped chain hears that it is stopped, and uses none of its lead's quota.
-	if err := a.cache.check(parent.Marks); errors.Is(err, stop.ErrRevoked) {
-		return api.TokenReply{}, errRevoked(api.InvalidRequest)
 	}
 	return a.issue(ctx, n)
 }

@@ -3,13 +3,11 @@ package authority
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/mandat/mandat/did"
-	"github.com/mandat/mandat/internal/check"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/dpop"
@@ -37,26 +35,14 @@ type SingleUse struct {
 
 // Signed is what a request's DPoP proof must cover.
 type Signed struct {
-	Path     string
 	BodyHash string
 	// MustCoverBody refuses a proof without bh. One that has it is always held to it.
 	MustCoverBody bool
-	// BodyUnread skips bh. The caller may then serve only to refuse a request early.
-	BodyUnread bool
-}
-
-// Prove returns the caller that signed a request's DPoP proof.
-func (a *Authority) Prove(r *http.Request, signed Signed) (Requester, error) {
-	proof, err := check.Proof(r.Header["Dpop"], dpop.Request{Method: r.Method, URL: a.Issuer + signed.Path}, did.DID{}, a.Now())
-	if err != nil {
-		return Requester{}, api.InvalidProof.Errorf("%v", err).WithHint("sign an RFC 9449 proof for each request, with the caller's Ed25519 key")
-	}
-	return signed.By(proof)
 }
 
 // By returns the signer of a checked proof, if that covers the body as it must.
 func (signed Signed) By(proof dpop.Proof) (Requester, error) {
-	if !signed.BodyUnread && proof.BodyHash != signed.BodyHash && (proof.BodyHash != "" || signed.MustCoverBody) {
+	if proof.BodyHash != signed.BodyHash && (proof.BodyHash != "" || signed.MustCoverBody) {
 		return Requester{}, api.InvalidProof.Errorf("the proof's bh is not the base64url SHA-256 of the body")
 	}
 	use := SingleUse{proof.ID, proof.IssuedAt.Add(dpop.Window), "the DPoP proof", api.InvalidProof}

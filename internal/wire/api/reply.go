@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
 // Write answers with JSON that nobody may cache.
@@ -66,6 +68,9 @@ func DescribeJSONError(err error) string {
 	if e, ok := errors.AsType[*json.SemanticError](err); ok {
 		if errors.Is(e.Err, json.ErrUnknownName) {
 			return fmt.Sprintf("unknown field %.80q", e.JSONPointer.LastToken())
+		}
+		if errors.Is(e.Err, strictjson.ErrTooLong) {
+			return e.Err.Error()
 		}
 		return fmt.Sprintf("the value at %.80q has the wrong type or form", e.JSONPointer)
 	}
