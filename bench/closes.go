@@ -1,12 +1,20 @@
 package main
 
 import (
+	"bufio"
+	"bytes"
+	"errors"
 	"fmt"
+	"net"
+	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/dpop"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -15,7 +23,7 @@ const (
 	// idleStops are timed before each round, and at most busyStops during it.
 	idleStops = 5
 	busyStops = 100
-	// The first stop of a round comes with the closes, and the others after pauses.
+	// The first stop of a round follows the last close at once, and the others a pause.
 	stopPause = 500 * time.Millisecond
 )
 
@@ -30,10 +38,10 @@ func (r *run) closes() {
 }
 
 func (r *run) closesAt(a *authority, lead *agent, reach, narrower string) {
-	closers := make([]*agent, r.scaled(2000))
-	var idle, busy, lasted []time.Duration
+	closes := make([][]byte, r.scaled(2000))
+	var idle, first, later, lasted []time.Duration
 	for range closeRounds {
-		parallel(clients, len(closers), func(i int) { closers[i] = lead.delegate(narrower) })
+		parallel(clients, len(closes), func(i int) { closes[i] = lead.delegate(narrower).closeRequest() })
 		victims := lead.children(idleStops + busyStops)
 		revoke := func() time.Duration {
 			defer time.Sleep(stopPause)
@@ -46,27 +54,65 @@ func (r *run) closesAt(a *authority, lead *agent, reach, narrower string) {
 		for range idleStops {
 			idle = append(idle, revoke())
 		}
-		var open atomic.Int64
-		open.Store(int64(len(closers)))
 		endProfile := r.profile(a.process, "closes")
+		began, conns := time.Now(), a.sendAll(closes)
+		var answered atomic.Bool
 		parallel(2, 2, func(side int) {
 			if side == 0 {
-				for first := true; len(victims) > 0 && (first || open.Load() > 0); first = false {
-					busy = append(busy, revoke())
-				}
+				defer answered.Store(true)
+				awaitSuccess(conns)
+				lasted = append(lasted, time.Since(began))
 				return
 			}
-			defer open.Store(0)
-			lasted = append(lasted, timed(func() { parallel(len(closers), len(closers), func(i int) { closers[i].close() }) }))
+			for first = append(first, revoke()); len(victims) > 0 && !answered.Load(); {
+				later = append(later, revoke())
+			}
 		})
 		endProfile()
 	}
-	usual := percentile(idle, 50)
+	usual, busy := percentile(idle, 50), slices.Concat(first, later)
+	work := fmt.Sprintf("stop during %d closes that reach %s", len(closes), reach)
 	r.report(figure{
-		work: fmt.Sprintf("stop during %d closes that reach %s, against idle", len(closers), reach), value: ratio(percentile(busy, 50), usual), unit: "×", target: 3,
-		detail: fmt.Sprintf("idle %s; of %d, median %s, slowest %s; the closes took %.1f s", millis(usual), len(busy),
+		work: work + ": as they arrive", value: ratio(percentile(first, 50), usual), unit: "×", target: 3,
+		detail: fmt.Sprintf("median of %d %s, idle %s", len(first), millis(percentile(first, 50)), millis(usual)),
+	})
+	r.report(figure{
+		work: work + ": at any time", value: ratio(percentile(busy, 50), usual), unit: "×", target: 3,
+		detail: fmt.Sprintf("median of %d %s, slowest %s; the closes took %.1f s", len(busy),
 			millis(percentile(busy, 50)), millis(slices.Max(busy)), percentile(lasted, 50).Seconds()),
 	})
+}
+
+// closeRequest is signed in advance: agents do that on their own processors.
+func (a *agent) closeRequest() []byte {
+	body := url.Values{"token": {a.token}}.Encode()
+	r := must(http.NewRequest(http.MethodPost, a.client.Issuer+api.RevocationPath, strings.NewReader(body)))
+	r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	r.Header.Set("DPoP", must(a.client.Prover.Prove(dpop.Request{Method: r.Method, URL: r.URL.String(), BodyHash: dpop.Hash([]byte(body))}, time.Now())))
+	var wire bytes.Buffer
+	ok(r.Write(&wire))
+	return wire.Bytes()
+}
+
+// sendAll gives each request a connection, and then sends them all.
+func (a *authority) sendAll(requests [][]byte) []net.Conn {
+	conns := make([]net.Conn, len(requests))
+	for i := range conns {
+		conns[i] = must(net.Dial("tcp", strings.TrimPrefix(a.operator.Issuer, "http://")))
+	}
+	for i, conn := range conns {
+		must(conn.Write(requests[i]))
+	}
+	return conns
+}
+
+func awaitSuccess(conns []net.Conn) {
+	for _, conn := range conns {
+		resp := must(http.ReadResponse(bufio.NewReader(conn), nil))
+		if ok(errors.Join(resp.Body.Close(), conn.Close())); resp.StatusCode != http.StatusOK {
+			ok(fmt.Errorf("a close got %s", resp.Status))
+		}
+	}
 }
 
 // runVerifiers enrols and starts a range of them, and returns their names and credentials.
@@ -84,5 +130,3 @@ func (a *authority) runVerifiers(from, until int) (names, paths []string) {
 func reaching(names []string) string {
 	return `{"scope":["read"],"audience":["` + strings.Join(names, `","`) + `"]}`
 }
-
-func (a *agent) close() { ok(a.client.Revoke(a.run.ctx, a.token)) }

@@ -29,7 +29,7 @@ func (r *run) statements() {
 		a.catchUp()
 		before := sent.Load()
 		for range agents {
-			lead.delegate("").close()
+			ok(lead.client.Revoke(r.ctx, lead.delegate("").token))
 		}
 		r.await("the stops are stamped", a.records.stamped)
 		a.catchUp()

@@ -39,7 +39,7 @@ byte now = 1;
 bit url;
 byte skipsFrom; /* after a move */
 bool row = true, childRow;
-bool stopped;
+bool stopped, concerned;
 byte until, carried; /* the entry's end for the authority, and for verifiers */
 bool present, acknowledged; /* the process's row */
 byte beat;
@@ -53,8 +53,8 @@ byte expires; /* of the agent's last token for the process's URL: it keeps them 
 bool final;   /* the stop has reported success */
 
 #define REFUSED (stopped && until + MARGIN > now)
-/* The process forgets the entry as early as it may, and takes a token as late. */
-#define HOLDS   (applied && carried + MARGIN > now)
+/* The process gets the entry only if concerned, forgets it as early as it may, and takes a token as late. */
+#define HOLDS   (applied && concerned && carried + MARGIN > now)
 #define ADMITS  (now < leaseEnds && !HOLDS && expires + MARGIN > now)
 
 /* Each step is one transaction, which no stop overlaps. */
@@ -72,7 +72,6 @@ proctype world() {
 }
 
 proctype stop() {
-	bool concerned;
 	byte began;
 	atomic {
 		stopped = true; began = now;

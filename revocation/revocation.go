@@ -24,7 +24,7 @@
 //  1. The process notes its own time, and asks (Follower.sync in internal/verifier).
 //  2. The authority commits a row for the process, and only then reads the log
 //     (Authority.Sync).
-//  3. It signs the entries that the process lacks, with the request's nonce.
+//  3. It signs the entries that the process lacks and needs, with the request's nonce.
 //  4. The process applies them, and may admit for one lease from the time that
 //     it noted (Replica.Apply in internal/stop).
 //
@@ -42,7 +42,7 @@
 //
 // A stop of one delegation skips the processes that cannot admit it: those that
 // state an audience which none of its live tokens, or its children's, can name
-// (audiencesOf). They get the entry with their next lease.
+// (audiencesOf). Their syncs leave the entry out.
 //
 // # It is not forgotten
 //

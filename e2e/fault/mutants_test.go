@@ -38,7 +38,7 @@ func (w *workload) mustAdmitLate(agents []agent) {
 }
 
 func TestCheckerCatchesAStopThatDoesNotWait(t *testing.T) {
-	hasty := mutant(t, "tally.go", "l.waiting = append(l.waiting, row)", "continue")
+	hasty := mutant(t, "tally.go", "Concerned(l.stop, rows)", "nil")
 	w := newWorkload(startCluster(t, longLease, hasty))
 	w.mustGet(done, w.mustDelegate(0), syncing)
 	reconnect := losing(loseConnections)(w, w.gateways[syncing])
@@ -59,8 +59,7 @@ func TestCheckerCatchesAStopThatLastsOnlyAsLongAsRows(t *testing.T) {
 
 // The mutant skips a verifier that is one of several audiences, and one that states none.
 func TestCheckerCatchesAStopThatSkipsAVerifierConcerned(t *testing.T) {
-	const concerned = "process.Audience == anyAudience || slices.Contains(strings.Fields(s.Audiences), process.Audience)"
-	w := newWorkload(startCluster(t, longLease, mutant(t, "concern.go", concerned, "s.Audiences == process.Audience")))
+	w := newWorkload(startCluster(t, longLease, mutant(t, "concern.go", "serves == anyAudience || r[serves]", "len(r) == 1 && r[serves]")))
 	for _, v := range []int{syncing, released} {
 		w.closeOutOfSight(v, func() {})()
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
 
 	"github.com/mandat/mandat/internal/server/keys"
 	"github.com/mandat/mandat/internal/server/ledger"
@@ -53,7 +54,7 @@ type Authority struct {
 	prober   prober
 
 	// Closes come in thousands. These keep them from crowding out anything else.
-	operators     *precedence
+	operators     precedence
 	closeTurns    *semaphore.Weighted
 	closes        batcher[*closing]
 	confirmations batcher[*landing]
@@ -67,7 +68,8 @@ type Authority struct {
 
 // New loads the records, or begins them in an empty store, and starts the upkeep.
 func New(ctx context.Context, config Config) (*Authority, error) {
-	a := &Authority{Config: config, stamping: semaphore.NewWeighted(1), operators: newPrecedence(), closeTurns: semaphore.NewWeighted(closeLookups)}
+	a := &Authority{Config: config, stamping: semaphore.NewWeighted(1), closeTurns: semaphore.NewWeighted(closeLookups)}
+	a.operators.pauses = rate.NewLimiter(pausesASecond, pausesAtOnce)
 	a.tally.changed, a.tally.followed = make(chan struct{}, 1), map[uint64]int{}
 	a.Tokens = token.NewOpener(a.Issuer, a.publicKey)
 	if err := a.Store.Exclusive(ctx, a.begin); err != nil {

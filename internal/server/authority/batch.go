@@ -30,7 +30,7 @@ func newBatcher[T any](a *Authority, work func(context.Context, []T) error) batc
 			for i, j := range jobs {
 				items[i] = j.item
 			}
-			a.operators.yield()
+			a.YieldToOperators()
 			ctx, cancel := context.WithTimeout(a.upkeep, sharedTimeout)
 			err := work(ctx, items)
 			cancel()

@@ -3,7 +3,6 @@ package authority
 import (
 	"slices"
 	"sort"
-	"strings"
 	"sync"
 
 	"github.com/mandat/mandat/internal/server/store"
@@ -24,8 +23,9 @@ type cachedLog struct {
 	have  uint64
 	// recent is what verifiers still need, in order. Entries up to the Unix time
 	// compacted have been dropped from it.
-	recent    []revocation.Entry
+	recent    []carried
 	compacted int64
+	reaches   map[string]reach // shared, since siblings mostly have the same audiences
 	// newest holds the last stop for each audience, anyAudience included.
 	newest map[string]uint64
 
@@ -34,12 +34,17 @@ type cachedLog struct {
 	rolledBack string
 }
 
+type carried struct {
+	revocation.Entry
+	reach reach
+}
+
 // at returns what is cached for a generation, and starts afresh for a later one.
 func (c *cache) at(generation uint64) (*directory, uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.stops == nil || c.stops.Generation() < generation {
-		c.cachedLog = cachedLog{stops: stop.NewSet(generation), newest: map[string]uint64{}, seen: head{generation: generation}}
+		c.cachedLog = cachedLog{stops: stop.NewSet(generation), reaches: map[string]reach{}, newest: map[string]uint64{}, seen: head{generation: generation}}
 	}
 	return c.directory, c.have
 }
@@ -93,10 +98,13 @@ func (c *cache) add(generation uint64, stops []store.Stop, through uint64, compa
 	c.stops.Compact(compacted)
 	for _, s := range stops {
 		c.stops.Add(s.Entry)
-		if entry := forVerifiers(s); entry.Until > c.compacted {
-			c.recent = append(c.recent, entry)
+		if c.reaches[s.Audiences] == nil {
+			c.reaches[s.Audiences] = reachOf(s)
 		}
-		for audience := range strings.SplitSeq(s.Audiences, " ") {
+		if entry := forVerifiers(s); entry.Until > c.compacted {
+			c.recent = append(c.recent, carried{entry, c.reaches[s.Audiences]})
+		}
+		for audience := range c.reaches[s.Audiences] {
 			c.newest[audience] = s.Number
 		}
 	}
@@ -109,7 +117,8 @@ func (c *cache) sweep(compacted int64) {
 	c.compacted = max(c.compacted, compacted)
 	c.stops.Compact(compacted)
 	c.stops.Sweep()
-	c.recent = slices.Clone(slices.DeleteFunc(c.recent, func(e revocation.Entry) bool { return e.Until <= compacted }))
+	c.recent = slices.Clone(slices.DeleteFunc(c.recent, func(e carried) bool { return e.Until <= compacted }))
+	c.reaches = map[string]reach{}
 }
 
 // page is entries for a verifier: all up to through that matter past compacted.
@@ -119,9 +128,9 @@ type page struct {
 	compacted int64
 }
 
-// page returns what follows a number, up to a state's head. It reports false if
-// the cache has moved on to another generation.
-func (c *cache) page(state store.State, after uint64, compacted int64) (page, bool) {
+// page returns what follows a number, up to a state's head, and concerns a process.
+// It reports false if the cache has moved on to another generation.
+func (c *cache) page(state store.State, serves string, after uint64, compacted int64) (page, bool) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	p := page{through: state.Head, compacted: max(compacted, c.compacted)}
@@ -129,10 +138,10 @@ func (c *cache) page(state store.State, after uint64, compacted int64) (page, bo
 		if e.Number > state.Head {
 			break
 		}
-		if e.Until <= p.compacted {
+		if e.Until <= p.compacted || !e.reach.concerns(serves) {
 			continue
 		}
-		if p.entries = append(p.entries, e); len(p.entries) == syncPage {
+		if p.entries = append(p.entries, e.Entry); len(p.entries) == syncPage {
 			p.through = e.Number
 			break
 		}

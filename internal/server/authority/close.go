@@ -54,7 +54,7 @@ func (a *Authority) findClosing(ctx context.Context, text string) (*closing, err
 		return nil, err
 	}
 	defer a.closeTurns.Release(1)
-	a.operators.yield()
+	a.YieldToOperators()
 	ctx, cancel := context.WithTimeout(ctx, sharedTimeout)
 	defer cancel()
 	r := a.Store.Read(ctx)

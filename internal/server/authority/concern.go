@@ -12,9 +12,26 @@ import (
 // audience of a process that every stop waits for.
 const anyAudience = ""
 
-// Concerns reports whether a process could admit what a stop kills.
-func Concerns(s store.Stop, process store.Instance) bool {
-	return s.Audiences == anyAudience || process.Audience == anyAudience || slices.Contains(strings.Fields(s.Audiences), process.Audience)
+// reach is a stop's audiences as a set.
+type reach map[string]bool
+
+func reachOf(s store.Stop) reach {
+	r := reach{}
+	for audience := range strings.SplitSeq(s.Audiences, " ") {
+		r[audience] = true
+	}
+	return r
+}
+
+// concerns reports whether a process that serves an audience could admit what the stop kills.
+func (r reach) concerns(serves string) bool {
+	return r[anyAudience] || serves == anyAudience || r[serves]
+}
+
+// Concerned returns the processes that a stop concerns.
+func Concerned(s store.Stop, processes []store.Instance) []store.Instance {
+	r := reachOf(s)
+	return slices.DeleteFunc(slices.Clone(processes), func(p store.Instance) bool { return !r.concerns(p.Audience) })
 }
 
 // Predates reports whether a process may have had a lease without a stop.

@@ -94,6 +94,13 @@ func testSkips(_ *testing.T, w *world) {
 	w.grow("lead→a", "lead→b", "lead→c", "lead→lost")
 	w.sql(`DELETE FROM delegations WHERE name = 'lost'`)
 	w.wantWait("a close", w.waitsFor(mail, w.closer("a")), "files released")
+	for serves, want := range map[string]string{filesURL: w.hops["a"].reply.Delegation, "": w.hops["a"].reply.Delegation, mailURL: "[]"} {
+		mail.Serves = serves
+		reply, err := w.Sync(w.t.Context(), mail, api.SyncRequest{Instance: "mail", Nonce: "n"})
+		if w.ok(err); !strings.Contains(string(reply.Entries), want) {
+			w.t.Errorf("a process that serves %q is sent %s", serves, reply.Entries)
+		}
+	}
 	w.wantWait("a stop by id", w.waitsFor(mail, func() { w.revoke(named(w.hops["b"].reply.Delegation)) }), "files released")
 	w.wantWait("a stop of a key", w.waitsFor(mail, func() { w.revoke(named("c")) }), "files mail released")
 	w.wantWait("a close without a row", w.waitsFor(mail, w.closer("lost")), "files mail released")

@@ -40,6 +40,7 @@ func (a *Authority) Sync(ctx context.Context, by Requester, request api.SyncRequ
 		if err := a.await(ctx, v, by.Serves, request.Have); err != nil {
 			return api.SyncReply{}, err
 		}
+		a.operators.awaitCommit()
 	}
 	now, err := a.trusted(r)
 	if err != nil {
@@ -51,7 +52,7 @@ func (a *Authority) Sync(ctx context.Context, by Requester, request api.SyncRequ
 	if now.Generation != v.Generation {
 		return api.SyncReply{}, errRestored
 	}
-	return a.signLease(now, verifier, request)
+	return a.signLease(now, verifier, by.Serves, request)
 }
 
 func (a *Authority) checkSync(ctx context.Context, v view, serves string, request api.SyncRequest) error {
@@ -91,7 +92,6 @@ func (a *Authority) acknowledge(ctx context.Context, verifier store.Party, serve
 }
 
 // await holds a sync for a while, unless there is news that concerns its process.
-// Other stops reach it with its next lease.
 func (a *Authority) await(ctx context.Context, v view, serves string, have uint64) error {
 	topics := []any{revision{}, anyStop{}}
 	if serves != anyAudience {
@@ -104,8 +104,8 @@ func (a *Authority) await(ctx context.Context, v view, serves string, have uint6
 
 var errRestored = api.Unavailable.Errorf("the authority was restored during the sync")
 
-func (a *Authority) signLease(v view, verifier store.Party, request api.SyncRequest) (reply api.SyncReply, err error) {
-	p, current := a.cache.page(v.State, request.Have, a.compacted())
+func (a *Authority) signLease(v view, verifier store.Party, serves string, request api.SyncRequest) (reply api.SyncReply, err error) {
+	p, current := a.cache.page(v.State, serves, request.Have, a.compacted())
 	if !current {
 		return reply, errRestored
 	}

@@ -16,30 +16,36 @@ const (
 	pausesASecond, pausesAtOnce = 2, 10
 )
 
-// precedence pauses closes during an operator's stop, which then has the
-// processor, the database and the verifiers to itself.
+// precedence gives an operator's stop the processor, the database and the verifiers
+// to itself. Closes pause until it is final. Held syncs pause until it is committed,
+// so that they bring it with the closes before it, and not in a round after theirs.
 type precedence struct {
 	pauses *rate.Limiter
-	latest atomic.Value // the last pause's end, a <-chan struct{}
+	latest atomic.Pointer[pause]
 }
 
-func newPrecedence() *precedence {
-	return &precedence{pauses: rate.NewLimiter(pausesASecond, pausesAtOnce)}
-}
+type pause struct{ committed, final <-chan struct{} }
 
-// pause lasts until resume, or for maxPause.
-func (p *precedence) pause() (resume func()) {
+// begin starts a pause, each part of which ends when its function is called, or in time.
+func (p *precedence) begin(lease time.Duration) (committed, final func()) {
 	if !p.pauses.Allow() {
-		return func() {}
+		return func() {}, func() {}
 	}
-	paused, resume := context.WithTimeout(context.Background(), maxPause)
-	p.latest.Store(paused.Done())
-	return resume
+	landing, final := context.WithTimeout(context.Background(), maxPause)
+	committing, committed := context.WithTimeout(landing, lease/10)
+	p.latest.Store(&pause{committing.Done(), landing.Done()})
+	return committed, final
 }
 
-// yield waits out a pause.
-func (p *precedence) yield() {
-	if ends, ok := p.latest.Load().(<-chan struct{}); ok {
-		<-ends
+func (p *precedence) awaitCommit() {
+	if last := p.latest.Load(); last != nil {
+		<-last.committed
+	}
+}
+
+// YieldToOperators waits out the pause of closes, if there is one.
+func (a *Authority) YieldToOperators() {
+	if last := a.operators.latest.Load(); last != nil {
+		<-last.final
 	}
 }

@@ -15,25 +15,23 @@ func (a *Authority) Revoke(ctx context.Context, by Requester, request api.StopRe
 	if err != nil {
 		return api.Stop{}, err
 	}
-	if !request.DryRun {
-		defer a.operators.pause()()
-	}
-	t, head, err := a.aim(r, request)
-	if err != nil {
-		return api.Stop{}, err
-	}
 	if request.DryRun {
+		t, head, err := a.aim(r, request)
+		if err != nil {
+			return api.Stop{}, err
+		}
 		return a.preview(ctx, t, head)
 	}
-	made, err := a.commitStop(ctx, by, t, request.Reason)
-	if err != nil {
+	committed, final := a.operators.begin(a.Lease)
+	defer final()
+	report, l, err := a.commitStop(ctx, by, request)
+	if committed(); err != nil {
 		return api.Stop{}, err
 	}
-	report := api.Stop{Number: made.stop.Number, Kind: t.kind, Target: t.id, Name: t.name, Repeated: made.repeated}
-	if report.Verifiers, err = made.wait(ctx); err != nil {
+	if report.Verifiers, err = l.wait(ctx); err != nil {
 		return api.Stop{}, err
 	}
-	err = a.listHalted(ctx, made.stop, &report)
+	err = a.listHalted(ctx, l.stop, &report)
 	return report, err
 }
 
@@ -41,20 +39,13 @@ func (a *Authority) Revoke(ctx context.Context, by Requester, request api.StopRe
 // once that is committed. The stop is not final until report.Progress finds no one
 // waiting, or the record has its confirmation.
 func (a *Authority) BeginRevoke(ctx context.Context, by Requester, request api.StopRequest) (uint64, error) {
-	r, err := a.ReadAs(ctx, by, MayStop)
-	if err != nil {
+	if _, err := a.ReadAs(ctx, by, MayStop); err != nil {
 		return 0, err
 	}
-	a.operators.pause() // the landing outlasts this call
-	t, _, err := a.aim(r, request)
-	if err != nil {
-		return 0, err
-	}
-	made, err := a.commitStop(ctx, by, t, request.Reason)
-	if err != nil {
-		return 0, err
-	}
-	return made.stop.Number, nil
+	committed, _ := a.operators.begin(a.Lease) // the landing outlasts this call
+	defer committed()
+	report, _, err := a.commitStop(ctx, by, request)
+	return report.Number, err
 }
 
 // aim checks a request, and returns its target and the log's head.
@@ -70,14 +61,14 @@ func (a *Authority) aim(r store.Reader, request api.StopRequest) (target, uint64
 	return t, v.Head, err
 }
 
-// madeStop is an operator's stop that is committed, and on its way to the verifiers.
-type madeStop struct {
-	*landing
-	repeated bool
-}
-
-func (a *Authority) commitStop(ctx context.Context, by Requester, t target, reason string) (made madeStop, err error) {
+// commitStop commits an operator's stop, and sends it on its way to the verifiers.
+func (a *Authority) commitStop(ctx context.Context, by Requester, request api.StopRequest) (api.Stop, *landing, error) {
+	t, _, err := a.aim(a.Store.Read(ctx), request)
+	if err != nil {
+		return api.Stop{}, nil, err
+	}
 	var s store.Stop
+	var repeated bool
 	committed, err := a.changeStops(ctx, by, MayStop, func(tx *store.Tx, state store.State) (err error) {
 		if t.kind == revocation.Delegation {
 			row, err := tx.Delegation(t.id)
@@ -86,16 +77,17 @@ func (a *Authority) commitStop(ctx context.Context, by Requester, t target, reas
 			}
 			t.audiences = a.audiencesOf(row, state)
 		}
-		s, made.repeated, err = a.addStop(tx, by, t, reason)
+		s, repeated, err = a.addStop(tx, by, t, request.Reason)
 		return err
 	})
 	if err == nil {
 		err = a.publishCommit(ctx, committed)
 	}
-	if err == nil {
-		made.landing = a.beginLanding(committed.Generation, s, 0, a.confirmAlone)
+	if err != nil {
+		return api.Stop{}, nil, err
 	}
-	return made, err
+	report := api.Stop{Number: s.Number, Kind: t.kind, Target: t.id, Name: t.name, Repeated: repeated}
+	return report, a.beginLanding(committed.Generation, s, 0, a.confirmAlone), nil
 }
 
 // changeStops is Change for one that may add stops, of which the last is then due

@@ -52,7 +52,7 @@ func (a *Authority) fill(ctx context.Context) error {
 	if last.Generation != v.Generation {
 		last.Number = 0
 	}
-	p, current := a.cache.page(v.State, last.Number, a.compacted())
+	p, current := a.cache.page(v.State, anyAudience, last.Number, a.compacted())
 	if !current {
 		return nil
 	}

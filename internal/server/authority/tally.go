@@ -75,12 +75,7 @@ func (a *Authority) readInstances(ctx context.Context) ([]store.Instance, error)
 // count brings a landing up to the rows, and reports whether its stop is final.
 func (a *Authority) count(l *landing, rows []store.Instance, latest map[[2]string]store.Instance) bool {
 	if !l.listed {
-		l.listed = true
-		for _, row := range rows {
-			if Concerns(l.stop, row) {
-				l.waiting = append(l.waiting, row)
-			}
-		}
+		l.listed, l.waiting = true, Concerned(l.stop, rows)
 	}
 	elapsed := time.Since(l.began)
 	l.waiting = slices.DeleteFunc(l.waiting, func(was store.Instance) bool {

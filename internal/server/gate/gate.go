@@ -62,6 +62,7 @@ type Gates struct {
 	a                     *authority.Authority
 	lookups, staffLookups Gate
 	room, operatorRoom    *intake.Pool
+	closeTurn             sync.Mutex
 	// Whose a key is does not change, and the staff are too few to forget.
 	agents *lru.Cache[did.DID, string]
 	staff  sync.Map // a did.DID to its api.PartyKind
@@ -113,6 +114,16 @@ type Sender struct {
 
 // Prove checks a request's proof, but not yet that it covers the body.
 func (g *Gates) Prove(r *http.Request, path string) (dpop.Proof, error) {
+	// Closes come in thousands. If all were ready to run, they would be ahead of an
+	// operator at each of its turns on the processor.
+	if path == api.RevocationPath {
+		if comeBack, fits := intake.StepAside(r.Context()); fits {
+			g.closeTurn.Lock()
+			g.a.YieldToOperators()
+			defer comeBack()
+			defer g.closeTurn.Unlock()
+		}
+	}
 	proof, err := check.Proof(r.Header["Dpop"], dpop.Request{Method: r.Method, URL: g.a.Issuer + path}, did.DID{}, g.a.Now())
 	if err != nil {
 		return proof, api.InvalidProof.Errorf("%v", err).WithHint("sign an RFC 9449 proof for each request, with the caller's Ed25519 key")

@@ -44,7 +44,7 @@ func (p Reporter) Progress(ctx context.Context, by authority.Requester, number u
 		return nil, err
 	}
 	rows, err := r.Instances()
-	rows = slices.DeleteFunc(rows, func(row store.Instance) bool { return !authority.Concerns(stop, row) || !authority.Predates(row, stop) })
+	rows = slices.DeleteFunc(authority.Concerned(stop, rows), func(row store.Instance) bool { return !authority.Predates(row, stop) })
 	processes := make([]Process, len(rows))
 	for i, row := range rows {
 		acknowledged := row.Has(state.Generation, number)

@@ -67,14 +67,24 @@ func (m metering) Accept() (net.Conn, error) {
 type metered struct {
 	*net.TCPConn
 	peer *peer
+	// unanswered is the size of the last read, unless something was written since.
+	unanswered atomic.Int64
 }
 
+// Read weighs what the last one brought, now that it was not enough. So a header
+// that comes whole, or the start of a TLS handshake, adds nothing.
 func (c *metered) Read(data []byte) (int, error) {
-	n, err := c.TCPConn.Read(data)
-	if p := c.peer; p != nil && n > 0 && p.lobby.grow(&p.guest, unparsedFactor*int64(n)) {
+	if p, last := c.peer, c.unanswered.Swap(0); p != nil && last > 0 && p.lobby.grow(&p.guest, unparsedFactor*last) {
 		return 0, net.ErrClosed
 	}
+	n, err := c.TCPConn.Read(data)
+	c.unanswered.Store(int64(n))
 	return n, err
+}
+
+func (c *metered) Write(data []byte) (int, error) {
+	c.unanswered.Store(0)
+	return c.TCPConn.Write(data)
 }
 
 // Close first discards what a refused client is still sending. Many clients read

@@ -4,7 +4,11 @@ import (
 	"container/list"
 	"math/bits"
 	"sync"
+	"time"
 )
+
+// grace is more than honest requests take to pass, when thousands come at once.
+const grace = time.Second
 
 // A lobby bounds the memory of those whom a server cannot tell apart yet.
 //
@@ -15,6 +19,10 @@ import (
 type lobby struct {
 	mu   sync.Mutex
 	free int64
+	// A burst may overdraw it by this much, until its guests have had their grace.
+	overdraft int64
+	// aside is what is free of a second room, whose guests wait for the server.
+	aside int64
 	// Each size is twice the one before.
 	sizes [64]struct {
 		guests list.List // oldest first
@@ -27,9 +35,10 @@ type guest struct {
 	// cutOff must not block. It is never called after leave has returned.
 	cutOff func()
 
-	place  *list.Element
-	weight int64
-	wasCut bool
+	place   *list.Element
+	weight  int64
+	entered time.Time
+	wasCut  bool
 }
 
 func sizeOf(weight int64) int { return bits.Len64(uint64(weight)) } //nolint:gosec // no weight is negative
@@ -39,6 +48,7 @@ func (l *lobby) enter(g *guest, weight int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.remove(g)
+	g.entered = time.Now()
 	l.add(g, weight)
 }
 
@@ -61,6 +71,23 @@ func (l *lobby) leave(g *guest) (wasCut bool) {
 	return g.wasCut
 }
 
+// stepAside moves a guest to where it is not cut off, if there is room.
+func (l *lobby) stepAside(g *guest) (comeBack func(), fits bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if g.place == nil || g.weight > l.aside {
+		return nil, false
+	}
+	l.remove(g)
+	l.aside -= g.weight
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.aside += g.weight
+		l.add(g, g.weight)
+	}, true
+}
+
 func (l *lobby) add(g *guest, weight int64) {
 	size := &l.sizes[sizeOf(weight)]
 	g.weight, g.place = weight, size.guests.PushBack(g)
@@ -72,6 +99,9 @@ func (l *lobby) add(g *guest, weight int64) {
 			}
 		}
 		oldest := size.guests.Front().Value.(*guest)
+		if l.free >= -l.overdraft && time.Since(oldest.entered) < grace {
+			return
+		}
 		l.remove(oldest)
 		oldest.wasCut = true
 		oldest.cutOff()

@@ -42,7 +42,7 @@ func Protect(server *http.Server, listener net.Listener) net.Listener {
 }
 
 func protect(server *http.Server, listener net.Listener, size int64) net.Listener {
-	l, next, observe := &lobby{free: size}, server.Handler, server.ConnState
+	l, next, observe := &lobby{free: size, overdraft: size, aside: size}, server.Handler, server.ConnState
 	var peers sync.Map // a net.Conn to its *peer
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		p := newPeer(l, conn)
@@ -88,7 +88,7 @@ func (p *peer) serve(next http.Handler, w http.ResponseWriter, r *http.Request) 
 	}}
 	header := headerBytes(r)
 	if header <= usualHeaderBytes {
-		ctx = context.WithValue(ctx, requestKey{}, func() { p.lobby.leave(g) })
+		ctx = context.WithValue(ctx, requestKey{}, visit{p.lobby, g})
 	}
 	body := &watchedBody{ReadCloser: r.Body}
 	if r = r.WithContext(ctx); r.ContentLength != 0 {
@@ -118,9 +118,23 @@ func (p *peer) serve(next http.Handler, w http.ResponseWriter, r *http.Request) 
 // Identified lets a request out of the lobby, once its sender is known and owes
 // no more bytes. Reading a [Body] that has an owner does so too.
 func Identified(ctx context.Context) {
-	if leave, ok := ctx.Value(requestKey{}).(func()); ok {
-		leave()
+	if v, ok := ctx.Value(requestKey{}).(visit); ok {
+		v.lobby.leave(v.guest)
 	}
+}
+
+// StepAside takes a request out of the lobby until comeBack, for a short wait that
+// its sender cannot prolong. If there is no room for that, the request must not wait.
+func StepAside(ctx context.Context) (comeBack func(), fits bool) {
+	if v, ok := ctx.Value(requestKey{}).(visit); ok {
+		return v.lobby.stepAside(v.guest)
+	}
+	return nil, false
+}
+
+type visit struct {
+	lobby *lobby
+	guest *guest
 }
 
 func headerBytes(r *http.Request) int64 {

@@ -39,6 +39,32 @@ func TestTheLobbyCutsOffTheOldestOfTheSizeThatTakesMost(t *testing.T) {
 	}
 }
 
+func TestABurstMayOverdrawTheLobbyForAMoment(t *testing.T) {
+	l := &lobby{free: 100, overdraft: 100, aside: 50}
+	guests := make([]*guest, 7)
+	enter := func(i int) {
+		guests[i] = &guest{cutOff: func() {}}
+		l.enter(guests[i], 50)
+	}
+	for i := range 4 {
+		enter(i)
+	}
+	comeBack, fits := l.stepAside(guests[0])
+	if _, both := l.stepAside(guests[1]); !fits || both {
+		t.Fatal("the room aside must hold exactly one")
+	}
+	if enter(4); guests[1].wasCut {
+		t.Error("a guest was cut off within its grace")
+	}
+	if enter(5); !guests[1].wasCut || guests[2].wasCut {
+		t.Error("past the overdraft, the oldest must go, and only it")
+	}
+	guests[2].entered, guests[3].entered = time.Time{}, time.Time{}
+	if comeBack(); !guests[2].wasCut || !guests[3].wasCut || guests[0].wasCut || l.aside != 50 {
+		t.Error("after their grace, guests must give back the overdraft")
+	}
+}
+
 // serve runs a handler behind a lobby of some size, also with TLS and HTTP/2.
 func serve(t *testing.T, size int64, secure bool, handler http.HandlerFunc) *httptest.Server {
 	s := httptest.NewUnstartedServer(handler)
@@ -120,7 +146,7 @@ func TestConnectionsWithoutARequestAreBounded(t *testing.T) {
 	}
 	s := serve(t, 1<<20, false, func(http.ResponseWriter, *http.Request) {})
 	oldest := send(t, s, "")
-	for range 100 {
+	for range 200 {
 		send(t, s, "")
 	}
 	if got := []int{status(t, oldest), status(t, send(t, s, "GET / HTTP/1.1\r\nHost: a\r\n\r\n"))}; got[0] != 0 || got[1] != http.StatusOK {
