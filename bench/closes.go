@@ -108,7 +108,8 @@ func (a *authority) sendAll(requests [][]byte) []net.Conn {
 
 func awaitSuccess(conns []net.Conn) {
 	for _, conn := range conns {
-		resp := must(http.ReadResponse(bufio.NewReader(conn), nil))
+		resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		ok(err)
 		if ok(errors.Join(resp.Body.Close(), conn.Close())); resp.StatusCode != http.StatusOK {
 			ok(fmt.Errorf("a close got %s", resp.Status))
 		}

@@ -42,7 +42,7 @@ func Protect(server *http.Server, listener net.Listener) net.Listener {
 }
 
 func protect(server *http.Server, listener net.Listener, size int64) net.Listener {
-	l, next, observe := &lobby{free: size, overdraft: size, aside: size}, server.Handler, server.ConnState
+	l, next, observe := &lobby{free: size, overdraft: size / 2, aside: size}, server.Handler, server.ConnState
 	var peers sync.Map // a net.Conn to its *peer
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		p := newPeer(l, conn)
