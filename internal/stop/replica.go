@@ -2,14 +2,20 @@ package stop
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
+	"weak"
 
 	"github.com/mandat/mandat/revocation"
 )
 
 // sweepEvery spaces out the walks over the whole set, which block admission.
 const sweepEvery = time.Minute
+
+// maxAbsence is a token's life in seconds. The authority hands out an entry for
+// longer, so a replica that was away for less has missed none.
+const maxAbsence = 300
 
 // Replica is a verifier's copy of the log under a lease. Entries are applied
 // under the lock that Check takes, so once Apply returns, no chain that they
@@ -27,6 +33,9 @@ type Replica struct {
 
 	callsMu sync.Mutex
 	calls   map[*call]struct{}
+	// admitted holds the chains that somebody may still ask to watch.
+	admittedMu sync.Mutex
+	admitted   []weak.Pointer[Chain]
 }
 
 // call is an admitted call that may still be running.
@@ -64,6 +73,9 @@ func (r *Replica) Apply(u Update) {
 	}
 	if u.Generation == r.set.generation {
 		r.set.Add(u.Entries...)
+		if u.Compacted-r.set.compacted > maxAbsence {
+			r.settle(func(*Chain) error { return ErrStale }, u.Compacted)
+		}
 		r.set.Compact(u.Compacted)
 		if r.moved = u.Moved; u.Moved {
 			r.lease, changed = 0, true
@@ -72,6 +84,7 @@ func (r *Replica) Apply(u Update) {
 		}
 	}
 	if u.Asked.Sub(r.swept) > sweepEvery {
+		r.settle(r.set.match, r.set.compacted)
 		r.set.Sweep()
 		r.swept = u.Asked
 	}
@@ -107,7 +120,26 @@ func (r *Replica) Check(c *Chain) error {
 	if err := r.set.Check(c); err != nil {
 		return err
 	}
+	if !c.tracked.Load() && !c.tracked.Swap(true) {
+		r.admittedMu.Lock()
+		r.admitted = append(r.admitted, weak.Make(c))
+		r.admittedMu.Unlock()
+	}
 	return r.checkLease()
+}
+
+// settle notes on the chains that had expired by a time what stands against them.
+// An entry is kept only for a token's life, but a watch may begin long after that.
+// It needs exclusive access.
+func (r *Replica) settle(judge func(*Chain) error, expiredBy int64) {
+	r.admitted = slices.DeleteFunc(r.admitted, func(held weak.Pointer[Chain]) bool {
+		c := held.Value()
+		if c == nil || c.expires > expiredBy {
+			return c == nil
+		}
+		err := judge(c)
+		return err != nil && c.over.CompareAndSwap(nil, &err)
+	})
 }
 
 func (r *Replica) checkLease() error {
@@ -186,6 +218,9 @@ func (r *Replica) cancelIfStopped(c *call) {
 	}
 	if err == nil && (!r.now().Before(c.ends) || c.ends.Unix() <= r.set.compacted) {
 		err = ErrEnded
+	}
+	if over := c.chain.over.Load(); err == nil && over != nil {
+		err = *over
 	}
 	r.mu.RUnlock()
 	if err != nil {

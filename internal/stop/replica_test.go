@@ -125,3 +125,30 @@ func TestEitherClockEndsALease(t *testing.T) {
 		}
 	}
 }
+
+func TestAWatchThatBeginsAfterItsEntryIsForgotten(t *testing.T) {
+	for name, c := range map[string]struct {
+		entries []revocation.Entry
+		every   int64
+		want    error
+	}{
+		"a live chain":                      {nil, 60, nil},
+		"a stopped chain":                   {stopOf(6, revocation.Agent, "agent"), 60, ErrRevoked},
+		"a replica that may have missed it": {nil, 600, ErrStale},
+	} {
+		now, chain := time.Unix(chainEnds-300, 0), testChain()
+		r := New(func() time.Time { return now })
+		sync := func(entries []revocation.Entry) {
+			r.Apply(Update{Generation: 2, Entries: entries, Compacted: now.Unix(), Asked: now, Lease: time.Hour})
+		}
+		if sync(nil); r.Check(chain) != nil {
+			t.Fatal("the chain is not admitted")
+		}
+		for sync(c.entries); now.Unix() < chainEnds+600; sync(nil) {
+			now = now.Add(time.Duration(c.every) * time.Second)
+		}
+		if got := context.Cause(r.Watch(t.Context(), chain, now.Add(time.Hour))); !errors.Is(got, c.want) || r.Status().Stops != 0 {
+			t.Errorf("%s: got %v, with %d stops held", name, got, r.Status().Stops)
+		}
+	}
+}

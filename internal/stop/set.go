@@ -61,6 +61,10 @@ type Chain struct {
 	// clearAt is the last version of a Set that held nothing against the
 	// chain, which makes a repeated check cost the same at any depth.
 	clearAt atomic.Uint64
+	// tracked says that a replica has admitted it. over is then why it may act no
+	// more, once the set can no longer tell.
+	tracked atomic.Bool
+	over    atomic.Pointer[error]
 }
 
 type mark struct {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -49,5 +50,36 @@ func TestLongBodies(t *testing.T) {
 		if got, taken := text(t, resp), <-read; !strings.Contains(got, c.want) || (taken == 0) != c.unread {
 			t.Errorf("%s: got %.200s, after reading %d bytes", name, got, taken)
 		}
+	}
+}
+
+func TestAStreamedAnswerHoldsNeitherRoomNorBody(t *testing.T) {
+	end := make(chan struct{})
+	authority, upstream := mandattest.New(t), httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.Header().Set("Content-Type", "text/event-stream")
+		_ = http.NewResponseController(w).Flush()
+		<-end
+	}))
+	defer upstream.Close()
+	defer close(end)
+	url := authority.Tool("api", func(v *verify.Verifier) http.Handler {
+		gateway, err := New(Config{Verifier: v, Upstream: upstream.URL, Transport: &http.Transport{}, MaxBody: 8 << 20, Log: slog.Default()})
+		must(t, err)
+		return gateway
+	})
+	const streams, size = 80, 1 << 20 // over twice a lead's room
+	agent, body := authority.Lead("any", anything), `{"prompt":"`+strings.Repeat("x", size)+`"}`
+	for i := range streams {
+		resp, err := agent.Client().Post(url, "application/json", strings.NewReader(body))
+		if must(t, err); resp.StatusCode != http.StatusOK {
+			t.Fatalf("stream %d got %s", i+1, resp.Status)
+		}
+		defer resp.Body.Close()
+	}
+	var memory runtime.MemStats
+	runtime.GC()
+	if runtime.ReadMemStats(&memory); memory.HeapAlloc > streams*size*7/4 { // the client keeps one copy of each
+		t.Errorf("%d MiB are held", memory.HeapAlloc>>20)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
@@ -88,19 +89,26 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Mandat-Decision", caller.Decision)
 	caller.Args = nil // of a body that is not JSON, they are a second copy
 	body.Keep(int64(len(checked.body)))
-	g.forward(w, r.WithContext(caller.Context()), caller, &checked)
+	g.forward(w, r.WithContext(caller.Context()), caller, &checked, body)
 }
 
-func (g *gateway) forward(w http.ResponseWriter, r *http.Request, caller *verify.Caller, checked *request) {
+func (g *gateway) forward(w http.ResponseWriter, r *http.Request, caller *verify.Caller, checked *request, body *intake.Body) {
 	defer api.CutWhenDone(r.Context(), w)()
 	proxy := httputil.ReverseProxy{
-		Rewrite:        func(p *httputil.ProxyRequest) { g.rewrite(p, checked, caller) },
-		ModifyResponse: g.cleanResponse,
-		ErrorHandler:   g.fail,
-		Transport:      g.Transport,
-		FlushInterval:  flushEvery,
-		BufferPool:     &g.buffers,
-		ErrorLog:       g.errorLog,
+		Rewrite: func(p *httputil.ProxyRequest) { g.rewrite(p, checked, caller) },
+		ModifyResponse: func(resp *http.Response) error {
+			// An answer may stream for long after the upstream has taken the body.
+			if checked.unsent.Load() == 0 {
+				checked.body = nil
+				body.Drop()
+			}
+			return g.cleanResponse(resp)
+		},
+		ErrorHandler:  g.fail,
+		Transport:     g.Transport,
+		FlushInterval: flushEvery,
+		BufferPool:    &g.buffers,
+		ErrorLog:      g.errorLog,
 	}
 	proxy.ServeHTTP(w, r)
 }
@@ -111,7 +119,7 @@ func (g *gateway) rewrite(p *httputil.ProxyRequest, checked *request, caller *ve
 	out.URL = &url.URL{Scheme: g.upstream.Scheme, Host: g.upstream.Host, Path: g.upstream.Path + checked.path, RawQuery: checked.query}
 	out.Body, out.ContentLength, out.TransferEncoding, out.Trailer = nil, int64(len(checked.body)), nil, nil
 	if len(checked.body) > 0 {
-		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(checked.body)), nil }
+		out.GetBody = func() (io.ReadCloser, error) { return checked.send(), nil }
 		out.Body, _ = out.GetBody()
 	}
 	// An upgraded connection would carry calls that nobody checks.
@@ -125,6 +133,33 @@ func (g *gateway) rewrite(p *httputil.ProxyRequest, checked *request, caller *ve
 	p.SetXForwarded()
 	delete(out.Header, "X-Forwarded-Host") // the agent chose it
 	g.Secret.Apply(out.Header)
+}
+
+// sending is a request's body on its way upstream. Once closed it holds no bytes.
+type sending struct {
+	rest atomic.Pointer[bytes.Reader]
+	of   *request
+}
+
+func (r *request) send() io.ReadCloser {
+	s := &sending{of: r}
+	s.rest.Store(bytes.NewReader(r.body))
+	r.unsent.Add(1)
+	return s
+}
+
+func (s *sending) Read(into []byte) (int, error) {
+	if rest := s.rest.Load(); rest != nil {
+		return rest.Read(into)
+	}
+	return 0, http.ErrBodyReadAfterClose
+}
+
+func (s *sending) Close() error {
+	if s.rest.Swap(nil) != nil {
+		s.of.unsent.Add(-1)
+	}
+	return nil
 }
 
 func (g *gateway) cleanResponse(resp *http.Response) error {

@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"maps"
 	"slices"
 	"sort"
 	"sync"
@@ -157,6 +158,15 @@ func (c *cache) newestFor(audience string) uint64 {
 		return c.have
 	}
 	return max(c.newest[audience], c.newest[anyAudience])
+}
+
+// newestOfEach returns the last stop that names each audience, and for anyAudience the last of all.
+func (c *cache) newestOfEach() map[string]uint64 {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	newest := maps.Clone(c.newest)
+	newest[anyAudience] = c.have
+	return newest
 }
 
 // newestForAll returns the last stop that concerns every process.

@@ -20,6 +20,8 @@ type closing struct {
 
 	// The outcome: a refusal, or what to wait for.
 	refusal error
+	awaited store.Stop
+	isFirst bool // the entry is its own
 	landing *landing
 }
 
@@ -96,13 +98,12 @@ func (a *Authority) commitCloses(ctx context.Context, batch []*closing) error {
 	if _, err := a.trusted(a.Store.Read(ctx)); err != nil {
 		return err
 	}
-	var awaited []store.Stop
 	var committed store.State
 	err := a.Store.Exclusive(ctx, func(tx *store.Tx) (err error) {
 		if batch, err = spendAll(tx, batch); err != nil || len(batch) == 0 {
 			return err
 		}
-		if awaited, err = a.addCloses(tx, batch); err != nil {
+		if err := a.addCloses(tx, batch); err != nil {
 			return err
 		}
 		committed, err = tx.State()
@@ -114,8 +115,12 @@ func (a *Authority) commitCloses(ctx context.Context, batch []*closing) error {
 	if err := a.publishCommit(ctx, committed); err != nil {
 		return err
 	}
-	for i, c := range batch {
-		c.landing = a.beginLanding(committed.Generation, awaited[i], 0, a.confirmations.do)
+	for _, c := range batch {
+		// Another's entry may concern more verifiers than this close waits for.
+		if c.landing = (&landing{generation: committed.Generation, stop: c.awaited}); c.isFirst {
+			c.landing.confirm = a.confirmations.do
+		}
+		a.beginLanding(c.landing)
 	}
 	return nil
 }
@@ -144,35 +149,35 @@ func spendAll(tx *store.Tx, batch []*closing) (spent []*closing, err error) {
 }
 
 // addCloses appends an entry for each delegation that none has killed yet. For
-// each close it returns the number to wait for, and the audiences to wait at.
-func (a *Authority) addCloses(tx *store.Tx, batch []*closing) (awaited []store.Stop, err error) {
+// each close it notes the number to wait for, and the audiences to wait at.
+func (a *Authority) addCloses(tx *store.Tx, batch []*closing) error {
 	state, err := tx.State()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	killers, err := a.killers(tx.Reader, state, batch)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var added []store.Stop
 	var numbers []uint64
 	var events []event.Event
 	for _, c := range batch {
 		t := target{kind: revocation.Delegation, id: c.ID(), name: c.Name, audiences: a.audiencesOf(c.row, state)}
-		if killers[t.id] == 0 {
+		if c.isFirst = killers[t.id] == 0; c.isFirst {
 			s := a.newStop(state.Head+uint64(len(added))+1, t, int64(c.Chain.Last().Ends))
 			added, numbers, killers[t.id] = append(added, s), append(numbers, s.Number), s.Number
 			events = append(events, a.newEvent(c.by, event.Event{Stop: &event.Stop{Entry: s.Entry, Name: t.name}}))
 		}
-		awaited = append(awaited, store.Stop{Entry: revocation.Entry{Number: killers[t.id]}, Audiences: t.audiences})
+		c.awaited = store.Stop{Entry: revocation.Entry{Number: killers[t.id]}, Audiences: t.audiences}
 	}
 	if err := tx.AddStops(added...); err != nil {
-		return nil, err
+		return err
 	}
 	if err := tx.AddLandings(numbers...); err != nil {
-		return nil, err
+		return err
 	}
-	return awaited, tx.Record(events...)
+	return tx.Record(events...)
 }
 
 // killers returns, by delegation, an entry that has killed it already.

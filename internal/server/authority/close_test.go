@@ -72,6 +72,11 @@ func testRepeatWrites(t *testing.T, w *world) {
 	if confirmed := w.confirmations(); len(confirmed) != 1 {
 		t.Errorf("the repeats added entries: %+v", confirmed)
 	}
+	// At the console, an operator has no proof to use up.
+	w.sql(`ALTER TABLE used_ids RENAME TO elsewhere`)
+	if stop, err := w.Revoke(t.Context(), w.admin, api.StopRequest{Target: named(w.hops["a"].reply.Delegation)}); err == nil {
+		t.Errorf("an operator's repeat wrote nothing: %+v", stop)
+	}
 }
 
 // wantUnacknowledged waits for the one confirmation, which must name the paused process alone.

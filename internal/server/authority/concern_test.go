@@ -26,6 +26,8 @@ func TestWhomAStopConcerns(t *testing.T) {
 		"nobody is skipped after a move":                 testNoSkipAfterMove,
 		"nobody is skipped after a removal":              testNoSkipAfterRemoval,
 		"a URL may have become a name, and moved":        testURLThatMoved,
+		"a close does not confirm a wider stop":          testNarrowCloseOfWideStop,
+		"a change waits for an earlier close":            testChangeAfterClose,
 		"only those concerned are woken":                 testWakes,
 	})
 }
@@ -197,4 +199,34 @@ func testWakes(t *testing.T, w *world) {
 	}
 	w.revoke(named("c"))
 	want("c", "mail")
+}
+
+// silent gives a process a lease that it never renews, and returns when that began.
+func (w *world) silent(by authority.Requester, serves string) time.Time {
+	w.lease = 2 * time.Second
+	leased := time.Now()
+	w.ok(w.replica().syncAs(w.t.Context(), by, serves, "paused", false))
+	return leased
+}
+
+func testNarrowCloseOfWideStop(t *testing.T, w *world) {
+	mail := w.enrolVerifier("mail", mailURL, stranger())
+	w.grow("lead→a")
+	w.silent(mail, mailURL)
+	_, err := w.BeginRevoke(t.Context(), w.admin, api.StopRequest{Target: named("lead")})
+	w.ok(err)
+	w.closer("a")()
+	w.wantUnacknowledged()
+}
+
+func testChangeAfterClose(t *testing.T, w *world) {
+	w.grow("root")
+	leased := w.silent(w.files, filesURL)
+	_, err := w.BeginRevoke(t.Context(), w.admin, api.StopRequest{Target: named(w.hops["root"].reply.Delegation)})
+	w.ok(err)
+	narrower := api.Enrolment{Kind: api.Lead, Name: "lead", DID: w.lead.DID, Grant: []byte(`{"audience":["files"],"scope":[]}`)}
+	_, err = w.Apply(t.Context(), w.admin, api.Roster{Parties: []api.Enrolment{narrower}})
+	if w.ok(err); time.Since(leased) < w.lease {
+		t.Errorf("apply returned %v into the lease", time.Since(leased))
+	}
 }

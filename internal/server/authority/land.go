@@ -23,8 +23,12 @@ const (
 type landing struct {
 	generation uint64
 	stop       store.Stop
-	began      time.Time     // after the commit
-	late       time.Duration // how long after, if it was adopted
+	// also holds, by a process's audience, a later stop that it must acknowledge too.
+	also map[string]uint64
+	// confirm, if set, records the outcome.
+	confirm func(context.Context, *landing) error
+	began   time.Time     // after the commit
+	late    time.Duration // how long after, if it was adopted
 
 	// The tally's, until it sends on counted.
 	listed    bool
@@ -36,13 +40,14 @@ type landing struct {
 	err  error
 }
 
-// landAll waits until every stop that concerns all verifiers is final, as of a commit.
+// landAll waits until every stop up to a commit is final. A change may have found
+// a chain closed already, and added no stop of its own.
 func (a *Authority) landAll(ctx context.Context, committed store.State) ([]api.Confirmation, error) {
 	if err := a.publishCommit(ctx, committed); err != nil {
 		return nil, err
 	}
 	last := store.Stop{Entry: revocation.Entry{Number: a.cache.newestForAll()}}
-	return a.beginLanding(committed.Generation, last, 0, a.confirmAlone).wait(ctx)
+	return a.beginLanding(&landing{generation: committed.Generation, stop: last, also: a.cache.newestOfEach(), confirm: a.confirmAlone}).wait(ctx)
 }
 
 // publishCommit brings the cache up to a commit, which wakes the syncs that it
@@ -60,9 +65,8 @@ func (a *Authority) publishCommit(ctx context.Context, committed store.State) er
 	return err
 }
 
-// beginLanding has a stop's confirmation recorded once it is final.
-func (a *Authority) beginLanding(generation uint64, s store.Stop, late time.Duration, confirm func(context.Context, *landing) error) *landing {
-	l := &landing{generation: generation, stop: s, began: time.Now(), late: late, counted: make(chan error, 1), done: make(chan struct{})}
+func (a *Authority) beginLanding(l *landing) *landing {
+	l.began, l.counted, l.done = time.Now(), make(chan error, 1), make(chan struct{})
 	forget := a.tally.follow(l)
 	a.running.Go(func() {
 		defer close(l.done)
@@ -72,12 +76,12 @@ func (a *Authority) beginLanding(generation uint64, s store.Stop, late time.Dura
 		case <-a.upkeep.Done():
 			l.err = errClosed
 		}
-		if l.err != nil {
+		if l.err != nil || l.confirm == nil {
 			return
 		}
 		// The stop has landed all the same, and adopt will try again.
-		if err := confirm(a.upkeep, l); err != nil && a.upkeep.Err() == nil {
-			a.Log.Error("cannot record who confirmed a stop", "stop", s.Number, "error", err)
+		if err := l.confirm(a.upkeep, l); err != nil && a.upkeep.Err() == nil {
+			a.Log.Error("cannot record who confirmed a stop", "stop", l.stop.Number, "error", err)
 		}
 	})
 	return l
@@ -133,7 +137,7 @@ func (a *Authority) adopt(ctx context.Context) error {
 	v, err := a.trusted(r)
 	for _, s := range stops {
 		if late := a.Now().Sub(store.Time(s.CreatedMS)); err == nil && late.Abs() > adoptAfter && !a.tally.follows(s.Number) {
-			a.beginLanding(v.Generation, s, max(late, 0), a.confirmations.do)
+			a.beginLanding(&landing{generation: v.Generation, stop: s, late: max(late, 0), confirm: a.confirmations.do})
 		}
 	}
 	return err

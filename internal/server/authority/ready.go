@@ -2,7 +2,6 @@ package authority
 
 import (
 	"context"
-	"crypto/rand"
 	"sync"
 	"time"
 
@@ -75,10 +74,7 @@ func (a *Authority) latestProbe() *probe {
 		defer close(p.done)
 		ctx, cancel := context.WithTimeout(a.upkeep, probePatience)
 		defer cancel()
-		p.err = a.Store.Control(ctx, func(tx *store.Tx) error {
-			_, err := tx.Use([16]byte([]byte(rand.Text())), a.Now()) // upkeep forgets it
-			return err
-		})
+		p.err = a.Store.Control(ctx, func(tx *store.Tx) error { return tx.Touch(a.Now()) })
 		if p.err != nil && (last == nil || last.err == nil) && a.upkeep.Err() == nil {
 			a.Log.Error("the database cannot commit", "error", p.err)
 		}

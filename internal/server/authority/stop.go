@@ -87,12 +87,12 @@ func (a *Authority) commitStop(ctx context.Context, by Requester, request api.St
 		return api.Stop{}, nil, err
 	}
 	report := api.Stop{Number: s.Number, Kind: t.kind, Target: t.id, Name: t.name, Repeated: repeated}
-	return report, a.beginLanding(committed.Generation, s, 0, a.confirmAlone), nil
+	return report, a.beginLanding(&landing{generation: committed.Generation, stop: s, confirm: a.confirmAlone}), nil
 }
 
 // changeStops is Change for one that may add stops, of which the last is then due
-// to be confirmed. It returns the state that it committed. Even a repeat uses up its
-// proof, and that write waits for a synchronous standby as the first attempt did.
+// to be confirmed. It returns the state that it committed. Even a repeat writes,
+// so that it waits for a synchronous standby as the first attempt did.
 func (a *Authority) changeStops(ctx context.Context, by Requester, right Right, fn func(*store.Tx, store.State) error) (after store.State, err error) {
 	err = a.Change(ctx, by, right, func(tx *store.Tx) error {
 		before, err := tx.State()
@@ -102,8 +102,11 @@ func (a *Authority) changeStops(ctx context.Context, by Requester, right Right, 
 		if err := fn(tx, before); err != nil {
 			return err
 		}
-		if after, err = tx.State(); err != nil || after.Head == before.Head {
+		if after, err = tx.State(); err != nil {
 			return err
+		}
+		if after.Head == before.Head {
+			return tx.Touch(a.Now())
 		}
 		return tx.AddLandings(after.Head)
 	})

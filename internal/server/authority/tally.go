@@ -25,7 +25,7 @@ type tally struct {
 
 	mu      sync.Mutex
 	arrived []*landing
-	// followed counts the unfinished landings of each stop.
+	// followed counts, by stop, the unfinished landings that will confirm it.
 	followed map[uint64]int
 }
 
@@ -80,7 +80,7 @@ func (a *Authority) count(l *landing, rows []store.Instance, latest map[[2]strin
 	elapsed := time.Since(l.began)
 	l.waiting = slices.DeleteFunc(l.waiting, func(was store.Instance) bool {
 		now, present := latest[instanceKey(was)]
-		acknowledged := present && now.Has(l.generation, l.stop.Number)
+		acknowledged := present && now.Has(l.generation, max(l.stop.Number, l.also[was.Audience]))
 		if present && !acknowledged && elapsed < a.Outlasted(was) {
 			return false
 		}
@@ -114,8 +114,10 @@ func (t *tally) follow(l *landing) (forget func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.arrived = append(t.arrived, l)
+	if nudge(t.changed); l.confirm == nil {
+		return func() {}
+	}
 	t.followed[l.stop.Number]++
-	nudge(t.changed)
 	return func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()

@@ -1,6 +1,9 @@
 package store
 
-import "time"
+import (
+	"crypto/rand"
+	"time"
+)
 
 // State is the one row that says how far the records have come.
 type State struct {
@@ -41,6 +44,13 @@ func (tx *Tx) Suspend(reason string) error { return tx.do(`UPDATE state SET halt
 func (tx *Tx) Use(id [16]byte, until time.Time) (bool, error) {
 	added, err := tx.exec(`INSERT INTO used_ids VALUES ($1, $2) ON CONFLICT DO NOTHING`, id[:], until.Unix())
 	return added == 1, err
+}
+
+// Touch makes a small write, which is forgotten as a used id is. Only a commit with a
+// write needs the disk, and waits for a synchronous standby.
+func (tx *Tx) Touch(now time.Time) error {
+	_, err := tx.Use([16]byte([]byte(rand.Text())), now)
+	return err
 }
 
 // SingleUse is an id that works once, until it expires.

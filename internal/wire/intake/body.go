@@ -82,6 +82,12 @@ func (b *Body) Release() {
 	}
 }
 
+// Drop lets go of a body that has been read, and gives its room back.
+func (b *Body) Drop() {
+	b.data, b.offset = nil, 0
+	b.Keep(0)
+}
+
 // Bytes returns the whole body, which must not be changed.
 func (b *Body) Bytes() ([]byte, error) { return b.After(nil) }
 

@@ -26,8 +26,8 @@ const (
 var ErrBusy = errors.New("the server is overloaded, or this sender has its share of it")
 
 // A Pool shares out places or bytes. An owner gets more only while it holds no
-// more than would be left free. So one alone gets about half, and however many
-// are greedy, some is left for a newcomer. It is safe for concurrent use.
+// more than would be left free. So one alone gets about half, and what is freed
+// goes first to whoever holds least. It is safe for concurrent use.
 type Pool struct {
 	size     int64
 	patience time.Duration

@@ -29,7 +29,7 @@ const (
 
 	// A body that waits for room must not use up the window of its HTTP/2
 	// connection, which the bodies that have room need in order to finish.
-	streams, streamWindow = 250, 64 << 10
+	streams, streamWindow = 128, 128 << 10
 )
 
 // past is a deadline that ends a read at once.
