@@ -112,7 +112,7 @@ func decodeRow(line jsontext.Value, width int) (values []any, ok bool) {
 			values[i], err = decodeCell(cell)
 		}
 	}
-	return values, err == nil && string(bytes.TrimSpace(line[decoder.InputOffset():])) == "]"
+	return values, err == nil && string(bytes.Trim(line[decoder.InputOffset():], " \t\r\n")) == "]"
 }
 
 func decodeCell(cell jsontext.Value) (any, error) {
