@@ -146,6 +146,7 @@ func (f *delegateFlags) parent(ctx context.Context, a *app) (*parent, error) {
 	if ttl, stated := wanted.TTL(); stated && ttl < 24*time.Hour {
 		root.TTL = ttl + time.Minute // so that it does not linger without its child
 	}
+	root.Audience, _ = wanted.Audience() // so that its close waits for no other verifier
 	if forUser {
 		var userToken string
 		if userToken, err = a.readText(ctx, f.userTokenFile); err != nil {
