@@ -100,3 +100,16 @@ func TestRunCommand(t *testing.T) {
 		ended(t, cmd, p, grandchild, 1)
 	})
 }
+
+// The root is closed with the command, and that waits for all of its audiences.
+func TestRunTakesARootForTheAudienceAlone(t *testing.T) {
+	authority := e2etest.Serve(t)
+	lead := authority.AddLead("lead", "audience: [host, 'https://mail.example']")
+	if out, err := e2etest.Command(t, "run", "--as", lead, "--name", "worker", "--audience", "host", "--", "true").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	page, err := client.Call(t.Context(), authority.Client, api.Delegations, api.DelegationQuery{Ended: true})
+	if err != nil || len(page.Delegations) != 2 || !strings.Contains(string(page.Delegations[0].Grant), `"audience":["host"]`) {
+		t.Errorf("%v: %+v", err, page.Delegations)
+	}
+}
