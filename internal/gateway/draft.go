@@ -38,7 +38,7 @@ func DraftTools(ctx context.Context, up Upstream, earlier toolsfile.File) (Draft
 	// A tool that is gone keeps its entry, so that it cannot come back unpinned.
 	d := Draft{Version: 1, Notes: skipped, Tools: map[string]toolsfile.Tool{}, descriptions: map[string]string{}}
 	for name, tool := range earlier.Tools {
-		tool.Route = "" // an MCP server has none
+		tool.Route, tool.Public = "", false // an MCP server has no routes
 		d.Tools[name] = tool
 	}
 	for _, definition := range listed {

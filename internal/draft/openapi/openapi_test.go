@@ -187,3 +187,19 @@ func TestBadDescriptionsNameTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestAPublicRouteIsLeftOutOfADraft(t *testing.T) {
+	file := must(toolsfile.Parse([]byte(`
+version: 1
+tools:
+  list: {route: "GET /v1/tickets", public: true}
+  health: {route: "GET /healthz", public: true}
+  get: {route: "GET /v1/tickets/{id}"}`)))
+	ceiling := drafted(tickets(), "", file, 0)
+	if !strings.Contains(ceiling, "Left out list: its route is public") || strings.Contains(ceiling, "api/list") || strings.Contains(ceiling, "health") {
+		t.Errorf("the draft is:\n%s", ceiling)
+	}
+	expect(t, ceiling, file, `
+		200 GET /v1/tickets
+		200 GET /v1/tickets/7`)
+}

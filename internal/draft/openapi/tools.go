@@ -34,6 +34,10 @@ func Read(description []byte, basePath string, file toolsfile.File) (draft.Catal
 	c.Notes = append(c.Notes, routes.routeAll(operations)...)
 	for _, name := range routes.order {
 		stated := file.Tools[name]
+		if stated.Public {
+			c.Notes = append(c.Notes, fmt.Sprintf("Left out %s: its route is public, so it needs no grant.", name))
+			continue
+		}
 		method, _, _ := strings.Cut(cmp.Or(stated.Route, name), " ")
 		c.Tools = append(c.Tools, draft.Listing{
 			Name: name, Description: stated.Route, Tier: cmp.Or(stated.Tier, httpguard.TierOf(method)), Scope: stated.Scope, Operations: routes.reached[name],
@@ -58,7 +62,7 @@ func (r *router) routeAll(operations []operation) (notes []string) {
 	// A route may fix what a template leaves open, as /repos/acme/{repo} does.
 	for _, name := range slices.Sorted(maps.Keys(r.file.Tools)) {
 		method, path, isRoute := strings.Cut(r.file.Tools[name].Route, " ")
-		if !isRoute || r.reached[name] != nil {
+		if !isRoute || r.reached[name] != nil || r.file.Tools[name].Public {
 			continue
 		}
 		for _, op := range operations {

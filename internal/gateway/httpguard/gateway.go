@@ -51,7 +51,8 @@ type gateway struct {
 	base     string // Upstream in normal form
 	upstream *url.URL
 	buffers  buffers
-	room     *intake.Pool // for long bodies, until the upstream has answered
+	room     *intake.Pool  // for long bodies, until the upstream has answered
+	open     *publicRoutes // nil if there are none
 	errorLog *log.Logger
 }
 
@@ -73,11 +74,16 @@ func New(config Config) (http.Handler, error) {
 			return nil, fmt.Errorf("the tools file: in front of an HTTP API, %q needs a route and takes no definition", name)
 		}
 	}
+	g.open = newPublicRoutes(config.Tools)
 	g.Transport.DisableCompression = true // responses pass as they are
 	return g, nil
 }
 
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if path, ok := g.publicPath(r); ok {
+		g.servePublic(w, r, path)
+		return
+	}
 	body := intake.Hold(w, r, g.room, g.MaxBody)
 	defer body.Release()
 	var checked request
@@ -89,13 +95,17 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Mandat-Decision", caller.Decision)
 	caller.Args = nil // of a body that is not JSON, they are a second copy
 	body.Keep(int64(len(checked.body)))
-	g.forward(w, r.WithContext(caller.Context()), caller, &checked, body)
+	g.forward(w, r.WithContext(caller.Context()), &checked, body, func(header http.Header) {
+		Identify(header, caller)
+		g.Secret.Apply(header)
+	})
 }
 
-func (g *gateway) forward(w http.ResponseWriter, r *http.Request, caller *verify.Caller, checked *request, body *intake.Body) {
+// forward has vouch replace what the sender's headers claim about the sender.
+func (g *gateway) forward(w http.ResponseWriter, r *http.Request, checked *request, body *intake.Body, vouch func(http.Header)) {
 	defer api.CutWhenDone(r.Context(), w)()
 	proxy := httputil.ReverseProxy{
-		Rewrite: func(p *httputil.ProxyRequest) { g.rewrite(p, checked, caller) },
+		Rewrite: func(p *httputil.ProxyRequest) { g.rewrite(p, checked, vouch) },
 		ModifyResponse: func(resp *http.Response) error {
 			// An answer may stream for long after the upstream has taken the body.
 			if checked.unsent.Load() == 0 {
@@ -113,7 +123,7 @@ func (g *gateway) forward(w http.ResponseWriter, r *http.Request, caller *verify
 	proxy.ServeHTTP(w, r)
 }
 
-func (g *gateway) rewrite(p *httputil.ProxyRequest, checked *request, caller *verify.Caller) {
+func (g *gateway) rewrite(p *httputil.ProxyRequest, checked *request, vouch func(http.Header)) {
 	out := p.Out
 	out.Host = ""
 	out.URL = &url.URL{Scheme: g.upstream.Scheme, Host: g.upstream.Host, Path: g.upstream.Path + checked.path, RawQuery: checked.query}
@@ -129,10 +139,9 @@ func (g *gateway) rewrite(p *httputil.ProxyRequest, checked *request, caller *ve
 	if checked.contentType != "" {
 		out.Header["Content-Type"] = []string{checked.contentType}
 	}
-	Identify(out.Header, caller)
+	vouch(out.Header)
 	p.SetXForwarded()
 	delete(out.Header, "X-Forwarded-Host") // the agent chose it
-	g.Secret.Apply(out.Header)
 }
 
 // sending is a request's body on its way upstream. Once closed it holds no bytes.

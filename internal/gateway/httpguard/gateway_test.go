@@ -22,6 +22,7 @@ import (
 type fixture struct {
 	authority   *mandattest.Authority
 	agent       *sdk.Agent
+	client      http.RoundTripper // the agent's, at first
 	url         string
 	upstream    *httptest.Server
 	reached     atomic.Int64
@@ -57,6 +58,7 @@ func start(t testing.TB, ceiling, tools string, upstream http.HandlerFunc) *fixt
 		return handler
 	})
 	f.agent = f.authority.Lead("lead", ceiling)
+	f.client = f.agent.Client().Transport
 	return f
 }
 
@@ -84,7 +86,7 @@ func (f *fixture) send(t testing.TB, line string, headers ...string) *http.Respo
 			req.Header[name] = append(req.Header[name], value)
 		}
 	}
-	resp, err := f.agent.Client().Transport.RoundTrip(req)
+	resp, err := f.client.RoundTrip(req)
 	must(t, err)
 	return resp
 }

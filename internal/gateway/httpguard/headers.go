@@ -42,14 +42,26 @@ func NewSecret(header, value string) (Secret, error) {
 // Apply puts the secret in a request's header.
 func (s Secret) Apply(header http.Header) {
 	if s.value != nil {
-		header.Del(strings.ReplaceAll(s.header, "_", "-")) // one name to a CGI server
+		s.remove(header)
 		header.Set(s.header, s.value())
 	}
+}
+
+// remove takes out what a sender has put in the secret's place.
+func (s Secret) remove(header http.Header) {
+	header.Del(strings.ReplaceAll(s.header, "_", "-")) // one name to a CGI server
 }
 
 // Identify replaces the agent's credentials, and whatever else it claims about
 // itself, with what the verifier established.
 func Identify(header http.Header, caller *verify.Caller) {
+	anonymize(header)
+	header["Mandat-Agent"] = []string{caller.Agent.String()}
+	header["Mandat-Subject"] = []string{caller.Subject}
+	header["Mandat-Decision"] = []string{caller.Decision}
+}
+
+func anonymize(header http.Header) {
 	for name := range header {
 		canonical := http.CanonicalHeaderKey(name)
 		hasPrefix := func(prefix string) bool { return strings.HasPrefix(canonical, prefix) }
@@ -58,9 +70,6 @@ func Identify(header http.Header, caller *verify.Caller) {
 			delete(header, name)
 		}
 	}
-	header["Mandat-Agent"] = []string{caller.Agent.String()}
-	header["Mandat-Subject"] = []string{caller.Subject}
-	header["Mandat-Decision"] = []string{caller.Decision}
 }
 
 func isOdd(r rune) bool {

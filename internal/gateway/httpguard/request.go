@@ -51,18 +51,17 @@ func (g *gateway) describe(r *http.Request, body *intake.Body, sender verify.Sen
 	if err := checkMethod(r); err != nil {
 		return call, err
 	}
-	if out.path, err = decodePath(strings.TrimPrefix(g.public.Public(r), g.public.String())); err != nil {
+	if out.path, err = g.path(r); err != nil {
 		return call, err
 	}
 	name, parameters, err := g.route(r.Method, out.path)
 	if err != nil {
 		return call, err
 	}
-	query, err := parseFields(r.URL.RawQuery)
+	query, err := out.readQuery(r)
 	if err != nil {
-		return call, fmt.Errorf("the query %w", err)
+		return call, err
 	}
-	out.query = query.encode()
 	tool := g.Tools.Tools[name]
 	call = verify.Call{Tool: name, Tier: cmp.Or(tool.Tier, TierOf(r.Method)), Scope: tool.Scope, Labels: tool.Labels}
 	if tool.Route != "" { // an approval holds for one route
@@ -76,6 +75,20 @@ func (g *gateway) describe(r *http.Request, body *intake.Body, sender verify.Sen
 	}
 	call.Args, call.Unchecked, err = out.readBody(r, body, openArguments(parameters, query.json()))
 	return call, err
+}
+
+// path returns a request's decoded path below the audience.
+func (g *gateway) path(r *http.Request) (string, error) {
+	return decodePath(strings.TrimPrefix(g.public.Public(r), g.public.String()))
+}
+
+func (r *request) readQuery(from *http.Request) (fields, error) {
+	query, err := parseFields(from.URL.RawQuery)
+	if err != nil {
+		return nil, fmt.Errorf("the query %w", err)
+	}
+	r.query = query.encode()
+	return query, nil
 }
 
 // describeBody is what an approver is told of a body that no grant can judge.

@@ -9,6 +9,9 @@
 //	    tier: write
 //	    scope: [tickets:write]
 //	    labels: [external_effect]
+//	  agent_card:
+//	    route: GET /.well-known/agent-card.json
+//	    public: true                         # needs no token
 //
 // A mistake here would weaken a check, so anything unknown, empty or repeated
 // is refused.
@@ -52,6 +55,8 @@ type Tool struct {
 	Labels []verify.Label `json:"labels,omitempty" yaml:"labels,omitempty,flow"`
 	// Route is "METHOD /path".
 	Route string `json:"route,omitzero" yaml:"route,omitempty"`
+	// Public opens the route, which then has no parameters, to anybody.
+	Public bool `json:"public,omitzero" yaml:"public,omitempty"`
 	// Definition pins an MCP tool: "sha256:" and the hash of its definition.
 	Definition string `json:"definition,omitzero" yaml:"definition,omitempty"`
 }
@@ -122,13 +127,31 @@ func (f *File) add(name, entry *yaml.Node) error {
 			}
 		case "route":
 			tool.Route, err = f.addRoute(name.Value, value)
+		case "public":
+			if value.ShortTag() != "!!bool" || value.Decode(&tool.Public) != nil {
+				return at(value, "public must be true or false")
+			}
 		default:
-			return at(key, "unknown key %.40q; the keys here are route, tier, scope, labels and definition", key.Value)
+			return at(key, "unknown key %.40q; the keys here are route, public, tier, scope, labels and definition", key.Value)
 		}
 		return err
 	})
+	if err == nil && tool.Public {
+		err = checkPublic(name, tool)
+	}
 	f.Tools[name.Value] = tool
 	return err
+}
+
+func checkPublic(name *yaml.Node, tool Tool) error {
+	switch {
+	// A parameter would also match the API's other spellings of a guarded route.
+	case tool.Route == "" || strings.Contains(tool.Route, "{"):
+		return at(name, "%s is public, so it needs a route with an exact path and no {name}", name.Value)
+	case tool.Tier != 0 || tool.Scope != nil || tool.Labels != nil:
+		return at(name, "%s is public, so nothing would check its tier, scope or labels", name.Value)
+	}
+	return nil
 }
 
 func isWord(text string) bool {

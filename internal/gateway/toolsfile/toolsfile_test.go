@@ -61,7 +61,11 @@ func TestMistakesAreNamed(t *testing.T) {
 		head + "route: GET /a/:id":          "{name}",
 		head + "route: GET /{body}":         "taken",
 		head + "route: GET /{p...}/x":       "must end",
-		head + "route: GET /a/{x}\n  b:\n    route: GET /A/{y}": "line 6: b has the same route as a",
+		head + "public: true":               "needs a route",
+		head + "public: no":                 "true or false",
+		head + "public: true\n    route: GET /a/{x...}":            "exact path",
+		head + "public: true\n    route: GET /a\n    scope: admin": "line 3: a is public, so nothing would check",
+		head + "route: GET /a/{x}\n  b:\n    route: GET /A/{y}":    "line 6: b has the same route as a",
 	} {
 		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
