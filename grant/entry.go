@@ -2,6 +2,8 @@ package grant
 
 import (
 	"cmp"
+	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -23,9 +25,13 @@ type ToolEntry struct {
 	Approvals int
 	// Confirm reports `confirm`. Approvals is then zero.
 	Confirm bool
-	// Cases are the ways to call the tool, without Key or Cost. It is nil if the
+	// Cases are the ways to call the tool, without Key, Cost or Onward. It is nil if the
 	// entry has none, and empty if the tool is excluded.
 	Cases []ToolEntry
+	// Onward lists what the tool may call for its caller: see [Grant.Onward].
+	Onward []string
+	// OnwardTTL is how long it may do so, or zero if that ends with the call.
+	OnwardTTL time.Duration
 }
 
 // Entry returns the one entry that applies to a tool: its own, or else the
@@ -38,6 +44,9 @@ func (g Grant) Entry(tool string) (ToolEntry, bool) {
 	t := g.terms.tools[key]
 	entry := toolCase{t.args, t.demand}.entry()
 	entry.Key, entry.Cost = key, map[string]string{}
+	if len(t.onward.tools) > 0 {
+		entry.Onward, entry.OnwardTTL = slices.Clone(t.onward.tools), t.onward.ttl
+	}
 	for budget, p := range t.cost {
 		entry.Cost[budget] = cmp.Or(p.argument, p.fixed)
 	}

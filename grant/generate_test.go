@@ -64,6 +64,8 @@ type generator struct {
 	arguments []domain
 	nesting   string // "", "each" or "fields"
 	cases     int    // how many tools in a hundred have them
+	// hops chooses the onward keys, in the scenarios that have them.
+	hops *rand.Rand
 }
 
 func newGenerator(seed uint64) generator {
@@ -72,6 +74,9 @@ func newGenerator(seed uint64) generator {
 		g.arguments = append(g.arguments, domains[i])
 	}
 	g.nesting, g.cases = g.pick("", "", "", "each", "fields"), []int{0, 0, 70}[g.IntN(3)]
+	if seed%4 == 3 {
+		g.hops = rand.New(rand.NewPCG(seed, 1))
+	}
 	return g
 }
 
@@ -116,7 +121,16 @@ func (g generator) tool() string {
 		g.demand(6),
 		g.maybe(g.cases, "cases", "["+strings.Join(cases, ",")+"]"),
 		g.maybe(6, "cost", `{"usd":1}`, `{"usd":2}`, `{"usd":"n"}`),
+		g.onward(),
 	)
+}
+
+func (g generator) onward() string {
+	if g.Rand = g.hops; g.hops == nil {
+		return ""
+	}
+	return g.maybe(60, "onward", `[]`, `["v/*"]`, `["v/*","w/*"]`, `["v/*","w/*"]`, `["v/a*"]`, `["v/ab","v/c"]`, `["v/b","w/a"]`) +
+		"\n" + g.maybe(30, "onward_ttl", "60", "600", "900")
 }
 
 func (g generator) limits(percent int) string {

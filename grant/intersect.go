@@ -39,6 +39,7 @@ func (g Grant) eitherAsCases(id string, first, second tool) tool {
 	if !maps.Equal(sum.cost, overlay(first.cost, second.cost)) {
 		return first
 	}
+	sum.onward = first.onward.meet(second.onward) // it holds for the cases of both
 	sum.cases, sum.hasCases = slices.Concat(first.asCases(), second.asCases()), true
 	return sum
 }

@@ -1,11 +1,15 @@
 package grant
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"path"
+	"regexp"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/shopspring/decimal"
 )
@@ -57,6 +61,38 @@ func (c *tally) compare(child, parent Grant, calls []Call) error {
 		owed, needed, _ := parent.Charge(call)
 		if approvals < needed || !maps.Equal(overlay(paid, owed), paid) {
 			return fmt.Errorf("%s is cheaper than for the parent", call.Tool)
+		}
+		if err := compareOnward(child, parent, call.Tool, calls); err != nil {
+			return fmt.Errorf("onward of %s: %w", call.Tool, err)
+		}
+	}
+	return nil
+}
+
+// compareOnward looks for a call that a tool can make for child, and not for parent.
+func compareOnward(child, parent Grant, tool string, calls []Call) error {
+	asked, has := child.Onward(tool)
+	if !has || child.Depth() == 0 {
+		return nil
+	}
+	hop, err := child.Narrow(asked)
+	if err != nil {
+		return err
+	}
+	own, _ := child.Entry(tool)
+	held, _ := parent.Entry(tool)
+	if own.OnwardTTL > held.OnwardTTL || hop.TTL() > cmp.Or(held.OnwardTTL, 5*time.Minute) {
+		return errors.New("it lasts longer")
+	}
+	for _, call := range calls {
+		lists := func(item string) bool { matches, _ := path.Match(item, call.Tool); return matches }
+		mayCall := child.Allows(call) == nil && slices.ContainsFunc(own.Onward, lists)
+		switch allowed := hop.Allows(call) == nil; {
+		case call.Tool == "":
+		case allowed != mayCall:
+			return fmt.Errorf("%s %s is allowed: %t, and should be: %t", call.Tool, call.Args, allowed, mayCall)
+		case allowed && !slices.ContainsFunc(held.Onward, lists):
+			return fmt.Errorf("%s is not listed for the parent", call.Tool)
 		}
 	}
 	return nil
@@ -155,6 +191,8 @@ func TestIntersectAllowsOnlyWhatTheGrantAndAPermissionDo(t *testing.T) {
 	t.Run("exact", func(t *testing.T) { testIntersect(t, Grant.IntersectExact) })
 }
 
+var onwardKeys = regexp.MustCompile(`,?"onward":\[[^]]*\]|,?"onward_ttl":\d+`)
+
 func testIntersect(t *testing.T, intersect func(Grant, ...Request) (Grant, error)) {
 	everything := ceiling(t, `{audience: [v, w], scope: [a, b], tools: [v/*, w/*], depth: 16}`)
 	var c tally
@@ -165,7 +203,8 @@ func testIntersect(t *testing.T, intersect func(Grant, ...Request) (Grant, error
 		var alone []Grant
 		for range 1 + g.IntN(3) {
 			perm := request(t, g.grant(30))
-			held, err := everything.Root(perm)
+			// A permission that is silent on onward leaves it open, which no grant can say.
+			held, err := everything.Root(request(t, onwardKeys.ReplaceAllString(marshal(t, perm), "")))
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -12,6 +12,9 @@ const (
 	defaultPeriod = day
 )
 
+// defaultOnwardTTL bounds a hop that ends with its call, should nobody close it.
+const defaultOnwardTTL = 5 * time.Minute
+
 // Bounds on a grant. Requests come from agents, so each bounds the work that
 // one of them can cause.
 const (

@@ -80,7 +80,7 @@ func (t tool) appendJSON(out []byte) []byte {
 		}
 		out = append(out, ']')
 	}
-	return append(out, '}')
+	return append(t.onward.appendJSON(out), '}')
 }
 
 func (p price) appendJSON(out []byte) []byte {

@@ -28,6 +28,8 @@ var mutants = []struct{ name, file, before, code string }{
 	{"not may be dropped", "command.go", "return c.whole || ", "return true"},
 	{"run may grow by an excluded word", "command.go", "if _, glob := start.excludes(c.words)", "if !c.whole { c.words = start.words }"},
 	{"stdin may be added", "command.go", "if !hasPrefix(c.words, start.words) || c.stdin", "c.stdin = c.stdin && c.whole"},
+	{"onward may list more", "onward.go", "if !parent.covers(id) {", "continue"},
+	{"onward_ttl may grow", "onward.go", "switch {\n\tcase o.ttl != 0", "return nil"},
 	{
 		"a relative folder is like an absolute one", "relative.go", "checkAbsolute := k.check",
 		"k.covers = func(a, b any) bool { return hasPrefix(b.(filePath).segments[1:], a.(filePath).segments[1:]) }",

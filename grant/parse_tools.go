@@ -40,8 +40,13 @@ func (t *tool) readField(n node) (err *Error) {
 	case "cases":
 		t.hasCases = true
 		t.cases, err = readCases(n)
+	case "onward":
+		t.onward.hasTools = true
+		t.onward.tools, err = readSet(n, checkToolID)
+	case "onward_ttl":
+		t.onward.ttl, err = readDuration(n, maxTTL)
 	default:
-		err = unknownKey(n.key, "args", "other_args", "cases", "cost", "confirm", "approvals")
+		err = unknownKey(n.key, "args", "other_args", "cases", "cost", "confirm", "approvals", "onward", "onward_ttl")
 	}
 	return err
 }

@@ -14,6 +14,7 @@ type tool struct {
 	cost   map[string]price // by budget
 	demand Demand
 	cases  []toolCase
+	onward onward
 	// Nothing and no case are values, so their presence is kept apart.
 	hasDemand, hasCases bool
 }
@@ -81,7 +82,7 @@ func (s toolSet) inherit(parent toolSet) (toolSet, *Error) {
 		if held.isExcluded() || !asked.hasCases {
 			asked.cases, asked.hasCases = held.cases, held.hasCases
 		}
-		asked.args, asked.cost = args, overlay(held.cost, asked.cost)
+		asked.args, asked.cost, asked.onward = args, overlay(held.cost, asked.cost), asked.onward.inherit(held.onward)
 		child[id] = asked
 		// One pattern's limits can repeat under every tool, so stop as soon as seal must refuse them.
 		if _, heldAsSuch := parent[id]; !askedFor || !heldAsSuch {
@@ -90,6 +91,7 @@ func (s toolSet) inherit(parent toolSet) (toolSet, *Error) {
 			}
 		}
 	}
+	child.dropIdleOnward(s)
 	return child, nil
 }
 
@@ -128,7 +130,7 @@ func (t tool) within(parent tool, w *work) *Error {
 	case parent.isExcluded():
 		return wider().hint("the parent excludes it").in("cases")
 	}
-	if err := t.demand.within(parent.demand); err != nil {
+	if err := cmp.Or(t.demand.within(parent.demand), t.onward.within(parent.onward, w)); err != nil {
 		return err
 	}
 	for _, name := range sortedKeys(parent.cost) {
@@ -143,14 +145,16 @@ func (t tool) within(parent tool, w *work) *Error {
 	return t.casesWithin(parent, w)
 }
 
-// meet returns an entry that allows only what both t and other allow, or false
-// if that is nothing or cannot be written down.
+// meet returns an entry that allows only what both t and a permission's entry
+// allow, or false if that is nothing or cannot be written down.
 func (t tool) meet(other tool) (tool, bool) {
 	if t.isExcluded() || other.isExcluded() {
 		return tool{hasCases: true}, true
 	}
 	args, ok := t.args.meet(other.args)
 	both := tool{args: args, cost: overlay(t.cost, other.cost), demand: max(t.demand, other.demand), cases: t.meetCases(other)}
+	other.onward = other.onward.inherit(t.onward) // what a permission leaves out does not restrict
+	both.onward = t.onward.meet(other.onward)
 	both.hasDemand, both.hasCases = both.demand > 0, t.hasCases || other.hasCases
 	return both, ok && both.within(t, new(work)) == nil && both.within(other, new(work)) == nil
 }

@@ -20,9 +20,10 @@ type Warning struct {
 }
 
 // Warnings lists the costs that limit nothing, the budgets that nothing is
-// charged to, and the tools and cases that no call can pass or that never count.
+// charged to, an `onward` that leads nowhere, and the tools and cases that no call
+// can pass or that never count.
 func (g Grant) Warnings() []Warning {
-	warnings := g.budgetWarnings()
+	warnings := append(g.budgetWarnings(), g.onwardWarnings()...)
 	w := new(work)
 	for _, id := range g.Tools() {
 		warnings = append(warnings, g.terms.tools[id].warnings("tools."+id, w)...)

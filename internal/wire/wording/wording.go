@@ -57,6 +57,13 @@ func demands(entry grant.ToolEntry) (lines []string) {
 	for _, budget := range sortedKeys(entry.Cost) {
 		lines = append(lines, fmt.Sprintf("a charge of %s to the budget %s", entry.Cost[budget], budget))
 	}
+	if len(entry.Onward) > 0 {
+		span := "during the call"
+		if entry.OnwardTTL > 0 {
+			span = "for " + entry.OnwardTTL.String()
+		}
+		lines = append(lines, fmt.Sprintf("onward calls of %s, %s", strings.Join(entry.Onward, ", "), span))
+	}
 	return lines
 }
 
