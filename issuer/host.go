@@ -27,16 +27,23 @@ func (s *Server) authZENMetadata(c echo.Context) error {
 	})
 }
 
-// evaluate is the host verifier's endpoint. As AuthZEN has it, a refused call is
+// evaluator is one of the supervisor's ways to rule on a call at the host.
+type evaluator func(context.Context, authority.Requester, *token.Token, api.Evaluation) (api.Verdict, error)
+
+// host is an endpoint of the host verifier. As AuthZEN has it, a refused call is
 // a 200 that says no; only a caller who is not identified gets a 401.
-func (s *Server) evaluate(w http.ResponseWriter, r *http.Request) error {
+func (s *Server) host(path string, rule evaluator) handlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) error { return s.evaluate(w, r, path, rule) }
+}
+
+func (s *Server) evaluate(w http.ResponseWriter, r *http.Request, path string, rule evaluator) error {
 	if id := r.Header.Get("X-Request-Id"); id != "" {
 		w.Header().Set("X-Request-Id", id)
 	}
 	a := s.authority
 	// With no audience here, a token for others gets a recorded no.
 	sender, refusal := check.Identify(r.Context(), a.Tokens.Unfetched, check.Request{
-		Method: r.Method, URL: s.URL() + api.EvaluationPath, Authorization: r.Header["Authorization"], DPoP: r.Header["Dpop"],
+		Method: r.Method, URL: s.URL() + path, Authorization: r.Header["Authorization"], DPoP: r.Header["Dpop"],
 	}, a.Now())
 	if refusal != nil {
 		return unidentified(w, r, refusal)
@@ -69,7 +76,7 @@ func (s *Server) evaluate(w http.ResponseWriter, r *http.Request) error {
 		} else if err != nil {
 			return api.Verdict{}, err
 		}
-		return s.supervisor.Evaluate(ctx, by, t, question)
+		return rule(ctx, by, t, question)
 	})
 }
 

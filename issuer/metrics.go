@@ -68,7 +68,7 @@ func (s *Server) Metrics() http.Handler { return s.meters.page }
 // sequenced counts an event. One replica adds each, so replicas' figures add up.
 func (m *meters) sequenced(e *event.Event) {
 	m.events.WithLabelValues(string(e.Topic().Kind)).Inc()
-	if d := e.Decision; d != nil {
+	if d := e.Decision; d != nil && d.Verdict != event.Asked {
 		check := metrics.Check{Verifier: d.Verifier, Tool: d.Tool, Lead: d.Lead, Reason: d.Reason}
 		if !d.Overrules {
 			check.Duration = time.Duration(d.Micros) * time.Microsecond

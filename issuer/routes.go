@@ -40,11 +40,13 @@ func (s *Server) routes() http.Handler {
 	e.POST(api.IntrospectPath, handlerFunc(oauth.Introspect).echo)
 	e.POST(api.RevocationPath, handlerFunc(oauth.Revoke).echo)
 
-	e.POST(api.EvaluationPath, handlerFunc(s.evaluate).echo)
+	e.POST(api.EvaluationPath, s.host(api.EvaluationPath, v.Evaluate).echo)
+	e.POST(api.QuestionPath, s.host(api.QuestionPath, v.Question).echo)
 	signed(s, e, api.Supervise, g.WhoseAmongStaff, maxRequestBytes, s.supervise)
 	signed(s, e, api.RequestPlan, g.Whose, maxRequestBytes, behind(g.Decisions, v.RequestPlan))
 	// A replay gains nothing that the first reply did not hold.
 	signed(s, e, api.FetchGrant, g.Whose, maxFetchBytes, s.fetchGrant)
+	signed(s, e, api.Usable, g.Whose, maxRequestBytes, behind(g.Decisions, a.Usable))
 	// These tell an agent only how its own delegation or request stands.
 	signed(s, e, api.Watch, g.Whose, maxHeldBytes, s.watch)
 	signed(s, e, api.AwaitApproval, g.Whose, maxHeldBytes, behind(g.Held, v.Await))

@@ -184,6 +184,9 @@ func decisionFacts(e event.Entry) []string {
 		"verifier", d.Verifier, "tool", d.Tool, "tier", d.Tier,
 		"scope", joinWords(d.Scope), "arguments' hash", d.ArgsHash, "agent", agentName(e),
 	}
+	if d.Question {
+		facts = append(facts, "question", "the agent only asked; no call was made")
+	}
 	if d.Micros > 0 {
 		facts = append(facts, "checked in", (time.Duration(d.Micros) * time.Microsecond).String())
 	}

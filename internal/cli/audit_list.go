@@ -55,7 +55,7 @@ func (a *app) auditListCommand() *cobra.Command {
 	flags.StringVar(&q.Subject, "subject", "", "on behalf of `SUBJECT`: a user or a lead")
 	flags.StringVar(&q.Verifier, "verifier", "", "decided by the verifier `NAME`")
 	flags.StringVar(&q.Tool, "tool", "", "of the tool `ID`, as VERIFIER/TOOL")
-	flags.StringVar((*string)(&q.Verdict), "verdict", "", "decisions with a `VERDICT`: allowed, denied or overruled")
+	flags.StringVar((*string)(&q.Verdict), "verdict", "", "decisions with a `VERDICT`: allowed, denied, overruled or asked")
 	flags.StringVar((*string)(&q.Kind), "kind", "", fmt.Sprintf("of one `KIND`: %v", event.Kinds))
 	flags.IntVar(&q.Limit, "limit", 50, "entries on a page")
 	flags.StringVar(&q.After, "after", "", "continue after the page that ended at `MARK`")

@@ -140,6 +140,9 @@ func explainRecorded(found event.Explanation, missing string) *explanation {
 			e.Grant = journal.Excerpt(held, d.Tool)
 		}
 	}
+	if d.Question {
+		e.note("The agent only asked whether it could make this call. Nothing ran, and nothing was charged.")
+	}
 	e.note("This is from the record, since %s. The values are only in the journal of whoever checked the call.", missing)
 	return e
 }

@@ -76,7 +76,7 @@ func (c *Console) record(v *visit) error {
 		Lines    []line
 		Pager    pager
 		Problem  *api.Error
-	}{Form: v.r.Form, Kinds: event.Kinds, Verdicts: []event.Verdict{event.Allowed, event.Denied, event.Overruled}}
+	}{Form: v.r.Form, Kinds: event.Kinds, Verdicts: event.Verdicts}
 	p := page{Name: "record", Title: "Record", Section: "record", Refresh: usualRefresh}
 	var found event.Page
 	query, err := c.recordQuery(v)

@@ -62,8 +62,8 @@ func (p Reporter) newSearch(r store.Reader, q event.Query) (s store.Search, err 
 	switch {
 	case q.Kind != "" && !slices.Contains(event.Kinds, q.Kind):
 		return s, api.InvalidRequest.Errorf("there is no kind %.40q", q.Kind).WithHint("the kinds are %v", event.Kinds)
-	case !slices.Contains([]event.Verdict{"", event.Allowed, event.Denied, event.Overruled}, q.Verdict):
-		return s, api.InvalidRequest.Errorf("there is no verdict %.40q", q.Verdict).WithHint("write allowed, denied or overruled")
+	case q.Verdict != "" && !slices.Contains(event.Verdicts, q.Verdict):
+		return s, api.InvalidRequest.Errorf("there is no verdict %.40q", q.Verdict).WithHint("write allowed, denied, overruled or asked")
 	case s.Tool != "" && !strings.Contains(s.Tool, "/"):
 		return s, api.InvalidRequest.Errorf("%.40q is not a tool's id", s.Tool).WithHint("write VERIFIER/TOOL, such as files/read_text_file")
 	case strings.HasSuffix(s.Tool, "*"): // as in a grant; an empty list would mislead

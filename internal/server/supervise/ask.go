@@ -81,6 +81,17 @@ var ownReasons = []string{api.ReasonArgument, api.ReasonPolicy, api.ReasonUnavai
 
 // Evaluate is the host verifier: it rules on a call by the token's holder.
 func (s *Supervisor) Evaluate(ctx context.Context, by authority.Requester, t *token.Token, e api.Evaluation) (api.Verdict, error) {
+	return s.evaluate(ctx, by, t, e, false)
+}
+
+// Question says what Evaluate would answer now. It may open a request for
+// approval, but it charges nothing, uses up no approval and adds no label.
+func (s *Supervisor) Question(ctx context.Context, by authority.Requester, t *token.Token, e api.Evaluation) (api.Verdict, error) {
+	e.Context.IdempotencyKey = "" // a repeat costs nothing, and must neither get nor overrule a call's ruling
+	return s.evaluate(ctx, by, t, e, true)
+}
+
+func (s *Supervisor) evaluate(ctx context.Context, by authority.Requester, t *token.Token, e api.Evaluation, question bool) (api.Verdict, error) {
 	tool := strings.TrimPrefix(e.Resource.ID, authority.HostVerifier+"/")
 	switch {
 	case e.Subject.Type == "" || e.Resource.Type == "" || e.Action.Name == "" || tool == "":
@@ -101,7 +112,7 @@ func (s *Supervisor) Evaluate(ctx context.Context, by authority.Requester, t *to
 	}
 	c := s.judge(authority.HostVerifier, s.a.Issuer, t, asked)
 	c.ID, c.Proof, c.labels, c.definition = api.DecisionID.New(c.Began), by.Proof, e.Resource.Properties.Labels, e.Resource.Properties.Definition
-	c.canConfirm = e.Context.CanConfirm
+	c.canConfirm, c.Question = e.Context.CanConfirm, question
 	if c.withdrawn = e.Context.Refused != ""; c.withdrawn {
 		c.verdict = c.verdict.Unless(api.Refuse(e.Context.Refused, "the asker refused the call itself", ""))
 		e.Context.Refused = "" // it is still a copy of the earlier question

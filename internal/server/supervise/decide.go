@@ -143,7 +143,8 @@ func (s *Supervisor) overrule(tx *store.Tx, by authority.Requester, c *call, ear
 	return ruling, s.a.Record(tx, authority.Requester{DID: by.DID}, event.Event{Decision: &decision})
 }
 
-// charge takes the call's price and uses up its approval, or refuses it.
+// charge takes the call's price and uses up its approval, or refuses it. For a
+// question it only finds out whether it could.
 func (s *Supervisor) charge(tx *store.Tx, by authority.Requester, c *call) (*api.Refusal, error) {
 	books, err := s.lock(tx, c)
 	if err != nil {
@@ -168,6 +169,10 @@ func (s *Supervisor) charge(tx *store.Tx, by authority.Requester, c *call) (*api
 			c.trail.Charged = nil
 			return refusal, err
 		}
+	}
+	if c.Question {
+		c.trail.Charged = nil
+		return nil, nil
 	}
 	return nil, books.save(tx)
 }

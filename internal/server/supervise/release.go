@@ -85,6 +85,9 @@ func (s *Supervisor) releaseBy(tx *store.Tx, c *call, a store.Approval) (*api.Re
 		a.State = api.Pending
 		return awaiting(a), tx.PutApproval(a)
 	}
+	if c.Question {
+		return nil, nil
+	}
 	a.State = api.Used
 	return nil, tx.PutApproval(a)
 }

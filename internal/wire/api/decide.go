@@ -14,6 +14,10 @@ const (
 	AuthZENPath    = "/.well-known/authzen-configuration"
 )
 
+// QuestionPath takes an [Evaluation] of a call that is not made yet. It charges
+// nothing, and uses up no approval.
+const QuestionPath = "/v1/decisions/ask"
+
 // Supervise is a verifier's route for a call under a supervised token. Watch is
 // an agent's, and is held open while its delegation lives.
 var (

@@ -13,12 +13,22 @@ import (
 // Evaluate asks the host verifier about a call. Only a verdict that says so
 // allows it.
 func (c *Client) Evaluate(ctx context.Context, accessToken string, e api.Evaluation) (api.Verdict, error) {
+	return c.evaluate(ctx, api.EvaluationPath, accessToken, e)
+}
+
+// Question asks what Evaluate would answer now. It is free, and allows nothing.
+func (c *Client) Question(ctx context.Context, accessToken string, e api.Evaluation) (api.Verdict, error) {
+	e.Context.IdempotencyKey = "" // each copy would be recorded
+	return c.evaluate(ctx, api.QuestionPath, accessToken, e)
+}
+
+func (c *Client) evaluate(ctx context.Context, path, accessToken string, e api.Evaluation) (api.Verdict, error) {
 	var verdict api.Verdict
 	body, err := json.Marshal(e)
 	if err != nil {
 		return verdict, fmt.Errorf("the call's arguments: %s", api.DescribeJSONError(err))
 	}
-	r := Request{Path: api.EvaluationPath, ContentType: "application/json", Body: body, AccessToken: accessToken}
+	r := Request{Path: path, ContentType: "application/json", Body: body, AccessToken: accessToken}
 	r.Hedged = e.Context.IdempotencyKey != ""
 	if err := c.Do(ctx, r, &verdict); err != nil {
 		return api.Verdict{}, err

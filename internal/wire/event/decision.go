@@ -22,9 +22,14 @@ type Verdict string
 const (
 	Allowed Verdict = "allowed"
 	Denied  Verdict = "denied"
+	// Asked is the yes to a question. It let nothing run.
+	Asked Verdict = "asked"
 	// Overruled is how lists show an allowed decision that a denial followed.
 	Overruled Verdict = "overruled"
 )
+
+// Verdicts are those that a list can ask for.
+var Verdicts = []Verdict{Allowed, Denied, Overruled, Asked}
 
 // A caller chooses the tool's name, so a decision keeps a bounded part of it.
 const (
@@ -55,6 +60,8 @@ type Decision struct {
 	// Overrules marks a second entry under one id: the call was recorded as
 	// allowed, and then the verifier refused it after all.
 	Overrules bool `json:"overrules,omitzero"`
+	// Question marks the answer about a call that was not made: asked, or denied.
+	Question bool `json:"question,omitzero"`
 	// ArgsHash is [HashArgs] of the arguments as they were sent.
 	ArgsHash string `json:"args_hash,omitzero"`
 	// Micros is how long the check took, up to this record.
@@ -87,6 +94,8 @@ type Attempt struct {
 	Proof    string
 	Call     grant.Call
 	Began    time.Time
+	// Question says that the agent only asks whether it could make the call.
+	Question bool
 }
 
 // NewDecision describes the verdict on an attempt. A denial has a reason.
@@ -95,7 +104,7 @@ func NewDecision(a Attempt, verdict Verdict, reason string, now time.Time) Decis
 		ID: a.ID, Time: now.UTC().Truncate(time.Millisecond), Verifier: a.Verifier,
 		Delegation: a.Holder.ID(), Agent: a.Holder.Chain.Last().Agent, Lead: a.Holder.Lead(), Subject: a.Holder.Subject,
 		Tool: Clip(a.Call.Tool), Verdict: verdict, Reason: Clip(reason),
-		ArgsHash: HashArgs(a.ID, a.Call.Args), Proof: a.Proof,
+		ArgsHash: HashArgs(a.ID, a.Call.Args), Proof: a.Proof, Question: a.Question,
 	}
 	if d.Tool != "" || a.Call.Tier != 0 {
 		d.Tier = cmp.Or(a.Call.Tier, grant.Critical).String()
@@ -103,7 +112,9 @@ func NewDecision(a Attempt, verdict Verdict, reason string, now time.Time) Decis
 	for _, scope := range a.Call.Scope[:min(len(a.Call.Scope), maxScopes)] {
 		d.Scope = append(d.Scope, Clip(scope))
 	}
-	if !a.Began.IsZero() {
+	if a.Question && verdict == Allowed {
+		d.Verdict = Asked // and untimed, which keeps it out of a verifier's count of calls
+	} else if !a.Began.IsZero() {
 		d.Micros = max(now.Sub(a.Began).Microseconds(), 1)
 	}
 	return d
@@ -112,6 +123,14 @@ func NewDecision(a Attempt, verdict Verdict, reason string, now time.Time) Decis
 // Cause is a denial's reason in a few words, such as "argument amount: max".
 func (d *Decision) Cause() string {
 	return strings.TrimSuffix(strings.TrimSpace(d.Reason+" "+d.Argument)+": "+d.Keyword, ": ")
+}
+
+// detail is Cause, and says so if no call was made.
+func (d *Decision) detail() string {
+	if d.Question {
+		return strings.TrimPrefix(d.Cause()+"; only a question", "; ")
+	}
+	return d.Cause()
 }
 
 // HashArgs returns the hexadecimal SHA-256 of a decision's id, which is the
@@ -148,8 +167,8 @@ func (d *Decision) CheckShipped(verifier string) error {
 	switch {
 	case d.Verifier != verifier || (d.Tool != "" && !strings.HasPrefix(d.Tool, verifier+"/")):
 		return fmt.Errorf("the verifier %q can record decisions only in its own name", verifier)
-	case d.Supervision != nil:
-		return errors.New("only the authority records supervision")
+	case d.Supervision != nil || d.Question:
+		return errors.New("only the authority records supervision and questions")
 	case !api.DecisionID.Matches(d.ID) || !api.DelegationID.Matches(d.Delegation) || d.Agent == "" || d.Time.Unix() <= 0:
 		return errors.New("it lacks its id, time, delegation or agent")
 	case (d.Verdict != Allowed || d.Reason+d.Argument+d.Keyword != "" || d.Overrules) && (d.Verdict != Denied || d.Reason == ""):
