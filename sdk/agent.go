@@ -96,7 +96,7 @@ func fromCredential(own credential.Credential, options []Option) (*Agent, error)
 	if own.RefreshToken == "" {
 		return newAgent(c, nil, s.journal), nil
 	}
-	return newAgent(c, &holding{id: own.Delegation, refreshToken: own.RefreshToken}, s.journal), nil
+	return newAgent(c, &holding{ID: own.Delegation, RefreshToken: own.RefreshToken}, s.journal), nil
 }
 
 func newAgent(c *client.Client, held *holding, calls *journal.Writer) *Agent {
@@ -124,7 +124,7 @@ func (a *Agent) credential() credential.Credential {
 	if !a.lead {
 		a.mu.Lock()
 		defer a.mu.Unlock()
-		own.Delegation, own.RefreshToken = a.current.id, a.current.refreshToken
+		own.Delegation, own.RefreshToken = a.current.ID, a.current.RefreshToken
 	}
 	return own
 }
@@ -146,7 +146,7 @@ func (a *Agent) Delegation(ctx context.Context) (Delegation, error) {
 	if err != nil {
 		return Delegation{}, err
 	}
-	return held.describe(ctx, a.client)
+	return describe(ctx, a.client, held)
 }
 
 // Close ends the agent's delegation and all below it, and returns once no
@@ -172,7 +172,7 @@ func (a *Agent) End(ctx context.Context) error {
 	for i, held := range a.earlier {
 		stops.Go(func() {
 			// An access token names its delegation even to a database that has lost it.
-			if errs[i] = a.client.Revoke(ctx, cmp.Or(held.token, held.refreshToken)); errs[i] == nil {
+			if errs[i] = a.client.Revoke(ctx, cmp.Or(held.Token, held.RefreshToken)); errs[i] == nil {
 				a.earlier[i] = nil
 			}
 		})

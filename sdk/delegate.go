@@ -105,7 +105,7 @@ func (a *Agent) exchange(ctx context.Context, consent string, r Request) (*holdi
 		if err != nil {
 			return nil, err
 		}
-		form.Set("subject_token", parent.token)
+		form.Set("subject_token", parent.Token)
 		child, err := requestToken(ctx, a.client, form)
 		if retried || !isOver(err) {
 			return child, err
@@ -183,11 +183,11 @@ func (a *Agent) DelegateTo(ctx context.Context, consent string, r Request) (Hand
 	if err != nil {
 		return Handover{}, err
 	}
-	child, err := did.Parse(held.claims.ClientID)
+	child, err := did.Parse(held.Claims.ClientID)
 	if err != nil {
 		return Handover{}, fmt.Errorf("the authority's token: %w", err)
 	}
-	return Handover{handoverVersion, a.Issuer(), child, held.id, held.refreshToken}, nil
+	return Handover{handoverVersion, a.Issuer(), child, held.ID, held.RefreshToken}, nil
 }
 
 // Accept joins a handover with the key that consented to it.

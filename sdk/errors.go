@@ -2,9 +2,8 @@ package sdk
 
 import (
 	"errors"
-	"net/http"
 
-	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/holder"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -29,7 +28,7 @@ func (e *Error) Error() string { return e.Message }
 
 // public turns the authority's refusals into an Error.
 func public(err error) error {
-	if e, ok := errors.AsType[*api.Error](err); ok && e.Status < http.StatusInternalServerError {
+	if e, ok := holder.Refusal(err); ok {
 		return &Error{Code: e.Code, Reason: verify.Reason(e.Reason), Message: e.Message, Hint: e.Hint}
 	}
 	return err

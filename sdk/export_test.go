@@ -7,7 +7,7 @@ func (a *Agent) Age(d time.Duration) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	held := *a.current
-	held.renewAt, held.expires, held.ends = held.renewAt.Add(-d), held.expires.Add(-d), held.ends.Add(-d)
+	held.RenewAt, held.Expires, held.Ends = held.RenewAt.Add(-d), held.Expires.Add(-d), held.Ends.Add(-d)
 	a.current = &held
 }
 
@@ -16,5 +16,5 @@ func (a *Agent) Lose() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.current = new(*a.current)
-	a.current.refreshToken += "0"
+	a.current.RefreshToken += "0"
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/holder"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -42,13 +43,13 @@ func (a *Agent) Check(ctx context.Context, call Call) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		verdict, err := a.client.Evaluate(ctx, held.token, question)
+		verdict, err := a.client.Evaluate(ctx, held.Token, question)
 		ruling := verdict.Context
 		if err != nil {
 			return nil, public(err)
 		}
 		if retried || ruling.Reason != api.ReasonExpired {
-			a.keep(ctx, call, held.id, verdict)
+			a.keep(ctx, call, held.ID, verdict)
 		}
 		switch {
 		case verdict.Allowed && ruling.Args != nil:
@@ -78,7 +79,7 @@ func (a *Agent) Wait(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	request := api.WatchRequest{Delegation: held.id}
+	request := api.WatchRequest{Delegation: held.ID}
 	for sureUntil := time.Now().Add(tokenTimeout); ; {
 		asked := time.Now()
 		attempt, cancel := context.WithDeadline(ctx, sureUntil)
@@ -89,7 +90,7 @@ func (a *Agent) Wait(ctx context.Context) error {
 			return ctx.Err()
 		case isRefusal(err):
 			return err
-		case err != nil && !wall().Before(sureUntil):
+		case err != nil && !holder.Wall().Before(sureUntil):
 			return fmt.Errorf("cannot tell whether the delegation is stopped: %w", err)
 		case err != nil:
 			request.Wait = false
@@ -117,7 +118,7 @@ func (a *Agent) RequestPlan(ctx context.Context, calls []PlannedCall) (string, e
 	if err != nil {
 		return "", err
 	}
-	request := api.PlanRequest{Token: held.token}
+	request := api.PlanRequest{Token: held.Token}
 	for _, call := range calls {
 		planned := api.PlannedCall{Tool: call.Tool}
 		if len(call.Args) > 0 {
