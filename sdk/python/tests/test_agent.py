@@ -28,7 +28,7 @@ def test_a_request_never_widens_by_mistake(lead):
     wider = refusal(reader.delegate, "wider", scope=["admin"])
     assert (wider.reason, bool(wider.hint)) == ("invalid_scope", True)
     assert vars(pickle.loads(pickle.dumps(wider))) == vars(wider)  # noqa: S301
-    for mistake in ({"tool": ["api/GET"]}, {"tools": None}, {"ttl": 0}):
+    for mistake in ({"tool": ["api/GET"]}, {"tool": None}, {"ttl": 0}, {"ttl": "soon"}):
         assert refusal(lead.delegate, "x", **mistake).reason == "invalid_authorization_details"
     assert refusal(lead.delegate("none", tools=[]).client().get, API).reason == "tool"
     assert refusal(reader.root, "x").reason == "unauthorized_client"

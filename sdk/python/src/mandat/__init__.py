@@ -4,21 +4,27 @@ The client judges nothing itself. The authority and the verifiers do, and
 whatever is not their clear yes is raised as `Refused`.
 """
 
-from ._agent import Agent, Delegation, Label, Request, Tier
+from ._agent import Agent, Delegation
+from ._consent import Consent
 from ._credential import CredentialError
 from ._errors import ApprovalRequired, Refused, Stopped, Unavailable, raise_for_refusal
 from ._guard import guard
+from ._request import Label, Request, Tier
+from ._team import Team, ToolTerms
 
 __all__ = [
     "Agent",
     "ApprovalRequired",
+    "Consent",
     "CredentialError",
     "Delegation",
     "Label",
     "Refused",
     "Request",
     "Stopped",
+    "Team",
     "Tier",
+    "ToolTerms",
     "Unavailable",
     "guard",
     "raise_for_refusal",

@@ -4,52 +4,35 @@ import asyncio
 import json
 import math
 import os
-import secrets
 import ssl
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, Self, TypedDict, Unpack
+from datetime import UTC, datetime
+from typing import Any, Self, Unpack
 
 import httpx
 
-from . import _credential
-from ._arguments import snapshot, to_json
-from ._authority import TIMEOUT, Authority
-from ._errors import ApprovalRequired, Refused, Stopped, Unavailable, refusal
-from ._grants import large_grant
-from ._holder import Holder, Holding, request_token
+from . import _approvals, _credential
+from ._authority import Authority
+from ._binding import Named
+from ._errors import Refused, Stopped
+from ._grants import grant_of
+from ._holder import Holder, Holding, holding, request_token
 from ._http import Signer
-from ._journal import GRANT_REASONS, Journal, excerpt
+from ._journal import Journal
 from ._key import Key
-
-Tier = Literal["read", "write", "critical"]
-Label = Literal["untrusted_input", "sensitive_data", "external_effect"]
+from ._question import Asker, Tool
+from ._request import Label, Request, Tier, details_of, seconds_of
+from ._watch import Watch
 
 _EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
 _TYPE = "urn:ietf:params:oauth:token-type:"
-_AWAIT = "/v1/approvals/await"
-_AWAIT_PAUSE = 0.5
 
 # The enclosing blocks' agents, innermost last.
 acting: ContextVar[tuple["Agent", ...]] = ContextVar("mandat.acting", default=())
-
-
-class Request(TypedDict, total=False):
-    """A delegation's terms. What is left out is inherited, and an empty list grants none."""
-
-    intent: str
-    audience: Sequence[str]
-    scope: Sequence[str]
-    tools: Sequence[str] | Mapping[str, Mapping[str, Any]]
-    """Ids such as "files/read_*", or ids with their limits, as in a grant."""
-    tier: Tier
-    ttl: int | timedelta
-    depth: int
-    budget: Mapping[str, float]
 
 
 @dataclass(frozen=True)
@@ -68,14 +51,24 @@ class Agent:
     """A key with the authority that it holds. Threads and tasks may share one.
 
     A lead takes root delegations as it needs them; any other agent holds one. In a
-    `with` block, guarded tools run as the agent, and on exit its delegation ends.
+    `with` block, guarded tools run as the agent, and on exit its delegation ends,
+    unless it is durable or has made a durable one.
     `adelegate`, `acheck`, `await_approval` and the like are the forms for asyncio.
     """
 
-    def __init__(self, holder: Holder, journal: Journal | None = None) -> None:
+    def __init__(self, holder: Holder, journal: Journal | None = None, parent: "Agent | None" = None) -> None:
         """Use `load`, `parse` or `delegate` instead."""
         self._holder, self._authority, self._key = holder, holder.authority, holder.key
-        self._journal = journal
+        self._journal, self._parent = journal, parent
+        self._asker, self._watch = Asker(holder, journal), Watch(holder)
+        self._outlasts_block = False
+
+    @staticmethod
+    def current() -> "Agent":
+        """Return the agent of the enclosing block. In a tool that an adapter runs, that is its caller."""
+        if agents := acting.get():
+            return agents[-1]
+        raise Refused("no_agent", "no agent is acting", "call this in an agent's block (a new thread is in none)")
 
     @classmethod
     def load(
@@ -133,28 +126,62 @@ class Agent:
     def delegation(self) -> Delegation:
         """Describe what the agent holds, as of its current token. A grant too large for that is fetched, once."""
         held = self._holder.hold()
-        grant = snapshot(held.claims["authorization_details"][0], "")
-        del grant["type"]
-        name, intent = grant.pop("name", ""), grant.pop("intent", "")
-        if "grant_sha256" in grant:
-            grant = json.loads(large_grant(self._authority, self._key, held.token, grant["grant_sha256"]))
-        ends = datetime.fromtimestamp(held.claims["chain"][-1]["exp"], UTC)
-        return Delegation(held.id, name, held.claims["sub"], intent, grant, ends)
+        details, ends = held.claims["authorization_details"][0], held.claims["chain"][-1]["exp"]
+        about = details.get("name", ""), held.claims["sub"], details.get("intent", "")
+        return Delegation(held.id, *about, grant_of(self._holder, held), datetime.fromtimestamp(ends, UTC))
 
-    def delegate(self, name: str, **request: Unpack[Request]) -> "Agent":
-        """Make a sub-agent with a new key and a narrower grant."""
-        key, details = Key(), _details(name, request)
-        form = {
-            "grant_type": _EXCHANGE,
-            "authorization_details": json.dumps([details]),
-            "subject_token_type": _TYPE + "access_token",
-            "actor_token_type": _TYPE + "jwt",
-        }
+    def delegate(self, name: str, *, resume: str | None = None, **request: Unpack[Request]) -> "Agent":
+        """Make a sub-agent with its own key and a narrower grant.
+
+        With `resume`, the delegation is durable: the same id gives it back, in any process, until `close`.
+        """
+        details, issuer = details_of(name, request), self._authority.issuer
+        if resume is None:
+            key = Key()
+            return self._child(key, self._exchange(details, lambda: key.consent(issuer, self.did)))
+        if not isinstance(resume, str) or not resume:
+            raise TypeError("resume must be a string that is not empty")
+        key = self._key.durable(self._holder.hold(seconds_of(details.get("ttl"))).claims["sub"], resume)
+
+        def durable(parent: str) -> Holding:
+            asked, message = (
+                time.time(),
+                {"token": parent, "consent": key.consent(issuer, self.did), "details": details},
+            )
+            return holding(self._authority.post(self._key, "/v1/delegations/durable", message), asked)
+
+        child = self._child(key, self._below(details, durable))
+        above: Agent | None = child
+        while above:
+            above._outlasts_block, above = True, above._parent
+        return child
+
+    def delegate_to(self, consent: str, name: str, **request: Unpack[Request]) -> str:
+        """Delegate to the key that signed a `Consent`, and return the handover, which is useless without that key."""
+        if not consent.strip():  # the authority would delegate to the parent itself
+            raise ValueError("the consent is empty")
+        held = self._exchange(details_of(name, request), consent.strip)
+        return _credential.handover(self._authority.issuer, held.claims["client_id"], held.id, held.refresh_token)
+
+    def _exchange(self, details: dict[str, Any], consent: Callable[[], str]) -> Holding:
+        def exchange(parent: str) -> Holding:
+            form = {
+                "grant_type": _EXCHANGE,
+                "authorization_details": json.dumps([details]),
+                "subject_token": parent,
+                "subject_token_type": _TYPE + "access_token",
+                "actor_token": consent(),
+                "actor_token_type": _TYPE + "jwt",
+            }
+            return request_token(self._authority, self._key, form)
+
+        return self._below(details, exchange)
+
+    def _below(self, details: dict[str, Any], issue: Callable[[str], Holding]) -> Holding:
         for _ in range(2):
-            parent = self._holder.hold(details.get("ttl"))
-            form |= {"subject_token": parent.token, "actor_token": key.consent(self._authority.issuer, self.did)}
+            parent = self._holder.hold(seconds_of(details.get("ttl")))
             try:
-                return self._child(key, form)
+                return issue(parent.token)
             except Refused as error:
                 refused = error
             if isinstance(refused, Stopped):  # the token may be over while its delegation, or the lead, is not
@@ -176,14 +203,16 @@ class Agent:
         if not self._holder.is_lead:
             raise Refused("unauthorized_client", "only a lead's own credential can start a root", "delegate instead")
         self._holder.check_open()
-        form["authorization_details"] = json.dumps([_details(name, request)])
-        return self._child(self._key, form)
+        form["authorization_details"] = json.dumps([details_of(name, request)])
+        return self._child(self._key, request_token(self._authority, self._key, form))
 
-    def _child(self, key: Key, form: dict[str, str]) -> "Agent":
-        return Agent(Holder(self._authority, key, request_token(self._authority, self._key, form)), self._journal)
+    def _child(self, key: Key, held: Holding) -> "Agent":
+        return Agent(Holder(self._authority, key, held), self._journal, self)
 
-    def adelegate(self, name: str, **request: Unpack[Request]) -> AbstractAsyncContextManager["Agent"]:
-        return _block(lambda: self.delegate(name, **request))
+    def adelegate(
+        self, name: str, *, resume: str | None = None, **request: Unpack[Request]
+    ) -> AbstractAsyncContextManager["Agent"]:
+        return _block(lambda: self.delegate(name, resume=resume, **request))
 
     def aroot(self, name: str, **request: Unpack[Request]) -> AbstractAsyncContextManager["Agent"]:
         return _block(lambda: self.root(name, **request))
@@ -203,68 +232,44 @@ class Agent:
         self, tool: str, arguments: Mapping[str, Any], *, tier: Tier = "critical", labels: Sequence[Label] = ()
     ) -> dict[str, Any]:
         """Ask whether "host/TOOL" may run, and return the arguments to run it with: policy may change them."""
-        asked: dict[str, Any] = snapshot(dict(arguments), "")
-        sent = json.loads(to_json(asked))
-        question = {
-            "subject": {"type": "agent", "id": self.did},
-            "action": {"name": "call", "properties": {"arguments": sent, "tier": tier}},
-            "resource": {"type": "tool", "id": tool, "properties": {"labels": labels}},
-            "context": {"idempotency_key": secrets.token_urlsafe(16)},
-        }
-        for retried in (False, True):
-            held = self._holder.hold()
-            verdict = self._authority.post(self._key, "/access/v1/evaluation", question, held.token, repeatable=True)
-            ruling = verdict.get("context")
-            if isinstance(ruling, dict) and (retried or ruling.get("reason") != "expired"):
-                self._keep({"tool": tool, "tier": tier, "args": sent, "delegation": held.id}, verdict)
-            if verdict.get("decision") is True and isinstance(ruling, dict):
-                allowed = ruling.get("arguments", asked)
-                # An argument that policy left alone keeps its Python type.
-                same = {k: v for k, v in asked.items() if k in allowed and to_json(v) == to_json(allowed[k])}
-                return {**allowed, **same}
-            refused = refusal(ruling) or Unavailable("unavailable", "the authority's reply is not a verdict")
-            if isinstance(refused, Stopped):
-                self._holder.discard(held)
-            if refused.reason != "expired":
-                break
-        raise refused
-
-    def _keep(self, call: dict[str, Any], verdict: dict[str, Any]) -> None:
-        if self._journal is None:
-            return
-        ruling = verdict["context"]
-        call["tool"] = "host/" + call["tool"].removeprefix("host/")
-        call["verdict"] = "allowed" if verdict.get("decision") is True else "denied"
-        call |= {key: ruling[key] for key in ("decision", "reason", "message", "hint", "approval") if key in ruling}
-        if call.get("reason") in GRANT_REASONS:
-            with suppress(Refused):
-                call["grant"] = excerpt(self.delegation().grant, call["tool"])
-        self._journal.add(call)
+        return self._asker.check(Tool(tool, tier, labels), Named(arguments, {}))
 
     async def acheck(
         self, tool: str, arguments: Mapping[str, Any], *, tier: Tier = "critical", labels: Sequence[Label] = ()
     ) -> dict[str, Any]:
         return await asyncio.to_thread(self.check, tool, arguments, tier=tier, labels=labels)
 
+    def ask(
+        self, tool: str, arguments: Mapping[str, Any], *, tier: Tier = "critical", labels: Sequence[Label] = ()
+    ) -> None:
+        """Raise what `check` would raise now, and open any request for approval. It charges and admits nothing."""
+        self._asker.ask(Tool(tool, tier, labels), arguments)
+
+    async def aask(
+        self, tool: str, arguments: Mapping[str, Any], *, tier: Tier = "critical", labels: Sequence[Label] = ()
+    ) -> None:
+        await asyncio.to_thread(self.ask, tool, arguments, tier=tier, labels=labels)
+
+    def request_plan(self, calls: Iterable[tuple[str, Mapping[str, Any]]]) -> str:
+        """Ask people to review ("VERIFIER/TOOL", arguments) pairs together, and return the id to wait for."""
+        return _approvals.request_plan(self._holder, calls)
+
+    async def arequest_plan(self, calls: Iterable[tuple[str, Mapping[str, Any]]]) -> str:
+        return await asyncio.to_thread(self.request_plan, calls)
+
     def wait_for_approval(self, approval: str, seconds: float = math.inf) -> None:
         """Return once people approve; then repeat the call exactly. Raise if they do not."""
-        deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0:
-            with suppress(Unavailable):
-                if _approved(self._authority.post(self._key, _AWAIT, {"id": approval}, timeout=min(left, TIMEOUT))):
-                    return
-            time.sleep(max(0, min(_AWAIT_PAUSE, deadline - time.monotonic())))
-        raise _unanswered(approval)
+        _approvals.wait_for_approval(self._holder, approval, seconds)
 
     async def await_approval(self, approval: str, seconds: float = math.inf) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(None if seconds == math.inf else seconds):
-                while True:
-                    with suppress(Unavailable):
-                        if _approved(await self._authority.apost(self._key, _AWAIT, {"id": approval})):
-                            return
-                    await asyncio.sleep(_AWAIT_PAUSE)
-        raise _unanswered(approval)
+        await _approvals.await_approval(self._holder, approval, seconds)
+
+    def watch(self, seconds: float = math.inf) -> None:
+        """Wait this long, but raise `Stopped` at a stop, and `Unavailable` if the authority is silent for a lease."""
+        self._watch.watch(seconds)
+
+    async def awatch(self, seconds: float = math.inf) -> None:
+        await self._watch.awatch(seconds)
 
     def close(self) -> None:
         """End the delegation and all below it; return once no verifier admits them. It may be called again."""
@@ -293,41 +298,19 @@ class Agent:
 
     def __exit__(self, *_: object) -> None:
         self._leave()
-        self.close()
+        if not self._outlasts_block:
+            self.close()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
 
     async def __aexit__(self, *_: object) -> None:
         self._leave()
-        await self.aclose()
+        if not self._outlasts_block:
+            await self.aclose()
 
 
 @asynccontextmanager
 async def _block(make: Callable[[], Agent]) -> AsyncIterator[Agent]:
     async with await asyncio.to_thread(make) as agent:
         yield agent
-
-
-def _details(name: str, request: Request) -> dict[str, Any]:
-    """Write a request for the authority, which refuses a field that is unknown, None or of the wrong type."""
-    details: dict[str, Any] = {**request, "type": "mandat", "name": name}
-    tools, ttl = details.get("tools"), details.get("ttl", 0)
-    if isinstance(tools, list | tuple):
-        details["tools"] = {tool: {} for tool in tools}
-    if isinstance(ttl, timedelta):
-        details["ttl"] = int(ttl.total_seconds())
-    elif not isinstance(ttl, int):
-        raise TypeError("ttl must be whole seconds or a timedelta")
-    return details
-
-
-def _approved(status: dict[str, Any]) -> bool:
-    state = str(status.get("state"))
-    if state not in ("pending", "approved", "used"):
-        raise Refused("policy", f"the request for approval is {state}", status.get("note", ""))
-    return state != "pending"
-
-
-def _unanswered(approval: str) -> ApprovalRequired:
-    return ApprovalRequired("approval_required", "no answer came in time", "wait again, then repeat the call", approval)

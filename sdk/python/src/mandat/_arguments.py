@@ -1,94 +1,161 @@
 """A call's arguments as JSON, such that the value judged is the value used."""
 
+import copy
+import dataclasses
 import enum
-import inspect
+import ipaddress
 import json
 import math
+import pathlib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from ._errors import Refused
 
 _MAX_DEPTH = 64  # the authority's limit
-_SCALARS = (bool, int, float, str)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
+# Types count exactly, since a subclass could behave as another value than the one judged.
+_SCALARS = (type(None), bool, int, float, str, Decimal)
+_LISTS = (list, tuple, set, frozenset)
+_TIMES = (date, datetime, time)
+_TEXTS = (
+    *(pathlib.PosixPath, pathlib.WindowsPath, pathlib.PurePosixPath, pathlib.PureWindowsPath),
+    *(UUID, ipaddress.IPv4Address, ipaddress.IPv6Address),
+)
+TYPES = (*_SCALARS, *_LISTS, *_TIMES, *_TEXTS, timedelta, dict)
+HINT = "a guarded tool takes JSON's types, enums, paths, dates, UUIDs, decimals, dataclasses and Pydantic models"
 
-def snapshot(value: Any, where: str, depth: int = 1) -> Any:
-    """Copy a value that JSON holds exactly. A subclass could behave as another value, so it is refused."""
+
+def snapshot(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Copy arguments, so that nobody else can change them after the check."""
+    plain(dict(arguments))  # what cannot be checked is not worth copying
+    return copy.deepcopy(dict(arguments))
+
+
+def plain(value: Any, where: str = "", depth: int = 1) -> Any:
+    """Return what a grant sees of a value: JSON's types, and decimals."""
     kind = type(value)
     if depth > _MAX_DEPTH:
         problem = f"is nested more than {_MAX_DEPTH} levels deep"
-    elif kind is float and not math.isfinite(value):
+    elif (kind is float and not math.isfinite(value)) or (kind is Decimal and not value.is_finite()):
         problem = "is not a finite number"
     elif kind is str and _SURROGATE.search(value):
         problem = "is not valid Unicode"
-    elif value is None or kind in _SCALARS or (isinstance(value, enum.Enum) and type(value.value) in _SCALARS):
+    elif kind in _SCALARS:
         return value
-    elif kind in (list, tuple):
-        return kind(snapshot(item, where, depth + 1) for item in value)
+    elif kind in _LISTS:
+        items = [plain(item, where, depth + 1) for item in value]
+        return items if kind in (list, tuple) else sorted(items, key=to_json)
     elif kind is dict and all(type(name) is str for name in value):
-        return {snapshot(k, where): snapshot(v, where or k, depth + 1) for k, v in value.items()}
+        return {plain(k, where): plain(v, where or k, depth + 1) for k, v in value.items()}
+    elif (simpler := _simpler(value)) is not value:
+        return plain(simpler, where, depth)
     else:
         problem = "has a key that is not a string" if kind is dict else f"holds a {kind.__name__}"
-    hint = "a guarded tool takes only strings, numbers, booleans, None, enums, lists and dicts"
-    raise Refused("argument", f"the argument {where!r} {problem}, so it cannot be checked", hint)
+    raise Refused("argument", f"the argument {where!r} {problem}, so it cannot be checked", HINT)
+
+
+def _simpler(value: Any) -> Any:
+    kind = type(value)
+    if isinstance(value, enum.Enum):
+        return value.value
+    if kind in _TIMES:
+        return value.isoformat()
+    if kind is timedelta:
+        return value.total_seconds()
+    if _is_text(kind):
+        return str(value)
+    if not is_record(kind):
+        return value
+    # A model's own serialiser may hide or mask a field, so the fields are read directly.
+    fields = stated(fields_of(value), defaults_of(kind))
+    return fields.get("root") if getattr(kind, "__pydantic_root_model__", False) else fields
+
+
+def _is_text(kind: type) -> bool:
+    return kind in _TEXTS or kind.__module__ == "pydantic.networks"
+
+
+def is_record(kind: type) -> bool:
+    """Tell a dataclass or a Pydantic model."""
+    return dataclasses.is_dataclass(kind) or hasattr(kind, "__pydantic_fields_set__")
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    if dataclasses.is_dataclass(record):
+        return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    return {**(record.model_extra or {}), **{name: getattr(record, name) for name in type(record).model_fields}}
+
+
+def defaults_of(kind: Any) -> dict[str, Any]:
+    """Return a record's fixed defaults. One from a factory has no value until it is used."""
+    if dataclasses.is_dataclass(kind):
+        return {f.name: f.default for f in dataclasses.fields(kind) if f.default is not dataclasses.MISSING}
+    return {name: f.default for name, f in kind.model_fields.items() if not (f.is_required() or f.default_factory)}
+
+
+def stated(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop each None that is the default too, which is Python's way to leave an argument out."""
+    return {k: v for k, v in values.items() if v is not None or k not in defaults or defaults[k] is not None}
 
 
 def to_json(value: Any) -> str:
-    """Write a snapshot."""
-    return json.dumps(value, sort_keys=True, default=lambda member: member.value)
+    """Write a plain value. The json module would round a decimal."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{json.dumps(name)}:{to_json(value[name])}" for name in sorted(value)) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(to_json, value)) + "]"
+    return str(value) if isinstance(value, Decimal) else json.dumps(value)
 
 
-class Binding:
-    """One call of a function, with every argument under its name."""
-
-    def __init__(self, bound: inspect.BoundArguments, unchecked: Collection[str]) -> None:
-        bound.apply_defaults()
-        self._bound = bound
-        self._parameters = [p for p in bound.signature.parameters.values() if p.name not in unchecked]
-        named: dict[str, Any] = {}
-        for parameter in self._parameters:
-            value = bound.arguments[parameter.name]
-            if parameter.kind is parameter.VAR_KEYWORD:
-                if clash := value.keys() & (bound.arguments.keys() - {parameter.name}):
-                    raise Refused("argument", f"two arguments are named {min(clash)!r}")
-                named |= value
-            elif parameter.kind is parameter.VAR_POSITIONAL:
-                named |= {parameter.name: value} if value else {}
-            elif value is not None or parameter.default is not None:  # Python's way to leave one out
-                named[parameter.name] = value
-        self.arguments: dict[str, Any] = snapshot(named, "")
-
-    def apply(self, allowed: Mapping[str, Any]) -> inspect.BoundArguments:
-        """Return the call with the arguments that the authority allowed."""
-        rest = dict(allowed)
-        for parameter in self._parameters:
-            if parameter.kind is parameter.VAR_KEYWORD:
-                value, rest = rest, {}
-                fits = not value.keys() & (self._bound.arguments.keys() - {parameter.name})
-            elif parameter.kind is parameter.VAR_POSITIONAL:
-                value = rest.pop(parameter.name, ())
-                fits = isinstance(value, list | tuple)
-            else:
-                value = rest.pop(parameter.name, parameter.default)
-                fits = value is not parameter.empty
-                if fits and parameter.name not in allowed:
-                    self._check_default(parameter.name, value)
-            if not fits:
-                raise _misfit(parameter.name)
-            self._bound.arguments[parameter.name] = value
-        if rest:
-            raise _misfit(min(rest))
-        return self._bound
-
-    def _check_default(self, name: str, default: Any) -> None:
-        """Let a default stand in for an argument that policy removed only if the grant has judged it."""
-        if default is not None and to_json(snapshot(default, name)) != to_json(self.arguments[name]):
-            raise Refused("argument", f"policy removes the argument {name!r}", "leave it out of the call")
+def same(one: Any, other: Any) -> bool:
+    """Tell whether two values read alike as JSON."""
+    return to_json(json.loads(to_json(plain(one)))) == to_json(json.loads(to_json(plain(other))))
 
 
-def _misfit(name: str) -> Refused:
+def retyped(asked: Mapping[str, Any], allowed: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments that policy allows, each in the type that was asked with."""
+    typed = {}
+    for name, value in allowed.items():
+        try:
+            typed[name] = _retyped(asked.get(name), value)
+        except (ArithmeticError, AttributeError, TypeError, ValueError):
+            raise misfit(name) from None
+        if json.loads(to_json(plain(typed[name]))) != value:
+            raise misfit(name)
+    return typed
+
+
+def _retyped(like: Any, value: Any) -> Any:
+    kind = type(like)
+    if same(like, value):
+        return like
+    if value is None:
+        return None
+    if kind is dict and isinstance(value, dict):
+        return {name: _retyped(like.get(name), member) for name, member in value.items()}
+    if kind in _LISTS and isinstance(value, list):
+        likes = [*like, *[next(iter(like), None)] * len(value)]
+        return kind(map(_retyped, likes, value))
+    if is_record(kind):
+        record, fields = copy.copy(like), fields_of(like)
+        for name in fields:
+            object.__setattr__(record, name, _retyped(fields[name], value.get(name)))  # it may be frozen
+        return record
+    if kind in _TIMES:
+        return kind.fromisoformat(value)
+    if kind is timedelta:
+        return timedelta(seconds=value)
+    if kind is Decimal:
+        return Decimal(str(value))
+    return kind(value) if _is_text(kind) or isinstance(like, enum.Enum) else value
+
+
+def misfit(name: str) -> Refused:
     message = f"policy changed the argument {name!r} in a way that the function cannot take"
     return Refused("argument", message, "an operator must mend the policy")

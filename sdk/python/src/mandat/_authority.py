@@ -11,6 +11,7 @@ from typing import Any
 
 import httpx
 
+from ._arguments import to_json
 from ._credential import CredentialError
 from ._errors import Unavailable, refusal
 from ._key import Key
@@ -59,16 +60,18 @@ class Authority:
             time.sleep(pause)
         raise failure
 
-    async def apost(self, key: Key, path: str, message: object) -> dict[str, Any]:
+    async def apost(self, key: Key, path: str, message: object, patience: float = TIMEOUT) -> dict[str, Any]:
         """Make one try on the event loop, for a request that is held open too long to spend a thread on."""
         try:
             async with httpx.AsyncClient(**self._options) as http:
-                return self._read(await http.send(self._request(key, path, message, "", TIMEOUT)))
+                return self._read(await http.send(self._request(key, path, message, "", patience)))
         except httpx.HTTPError as error:
             raise self._unreachable(repr(error)) from None
 
     def _request(self, key: Key, path: str, message: object, token: str, timeout: float) -> httpx.Request:
-        content: dict[str, Any] = {"data" if isinstance(message, httpx.QueryParams) else "json": message}
+        content: dict[str, Any] = {"data": message}
+        if not isinstance(message, httpx.QueryParams):
+            content = {"content": to_json(message), "headers": {"Content-Type": "application/json"}}
         request = self._http.build_request("POST", self.issuer + path, **content, timeout=timeout)
         request.headers.update(key.headers("POST", request.url, request.read(), token))
         return request

@@ -48,6 +48,23 @@ def parse(data: str | bytes, name: str = "the credential") -> Credential:
         raise CredentialError(f"{name}: {error}") from None
 
 
+def accept(handover: str | bytes, issuer: str, key: Key) -> Credential:
+    """Join a handover, which is a credential without its key, with the key that consented."""
+    try:
+        stored = _json(handover)
+        own = _members({**stored, "key": key.private_jwk()} if isinstance(stored, dict) else None)
+        if not own.delegation or own.issuer.removesuffix("/") != issuer:
+            raise CredentialError(f"it is not a delegation from {issuer}")
+    except CredentialError as error:
+        raise CredentialError(f"the handover: {error}") from None
+    return own
+
+
+def handover(issuer: str, did: str, delegation: str, refresh_token: str) -> str:
+    stored = {"issuer": issuer, "did": did, "delegation": delegation, "refresh_token": refresh_token}
+    return json.dumps({"version": _VERSION, **stored}, indent=2) + "\n"
+
+
 def _json(data: str | bytes) -> Any:
     if len(data) > _MAX_BYTES:
         raise CredentialError(f"it is larger than {_MAX_BYTES >> 10} KiB")

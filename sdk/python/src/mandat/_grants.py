@@ -1,10 +1,14 @@
-"""Grants that are too large for a token, which has their hash instead."""
+"""A token's grant. One that is too large for the token is fetched by its hash."""
 
+import copy
+import json
 import threading
 from collections import OrderedDict
+from typing import Any
 
 from ._authority import TIMEOUT, Authority
 from ._errors import Refused, Unavailable
+from ._holder import Holder, Holding
 from ._key import Key, digest
 
 _KEPT_BYTES = 16 << 20
@@ -13,6 +17,13 @@ _KEPT_BYTES = 16 << 20
 _kept: OrderedDict[str, bytes] = OrderedDict()
 _keeping = threading.Lock()
 _fetching = threading.Lock()
+
+
+def grant_of(holder: Holder, held: Holding) -> dict[str, Any]:
+    details = held.claims["authorization_details"][0]
+    if "grant_sha256" in details:
+        return dict(json.loads(large_grant(holder.authority, holder.key, held.token, details["grant_sha256"])))
+    return {name: copy.deepcopy(value) for name, value in details.items() if name not in ("type", "name", "intent")}
 
 
 def large_grant(authority: Authority, key: Key, token: str, sha256: str) -> bytes:

@@ -6,9 +6,13 @@ from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import aclosing
 from typing import Any, TypeVar, overload
 
-from ._agent import Agent, Label, Tier, acting
-from ._arguments import Binding
-from ._errors import ApprovalRequired, Refused
+from ._admission import aadmit, admit
+from ._agent import Agent, acting
+from ._annotations import check_parameters
+from ._binding import Binding
+from ._errors import Refused
+from ._question import Tool
+from ._request import Label, Tier
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,44 +58,25 @@ def guard(
         if isinstance(unchecked, str) or not signature.parameters.keys() >= set(unchecked):
             raise TypeError(f"unchecked must list parameters of {tool}")
         hidden = {*unchecked, *_receiver(function, signature)}
+        check_parameters(function, tool, hidden)
 
-        def begin(args: Any, kwargs: Any) -> tuple[Agent, Binding]:
+        def begin(args: Any, kwargs: Any) -> tuple[Agent, Tool, Binding]:
             actor = agent or next(reversed(acting.get()), None)
             if actor is None:
                 hint = "call it in an agent's block (a new thread is in none), or give guard an agent"
                 raise Refused("no_agent", f"no agent is acting, so {tool} cannot be checked", hint)
-            return actor, Binding(signature.bind(*args, **kwargs), hidden)
-
-        def allow(args: Any, kwargs: Any) -> inspect.BoundArguments:
-            actor, call = begin(args, kwargs)
-            try:
-                return call.apply(actor.check(tool, call.arguments, tier=tier, labels=labels))
-            except ApprovalRequired as asked:
-                if not wait:
-                    raise
-                actor.wait_for_approval(asked.approval, wait)
-            return call.apply(actor.check(tool, call.arguments, tier=tier, labels=labels))
-
-        async def aallow(args: Any, kwargs: Any) -> inspect.BoundArguments:
-            actor, call = begin(args, kwargs)
-            try:
-                return call.apply(await actor.acheck(tool, call.arguments, tier=tier, labels=labels))
-            except ApprovalRequired as asked:
-                if not wait:
-                    raise
-                await actor.await_approval(asked.approval, wait)
-            return call.apply(await actor.acheck(tool, call.arguments, tier=tier, labels=labels))
+            return actor, Tool(tool, tier, labels), Binding(signature.bind(*args, **kwargs), hidden)
 
         def plain(*args: Any, **kwargs: Any) -> Any:
-            call = allow(args, kwargs)
+            call = admit(*begin(args, kwargs), wait)
             return function(*call.args, **call.kwargs)
 
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
-            call = await aallow(args, kwargs)
+            call = await aadmit(*begin(args, kwargs), wait)
             return await function(*call.args, **call.kwargs)
 
         async def stream(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-            call = await aallow(args, kwargs)
+            call = await aadmit(*begin(args, kwargs), wait)
             async with aclosing(function(*call.args, **call.kwargs)) as items:
                 async for item in items:
                     yield item

@@ -1,5 +1,6 @@
 """A key's delegation over time: renewal, a lead's next root, and the end."""
 
+import asyncio
 import json
 import threading
 from dataclasses import dataclass, field, replace
@@ -42,7 +43,12 @@ class Holding:
 def request_token(authority: Authority, key: Key, form: dict[str, str], timeout: float = TIMEOUT) -> Holding:
     asked = time()
     # A second exchange would make a second delegation.
-    reply = authority.post(key, "/token", QueryParams(form), timeout=timeout, repeatable="subject_token" not in form)
+    repeatable = "subject_token" not in form
+    return holding(authority.post(key, "/token", QueryParams(form), timeout=timeout, repeatable=repeatable), asked)
+
+
+def holding(reply: dict[str, Any], asked: float) -> Holding:
+    """Read the reply to a request for a token that was sent at that time."""
     try:
         token = reply["access_token"]
         claims = json.loads(decode(token.split(".")[1]))  # read only for timing and routing: verifiers check it
@@ -93,6 +99,11 @@ class Holder:
             return new
         finally:
             self._turn.release()
+
+    async def ahold(self) -> Holding:
+        if held := self.peek():
+            return held
+        return await asyncio.to_thread(self.hold)
 
     def _next(self, ttl: float | None) -> Holding:
         held = self.current

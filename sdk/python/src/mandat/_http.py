@@ -1,6 +1,5 @@
 """Signing for httpx clients. The token goes only to its audiences."""
 
-import asyncio
 from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
@@ -41,9 +40,7 @@ class Signer(httpx.Auth):
 
     def async_client(self, options: dict[str, Any]) -> httpx.AsyncClient:
         async def sign(request: httpx.Request) -> None:
-            if (held := self._holder.peek()) is None:
-                held = await asyncio.to_thread(self._holder.hold)
-            self._sign(request, held)
+            self._sign(request, await self._holder.ahold())
 
         async def read(response: httpx.Response) -> None:
             if _may_be_refusal(response):

@@ -1,4 +1,4 @@
-"""An agent's Ed25519 key, and the two statements that it signs."""
+"""An agent's Ed25519 key, the keys derived from it, and the two statements that it signs."""
 
 import base64
 import hashlib
@@ -8,10 +8,13 @@ import time
 
 import httpx
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 _BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 _ED25519_MULTICODEC = b"\xed\x01"
 _CONSENT_SECONDS = 300
+_DURABLE = b"mandat durable delegation 1"
 
 
 def encode(data: bytes) -> str:
@@ -39,6 +42,11 @@ class Key:
 
     def private_jwk(self) -> dict[str, str]:
         return {**self.public_jwk, "d": encode(self._private.private_bytes_raw())}
+
+    def durable(self, subject: str, resume: str) -> "Key":
+        """Derive a durable child's key. The subject keeps one user's ids apart from another's."""
+        info = _DURABLE + b"".join(hashlib.sha256(part.encode()).digest() for part in (subject, resume))
+        return Key(HKDF(SHA256(), 32, None, info).derive(self._private.private_bytes_raw()))
 
     def headers(self, method: str, url: httpx.URL, body: bytes | None, token: str = "") -> dict[str, str]:
         """Return the headers that prove one request (RFC 9449). A body of None is left uncovered."""

@@ -1,0 +1,141 @@
+"""Which of a framework's agents acts with which key and grant."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Self, TypedDict
+
+from ._agent import Agent
+from ._errors import Refused, Stopped
+from ._request import Label, Request, Tier
+
+# The enclosing blocks' teams, innermost last.
+teams: ContextVar[tuple["Team", ...]] = ContextVar("mandat.teams", default=())
+
+_CLOSES_AT_ONCE = 16
+
+
+class ToolTerms(TypedDict, total=False):
+    """How risky a tool is, and what the Rule of Two counts."""
+
+    tier: Tier
+    labels: Sequence[Label]
+    hosted: bool
+    """Accepts that the model's provider runs the tool: the grant decides who is shown it, and no call is checked."""
+
+
+class Team:
+    """The keys and grants of one run of a framework's agents. Adapters use the team of the enclosing block.
+
+    Args:
+        parent: who delegates to the members, each once and when it first acts. So peers are siblings.
+        members: for each agent's name, the terms of its delegation, or the `Agent` that it acts as.
+        tools: tools' tiers and labels, by name. A tool that is not listed is "critical".
+        resume: makes the delegations durable under this id, such as a thread's.
+        wait: how many seconds a call waits for an approval, before it interrupts the run or is denied.
+    """
+
+    def __init__(
+        self,
+        parent: Agent,
+        members: Mapping[str, Request | Agent],
+        *,
+        tools: Mapping[str, ToolTerms] | None = None,
+        resume: str | None = None,
+        wait: float = 0,
+    ) -> None:
+        if resume is not None and not (isinstance(resume, str) and resume):
+            raise TypeError("resume must be a string that is not empty")
+        self._parent, self._members, self._resume, self._wait = parent, dict(members), resume, wait
+        self._terms = dict(tools or {})
+        if unknown := {key for terms in self._terms.values() for key in terms} - ToolTerms.__annotations__.keys():
+            raise TypeError(f"a tool's terms are tier, labels and hosted, not {min(unknown)!r}")
+        self._made: dict[str, Agent] = {}
+        self._making = threading.Lock()
+        self._closed = False
+        # What members have learned, by name.
+        self._stops: dict[str, Stopped] = {}
+        self._usable: dict[tuple[str, str], bool] = {}
+        self._awaiting: set[tuple[str, str]] = set()
+
+    def agent(self, name: str) -> Agent:
+        """Return the agent that a member acts as. A name with no entry is refused."""
+        entry = self._entry(name)
+        return entry if isinstance(entry, Agent) else self._delegate(name, self._parent, name, entry)
+
+    def _entry(self, name: str) -> Request | Agent:
+        if name not in self._members:
+            hint = "the team has: " + ", ".join(sorted(self._members))
+            raise Refused("no_agent", f"the agent {name!r} has no entry in the team", hint)
+        return self._members[name]
+
+    def _delegate(self, key: str, parent: Agent, name: str, request: Request) -> Agent:
+        with self._making:
+            if self._closed:
+                raise Stopped("expired", "the team is closed", "use it only inside its block")
+            if key not in self._made:
+                self._made[key] = parent.delegate(name, resume=self._resume and f"{key}\n{self._resume}", **request)
+            return self._made[key]
+
+    def _dismiss(self, key: str) -> None:
+        """End a delegation whose work is done. A durable one stays, since its id could never be used again."""
+        if not self._resume and (agent := self._made.get(key)):
+            agent.close()
+            self._made.pop(key, None)
+
+    def close(self) -> None:
+        """End the delegations that this object made or resumed. A durable one is then stopped for good."""
+        self._close(durable=True)
+
+    async def aclose(self) -> None:
+        # A cancelled task must still end its delegations.
+        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self.close))
+
+    def _close(self, durable: bool) -> None:
+        with self._making:
+            self._closed = True
+            made = [agent for agent in self._made.values() if durable or not agent._outlasts_block]
+        with ThreadPoolExecutor(_CLOSES_AT_ONCE) as pool:
+            closes = [pool.submit(agent.close) for agent in made]
+        for close in closes:
+            close.result()
+
+    def _finish(self) -> None:
+        if self._resume:
+            return
+        if self._awaiting:
+            advice = "the team's end cancels its requests for approval; give it resume= to go on with a run later"
+            logging.getLogger("mandat").warning(advice)
+        self._close(durable=False)
+
+    @contextmanager
+    def acting(self) -> Iterator[Self]:
+        """Be the team of a block that does not end the delegations."""
+        try:
+            yield self.__enter__()
+        finally:
+            self._leave()
+
+    def _leave(self) -> None:
+        # A generator's block may be left in another context than it was entered in.
+        if teams.get()[-1:] == (self,):
+            teams.set(teams.get()[:-1])
+
+    def __enter__(self) -> Self:
+        teams.set((*teams.get(), self))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._leave()
+        self._finish()
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        self._leave()
+        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self._finish))

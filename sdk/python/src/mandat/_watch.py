@@ -1,0 +1,73 @@
+"""The stop signal: a request that the authority holds until the delegation is over."""
+
+import asyncio
+import math
+import time
+from contextlib import suppress
+from typing import Any
+
+from ._authority import TIMEOUT
+from ._errors import Stopped, Unavailable
+from ._holder import Holder, Holding
+
+_WATCH = "/v1/delegations/watch"
+_PAUSE = 0.1
+
+
+class Watch:
+    """Believes the last answer for one lease, as a verifier does."""
+
+    def __init__(self, holder: Holder) -> None:
+        self._holder = holder
+        self._sure_until = 0.0
+
+    def watch(self, seconds: float) -> None:
+        holder, deadline = self._holder, time.monotonic() + seconds
+        wait, left = False, math.inf
+        while left > 0:
+            try:
+                held, asked = holder.hold(), time.time()
+                message, patience = {"delegation": held.id, "wait": wait}, min(left, self._patience())
+                reply = holder.authority.post(holder.key, _WATCH, message, timeout=patience, repeatable=not wait)
+                wait = self._read(held, asked, reply)
+            except Unavailable as error:
+                wait = self._bear(error)
+                time.sleep(max(0, min(_PAUSE, deadline - time.monotonic())))
+            left = deadline - time.monotonic()
+
+    async def awatch(self, seconds: float) -> None:
+        await asyncio.to_thread(self.watch, 0)
+        holder, wait = self._holder, True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if seconds == math.inf else seconds):
+                while seconds > 0:
+                    try:
+                        held = await holder.ahold()
+                        message, asked = {"delegation": held.id, "wait": wait}, time.time()
+                        reply = await holder.authority.apost(holder.key, _WATCH, message, self._patience())
+                        wait = self._read(held, asked, reply)
+                    except Unavailable as error:
+                        wait = self._bear(error)
+                        await asyncio.sleep(_PAUSE)
+
+    def _patience(self) -> float:
+        left = self._sure_until - time.time()
+        return left if left > 0 else TIMEOUT
+
+    def _read(self, held: Holding, asked: float, reply: dict[str, Any]) -> bool:
+        """Raise unless the agent goes on, and tell whether the next request may be held."""
+        state, lease = reply.get("state"), reply.get("lease_ms")
+        if state == "live" and isinstance(lease, int):
+            self._sure_until = asked + lease / 1000
+            return True
+        self._holder.discard(held)
+        if state != "ended":
+            raise Stopped("revoked", "the delegation, or one above it, was revoked", "stop working")
+        if not self._holder.is_lead:  # which takes another root
+            raise Stopped("expired", "the delegation has ended", "ask the parent to delegate again")
+        return False
+
+    def _bear(self, outage: Unavailable) -> bool:
+        if time.time() >= self._sure_until:
+            raise outage
+        return False
