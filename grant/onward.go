@@ -16,14 +16,21 @@ type onward struct {
 	hasTools bool
 }
 
+// HasOnward reports whether g's entry for a tool lists anything under `onward`.
+// It is quick, and [Grant.Onward] may yet find that g holds none of it.
+func (g Grant) HasOnward(tool string) bool {
+	t, _ := g.terms.tools.best(tool)
+	return len(t.onward.tools) > 0 && !t.isExcluded()
+}
+
 // Onward returns what to ask of [Grant.Narrow] for the hop under which a tool calls
 // others for g's holder: the tools under its `onward` that g holds, at their own
 // verifiers, for its `onward_ttl` or else five minutes. It returns false if there are none.
 func (g Grant) Onward(id string) (Request, bool) {
-	t, _ := g.terms.tools.best(id)
-	if len(t.onward.tools) == 0 || t.isExcluded() {
+	if !g.HasOnward(id) {
 		return Request{}, false
 	}
+	t, _ := g.terms.tools.best(id)
 	held, tools := g.terms.tools.held(), toolSet{}
 	for _, item := range t.onward.tools {
 		for _, reached := range g.terms.tools.reachedBy(item, held) {

@@ -126,6 +126,10 @@ func (s *Server) supervise(ctx context.Context, from gate.Sender, by authority.R
 	return behind(s.gates.Decisions, s.supervisor.Supervise)(ctx, s.onBehalf(ctx, from, request.Token), by, request)
 }
 
+func (s *Server) onward(ctx context.Context, from gate.Sender, by authority.Requester, request api.OnwardRequest) (api.OnwardReply, error) {
+	return behind(s.gates.Tokens, s.supervisor.Onward)(ctx, s.onBehalf(ctx, from, request.Token), by, request)
+}
+
 func (s *Server) fetchGrant(ctx context.Context, from gate.Sender, by authority.Requester, request api.GrantRequest) (api.Verbatim, error) {
 	return behind(s.gates.Tokens, s.authority.FetchGrant)(ctx, s.onBehalf(ctx, from, request.Token), by, request)
 }

@@ -31,6 +31,7 @@ type Caller struct {
 
 	verifier *Verifier
 	token    *token.Token
+	onward   *onwardCall // nil if the tool has no onward
 	watch    sync.Once
 	ctx      context.Context
 }

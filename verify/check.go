@@ -144,9 +144,13 @@ func (v *Verifier) decide(w http.ResponseWriter, r *http.Request, read Call, des
 		e.Decision, e.scope = attempt.ID, strings.Join(call.Scope, " ")
 		return nil, e
 	}
+	var onward *onwardCall
+	if t.Grant.HasOnward(asked.Tool) {
+		onward = &onwardCall{call: call, proof: sender.Proof.Compact, modified: ruling.Args, running: r.Context()}
+	}
 	return &Caller{
 		Agent: t.Holder, Subject: t.Subject, Delegation: t.ID(), Decision: attempt.ID, Name: t.Name, Intent: t.Intent,
-		Grant: t.Grant, Args: verdict.Call().Args, verifier: v, token: t, ctx: r.Context(),
+		Grant: t.Grant, Args: verdict.Call().Args, verifier: v, token: t, onward: onward, ctx: r.Context(),
 	}, nil
 }
 
@@ -173,9 +177,9 @@ func (v *Verifier) asked(call Call) check.Call {
 // record returns a refusal if the verdict could not be recorded.
 func (v *Verifier) record(ctx context.Context, attempt event.Attempt, verdict check.Verdict, overrules bool) *api.Refusal {
 	decision := verdict.Decision(attempt, v.config.Now())
-	decision.Overrules = overrules
+	decision.Overrules, decision.Onward = overrules, verdict.Allowed() && attempt.Holder.Grant.HasOnward(attempt.Call.Tool)
 	if !v.follower.Lease().Keywords { // an older verifier may ship this spool, and would not take them out
-		decision.Argument, decision.Keyword = "", ""
+		decision.Argument, decision.Keyword, decision.Onward = "", "", false
 	}
 	if v.recorder.Record(ctx, &decision) != nil {
 		return api.Refuse(api.ReasonUnavailable, "the verifier cannot record the call", check.HintRetry)

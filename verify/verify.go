@@ -88,9 +88,10 @@ type Verifier struct {
 	refusals *event.Refusals
 	journal  *journal.Writer // nil if none is kept
 	room     *intake.Pool    // for long bodies
+	hops     *openHops
 	close    func() error
 
-	fetchTrouble *rate.Sometimes // is logged
+	fetchTrouble, closeTrouble *rate.Sometimes // are logged
 }
 
 // New returns a verifier once it has the authority's keys, the revocations and
@@ -126,6 +127,7 @@ func New(ctx context.Context, config Config) (*Verifier, error) {
 	if err != nil {
 		return nil, errors.Join(err, follower.Close())
 	}
+	hops := new(openHops)
 	return &Verifier{
 		config:   config,
 		at:       check.Verifier{Name: follower.Name, Audience: public.String(), Stops: follower.Replica.Check, Now: config.Now},
@@ -138,9 +140,15 @@ func New(ctx context.Context, config Config) (*Verifier, error) {
 		refusals: event.NewRefusals(config.Logger),
 		journal:  calls,
 		room:     intake.NewRoom(config.MaxBody),
-		close:    sync.OnceValue(func() error { return errors.Join(follower.Close(), recorder.Close()) }),
+		hops:     hops,
+		close: sync.OnceValue(func() error {
+			err := follower.Close() // which ends every hop
+			hops.close()
+			return errors.Join(err, recorder.Close())
+		}),
 
 		fetchTrouble: &rate.Sometimes{Interval: time.Minute},
+		closeTrouble: &rate.Sometimes{Interval: time.Minute},
 	}, nil
 }
 
@@ -168,6 +176,6 @@ func (v *Verifier) Audience() string { return v.at.Audience }
 // Issuer returns the authority's URL.
 func (v *Verifier) Issuer() string { return v.client.Issuer }
 
-// Close stops admitting, cancels the admitted calls, gives the lease back and
-// ships the spool. Without it, the next revocation has to wait for the lease to end.
+// Close stops admitting, cancels the admitted calls, ends their onward hops, gives
+// the lease back and ships the spool. Without it, the next revocation has to wait for the lease to end.
 func (v *Verifier) Close() error { return v.close() }

@@ -23,13 +23,16 @@ type hop struct {
 	Key     string         `json:"key"` // a delegation's id, or a lead's DID
 	Subject string         `json:"subject"`
 	Chain   token.Chain    `json:"chain"` // empty for a ceiling
-	Grant   jsontext.Value `json:"grant"`
+	Grant   jsontext.Value `json:"grant,omitzero"`
+	// Tool is set for a call that could give an onward hop, in place of all but Key.
+	Tool string `json:"tool,omitzero"`
 }
 
 // chains checks that every hop narrowed a live parent, and that every decision fits its hop.
 type chains struct {
 	hops  *shelf
 	names map[string]string // verifiers' names, by URL
+	keys  map[string]string // and by DID
 	stops *stop.Set
 	// epoch counts the stops so far. Their own numbers can repeat after a restore.
 	epoch uint64
@@ -38,7 +41,7 @@ type chains struct {
 }
 
 func newChains() *chains {
-	return &chains{hops: newShelf(), names: map[string]string{}, stops: stop.NewSet(0)}
+	return &chains{hops: newShelf(), names: map[string]string{}, keys: map[string]string{}, stops: stop.NewSet(0)}
 }
 
 func (c *chains) close() { c.hops.close() }
@@ -53,6 +56,9 @@ func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
 		if was := e.Change.Before; was != nil && was.Kind == api.Lead {
 			c.hops.drop(was.DID.String())
 		}
+		if was := e.Change.Before; was != nil {
+			delete(c.keys, was.DID.String())
+		}
 		if e.Change.After != nil {
 			err = c.enrol(e.Change.After)
 		}
@@ -63,14 +69,14 @@ func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
 		c.restored = true
 	case e.Delegation != nil:
 		report.Hops++
-		return c.takeDelegation(e.By, &e.Delegation.Delegation)
+		return c.takeDelegation(e.By, e.Delegation, report.Removed > 0 || c.restored)
 	case e.Decision != nil:
 		held, found, err := c.hops.get(e.Decision.Delegation)
 		switch {
 		case err != nil:
 			return nil, err
 		case found:
-			return checkDecision(e.Decision, held), nil
+			return checkDecision(e.Decision, held), c.keepCall(e.Decision, held)
 		case e.Decision.Verdict == event.Allowed && report.Removed == 0 && !c.restored:
 			return fmt.Errorf("the verifier %q allowed a call under a delegation that the log lacks", e.Decision.Verifier), nil
 		}
@@ -82,14 +88,15 @@ func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
 func (c *chains) enrol(e *api.Enrolment) error {
 	switch id := e.DID.String(); {
 	case e.Kind == api.Verifier:
-		c.names[e.Audience] = e.Name
+		c.names[e.Audience], c.keys[id] = e.Name, e.Name
 	case e.Kind == api.Lead && len(e.Grant) > 0:
 		return c.hops.put(hop{Key: id, Grant: e.Grant})
 	}
 	return nil
 }
 
-func (c *chains) takeDelegation(by string, d *api.Delegation) (finding, err error) {
+// takeDelegation is told whether the log may lack earlier entries.
+func (c *chains) takeDelegation(by string, d *event.Delegation, gaps bool) (finding, err error) {
 	if _, repeated, err := c.hops.get(d.ID); err != nil {
 		return nil, err
 	} else if repeated || !api.DelegationID.Matches(d.ID) {
@@ -101,9 +108,14 @@ func (c *chains) takeDelegation(by string, d *api.Delegation) (finding, err erro
 	}
 	link := token.Link{ID: d.ID, Agent: d.Agent, Ends: jws.At(d.Ends), Epoch: c.epoch}
 	// Past the limit there is a finding already, and the chains must not grow without end.
-	own := hop{d.ID, d.Subject, append(slices.Clip(parent.Chain[:min(len(parent.Chain), token.MaxLinks)]), link), d.Grant}
+	own := hop{Key: d.ID, Subject: d.Subject, Chain: append(slices.Clip(parent.Chain[:min(len(parent.Chain), token.MaxLinks)]), link), Grant: d.Grant}
 	if finding = errors.New("its parent or lead is not in the log"); found {
 		finding = c.checkHop(by, d, own, parent)
+	}
+	if finding == nil && d.Onward != "" {
+		if finding, err = c.checkOnward(by, d, parent, gaps); err != nil {
+			return nil, err
+		}
 	}
 	if finding != nil {
 		finding = fmt.Errorf("delegation %s: %w", d.ID, finding)
@@ -111,7 +123,7 @@ func (c *chains) takeDelegation(by string, d *api.Delegation) (finding, err erro
 	return finding, c.hops.put(own)
 }
 
-func (c *chains) checkHop(by string, d *api.Delegation, own, parent hop) error {
+func (c *chains) checkHop(by string, d *event.Delegation, own, parent hop) error {
 	child, err := own.open()
 	if err != nil {
 		return err
@@ -124,7 +136,7 @@ func (c *chains) checkHop(by string, d *api.Delegation, own, parent hop) error {
 	switch {
 	case root != (len(above.Chain) == 0) || d.Lead != child.Lead():
 		return errors.New("it has another lead than its parent")
-	case by != child.Chain[max(len(above.Chain)-1, 0)].Agent:
+	case d.Onward == "" && by != child.Chain[max(len(above.Chain)-1, 0)].Agent:
 		return errors.New("it was not made by its parent's holder")
 	case d.Ends.Sub(d.Created) > child.Grant.TTL():
 		return errors.New("it outlives its own ttl")

@@ -107,6 +107,10 @@ func (a *Authority) Ship(ctx context.Context, by Requester, batch event.Batch) (
 		if fresh, err := tx.AddBatch(batch.ID, verifier.Name, now); err != nil || !fresh {
 			return err
 		}
-		return tx.Enqueue(encoded)
+		kept, err := withoutRecorded(tx, verifier.Name, events, encoded)
+		if err != nil {
+			return err
+		}
+		return tx.Enqueue(kept)
 	})
 }

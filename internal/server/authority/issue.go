@@ -109,6 +109,11 @@ func (a *Authority) Delegate(ctx context.Context, by Requester, parent *token.To
 	if err != nil {
 		return api.TokenReply{}, err
 	}
+	return a.issue(ctx, a.below(parent, by, child, ask))
+}
+
+// below returns the next hop under a token whose grant is complete.
+func (a *Authority) below(parent *token.Token, by Requester, child Child, ask Ask) newborn {
 	n := newborn{by: by, ask: ask, step: nextHop, consent: child.Consent, latest: parent.Ends(), refusal: api.InvalidRequest}
 	if n.Delegation = parent.Delegation; parent.ByHash != nil {
 		n.parentKey = parent.ByHash.Hash
@@ -128,7 +133,7 @@ func (a *Authority) Delegate(ctx context.Context, by Requester, parent *token.To
 		}
 		return errLost("the parent's")
 	}
-	return a.issue(ctx, n)
+	return n
 }
 
 // newborn is a delegation in the making. It starts as a copy of its parent.
@@ -144,6 +149,10 @@ type newborn struct {
 	parentKey string
 	// stillHolds checks, in the transaction, what the delegation derives from.
 	stillHolds func(store.Reader) error
+	// onward is the decision on the call that a verifier's hop is for. recordCall
+	// leaves that on the record as allowed, or fails.
+	onward     string
+	recordCall func(*store.Tx) error
 }
 
 // issue narrows, and then checks, records and signs in one transaction, which
@@ -168,6 +177,11 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 		if err := n.admit(tx); err != nil {
 			return err
 		}
+		if n.onward != "" {
+			if err := n.recordCall(tx); err != nil {
+				return err
+			}
+		}
 		d := n.linked(v, now)
 		var granted []byte
 		if reply, granted, err = a.mint(tx.Reader, v, &d, now, n.refusal); err != nil {
@@ -182,7 +196,7 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 			return err
 		}
 		n.latest = d.Ends()
-		return a.Record(tx, n.by, event.Event{Delegation: &event.Delegation{Delegation: Describe(row, now), Consent: n.consent}})
+		return a.Record(tx, n.by, event.Event{Delegation: &event.Delegation{Delegation: Describe(row, now), Consent: n.consent, Onward: n.onward}})
 	})
 	if err == nil && !a.Now().Before(n.latest) {
 		err = errEnded(n.refusal)

@@ -32,7 +32,7 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Requester, c *call
 	}
 	var asked string
 	if c.repeats != "" {
-		asked = hashOf(c.Verifier, c.token.ID(), c.Call.Tool, c.definition, c.unchecked, string(c.Call.Args), string(c.modified))
+		asked = c.hash()
 	}
 	endTurn, err := s.a.Store.AccountTurn(ctx, c.topAccount())
 	if err != nil {
@@ -50,6 +50,11 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Requester, c *call
 		ruling.Args = c.modified
 	}
 	return ruling, nil
+}
+
+// hash is what a ruling remembers of its call.
+func (c *call) hash() string {
+	return hashOf(c.Verifier, c.token.ID(), c.Call.Tool, c.definition, c.unchecked, string(c.Call.Args), string(c.modified))
 }
 
 // overrules reports whether the call may take back an earlier ruling.
@@ -70,7 +75,7 @@ func (s *Supervisor) rule(tx *store.Tx, by authority.Requester, c *call, asked s
 	// must not hide a stop or a new denial.
 	repeatable := c.repeats != "" && (c.Verifier != authority.HostVerifier || verdict.Allowed())
 	if repeatable || (c.repeats != "" && c.withdrawn) {
-		earlier, callHash, err := earlierRuling(tx, c.repeats)
+		earlier, callHash, err := earlierRuling(tx.Reader, c.repeats)
 		switch {
 		case isMissing(err):
 		case err != nil:
@@ -116,8 +121,8 @@ func storable(ruling api.Ruling) ([]byte, error) {
 	return json.Marshal(ruling)
 }
 
-func earlierRuling(tx *store.Tx, repeats string) (ruling api.Ruling, callHash string, err error) {
-	stored, err := tx.Ruling(repeats)
+func earlierRuling(r store.Reader, repeats string) (ruling api.Ruling, callHash string, err error) {
+	stored, err := r.Ruling(repeats)
 	if err == nil {
 		err = json.Unmarshal([]byte(stored.JSON), &ruling)
 	}

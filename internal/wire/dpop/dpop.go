@@ -92,38 +92,38 @@ func Check(proof string, want Request, holder did.DID, now time.Time) (Proof, er
 	if proof == "" {
 		return Proof{}, errors.New("the DPoP proof is missing")
 	}
-	checked, err := check(proof, want, holder, now)
+	checked, c, err := open(proof, holder)
+	if err == nil {
+		err = c.cover(want, now)
+	}
 	if err != nil {
 		return Proof{}, fmt.Errorf("bad DPoP proof: %w", err)
 	}
 	return checked, nil
 }
 
-func check(proof string, want Request, holder did.DID, now time.Time) (Proof, error) {
+// open checks only who signed a proof.
+func open(proof string, holder did.DID) (_ Proof, c claims, err error) {
 	parsed, err := jws.ParseAs(proofType, proof, maxProofBytes)
 	if err != nil {
-		return Proof{}, err
+		return Proof{}, c, err
 	}
 	key := parsed.Header.Key
 	switch {
 	case key == nil:
-		return Proof{}, errors.New("its header has no jwk")
+		return Proof{}, c, errors.New("its header has no jwk")
 	case holder.IsZero():
 		if holder, err = did.FromPublicKey(key); err != nil {
-			return Proof{}, err
+			return Proof{}, c, err
 		}
 	case !bytes.Equal(key, holder.PublicKey()):
-		return Proof{}, fmt.Errorf("its key is not that of the holder, %s", holder)
+		return Proof{}, c, fmt.Errorf("its key is not that of the holder, %s", holder)
 	}
-	var c claims
 	if err := parsed.Verify(key, &c); err != nil {
-		return Proof{}, err
-	}
-	if err := c.cover(want, now); err != nil {
-		return Proof{}, err
+		return Proof{}, c, err
 	}
 	id := sha256.Sum256(append(append(make([]byte, 0, 128), key...), c.ID...))
-	return Proof{Compact: proof, Signer: holder, ID: [16]byte(id[:]), IssuedAt: c.IssuedAt.Time(), BodyHash: c.BodyHash, Serves: c.Serves}, nil
+	return Proof{Compact: proof, Signer: holder, ID: [16]byte(id[:]), IssuedAt: c.IssuedAt.Time(), BodyHash: c.BodyHash, Serves: c.Serves}, c, nil
 }
 
 func (c *claims) cover(want Request, now time.Time) error {

@@ -62,6 +62,9 @@ type Decision struct {
 	Overrules bool `json:"overrules,omitzero"`
 	// Question marks the answer about a call that was not made: asked, or denied.
 	Question bool `json:"question,omitzero"`
+	// Onward marks an allowed call whose tool could call onward. The authority may
+	// then get the decision twice, with the hop and from the spool, and keeps the first.
+	Onward bool `json:"onward,omitzero"`
 	// ArgsHash is [HashArgs] of the arguments as they were sent.
 	ArgsHash string `json:"args_hash,omitzero"`
 	// Micros is how long the check took, up to this record.
@@ -173,6 +176,8 @@ func (d *Decision) CheckShipped(verifier string) error {
 		return errors.New("it lacks its id, time, delegation or agent")
 	case (d.Verdict != Allowed || d.Reason+d.Argument+d.Keyword != "" || d.Overrules) && (d.Verdict != Denied || d.Reason == ""):
 		return errors.New("it must be allowed, or denied with a reason")
+	case d.Onward && d.Verdict != Allowed:
+		return errors.New("only an allowed call can go onward")
 	case slices.ContainsFunc(texts, long) || len(d.Scope) > maxScopes || len(d.Subject) > maxSubjectBytes || len(d.Proof) > maxProofBytes:
 		return errors.New("a field is too long")
 	case d.Micros < 0 || strings.Contains(d.Agent+d.Subject+d.Tool, "\x00"):

@@ -41,6 +41,8 @@ type Event struct {
 type Delegation struct {
 	api.Delegation
 	Consent string `json:"consent,omitzero"`
+	// Onward is set for a verifier's hop. It is the decision on the call that gave it.
+	Onward string `json:"onward,omitzero"`
 }
 
 // Stop is a new entry of the revocation log.

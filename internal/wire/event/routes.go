@@ -39,15 +39,15 @@ type Batch struct {
 	Decisions []jsontext.Value `json:"decisions"`
 }
 
-// WithoutKeywords returns the batch with no decision's argument or keyword.
+// WithoutKeywords returns the batch with no decision's argument, keyword or onward mark.
 func (b Batch) WithoutKeywords() (plain Batch, differs bool) {
 	plain = Batch{ID: b.ID, Decisions: slices.Clone(b.Decisions)}
 	for i, raw := range b.Decisions {
 		var d Decision
-		if json.Unmarshal(raw, &d, json.RejectUnknownMembers(true)) != nil || d.Argument+d.Keyword == "" {
+		if json.Unmarshal(raw, &d, json.RejectUnknownMembers(true)) != nil || (d.Argument+d.Keyword == "" && !d.Onward) {
 			continue
 		}
-		d.Argument, d.Keyword = "", ""
+		d.Argument, d.Keyword, d.Onward = "", "", false
 		if text, err := json.Marshal(&d); err == nil {
 			plain.Decisions[i], differs = text, true
 		}

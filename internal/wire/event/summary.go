@@ -12,6 +12,8 @@ func (e Event) Summary() (what, detail string) {
 	switch {
 	case e.Decision != nil:
 		return cmp.Or(e.Decision.Tool, strings.Join(append([]string{e.Decision.Verifier}, e.Decision.Scope...), " ")), e.Decision.detail()
+	case e.Delegation != nil && e.Delegation.Onward != "":
+		return "from " + e.Delegation.Parent, "onward, for the call " + e.Delegation.Onward
 	case e.Delegation != nil:
 		return "from " + cmp.Or(e.Delegation.Parent, "its ceiling"), e.Delegation.Intent
 	case e.Approval != nil:

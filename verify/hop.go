@@ -1,0 +1,169 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/mandat/mandat/internal/check"
+	"github.com/mandat/mandat/internal/stop"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/audience"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/holder"
+	"github.com/mandat/mandat/internal/wire/token"
+)
+
+// closeTimeout bounds telling the authority that a hop has ended. If it never hears,
+// the hop is still of no use without the verifier's key, and expires.
+const closeTimeout = 10 * time.Second
+
+// Onward is a tool's hop below its caller, from [Caller.Onward]. It ends with the
+// call, or after the grant's `onward_ttl` if it has one, and at any stop of the
+// caller's chain. It is safe for concurrent use.
+type Onward struct {
+	client *client.Client
+	urls   map[string]string
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	mu   sync.Mutex // held during a renewal
+	held *holder.Holding
+}
+
+// newOnward takes over a place in v.hops, and gives it back once the hop is closed.
+func (v *Verifier) newOnward(life context.Context, held *holder.Holding, urls map[string]string) *Onward {
+	hop := token.Delegation{Generation: held.Claims.Generation, Subject: held.Claims.Subject, Chain: held.Claims.Chain}
+	o := &Onward{client: v.client, urls: urls, held: held}
+	life, o.cancel = context.WithCancel(life)
+	o.ctx = v.follower.Replica.Watch(life, hop.Marks(hop.Chain.Last().Ends), hop.Ends())
+	context.AfterFunc(o.ctx, func() {
+		defer v.hops.done()
+		defer o.cancel()
+		if cause := context.Cause(o.ctx); errors.Is(cause, stop.ErrRevoked) || errors.Is(cause, stop.ErrEnded) {
+			return
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+		defer cancel()
+		if err := v.client.Revoke(ctx, held.RefreshToken); err != nil {
+			v.closeTrouble.Do(func() {
+				v.config.Logger.Warn("the authority has not confirmed the end of an onward hop", "delegation", held.ID, "error", err)
+			})
+		}
+	})
+	return o
+}
+
+// Client returns an HTTP client that calls tools as the hop. It renews the token and
+// signs each request as an agent's client does, and sends the token only to the
+// hop's audiences. A request for any other URL fails with an [*Error], as does every
+// request once the hop has ended. A tool's refusal is an HTTP response.
+func (o *Onward) Client() *http.Client { return &http.Client{Transport: onwardTransport{o}} }
+
+// URL returns the enrolled URL of a verifier, if the hop may call it.
+func (o *Onward) URL(verifier string) (string, bool) {
+	url, found := o.urls[verifier]
+	return url, found
+}
+
+// Done is closed when the hop ends or is stopped, or the verifier loses its lease.
+func (o *Onward) Done() <-chan struct{} { return o.ctx.Done() }
+
+// Close ends the hop now, and tells the authority in the background. Only a hop
+// with `onward_ttl` needs it.
+func (o *Onward) Close() { o.cancel() }
+
+func (o *Onward) hold(ctx context.Context) (*holder.Holding, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.ctx.Err() == nil && !o.held.Fresh() {
+		next, err := o.held.Renewed(ctx, o.client)
+		if err != nil {
+			return nil, onwardError(err)
+		}
+		o.held = next
+	}
+	if o.ctx.Err() != nil {
+		return nil, errHopOver(o.ctx)
+	}
+	return o.held, nil
+}
+
+func (o *Onward) discard(refused *holder.Holding) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.held = o.held.Without(refused)
+}
+
+// errHopOver says why a hop's context has ended.
+func errHopOver(ctx context.Context) *Error {
+	if cause := context.Cause(ctx); errors.Is(cause, stop.ErrRevoked) || errors.Is(cause, stop.ErrStale) {
+		refusal := check.Stopped(cause)
+		return afterAdmission(refusal.Reason, "the onward hop has ended: "+refusal.Message, "")
+	}
+	return afterAdmission(api.ReasonExpired, "the onward hop has ended", "it ends with its call, unless the grant's onward_ttl lets work go on")
+}
+
+type onwardTransport struct{ hop *Onward }
+
+func (t onwardTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	hold := t.hop.hold
+	if t.hop.isAtAuthority(req) {
+		hold = func(context.Context) (*holder.Holding, error) {
+			return nil, afterAdmission(api.ReasonTool, "an onward hop cannot call the authority", "")
+		}
+	}
+	resp, err := holder.Transport{Client: t.hop.client, Hold: hold, Discard: t.hop.discard}.RoundTrip(req)
+	if _, refused := holder.Refusal(err); refused {
+		return nil, onwardError(err)
+	}
+	return resp, err
+}
+
+// isAtAuthority reports whether a request could reach the authority, as where that
+// is served below a tool's URL. The hop signs with the verifier's key, so the
+// authority would take the request for the verifier's own.
+func (o *Onward) isAtAuthority(req *http.Request) bool {
+	issuer, err := audience.Parse(o.client.Issuer)
+	if err != nil {
+		return true
+	}
+	target, err := dpop.Normalize(req.URL.String())
+	if err != nil || !issuer.Covers(target) { // no audience covers what has no normal form
+		return false
+	}
+	for _, url := range o.urls {
+		if tool, err := audience.Parse(url); err == nil && issuer.Covers(url) && tool.Covers(target) {
+			return false // the tool is served below the authority's URL
+		}
+	}
+	return true
+}
+
+// openHops counts a verifier's hops, so that its Close can wait for theirs.
+type openHops struct {
+	mu     sync.Mutex
+	closed bool
+	open   sync.WaitGroup
+}
+
+func (h *openHops) add() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.closed {
+		h.open.Add(1)
+	}
+	return !h.closed
+}
+
+func (h *openHops) done() { h.open.Done() }
+
+func (h *openHops) close() {
+	h.mu.Lock()
+	h.closed = true
+	h.mu.Unlock()
+	h.open.Wait()
+}
