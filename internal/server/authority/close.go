@@ -38,7 +38,11 @@ func (a *Authority) End(ctx context.Context, by Requester, text string) error {
 		return api.UnauthorizedClient.Errorf("only the token's holder, or an agent above it, can revoke it")
 	}
 	if errors.Is(a.cache.check(c.Marks(c.Chain.Last().Ends)), stop.ErrEnded) {
-		return nil
+		// Only a durable key has anything left to lose: its next delegation.
+		last, err := a.Store.Read(ctx).Durable(c.Chain.Last().Agent)
+		if found, err := store.Found(err); !found || last.Delegation != c.ID() {
+			return err
+		}
 	}
 	if err := a.closes.do(ctx, c); err != nil {
 		return err

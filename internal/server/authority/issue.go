@@ -153,6 +153,8 @@ type newborn struct {
 	// leaves that on the record as allowed, or fails.
 	onward     string
 	recordCall func(*store.Tx) error
+	// stored, if set, adds to the transaction once the delegation has its row.
+	stored func(*store.Tx, store.Delegation) error
 }
 
 // issue narrows, and then checks, records and signs in one transaction, which
@@ -194,6 +196,11 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 		reply.RefreshToken, row.RefreshHash = newRefreshToken(row.ID)
 		if err := tx.AddDelegation(row); err != nil {
 			return err
+		}
+		if n.stored != nil {
+			if err := n.stored(tx, row); err != nil {
+				return err
+			}
 		}
 		n.latest = d.Ends()
 		return a.Record(tx, n.by, event.Event{Delegation: &event.Delegation{Delegation: Describe(row, now), Consent: n.consent, Onward: n.onward}})

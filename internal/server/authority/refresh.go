@@ -3,9 +3,11 @@ package authority
 import (
 	"cmp"
 	"context"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,17 +32,39 @@ func newRefreshToken(delegation string) (text string, hash []byte) {
 	return text, sum[:]
 }
 
+// newRefreshToken returns a further token for a durable delegation. It is signed and
+// not stored, so that no number of resumes fills a table or displaces an earlier token.
+func (d *durable) newRefreshToken() string { return d.refreshToken(rand.Text()) }
+
+func (d *durable) refreshToken(nonce string) string {
+	mac := hmac.New(sha256.New, d.secret)
+	mac.Write([]byte(nonce))
+	return refreshPrefix + nonce + "-" + hex.EncodeToString(mac.Sum(nil)) + "_" + d.ID()
+}
+
 // refreshed finds a refresh token's row, or returns store.ErrNotFound.
 func refreshed(r store.Reader, text string) (store.Delegation, error) {
-	_, id, _ := strings.Cut(strings.TrimPrefix(text, refreshPrefix), "_")
+	secret, id, _ := strings.Cut(strings.TrimPrefix(text, refreshPrefix), "_")
 	if !api.DelegationID.Matches(id) {
 		return store.Delegation{}, store.ErrNotFound
 	}
 	row, err := r.Delegation(id)
-	if sum := sha256.Sum256([]byte(text)); err == nil && subtle.ConstantTimeCompare(sum[:], row.RefreshHash) != 1 {
+	if err != nil {
+		return store.Delegation{}, err
+	}
+	sum := sha256.Sum256([]byte(text))
+	got, want := sum[:], row.RefreshHash
+	if nonce, _, further := strings.Cut(secret, "-"); further {
+		d, err := findDurable(r, row.Agent)
+		if err != nil {
+			return store.Delegation{}, err
+		}
+		got, want = []byte(text), []byte(d.refreshToken(nonce))
+	}
+	if subtle.ConstantTimeCompare(got, want) != 1 {
 		return store.Delegation{}, store.ErrNotFound
 	}
-	return row, err
+	return row, nil
 }
 
 // onceSigned is refreshed for an access token under any key that the authority

@@ -13,7 +13,7 @@ import (
 
 // Usable filters a list of tools, as the MCP gateway does. It admits nothing.
 func (a *Authority) Usable(ctx context.Context, by Requester, request api.UsableRequest) (reply api.UsableReply, err error) {
-	t, err := a.held(ctx, by, request.Token)
+	t, err := a.Held(ctx, by, request.Token)
 	if err != nil {
 		return reply, err
 	}
@@ -36,9 +36,9 @@ func (a *Authority) Usable(ctx context.Context, by Requester, request api.Usable
 	return reply, nil
 }
 
-// held opens a token of the caller's own, without a grant that it names by hash,
+// Held opens a token of the caller's own, without a grant that it names by hash,
 // unless it has expired or is known to be stopped.
-func (a *Authority) held(ctx context.Context, by Requester, compact string) (*token.Token, error) {
+func (a *Authority) Held(ctx context.Context, by Requester, compact string) (*token.Token, error) {
 	t, err := a.Tokens.Unfetched.Open(ctx, compact, a.Now())
 	switch {
 	case api.Unavailable.Is(err):

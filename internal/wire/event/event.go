@@ -26,6 +26,7 @@ type Event struct {
 	Enrolment    *api.Enrolment  `json:"enrolment,omitzero"`
 	Change       *api.Change     `json:"change,omitzero"`
 	Delegation   *Delegation     `json:"delegation,omitzero"`
+	Reissue      *Reissue        `json:"reissue,omitzero"`
 	Stop         *Stop           `json:"stop,omitzero"`
 	Confirmation *Confirmation   `json:"confirmation,omitzero"`
 	Resumption   *api.Resumption `json:"resumption,omitzero"`
@@ -43,6 +44,16 @@ type Delegation struct {
 	Consent string `json:"consent,omitzero"`
 	// Onward is set for a verifier's hop. It is the decision on the call that gave it.
 	Onward string `json:"onward,omitzero"`
+}
+
+// Reissue says that a parent resumed a durable delegation, which got a further refresh token.
+type Reissue struct {
+	Delegation string `json:"delegation"`
+	Agent      string `json:"agent"`
+	Subject    string `json:"subject"`
+	// Under is the delegation whose token the parent showed. The chain stays as it was.
+	Under   string `json:"under"`
+	Consent string `json:"consent,omitzero"`
 }
 
 // Stop is a new entry of the revocation log.
@@ -109,6 +120,10 @@ func (e Event) WithoutProofs() Event {
 	if e.Delegation != nil {
 		e.Delegation = new(*e.Delegation)
 		e.Delegation.Consent = ""
+	}
+	if e.Reissue != nil {
+		e.Reissue = new(*e.Reissue)
+		e.Reissue.Consent = ""
 	}
 	return e
 }

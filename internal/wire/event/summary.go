@@ -16,6 +16,8 @@ func (e Event) Summary() (what, detail string) {
 		return "from " + e.Delegation.Parent, "onward, for the call " + e.Delegation.Onward
 	case e.Delegation != nil:
 		return "from " + cmp.Or(e.Delegation.Parent, "its ceiling"), e.Delegation.Intent
+	case e.Reissue != nil:
+		return e.Reissue.Delegation + " resumed", "by the holder of " + e.Reissue.Under
 	case e.Approval != nil:
 		return strings.TrimSpace(e.Approval.Step + " " + e.Approval.Tool), strings.Trim(e.Approval.Operator+": "+e.Approval.Note, ": ")
 	case e.Enrolment != nil:

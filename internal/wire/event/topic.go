@@ -17,6 +17,7 @@ const (
 	KindEnrolment    Kind = "enrolment"
 	KindChange       Kind = "change"
 	KindDelegation   Kind = "delegation"
+	KindReissue      Kind = "reissue"
 	KindDecision     Kind = "decision"
 	KindApproval     Kind = "approval"
 	KindStop         Kind = "stop"
@@ -33,7 +34,7 @@ const (
 // Kinds are those that a list can ask for.
 var Kinds = []Kind{
 	KindEnrolment, KindChange, KindDelegation, KindDecision, KindApproval, KindStop, KindConfirmation, KindResumption,
-	KindKey, KindResealing, KindRestore, KindRemoval,
+	KindKey, KindResealing, KindRestore, KindRemoval, KindReissue,
 }
 
 // Topic is what an event is about, which is what lists filter by.
@@ -62,6 +63,8 @@ func (e *Event) Topic() Topic {
 	case e.Delegation != nil:
 		d := e.Delegation
 		t.Kind, t.ID, t.Delegation, t.Agent, t.Subject = KindDelegation, d.ID, d.ID, d.Agent, d.Subject
+	case e.Reissue != nil:
+		t.Kind, t.Delegation, t.Agent, t.Subject = KindReissue, e.Reissue.Delegation, e.Reissue.Agent, e.Reissue.Subject
 	case e.Approval != nil:
 		t.Kind, t.ID, t.Delegation, t.Tool = KindApproval, e.Approval.ID, e.Approval.Delegation, e.Approval.Tool
 	case e.Enrolment != nil:
