@@ -25,6 +25,11 @@ type Request struct {
 	Name string
 	// Intent says what the delegation is for. It is added to the parent's.
 	Intent string
+	// Resume makes the delegation durable under an id, such as a run's. While it
+	// lives, the same parent gets it back for the same id, subject, name and grant,
+	// also in another process. Once it or one above it is closed or revoked, the
+	// id is refused for good, so close neither until the work is done.
+	Resume string
 
 	Audience []string // verifiers' names or URLs
 	Scope    []string
@@ -57,35 +62,56 @@ func (r Request) merged() grant.Request {
 	return g
 }
 
-func (r Request) form(grantType string) (url.Values, error) {
+// details returns the request's one entry of authorization_details.
+func (r Request) details() ([]byte, error) {
 	fields, err := r.merged().MarshalJSON()
 	if err != nil {
 		return nil, err
 	}
-	details, err := json.Marshal([]token.Details{{Type: token.DetailsType, Name: r.Name, Intent: r.Intent, Grant: fields}})
+	details, err := json.Marshal(token.Details{Type: token.DetailsType, Name: r.Name, Intent: r.Intent, Grant: fields})
 	if err != nil {
 		return nil, fmt.Errorf("encode the request: %w", err)
 	}
-	return url.Values{"grant_type": {grantType}, "authorization_details": {string(details)}}, nil
+	return details, nil
 }
 
-// Delegate makes a sub-agent with a new key and a narrower grant.
-func (a *Agent) Delegate(ctx context.Context, r Request) (*Agent, error) {
-	key := did.NewKey()
-	for retried := false; ; retried = true {
-		consent, err := Consent(key, a.Issuer(), a.DID())
-		if err != nil {
-			return nil, err
-		}
-		held, err := a.exchange(ctx, consent, r)
-		if err == nil {
-			return newAgent(a.client.As(key), held, a.journal), nil
-		}
-		// A replica that stored the delegation and then failed has used up the consent.
-		if e, ok := errors.AsType[*Error](err); retried || !ok || e.Reason != api.ReasonReplayed {
-			return nil, err
-		}
+func (r Request) form(grantType string) (url.Values, error) {
+	if r.Resume != "" {
+		return nil, errors.New("only Delegate takes a Resume id, since it derives the child's key from it")
 	}
+	details, err := r.details()
+	if err != nil {
+		return nil, err
+	}
+	return url.Values{"grant_type": {grantType}, "authorization_details": {"[" + string(details) + "]"}}, nil
+}
+
+// Delegate makes a sub-agent with a key of its own and a narrower grant, or
+// with [Request.Resume] gets a durable one back.
+func (a *Agent) Delegate(ctx context.Context, r Request) (*Agent, error) {
+	attempt := a.delegateOnce
+	if r.Resume != "" {
+		attempt = a.resumeOnce
+	}
+	child, err := attempt(ctx, r)
+	// A replica that stored the delegation and then failed has used up the consent.
+	if e, ok := errors.AsType[*Error](err); ok && e.Reason == api.ReasonReplayed {
+		return attempt(ctx, r)
+	}
+	return child, err
+}
+
+func (a *Agent) delegateOnce(ctx context.Context, r Request) (*Agent, error) {
+	key := did.NewKey()
+	consent, err := Consent(key, a.Issuer(), a.DID())
+	if err != nil {
+		return nil, err
+	}
+	held, err := a.exchange(ctx, consent, r)
+	if err != nil {
+		return nil, err
+	}
+	return newAgent(a.client.As(key), held, a.journal), nil
 }
 
 func (a *Agent) exchange(ctx context.Context, consent string, r Request) (*holding, error) {
@@ -96,6 +122,14 @@ func (a *Agent) exchange(ctx context.Context, consent string, r Request) (*holdi
 	form.Set("subject_token_type", api.TypeAccessToken)
 	form.Set("actor_token", consent)
 	form.Set("actor_token_type", api.TypeJWT)
+	return a.asParent(ctx, r, func(parent *holding) (*holding, error) {
+		form.Set("subject_token", parent.Token)
+		return requestToken(ctx, a.client, form)
+	})
+}
+
+// asParent asks for a child with a token whose delegation will last for it.
+func (a *Agent) asParent(ctx context.Context, r Request, ask func(parent *holding) (*holding, error)) (*holding, error) {
 	ttl, stated := r.merged().TTL()
 	if !stated {
 		ttl = unstatedTTL
@@ -105,8 +139,7 @@ func (a *Agent) exchange(ctx context.Context, consent string, r Request) (*holdi
 		if err != nil {
 			return nil, err
 		}
-		form.Set("subject_token", parent.Token)
-		child, err := requestToken(ctx, a.client, form)
+		child, err := ask(parent)
 		if retried || !isOver(err) {
 			return child, err
 		}

@@ -27,6 +27,22 @@ type Call struct {
 // decision recorded. It returns the arguments to run the tool with, which policy
 // may have changed. After any error the tool must not run.
 func (a *Agent) Check(ctx context.Context, call Call) ([]byte, error) {
+	return a.decide(ctx, call, false)
+}
+
+// Ask returns nil if [Agent.Check] would allow a call now, and otherwise its
+// error. If the call needs approval, people are asked. It charges no budget and
+// uses up no approval, and so it allows nothing: the call still needs Check.
+func (a *Agent) Ask(ctx context.Context, call Call) error {
+	_, err := a.decide(ctx, call, true)
+	return err
+}
+
+func (a *Agent) decide(ctx context.Context, call Call, onlyAsking bool) ([]byte, error) {
+	send := a.client.Evaluate
+	if onlyAsking {
+		send = a.client.Question
+	}
 	ctx, cancel := context.WithTimeout(ctx, tokenTimeout)
 	defer cancel()
 	var about api.ToolProperties
@@ -43,12 +59,13 @@ func (a *Agent) Check(ctx context.Context, call Call) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		verdict, err := a.client.Evaluate(ctx, held.Token, question)
+		verdict, err := send(ctx, held.Token, question)
 		ruling := verdict.Context
 		if err != nil {
 			return nil, public(err)
 		}
-		if retried || ruling.Reason != api.ReasonExpired {
+		final := retried || ruling.Reason != api.ReasonExpired
+		if final && (!onlyAsking || !verdict.Allowed) { // in a journal, a yes is a call that ran
 			a.keep(ctx, call, held.ID, verdict)
 		}
 		switch {
@@ -59,7 +76,7 @@ func (a *Agent) Check(ctx context.Context, call Call) ([]byte, error) {
 		case ruling.Reason == api.ReasonExpired || ruling.Reason == api.ReasonRevoked:
 			a.discard(held)
 		}
-		if retried || ruling.Reason != api.ReasonExpired {
+		if final {
 			return nil, &Error{Code: "access_denied", Reason: verify.Reason(ruling.Reason), Message: ruling.Message, Hint: ruling.Hint, Approval: ruling.Approval}
 		}
 	}
@@ -103,6 +120,14 @@ func (a *Agent) Wait(ctx context.Context) error {
 			return &Error{Code: "access_denied", Reason: api.ReasonRevoked, Message: "the delegation, or one above it, was revoked"}
 		}
 	}
+}
+
+// Watch returns a context that ends when [Agent.Wait] returns, with that error as
+// its [context.Cause]. Run the agent's work under it, and call cancel afterwards.
+func (a *Agent) Watch(ctx context.Context) (_ context.Context, cancel context.CancelFunc) {
+	ctx, end := context.WithCancelCause(ctx)
+	go func() { end(a.Wait(ctx)) }()
+	return ctx, func() { end(nil) }
 }
 
 // PlannedCall is one exact call in a plan.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/wire/credential"
+	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/sdk"
 )
 
@@ -24,7 +26,12 @@ func (a *app) delegateCommand() *cobra.Command {
 		Example: "  mandat delegate --as lead.json --name reader --tier read --ttl 10m --out reader.json",
 		Args:    exactly(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if cmd.Flags().Changed("consent") {
+			switch durable := cmd.Flags().Changed("resume"); {
+			case durable && f.resume == "":
+				return usagef("--resume is empty").withHint("give the id that a later run will know, such as the job's")
+			case durable && cmd.Flags().Changed("consent"):
+				return usagef("--resume and --consent exclude each other").withHint("a durable sub-agent's key is derived from its parent's")
+			case cmd.Flags().Changed("consent"):
 				return a.handOver(cmd.Context(), &f, consent, out)
 			}
 			return a.delegate(cmd.Context(), &f, out)
@@ -33,6 +40,7 @@ func (a *app) delegateCommand() *cobra.Command {
 	f.addTo(cmd)
 	cmd.Flags().StringVar(&out, "out", "", "write the sub-agent's credential to the new `FILE`")
 	cmd.Flags().StringVar(&consent, "consent", "", "delegate to the key that signed the consent in `FILE`; --out is then a handover")
+	cmd.Flags().StringVar(&f.resume, "resume", "", "make it durable: the same command with this `ID` gets the same delegation back")
 	require(cmd, "name", "out")
 	return cmd
 }
@@ -51,11 +59,29 @@ func (a *app) delegate(ctx context.Context, f *delegateFlags, out string) error 
 	if err == nil {
 		err = file.Write(child.Credential())
 	}
-	if err != nil {
+	if p.isSpare(ctx, child, err) {
 		p.release(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	return a.reportDelegation(ctx, child, out)
+}
+
+// isSpare reports whether nothing that should last lies below the parent. A durable
+// child outlasts a failure, since to close it would refuse its id for good.
+func (p *parent) isSpare(ctx context.Context, child *sdk.Agent, failure error) bool {
+	if p.request.Resume == "" {
+		return failure != nil
+	}
+	if child == nil { // without a refusal, it may have been made all the same
+		_, refused := errors.AsType[*sdk.Error](failure)
+		return refused
+	}
+	own, ownErr := p.Delegation(ctx)
+	compact, tokenErr := child.Token(ctx)
+	claims, err := token.PeekInsecure(compact)
+	return errors.Join(ownErr, tokenErr, err) == nil && claims.Chain[0].ID != own.ID
 }
 
 // held is a delegation as its holder sees it.

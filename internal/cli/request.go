@@ -108,6 +108,7 @@ func parseTTL(text string) (time.Duration, error) {
 type delegateFlags struct {
 	requestFlags
 	name, intent, userTokenFile string
+	resume                      string // only delegate has this flag
 }
 
 func (f *delegateFlags) addTo(cmd *cobra.Command) {
@@ -140,10 +141,11 @@ func (f *delegateFlags) parent(ctx context.Context, a *app) (*parent, error) {
 		if forUser {
 			return nil, usagef("--user-token-file needs a lead's credential").withHint("a sub-agent acts for the same subject as its parent")
 		}
-		return &parent{Agent: agent, request: sdk.Request{Name: f.name, Intent: f.intent, Grant: wanted}}, nil
+		return &parent{Agent: agent, request: sdk.Request{Name: f.name, Intent: f.intent, Resume: f.resume, Grant: wanted}}, nil
 	}
 	root := sdk.Request{Intent: f.intent}
-	if ttl, stated := wanted.TTL(); stated && ttl < 24*time.Hour {
+	// A durable child may have more time left than this run asks for.
+	if ttl, stated := wanted.TTL(); stated && ttl < 24*time.Hour && f.resume == "" {
 		root.TTL = ttl + time.Minute // so that it does not linger without its child
 	}
 	root.Audience, _ = wanted.Audience() // so that its close waits for no other verifier
@@ -159,7 +161,7 @@ func (f *delegateFlags) parent(ctx context.Context, a *app) (*parent, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &parent{Agent: agent, request: sdk.Request{Name: f.name, Grant: wanted}, ownRoot: true}, nil
+	return &parent{Agent: agent, request: sdk.Request{Name: f.name, Resume: f.resume, Grant: wanted}, ownRoot: true}, nil
 }
 
 // release ends a root that was taken for the child, and with it the child.

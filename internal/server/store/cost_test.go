@@ -34,6 +34,7 @@ INSERT INTO delegations SELECT 'd' || k, CASE WHEN i % 2 = 1 THEN '' ELSE 'd' ||
 	CASE WHEN i % 2 = 1 THEN '"agent":"lead1"' ELSE '"agent":"lead1" "agent":"a' || k || '"' END, 0, 1, 0, i * 1000, i, 'h', 0 FROM n;
 INSERT INTO stops SELECT i, 'delegation', 'x' || k, i, '', i * 1000 FROM n;
 INSERT INTO landings VALUES (ROWS);
+INSERT INTO durables SELECT 'a' || k, 'd' || k, 'lead1', repeat('c', 200), 1, 'h' FROM n;
 INSERT INTO blocks SELECT 'agent', 'x' || k, 'worker', i FROM n;
 INSERT INTO entries SELECT i, i * 1000, CASE WHEN i % 2 = 1 THEN 'decision' ELSE 'delegation' END, 'e' || k, 'd' || k, 'a' || k, 'lead1',
 	CASE WHEN i % 2 = 1 THEN 'files' ELSE '' END, CASE WHEN i % 2 = 1 THEN 'files/read' ELSE '' END,
@@ -91,6 +92,8 @@ func usualWork(rows int64) map[string]func(*Tx) error {
 		"Stop":                func(tx *Tx) error { return e(tx.Stop(head)) },
 		"LastStop":            func(tx *Tx) error { return e(tx.LastStop(revocation.Delegation, child)) },
 		"StopsOf":             func(tx *Tx) error { return e(tx.StopsOf([]string{root, child})) },
+		"StopsNaming":         func(tx *Tx) error { return e(tx.StopsNaming([]string{"", "lead1", root, child, agent}, 0)) },
+		"Durable":             func(tx *Tx) error { return e(tx.Durable(agent)) },
 		"Landings":            func(tx *Tx) error { return e(tx.Landings(5000)) },
 		"RemoveLandings":      func(tx *Tx) error { return e(tx.RemoveLandings([]uint64{head})) },
 		"HasDelegation":       func(tx *Tx) error { return e(tx.HasDelegation(child)) },
