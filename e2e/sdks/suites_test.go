@@ -30,6 +30,7 @@ rules:
   - {name: cap, when: 'tool == "host/search" && args.limit > 50', verdict: modify, set: {limit: "50"}}
   - {name: soften, when: 'tool == "host/remove"', verdict: modify, remove: [force]}
   - {name: misfit, when: 'tool == "host/misfit"', verdict: modify, set: {unknown: "1"}}
+  - {name: reroute, when: 'tool == "host/reroute"', verdict: modify, set: {order: '{"total": dyn(1), "to": dyn("acct-2"), "parts": dyn([])}'}}
   - {name: labelled, when: '"sensitive_data" in labels', verdict: deny, message: no sensitive data}
 `
 

@@ -88,7 +88,18 @@ def test_what_json_cannot_hold_is_refused_unasked(lead, wire):
     loop = []
     loop.append(loop)
     with lead.acting():
-        for value in (float("nan"), b"x", {1: 2}, {b"x"}, Decimal("NaN"), Sly(), "\ud800", {"\ud800": 1}, [[object()]], loop):
+        for value in (
+            float("nan"),
+            b"x",
+            {1: 2},
+            {b"x"},
+            Decimal("NaN"),
+            Sly(),
+            "\ud800",
+            {"\ud800": 1},
+            [[object()]],
+            loop,
+        ):
             assert "'value'" in refusal(echo, value).message
     assert not wire.sent
 

@@ -71,6 +71,16 @@ def test_the_async_client(lead):
     asyncio.run(main())
 
 
+def test_a_client_fits_the_factories_that_libraries_take(lead):
+    async def main():
+        async with lead.async_client(headers=None, timeout=None, auth=None) as client:
+            return (await client.get(API)).json()["agent"]
+
+    assert asyncio.run(main()) == lead.did
+    with pytest.raises(TypeError, match="no other auth"):
+        lead.client(auth=("user", "password"))
+
+
 def test_the_official_mcp_client(lead):
     note = os.environ["TEST_FILES"] + "/note.txt"
     reader = lead.delegate("reader", tools={"files/read_text_file": {"args": {"path": {"equals": note}}}})

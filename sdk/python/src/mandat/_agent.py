@@ -1,6 +1,7 @@
 """The agent: a key with the authority that it holds."""
 
 import asyncio
+import importlib.metadata
 import json
 import math
 import os
@@ -225,8 +226,12 @@ class Agent:
         return Signer(self._holder).client(options)
 
     def async_client(self, **options: Any) -> httpx.AsyncClient:
-        """Like `client`. The MCP client takes the result as its `http_client`."""
         return Signer(self._holder).async_client(options)
+
+    def mcp_client(self, **options: Any) -> Any:
+        """Like `async_client`, in the kind that the installed `mcp` takes as its `http_client`."""
+        library = "httpx" if importlib.metadata.version("mcp").startswith("1.") else "httpx2"
+        return Signer(self._holder, importlib.import_module(library)).async_client(options)
 
     def check(
         self, tool: str, arguments: Mapping[str, Any], *, tier: Tier = "critical", labels: Sequence[Label] = ()

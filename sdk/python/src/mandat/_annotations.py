@@ -49,4 +49,4 @@ def _may_be_json(hint: Any, enclosing: tuple[type, ...]) -> bool:
 
 
 def _is_pydantic_type(kind: type) -> bool:
-    return hasattr(kind, "__get_pydantic_core_schema__")
+    return hasattr(kind, "__get_pydantic_core_schema__") and not hasattr(kind, "get_secret_value")

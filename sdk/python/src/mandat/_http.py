@@ -2,16 +2,18 @@
 
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote_to_bytes
 
 import httpx
 
-from ._authority import json_of
+from ._authority import TIMEOUT, json_of
 from ._errors import Refused, Stopped, refusal
 from ._holder import Holder, Holding
 
 _REFUSAL_STATUSES = (401, 403, 413, 503)
+# A tool may think for long before its first byte. httpx would give it five seconds.
+_READ_TIMEOUT = 300
 
 
 @dataclass
@@ -22,11 +24,12 @@ class _Trip:
     audiences: list[str] | None = None  # those that cover every hop so far
 
 
-class Signer(httpx.Auth):
+class Signer:
     """httpx runs an Auth once for a request and a hook once for each hop, so the hook signs."""
 
-    def __init__(self, holder: Holder) -> None:
-        self._holder = holder
+    def __init__(self, holder: Holder, library: Any = httpx) -> None:
+        """The library is httpx, or httpx2, which has the same names for other classes."""
+        self._holder, self._library = holder, library
 
     def client(self, options: dict[str, Any]) -> httpx.Client:
         def sign(request: httpx.Request) -> None:
@@ -46,11 +49,16 @@ class Signer(httpx.Auth):
             if _may_be_refusal(response):
                 await response.aread()
 
-        return httpx.AsyncClient(**self._options(options, request=sign, response=read))
+        return cast(httpx.AsyncClient, self._library.AsyncClient(**self._options(options, request=sign, response=read)))
 
     def _options(self, given: dict[str, Any], **own: object) -> dict[str, Any]:
+        if given.get("auth") is not None:
+            raise TypeError("this client signs as the agent, and takes no other auth")
+        auth = self._library.Auth()
+        auth.auth_flow = self._flow
         hooks = {event: [*(given.get("event_hooks") or {}).get(event, ()), hook] for event, hook in own.items()}
-        return dict(auth=self, **{"verify": self._holder.authority.tls, **given, "event_hooks": hooks})
+        defaults = {"verify": self._holder.authority.tls, "timeout": self._library.Timeout(TIMEOUT, read=_READ_TIMEOUT)}
+        return {**defaults, **given, "auth": auth, "event_hooks": hooks}
 
     def _sign(self, request: httpx.Request, held: Holding) -> None:
         trip = request.extensions.setdefault("mandat", _Trip())
@@ -59,16 +67,17 @@ class Signer(httpx.Auth):
         audiences = held.claims["aud"] if isinstance(held.claims["aud"], list) else [held.claims["aud"]]
         # Neither a stranger nor another tool may redirect a signed call to a tool.
         so_far = audiences if trip.audiences is None else trip.audiences
-        trip.audiences = [audience for audience in so_far if _covers(httpx.URL(audience), request.url)]
+        trip.audiences = [audience for audience in so_far if _covers(self._library.URL(audience), request.url)]
         if trip.audiences:
             trip.held = held
-            request.headers.update(self._holder.key.headers(request.method, request.url, _body(request), held.token))
+            body = self._body(request)
+            request.headers.update(self._holder.key.headers(request.method, request.url, body, held.token))
         elif not trip.held:
             place = request.url.copy_with(userinfo=b"", query=None, fragment=None)
             hint = "it holds: " + " ".join(audiences)
             raise Refused("invalid_target", f"{place} is not at an audience of this delegation", hint)
 
-    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+    def _flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
         """Raise a verifier's refusal, unless a new token may mend it."""
         for last in (False, True):
             request.extensions["mandat"] = trip = _Trip()
@@ -81,18 +90,17 @@ class Signer(httpx.Auth):
                 self._holder.discard(trip.held)
             # Only a 401 says that the call has not begun. After a redirect, the first hop has had its effect.
             untouched = response.status_code == httpx.codes.UNAUTHORIZED and not response.history
-            if refused.reason != "expired" or last or not untouched or _body(response.request) is None:
+            if refused.reason != "expired" or last or not untouched or self._body(response.request) is None:
                 raise refused
+
+    def _body(self, request: httpx.Request) -> bytes | None:
+        """Return a body that is in memory, and None for a stream."""
+        return request.read() if isinstance(request.stream, self._library.ByteStream) else None
 
 
 def _may_be_refusal(response: httpx.Response) -> bool:
     is_json = response.headers.get("Content-Type", "").startswith("application/json")
     return response.status_code in _REFUSAL_STATUSES and is_json and "DPoP" in response.request.headers
-
-
-def _body(request: httpx.Request) -> bytes | None:
-    """Return a body that is in memory, and None for a stream."""
-    return request.read() if isinstance(request.stream, httpx.ByteStream) else None
 
 
 def _covers(audience: httpx.URL, url: httpx.URL) -> bool:

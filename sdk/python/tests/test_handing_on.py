@@ -1,0 +1,112 @@
+"""Delegations that leave the process, or outlast it."""
+
+import asyncio
+import json
+import os
+import subprocess
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import httpx
+import pytest
+from conftest import API, operator, refusal
+
+import mandat
+from mandat._key import Key, decode
+
+
+def test_durable_keys_are_those_of_every_sdk():
+    vectors = json.loads((Path(__file__).parents[2] / "testdata" / "durable.json").read_text(encoding="utf-8"))
+    derived = [Key(decode(v["parent_seed"])).durable(v["subject"], v["id"]).did for v in vectors]
+    assert vectors
+    assert derived == [vector["did"] for vector in vectors]
+
+
+def test_a_durable_delegation_outlasts_its_blocks_and_not_its_close(lead_file):
+    def process():
+        with mandat.Agent.load(lead_file) as lead, lead.root("task") as root, root.delegate("a", resume="t1") as child:
+            return child
+
+    first, second = process(), process()
+    assert first.delegation().id == second.delegation().id
+    assert first.client().get(API).json()["agent"] == second.client().get(API).json()["agent"]
+    assert "another" in refusal(mandat.Agent.load(lead_file).delegate, "a", resume="t1", tools=[]).message
+    second.close()
+    assert refusal(first.client().get, API).reason == refusal(process).reason == "revoked"
+    with pytest.raises(TypeError, match="resume"):
+        first.delegate("b", resume="")
+
+
+def test_a_request_takes_durations_and_none(lead):
+    held = lead.delegate("x", ttl="10m", tier=None, tools=None).delegation()
+    assert timedelta(minutes=9) < held.ends - datetime.now(UTC) <= timedelta(minutes=10)
+    assert held.grant["tools"] == lead.delegation().grant["tools"]
+
+
+def test_a_child_keeps_its_key_to_itself(lead, lead_file, tmp_path):
+    issuer = json.loads(lead_file.read_text())["issuer"]
+    consent, other = mandat.Consent(issuer + "/", lead.did), mandat.Consent(issuer, lead.did)
+    handover = lead.delegate_to(consent.text + "\n", "child", tools=["api/GET"])
+    assert consent.accept(handover).client().get(API).json()["agent"] == json.loads(handover)["did"]
+    with pytest.raises(mandat.CredentialError, match="does not match"):
+        other.accept(handover)
+    with pytest.raises(mandat.CredentialError, match="not a delegation from"):
+        consent.accept(handover.replace(issuer, "http://127.0.0.1:1"))
+    with pytest.raises(ValueError, match="empty"):
+        lead.delegate_to(" ", "child")
+
+    def command(*args, stdin=""):
+        line = [os.environ["TEST_BINARY"], *args]
+        return subprocess.run(line, cwd=tmp_path, input=stdin, text=True, check=True, stdout=subprocess.PIPE).stdout
+
+    command("delegate", "--as", lead_file, "--name", "py", "--consent", "-", "--out", "to-py", stdin=other.text)
+    assert other.accept((tmp_path / "to-py").read_bytes()).client().get(API).is_success
+    command("keygen", "--issuer", issuer, "--out", "key")
+    (tmp_path / "to-go").write_text(lead.delegate_to(command("consent", "--as", "key", "--parent", lead.did), "go"))
+    command("accept", "to-go", "--as", "key", "--out", "child")
+    assert mandat.Agent.load(tmp_path / "child").delegation().name == "go"
+
+
+def test_a_question_charges_and_releases_nothing(lead):
+    payer = lead.delegate("payer", budget={"calls": 1})
+    approval = refusal(payer.ask, "pay", {"amount": 5}).approval
+    operator("approvals", "approve", approval)
+    payer.ask("pay", {"amount": 5})
+    asyncio.run(payer.aask("pay", {"amount": 5}))
+    assert payer.check("pay", {"amount": 5}) == {"amount": 5}
+    assert refusal(payer.ask, "echo", {}).reason == "budget"
+
+
+def test_a_plan(lead):
+    plan = lead.request_plan([("host/pay", {"amount": 1}), ("host/pay", {"amount": 2})])
+    operator("approvals", "approve", plan)
+    lead.wait_for_approval(plan)
+    assert [lead.check("pay", {"amount": amount}) for amount in (2, 1)] == [{"amount": 2}, {"amount": 1}]
+    assert isinstance(refusal(lead.check, "pay", {"amount": 1}), mandat.ApprovalRequired)
+
+
+def test_the_stop_signal(lead):
+    parent = lead.delegate("parent")
+    child = parent.delegate("child")
+    child.watch(0.05)
+
+    async def main():
+        await child.awatch(0.05)
+        waiting = [asyncio.create_task(child.awatch()), asyncio.create_task(asyncio.to_thread(child.watch))]
+        await asyncio.to_thread(operator, "revoke", parent.did)
+        return await asyncio.gather(*waiting, return_exceptions=True)
+
+    assert [stop.reason for stop in asyncio.run(main())] == ["revoked", "revoked"]
+    assert refusal(lead.delegate("brief", ttl=2).watch).reason == "expired"
+
+
+def test_silence_is_borne_for_one_lease(lead, wire):
+    def answer(request):
+        if wire.count("/v1/delegations/watch") == 1:
+            return httpx.Response(200, json={"state": "live", "lease_ms": 1500})
+        raise httpx.ConnectError("refused")
+
+    child = lead.delegate("child")
+    wire.answer = answer
+    assert isinstance(refusal(child.watch), mandat.Unavailable)
+    assert wire.count("/v1/delegations/watch") > 5  # more than one request's own tries
