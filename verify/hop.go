@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mandat/mandat/internal/check"
@@ -30,14 +31,16 @@ type Onward struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 
-	mu   sync.Mutex // held during a renewal
-	held *holder.Holding
+	held atomic.Pointer[holder.Holding]
+	// turn is held during a renewal. Unlike a mutex, it can be waited for with a context.
+	turn chan struct{}
 }
 
 // newOnward takes over a place in v.hops, and gives it back once the hop is closed.
 func (v *Verifier) newOnward(life context.Context, held *holder.Holding, urls map[string]string) *Onward {
 	hop := token.Delegation{Generation: held.Claims.Generation, Subject: held.Claims.Subject, Chain: held.Claims.Chain}
-	o := &Onward{client: v.client, urls: urls, held: held}
+	o := &Onward{client: v.client, urls: urls, turn: make(chan struct{}, 1)}
+	o.held.Store(held)
 	life, o.cancel = context.WithCancel(life)
 	o.ctx = v.follower.Replica.Watch(life, hop.Marks(hop.Chain.Last().Ends), hop.Ends())
 	context.AfterFunc(o.ctx, func() {
@@ -76,26 +79,47 @@ func (o *Onward) Done() <-chan struct{} { return o.ctx.Done() }
 // with `onward_ttl` needs it.
 func (o *Onward) Close() { o.cancel() }
 
+// hold returns the hop with a valid token, unless it has ended.
 func (o *Onward) hold(ctx context.Context) (*holder.Holding, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.ctx.Err() == nil && !o.held.Fresh() {
-		next, err := o.held.Renewed(ctx, o.client)
-		if err != nil {
-			return nil, onwardError(err)
-		}
-		o.held = next
+	var err error
+	if o.ctx.Err() == nil && !o.held.Load().Fresh() {
+		err = o.renew(ctx)
 	}
-	if o.ctx.Err() != nil {
+	switch {
+	case o.ctx.Err() != nil:
 		return nil, errHopOver(o.ctx)
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case err != nil:
+		return nil, onwardError(err)
 	}
-	return o.held, nil
+	return o.held.Load(), nil
+}
+
+func (o *Onward) renew(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(o.ctx, cancel)()
+	select {
+	case o.turn <- struct{}{}:
+		defer func() { <-o.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	held := o.held.Load()
+	if held.Fresh() { // another request has renewed it
+		return nil
+	}
+	next, err := held.Renewed(ctx, o.client)
+	if err == nil {
+		o.held.Store(next)
+	}
+	return err
 }
 
 func (o *Onward) discard(refused *holder.Holding) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.held = o.held.Without(refused)
+	held := o.held.Load()
+	o.held.CompareAndSwap(held, held.Without(refused))
 }
 
 // errHopOver says why a hop's context has ended.

@@ -25,6 +25,8 @@ func TestAReleasedVerifierRefusesNewKeysAndNothingElse(t *testing.T) {
 		"run-stdin":       `"host/Bash":{"args":{"command":{"command":[{"run":"cat","stdin":true}]}}}`,
 		"relative-folder": `"api/PUT":{"args":{"body":{"path_under":["docs"]}}}`,
 		"any-relative":    `"api/PUT":{"args":{"body":{"path_under":["."]}}}`,
+		"onward":          `"api/PUT":{"onward":["api/GET"]}`,
+		"onward-ttl":      `"api/PUT":{"onward_ttl":60}`,
 		"grant-sha256":    testenv.LimitedTools("api", 100),
 	} {
 		s.Run("agent", "add", name, "--grant", file(t, `{"tools":{"api/GET":{},`+tools+`}}`), "--out", s.credential(name))

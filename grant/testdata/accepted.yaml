@@ -78,3 +78,5 @@ tools: {v/t: {args: {x: {command: [{run: git push, not: [--force, -f, "+*", ":*"
 tools: {v/t: {args: {x: {command: {run: rm, not: "-[!i]*"}}}}}
 ---
 tools: {v/t: {args: {x: {command: [ls, {run: psql, stdin: true}]}}}}
+---
+tools: {a/report: {onward: [b/pay, c/*], onward_ttl: 1h}, a/other: {onward: b/pay}, b/pay: {}}

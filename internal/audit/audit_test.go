@@ -141,7 +141,7 @@ func TestAnyEditFailsAtItsLine(t *testing.T) {
 
 // rewritten returns the record as someone with a log key could write it anew.
 func (r record) rewritten(key did.Key, change func([]event.Event) []event.Event) (lines []string) {
-	events := make([]event.Event, size)
+	events := make([]event.Event, len(r.lines)-1)
 	for i := range events {
 		var line event.Line
 		if json.Unmarshal([]byte(r.lines[i]), &line) != nil || json.Unmarshal(line.Entry, &events[i]) != nil {
