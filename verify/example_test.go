@@ -2,10 +2,12 @@ package verify_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
 	"net/http"
+	"strings"
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/verify"
@@ -39,6 +41,21 @@ func Example() {
 		transfer(caller.Context(), caller.Args)
 	})
 	log.Print(http.ListenAndServe("127.0.0.1:8080", nil))
+}
+
+// A tool that pays for its caller, within the caller's own limits.
+func ExampleCaller_Onward() {
+	_ = func(ctx context.Context, caller *verify.Caller) (*http.Response, error) {
+		hop, err := caller.Onward(ctx)
+		if err != nil {
+			return nil, err // verify.ErrNoOnward, if the grant gives this tool none
+		}
+		pay, ok := hop.URL("pay")
+		if !ok {
+			return nil, errors.New("this caller's tools may not pay")
+		}
+		return hop.Client().Post(pay+"/transfer", "application/json", strings.NewReader(`{"amount": 20}`))
+	}
 }
 
 func transfer(context.Context, []byte) {}
