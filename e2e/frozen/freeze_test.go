@@ -32,7 +32,7 @@ func TestFreeze(t *testing.T) {
 	}
 }
 
-// freeze stores lead → reader, stopped and payer.
+// freeze stores lead → reader, stopped, payer and a durable one that was resumed.
 func freeze(t *testing.T, dir string) {
 	s, ctx := open(t, dir, time.Now), t.Context()
 	operator, _ := s.load("data/operator.json")
@@ -56,6 +56,8 @@ func freeze(t *testing.T, dir string) {
 	reader := delegate("reader", "tools: {files/read: {args: {path: {path_under: [/srv]}}}}")
 	payer := delegate("payer", "{tools: {files/read: {}, files/buy: {approvals: 1}}, budget: {calls: 2}}")
 	delegate("stopped", "{}")
+	must(lead.Delegate(ctx, sdk.Request{Name: "durable", Resume: durableID}))(t)
+	write("durable.json", must(lead.Delegate(ctx, sdk.Request{Resume: durableID}))(t).Credential())
 	must(client.Call(ctx, operator, api.Revoke, api.StopRequest{Target: api.Target{Name: "stopped"}}))(t)
 
 	var known facts

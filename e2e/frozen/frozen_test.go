@@ -15,7 +15,9 @@ import (
 	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/verify"
 )
@@ -75,6 +77,21 @@ func stillOpens(t *testing.T, original string) {
 			must(client.Call(t.Context(), operator, event.Receipt, event.Reference{ID: id}))(t)
 		}
 	})
+
+	if _, err := os.Stat(filepath.Join(original, "durable.json")); err == nil { // the first releases had none
+		t.Run("a durable delegation", func(t *testing.T) {
+			s := open(t, copied(t), then)
+			child, own := s.load("durable.json")
+			must(child.Token(t.Context(), url.Values{"grant_type": {"refresh_token"}, "refresh_token": {own.RefreshToken}}))(t)
+			lead, _ := s.load("lead.json")
+			root := must(lead.Token(t.Context(), url.Values{"grant_type": {"client_credentials"}}))(t)
+			key := must(credential.DurableKey(lead.Key, lead.Key.DID().String(), durableID))(t)
+			request := api.DurableRequest{Token: root.AccessToken, Consent: must(token.SignConsent(key, issuerURL, lead.Key.DID(), then()))(t)}
+			if got := must(client.Call(t.Context(), lead, api.Durable, request))(t).Delegation; got != own.Delegation {
+				t.Errorf("%s was resumed as %s", own.Delegation, got)
+			}
+		})
+	}
 
 	t.Run("export and receipt", func(t *testing.T) {
 		for _, name := range []string{"export.jsonl", "receipt.json"} {

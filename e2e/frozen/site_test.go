@@ -33,6 +33,8 @@ type facts struct {
 	Entries  int64     `json:"entries"`  // in the export
 }
 
+const durableID = "frozen"
+
 // site is an authority on a folder, with a clock of its own.
 type site struct {
 	*issuer.Server

@@ -70,6 +70,8 @@ func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
 	case e.Delegation != nil:
 		report.Hops++
 		return c.takeDelegation(e.By, e.Delegation, report.Removed > 0 || c.restored)
+	case e.Reissue != nil:
+		return c.checkReissue(e.By, e.Reissue)
 	case e.Decision != nil:
 		held, found, err := c.hops.get(e.Decision.Delegation)
 		switch {
@@ -146,6 +148,23 @@ func (c *chains) checkHop(by string, d *event.Delegation, own, parent hop) error
 		return errors.New("it was made below a link that had been stopped")
 	}
 	return child.Follows(above, c.canonical)
+}
+
+// checkReissue holds a resume to a delegation that no stop had killed, and to the key that made it.
+func (c *chains) checkReissue(by string, r *event.Reissue) (finding, err error) {
+	held, found, err := c.hops.get(r.Delegation)
+	d := token.Delegation{Subject: held.Subject, Chain: held.Chain}
+	switch last := len(d.Chain) - 1; {
+	case err != nil:
+		return nil, err
+	case !found || last < 1:
+		return errors.New("it resumes a delegation that the log lacks"), nil
+	case by != d.Chain[last-1].Agent || r.Agent != d.Chain[last].Agent || r.Subject != d.Subject:
+		return errors.New("it resumes a delegation of another parent, agent or subject"), nil
+	case c.stops.Check(d.Marks(stop.Forever)) != nil:
+		return errors.New("it resumes a delegation that had been stopped"), nil
+	}
+	return nil, nil
 }
 
 func (h hop) open() (*token.Delegation, error) {

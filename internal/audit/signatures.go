@@ -31,7 +31,7 @@ func checkSignatures(e *event.Event) (count int64, err error) {
 		proof, signer, at = d.Proof, d.Agent, d.Time.Add(-time.Duration(d.Micros)*time.Microsecond)
 	}
 	if proof == "" {
-		if e.Delegation != nil {
+		if e.Delegation != nil || e.Reissue != nil {
 			return 0, errors.New("the delegation has no proof from the agent that made it")
 		}
 		return 0, nil
@@ -42,10 +42,16 @@ func checkSignatures(e *event.Event) (count int64, err error) {
 		}
 		return 0, fmt.Errorf("the proof: %w", err)
 	}
-	if e.Delegation == nil || e.Delegation.Agent == e.By {
+	var child, signed string
+	switch {
+	case e.Reissue != nil:
+		child, signed = e.Reissue.Agent, e.Reissue.Consent
+	case e.Delegation != nil && e.Delegation.Agent != e.By:
+		child, signed = e.Delegation.Agent, e.Delegation.Consent
+	default:
 		return 1, nil
 	}
-	consent, err := checkSigned(e.Delegation.Consent, token.ConsentType, e.Delegation.Agent, at)
+	consent, err := checkSigned(signed, token.ConsentType, child, at)
 	if err == nil && consent.Parent != e.By {
 		err = errors.New("it names another parent")
 	}

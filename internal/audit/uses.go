@@ -21,7 +21,7 @@ type uses struct {
 
 func (u *uses) add(e *event.Event) {
 	var proof string
-	if e.Delegation != nil {
+	if e.Delegation != nil || e.Reissue != nil {
 		proof = e.Proof
 	} else if e.Decision != nil && e.Decision.Verdict == event.Allowed {
 		proof = e.Decision.Proof
