@@ -13,6 +13,7 @@ import (
 	"github.com/mandat/mandat/internal/gateway/httpguard"
 	"github.com/mandat/mandat/internal/gateway/mcpguard"
 	"github.com/mandat/mandat/internal/gateway/mcpstdio"
+	"github.com/mandat/mandat/internal/gateway/relay"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/sys/realpath"
 	"github.com/mandat/mandat/internal/text/terminal"
@@ -39,6 +40,7 @@ func (s *Server) guardMCP(ctx context.Context, config ServerConfig) error {
 	}
 	guarded, stopServer := reachMCP(s.upstream.Load, s.log)
 	guarded.Verifier, guarded.MaxRequest, guarded.Log, guarded.Tools = s.Verifier, config.Check.MaxBody, s.log, config.Tools.Tools
+	guarded.Relay = s.relay
 	guard, err := mcpguard.New(guarded)
 	if err != nil {
 		stopServer()
@@ -90,10 +92,10 @@ func (v vouching) RoundTrip(req *http.Request) (*http.Response, error) {
 	return up.Transport.RoundTrip(req)
 }
 
-// escaping shows a server's log, which may quote agents, as plain text.
+// escaping shows a server's log, which may quote agents and onward URLs, as plain text without secrets.
 type escaping struct{ to io.Writer }
 
 func (e escaping) Write(data []byte) (int, error) {
-	_, _ = fmt.Fprint(e.to, terminal.Text(string(data))) // a lost log must not stop the server
+	_, _ = fmt.Fprint(e.to, terminal.Text(string(relay.Hide(data)))) // a lost log must not stop the server
 	return len(data), nil
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/mandat/mandat/internal/gateway/httpguard"
+	"github.com/mandat/mandat/internal/gateway/relay"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/verify"
 )
@@ -39,6 +40,7 @@ type Server struct {
 	Verifier *verify.Verifier
 
 	log      *slog.Logger
+	relay    *relay.Relay
 	handler  atomic.Pointer[http.Handler]
 	upstream atomic.Pointer[Upstream]
 	// adopt has the guard take new settings, or changes nothing.
@@ -53,7 +55,7 @@ func Open(ctx context.Context, config ServerConfig) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Verifier: verifier, log: config.Check.Logger, stopGuard: func() {}}
+	s := &Server{Verifier: verifier, log: config.Check.Logger, relay: relay.New(config.Check.Logger), stopGuard: func() {}}
 	s.upstream.Store(&config.Upstream)
 	if config.Upstream.HTTP != "" {
 		err = s.guardHTTP(config)
@@ -72,7 +74,7 @@ func (s *Server) guardHTTP(config ServerConfig) error {
 	s.adopt = func(up Upstream, tools toolsfile.File) error {
 		guard, err := httpguard.New(httpguard.Config{
 			Verifier: s.Verifier, Upstream: up.HTTP, Transport: up.Transport,
-			Secret: up.Secret, Tools: tools, MaxBody: config.Check.MaxBody, Log: s.log,
+			Secret: up.Secret, Tools: tools, Relay: s.relay, MaxBody: config.Check.MaxBody, Log: s.log,
 		})
 		if err == nil {
 			s.handler.Store(&guard)
@@ -106,6 +108,7 @@ func (up *Upstream) hangUp() {
 
 // Close ends the upstream's work, and then gives the verifier's lease back.
 func (s *Server) Close() {
+	s.relay.Close()
 	s.stopGuard()
 	s.upstream.Load().hangUp()
 	if err := s.Verifier.Close(); err != nil {

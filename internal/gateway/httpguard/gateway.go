@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mandat/mandat/internal/gateway/relay"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/audience"
@@ -32,7 +33,7 @@ const (
 	bufferSize = 32 << 10
 )
 
-// Config sets up a gateway. Only Secret and Tools are optional.
+// Config sets up a gateway. Only Secret, Tools and Relay are optional.
 type Config struct {
 	Verifier *verify.Verifier
 	// Upstream is the API's base URL.
@@ -41,6 +42,7 @@ type Config struct {
 	Transport *http.Transport
 	Secret    Secret
 	Tools     toolsfile.File
+	Relay     *relay.Relay
 	MaxBody   int64
 	Log       *slog.Logger
 }
@@ -95,8 +97,15 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Mandat-Decision", caller.Decision)
 	caller.Args = nil // of a body that is not JSON, they are a second copy
 	body.Keep(int64(len(checked.body)))
+	onward, err := g.Relay.Open(caller)
+	if err != nil {
+		verify.WriteError(w, err)
+		return
+	}
 	g.forward(w, r.WithContext(caller.Context()), &checked, body, func(header http.Header) {
-		Identify(header, caller)
+		if Identify(header, caller); onward != "" {
+			header[relay.Header] = []string{onward}
+		}
 		g.Secret.Apply(header)
 	})
 }
@@ -175,6 +184,7 @@ func (g *gateway) cleanResponse(resp *http.Response) error {
 	// A session would let the agent reach the upstream without the gateway.
 	delete(resp.Header, "Set-Cookie")
 	delete(resp.Header, "Mandat-Decision")
+	delete(resp.Header, relay.Header)
 	if location, err := resp.Location(); err == nil {
 		if rest, ok := strings.CutPrefix(location.String(), g.base); ok && (rest == "" || rest[0] == '/' || rest[0] == '?') {
 			resp.Header.Set("Location", g.public.String()+rest)

@@ -31,6 +31,7 @@ type exchange struct {
 	fault *mcpwire.Reply
 
 	caller   *verify.Caller
+	onward   string // the URL that the server was given
 	answered bool
 }
 
@@ -103,6 +104,7 @@ func (x *exchange) read() error {
 	if err := mcpwire.CheckMirror(x.r.Header, x.req.Message, nil); err != nil {
 		return err
 	}
+	x.req.Message = withoutOnward(x.req.Message)
 	if x.call, err = callOf(x.req.Message); err != nil || x.guard.config.Resolve == nil {
 		return err
 	}

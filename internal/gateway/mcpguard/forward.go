@@ -94,7 +94,7 @@ func (x *exchange) outgoing() (req mcpwire.Request, err error) {
 		req.Message = req.Message.With("id", mcpwire.NewID())
 	}
 	mcpwire.Mirror(req.Header, req.Message, x.definition)
-	return req, nil
+	return x.withOnward(req)
 }
 
 func (x *exchange) send(ctx context.Context, req mcpwire.Request) (reply *mcpwire.Reply, err error) {
@@ -148,6 +148,9 @@ func (x *exchange) failure(ctx context.Context, err error) *mcpwire.Reply {
 	m := x.req.Message
 	if stop, ok := errors.AsType[*verify.Error](x.stopped()); ok {
 		return mcpwire.RefusalReply(m, inBand(stop))
+	}
+	if refusal, ok := errors.AsType[*verify.Error](err); ok {
+		return mcpwire.RefusalReply(m, inBand(refusal))
 	}
 	if _, worded := errors.AsType[*mcpwire.Error](err); worded {
 		return mcpwire.Failure(m, err)

@@ -17,6 +17,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/mandat/mandat/internal/gateway/relay"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/audience"
@@ -38,6 +39,8 @@ type Config struct {
 	// then followed, and a client's roots, which could widen the folders that
 	// the server was given, are withheld.
 	Resolve func(path string) (string, error)
+	// Relay, if set, gives the server a URL for its onward calls.
+	Relay *relay.Relay
 	// MaxRequest lowers the limit on a client's message.
 	MaxRequest int64
 	Log        *slog.Logger
