@@ -11,6 +11,7 @@ os.environ.update(
     CREWAI_DISABLE_TELEMETRY="true",
     CREWAI_TRACING_ENABLED="false",
     HAYSTACK_TELEMETRY_ENABLED="false",
+    OTEL_INSTRUMENTATION_A2A_SDK_ENABLED="false",
     OTEL_SDK_DISABLED="true",
 )
 pytest.register_assert_rewrite("scenario", "restart")

@@ -36,7 +36,6 @@ class Site:
             "MANDAT_DATA": str(authority.folder / "data"),
             "PATH": f"{authority.folder}{os.pathsep}{os.environ['PATH']}",
             "PYTHONPATH": str(Path(mandat.__file__).parents[1]),
-            "OTEL_INSTRUMENTATION_A2A_SDK_ENABLED": "false",
         }
 
     def open(self):
