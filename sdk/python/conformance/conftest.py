@@ -2,10 +2,14 @@
 
 import os
 import secrets
+import tempfile
 
 import pytest
 
+HOME = tempfile.TemporaryDirectory()  # CrewAI writes there as soon as it is imported
 os.environ.update(
+    HOME=HOME.name,
+    XDG_DATA_HOME=HOME.name,
     LANGSMITH_TRACING_V2="false",
     OPENAI_AGENTS_DISABLE_TRACING="true",
     CREWAI_DISABLE_TELEMETRY="true",
