@@ -85,10 +85,12 @@ class Member:
 
     def _ask(self, tool: str, bind: Callable[[], Call[Any]]) -> None:
         with self._heeding():
-            agent = self.agent()
-            # Only a supervised token's calls can need approval, and a team that waits asks in the call.
-            if not self.team._wait and agent._holder.hold().claims.get("supervised"):
-                agent._asker.ask(self._tool(tool), bind().arguments)
+            if self.may_pause():
+                self.agent()._asker.ask(self._tool(tool), bind().arguments)
+
+    def may_pause(self) -> bool:
+        """Only a supervised token's calls can need approval, and a team that waits asks in the call."""
+        return not self.team._wait and bool(self.agent()._holder.hold().claims.get("supervised"))
 
     def call(self, tool: str, bind: Callable[[], Call[A]], run: Callable[[A], T]) -> T:
         """Run a tool as the agent, with the arguments that the authority allows, or raise `Denied`."""
