@@ -12,7 +12,7 @@ older_ADAPTERS := crewai semantic_kernel
 older_OTHERS := 'mcp<2'
 common_TESTS := $(common_ADAPTERS) a2a mcp
 older_TESTS := $(older_ADAPTERS) mcp
-common_EXAMPLES := examples/a2a
+common_EXAMPLES := examples/a2a examples/langchain
 
 test-frameworks: test-frameworks-python
 

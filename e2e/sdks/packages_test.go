@@ -42,7 +42,6 @@ func installTarball(t *testing.T, dir string) {
 // TestInstalledPackages uses the clients only as a user gets them.
 func TestInstalledPackages(t *testing.T) {
 	py, js := t.TempDir(), t.TempDir()
-	must(t, os.CopyFS(py, os.DirFS(source("examples/langchain"))))
 	for _, name := range []string{"package.json", "grant.yaml", "main.ts"} {
 		copyInto(t, js, source("examples/vercel-ai/"+name))
 	}
@@ -55,7 +54,6 @@ func TestInstalledPackages(t *testing.T) {
 	program := node(t)
 	jsLink := func(args ...string) *exec.Cmd { return command(js, nil, program, append([]string{linkJS}, args...)...) }
 
-	t.Run("the LangChain example", func(t *testing.T) { example(t, py, installed, "main.py") })
 	t.Run("the Vercel AI example", func(t *testing.T) {
 		testenv.NeedNode22(t)
 		example(t, js, program, "main.ts")

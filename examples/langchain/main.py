@@ -1,6 +1,6 @@
 """A LangChain lead fans out to two sub-agents: one oversteps, and an operator stops the other.
 
-The model is scripted, so no API key is needed. With `mandat serve` running:
+The models are scripted, so no API key is needed. With `mandat serve` running:
 
     mandat agent add lead --grant grant.yaml --out lead.json
     python main.py lead.json
@@ -8,16 +8,18 @@ The model is scripted, so no API key is needed. With `mandat serve` running:
 
 import asyncio
 import os
-import subprocess
 import sys
-from collections.abc import Iterator
-from typing import Any
+from subprocess import DEVNULL
+from typing import Any, Self
 
-from langchain_core.language_models import BaseChatModel, GenericFakeChatModel
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
-from langchain_core.tools import tool
+from langchain.agents import create_agent
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage, ToolCall, ToolMessage
+from langchain_core.runnables import Runnable
+from langchain_core.tools import BaseTool, tool
 
 import mandat
+from mandat.langchain import protect
 
 os.environ["LANGSMITH_TRACING_V2"] = "false"  # this name wins over LangSmith's others
 
@@ -25,66 +27,66 @@ NOTES = {"/notes/plan": "ship on Friday", "/private/salaries": "not for agents"}
 
 
 @tool
-@mandat.guard(tier="read")
 def read_note(path: str) -> str:
     """Return the text of a note."""
     return NOTES[path]
 
 
 @tool
-@mandat.guard(tier="write")
-async def write_note(path: str, text: str) -> str:
-    """Save a note."""
-    NOTES[path] = text
+async def write_report(path: str) -> str:
+    """Write a long report."""
+    # An operator would type this in another terminal.
+    command = ("mandat", "revoke", mandat.Agent.current().did)
+    await (await asyncio.create_subprocess_exec(*command, stdout=DEVNULL, stderr=DEVNULL)).wait()
+    await asyncio.sleep(60)
+    NOTES[path] = "a long report"
     return "saved"
 
 
-async def work(name: str, model: BaseChatModel, task: str) -> None:
-    """The usual loop. The model hears of a refusal and may go on; a stop ends the work."""
-    tools = {t.name: t for t in (read_note, write_note)}
-    messages: list[BaseMessage] = [HumanMessage(task)]
-    while (reply := await model.ainvoke(messages)).tool_calls:
-        messages.append(reply)
-        for call in reply.tool_calls:
-            step = f"{name}: {call['name']} {call['args']['path']}"
-            try:
-                messages.append(await tools[call["name"]].ainvoke(call))
-                print(f"{step}: {messages[-1].content}")
-            except mandat.Stopped as stop:
-                print(f"{step}: halted ({stop.reason})")
-                return
-            except mandat.Refused as refusal:
-                messages.append(ToolMessage(str(refusal), tool_call_id=call["id"], status="error"))
-                print(f"{step}: denied ({refusal.reason})")
-    print(f"{name}: done")
+class Scripted(GenericFakeChatModel):
+    def bind_tools(self, *_: Any, **__: Any) -> Self:
+        return self
 
 
-def calls(name: str, **args: Any) -> AIMessage:
-    return AIMessage("", tool_calls=[{"name": name, "args": args, "id": args["path"]}])
+def agent(name: str, tools: list[BaseTool], *calls: tuple[str, dict[str, str]]) -> Runnable[Any, Any]:
+    """Make an agent whose model makes these calls at once."""
+    first = AIMessage(
+        "", tool_calls=[ToolCall(name=n, args=args, id=f"{name}{i}") for i, (n, args) in enumerate(calls)]
+    )
+    return create_agent(Scripted(messages=iter([first, f"{name} is done"])), tools, middleware=[protect(name)])
 
 
-async def research(lead: mandat.Agent) -> None:
-    script = [calls("read_note", path="/private/salaries"), calls("read_note", path="/notes/plan"), AIMessage("Friday")]
-    limits = {"host/read_note": {"args": {"path": {"path_under": ["/notes"]}}}}
-    async with lead.adelegate("researcher", tools=limits, tier="read", ttl=300):
-        await work("researcher", GenericFakeChatModel(messages=iter(script)), "When do we ship?")
+async def run(name: str, runnable: Runnable[Any, Any], task: str) -> str:
+    messages = (await runnable.ainvoke({"messages": [("user", task)]}))["messages"]
+    for message in messages:
+        if isinstance(message, ToolMessage):
+            print(f"{name} reads: {message.text}")
+    return str(messages[-1].text)
 
 
-async def write(lead: mandat.Agent) -> None:
-    def script(delegation: str) -> Iterator[AIMessage]:
-        yield calls("write_note", path="/notes/draft-1", text="one")
-        # An operator would type this in another terminal.
-        subprocess.run(["mandat", "revoke", delegation], check=True, stdout=subprocess.DEVNULL)  # noqa: S603, S607
-        yield calls("write_note", path="/notes/draft-2", text="two")
-        yield calls("write_note", path="/notes/draft-3", text="three")
+@tool
+async def research(task: str) -> str:
+    """Ask the researcher."""
+    calls = [("read_note", {"path": path}) for path in ("/private/salaries", "/notes/plan")]
+    return await run("researcher", agent("researcher", [read_note, write_report], *calls), task)
 
-    async with lead.adelegate("writer", tools=["host/write_note"], ttl=300) as writer:
-        await work("writer", GenericFakeChatModel(messages=script(writer.delegation().id)), "Write three drafts.")
+
+@tool
+async def write(task: str) -> str:
+    """Ask the writer."""
+    return await run("writer", agent("writer", [read_note, write_report], ("write_report", {"path": "/report"})), task)
 
 
 async def main() -> None:
+    planner = agent("planner", [research, write], ("research", {"task": "When?"}), ("write", {"task": "Report."}))
     async with mandat.Agent.load(sys.argv[1]) as lead:
-        await asyncio.gather(research(lead), write(lead))
+        members: dict[str, mandat.Request | mandat.Agent] = {
+            "planner": lead,
+            "researcher": {"tools": {"host/read_note": {"args": {"path": {"path_under": ["/notes"]}}}}},
+            "writer": {"tools": ["host/write_report"], "ttl": "5m"},
+        }
+        async with mandat.Team(lead, members):
+            await run("planner", planner, "Report on the plan.")
     print("notes:", *sorted(NOTES))
 
 

@@ -1,4 +1,8 @@
 import asyncio
+import os
+import subprocess
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import pytest
@@ -225,3 +229,15 @@ def test_a_hosted_tool_must_be_accepted(lead):
         run(lead, hosted, ["host/*"])
     assert run(lead, hosted, ["host/*"], terms=accepted).shown == [{"web_search"}]
     assert run(lead, hosted, ["host/other"], terms=accepted).shown == [set()]
+
+
+def test_the_example(authority):
+    folder = Path(__file__).parents[3] / "examples" / "langchain"
+    env = {
+        "PATH": str(Path(os.environ["MANDAT_BINARY"]).parent),
+        "PYTHONPATH": str(Path(mandat.__file__).parents[1]),
+        "MANDAT_DATA": str(authority.folder / "data"),
+    }
+    credential = authority.add_lead("example", (folder / "grant.yaml").read_text())
+    output = subprocess.check_output([sys.executable, folder / "main.py", credential], env=env, text=True)
+    assert f"$ python main.py lead.json\n{output}```" in (folder.parents[1] / "docs" / "frameworks.md").read_text()

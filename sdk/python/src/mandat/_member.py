@@ -23,7 +23,8 @@ class Denied(Exception):
     """A refusal after which the run goes on. The model reads its text."""
 
     def __init__(self, refusal: Refused, approval: str = "") -> None:
-        super().__init__(f"Refused by Mandat. {refusal}")
+        hint = f" Hint: {refusal.hint}" if refusal.hint else ""
+        super().__init__(f"Refused by Mandat ({refusal.reason}): {refusal.message}.{hint}")
         self.refusal = refusal
         self.approval = approval
         """Set if the call has not begun and waits for people: the framework should interrupt the run."""
@@ -98,7 +99,7 @@ class Member:
             agent, call = self.agent(), _Noted(bind())
             allowed = admit(agent, self._tool(tool), call, self.team._wait)
         try:
-            with running(agent, self._tool(tool), call.allowed):
+            with self.team.acting(), running(agent, self._tool(tool), call.allowed):
                 return run(allowed)
         except Refused as inner:
             self.turn()
@@ -110,7 +111,7 @@ class Member:
             agent, call = await asyncio.to_thread(self.agent), _Noted(bind())
             allowed = await aadmit(agent, self._tool(tool), call, self.team._wait)
         try:
-            with running(agent, self._tool(tool), call.allowed):
+            with self.team.acting(), running(agent, self._tool(tool), call.allowed):
                 return await self._until_stop(agent, run(allowed))
         except Refused as inner:
             await self.aturn()
@@ -170,6 +171,8 @@ class Member:
 
 def _from_inside(tool: str, refusal: Refused) -> Refused:
     """Word what a tool met, such as a sub-agent's stop, so that the model does not take it for its own."""
+    if isinstance(refusal, Stopped):
+        return Refused(refusal.reason, f"an agent inside {tool} was stopped, and you were not", "go on without it")
     return Refused(refusal.reason, f"inside {tool}: {refusal.message}", refusal.hint, refusal.approval)
 
 

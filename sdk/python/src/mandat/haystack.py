@@ -96,12 +96,12 @@ def _checked(member: Member, tool: Tool, state: State) -> Tool:
     _require_protected(getattr(tool, "_component", None), tool.name)
 
     def invoke(**kwargs: Any) -> Any:
-        with _as_result(tool), member.team.acting():
+        with _as_result(tool):
             call = _Call(tool, kwargs, state)
             return member.call(tool.name, call.bind, call.run)
 
     async def invoke_async(**kwargs: Any) -> Any:
-        with _as_result(tool), member.team.acting():
+        with _as_result(tool):
             call = _Call(tool, kwargs, state)
             return await member.acall(tool.name, call.bind, call.arun)
 
