@@ -139,7 +139,7 @@ func TestACallHasOneHop(t *testing.T) {
 	}
 	asking.Wait()
 	hops[0].Close()
-	for _, hop := range append(hops, get(caller.Onward(t.Context()))) {
+	for _, hop := range slices.Concat(hops, []*verify.Onward{get(caller.Onward(t.Context()))}) {
 		if hop != hops[0] || r.asked.Load() != 1 {
 			t.Fatalf("another hop, after %d requests", r.asked.Load())
 		}

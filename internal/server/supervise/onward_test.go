@@ -80,7 +80,7 @@ func (d desk) noHop(by *client.Client, call api.OnwardRequest, want string) {
 }
 
 func TestOnlyAnAllowedCallToThisVerifierGivesAHop(t *testing.T) {
-	onBothStores(t, func(t *testing.T, w *world) {
+	onBothStores(t, func(_ *testing.T, w *world) {
 		d := w.desk()
 		lead, other := w.Lead("lead", deskTools+"}"), w.Lead("other", deskTools+"}")
 		type call = api.OnwardRequest
