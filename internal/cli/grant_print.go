@@ -46,10 +46,15 @@ func grantYAML(data []byte) string {
 }
 
 // spellDurations turns a grant's seconds into 8h or 1m30s.
-func spellDurations(top *yaml.Node) {
-	for i := 0; i+1 < len(top.Content); i += 2 {
-		key, value := top.Content[i].Value, top.Content[i+1]
-		if d, err := time.ParseDuration(value.Value + "s"); err == nil && (key == "ttl" || key == "period") {
+func spellDurations(fields *yaml.Node) {
+	for i := 0; i+1 < len(fields.Content); i += 2 {
+		key, value := fields.Content[i].Value, fields.Content[i+1]
+		if key == "tools" {
+			for _, entry := range value.Content {
+				spellDurations(entry)
+			}
+		}
+		if d, err := time.ParseDuration(value.Value + "s"); err == nil && (key == "ttl" || key == "period" || key == "onward_ttl") {
 			value.SetString(strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String()))
 		}
 	}
