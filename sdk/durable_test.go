@@ -29,13 +29,14 @@ func ok(t *testing.T, err error) {
 	}
 }
 
-func refusedAs(t *testing.T, want verify.Reason, err error) *sdk.Error {
+// refusedAs returns the id of the approval that the refusal waits for, if any.
+func refusedAs(t *testing.T, want verify.Reason, err error) string {
 	t.Helper()
 	e, refused := errors.AsType[*sdk.Error](err)
 	if !refused || e.Reason != want {
 		t.Fatalf("got %v, want the reason %q", err, want)
 	}
-	return e
+	return e.Approval
 }
 
 // anew loads a credential as a new process would.
@@ -68,7 +69,7 @@ func TestAResumedAgentMakesItsApprovedCallOnce(t *testing.T) {
 	lead, journal := a.AddLead("lead", "tools: {host/pay: {approvals: 1}}"), filepath.Join(t.TempDir(), "journal")
 	payer, pay := sdk.Request{Name: "payer", Resume: "会话-1"}, sdk.Call{Tool: "pay", Args: []byte(`{"amount":5}`)}
 	asked := refusedAs(t, verify.ReasonApproval, delegate(t, anew(t, lead), payer).Ask(t.Context(), pay))
-	operate(t, a.Operator, a.URL, api.Answer, api.ApprovalAnswer{ID: asked.Approval, Approve: true}, nil)
+	operate(t, a.Operator, a.URL, api.Answer, api.ApprovalAnswer{ID: asked, Approve: true}, nil)
 
 	other := delegate(t, anew(t, lead), sdk.Request{Name: "payer", Resume: "会话-2"})
 	refusedAs(t, verify.ReasonApproval, other.Ask(t.Context(), pay))

@@ -25,10 +25,7 @@ func (a *Authority) reissue(ctx context.Context, n newborn, last *durable) (repl
 		return reply, err
 	}
 	d.Grant = d.Grant.MapAudience(a.cache.latest().verifiers.canonical)
-	if err := a.checkWithin(&d, n.Grant); err != nil {
-		return reply, err
-	}
-	if err := a.checkSameRequest(ctx, &d, n); err != nil {
+	if err := a.checkRequest(ctx, n, &d, row.Grant); err != nil {
 		return reply, err
 	}
 	d.Supervised = d.Supervised || n.Supervised
@@ -58,6 +55,25 @@ func (a *Authority) reissue(ctx context.Context, n newborn, last *durable) (repl
 	return reply, nil
 }
 
+// checkRequest refuses a request that is not for this delegation, whose grant has a text.
+func (a *Authority) checkRequest(ctx context.Context, n newborn, d *token.Delegation, text string) error {
+	if name := strings.TrimSpace(n.ask.Name); name != "" && name != d.Name {
+		return api.InvalidDetails.Errorf("this id belongs to the durable delegation %s, which is named %q", d.ID(), d.Name).
+			WithHint("give each sub-agent an id of its own")
+	}
+	asked, err := a.narrow(ctx, source{n.Grant, n.parentKey}, nextHop, n.ask)
+	if err != nil {
+		return err
+	}
+	if yields, err := asked.MarshalJSON(); err != nil || string(yields) == text {
+		return err // the usual case: the parent would give this very grant again
+	}
+	if err := a.checkWithin(d, n.Grant); err != nil || alike(asked, d.Grant) {
+		return err
+	}
+	return a.checkUnderFirstParent(ctx, d, n.ask)
+}
+
 // checkWithin refuses a delegation that a parent could not give now. Of its ttl only
 // what is left counts, roughly: programs work a root's ttl out from a deadline.
 func (a *Authority) checkWithin(d *token.Delegation, parent grant.Grant) error {
@@ -79,18 +95,9 @@ func (a *Authority) checkWithin(d *token.Delegation, parent grant.Grant) error {
 	return nil
 }
 
-// checkSameRequest refuses a request for another name or grant than the delegation has.
-// It compares what the request yields, so spelling, intent and ttl do not matter.
-func (a *Authority) checkSameRequest(ctx context.Context, d *token.Delegation, n newborn) error {
-	if name := strings.TrimSpace(n.ask.Name); name != "" && name != d.Name {
-		return api.InvalidDetails.Errorf("this id belongs to the durable delegation %s, which is named %q", d.ID(), d.Name).
-			WithHint("give each sub-agent an id of its own")
-	}
-	asked, err := a.narrow(ctx, source{n.Grant, n.parentKey}, nextHop, n.ask)
-	if err != nil || alike(asked, d.Grant) {
-		return err
-	}
-	// What a request leaves out is inherited, and a later root may hold more than the first.
+// checkUnderFirstParent refuses a request that would not have yielded the delegation's
+// grant then either. What it leaves out is inherited, and a later root may hold more.
+func (a *Authority) checkUnderFirstParent(ctx context.Context, d *token.Delegation, ask Ask) error {
 	first, err := a.Store.Read(ctx).Delegation(d.Chain[len(d.Chain)-2].ID)
 	if err != nil {
 		return err
@@ -99,7 +106,7 @@ func (a *Authority) checkSameRequest(ctx context.Context, d *token.Delegation, n
 	if err != nil {
 		return err
 	}
-	if asked, err = a.narrow(ctx, source{held, first.Grant}, nextHop, n.ask); err == nil && alike(asked, d.Grant) {
+	if asked, err := a.narrow(ctx, source{held, first.Grant}, nextHop, ask); err == nil && alike(asked, d.Grant) {
 		return nil
 	}
 	return api.InvalidDetails.Errorf("this id belongs to the durable delegation %s, which was made with another grant", d.ID()).
