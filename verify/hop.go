@@ -75,6 +75,14 @@ func (o *Onward) URL(verifier string) (string, bool) {
 // Done is closed when the hop ends or is stopped, or the verifier loses its lease.
 func (o *Onward) Done() <-chan struct{} { return o.ctx.Done() }
 
+// Err returns nil until Done is closed, and then an [*Error] that says why.
+func (o *Onward) Err() error {
+	if o.ctx.Err() == nil {
+		return nil
+	}
+	return errHopOver(o.ctx)
+}
+
 // Close ends the hop now, and tells the authority in the background. Only a hop
 // with `onward_ttl` needs it.
 func (o *Onward) Close() { o.cancel() }

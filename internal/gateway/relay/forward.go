@@ -132,10 +132,9 @@ func (t *trip) relocate(resp *http.Response) {
 }
 
 func (t *trip) fail(ctx context.Context, w http.ResponseWriter, err error, log *slog.Logger) {
-	if t.hasEnded() {
-		cut := *t.ending()
+	if cut := t.ended(); cut != nil {
 		cut.Message = "the request was cancelled, and may have had part of its effect: " + cut.Message
-		refuse(w, &cut)
+		refuse(w, cut)
 		return
 	}
 	if unsent, ok := errors.AsType[*verify.Error](err); ok {
@@ -143,7 +142,7 @@ func (t *trip) fail(ctx context.Context, w http.ResponseWriter, err error, log *
 		return
 	}
 	if ctx.Err() == nil {
-		log.Warn("an onward call got no answer", "decision", t.caller.Decision, "verifier", t.verifier, "error", err)
+		log.Warn("an onward call got no answer", "decision", t.decision, "verifier", t.verifier, "error", err)
 	}
 	api.Write(w, http.StatusBadGateway, verify.Error{
 		Reason: verify.ReasonUnavailable, Message: fmt.Sprintf("the verifier %s did not answer", t.verifier),

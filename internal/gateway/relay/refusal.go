@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,11 +15,6 @@ var (
 		Reason: verify.ReasonInvalidToken, Message: "this is no onward URL, or one that ended long ago",
 		Hint: "add /VERIFIER/PATH to the " + Header + " of the call that you serve",
 	}
-	errEnded = &verify.Error{
-		Reason: verify.ReasonExpired, Message: "this onward URL has ended",
-		Hint: "it ends with its call or after the grant's onward_ttl, and when the gateway loses its lease",
-	}
-	errStopped = &verify.Error{Reason: verify.ReasonRevoked, Message: "the caller's chain has been stopped", Hint: "end the work"}
 	errTooMany = &verify.Error{
 		Reason: verify.ReasonUnavailable, Message: "it keeps as many as it may for this lead",
 		Hint: "lower the grant's onward_ttl",
@@ -42,20 +36,19 @@ func refuse(w http.ResponseWriter, refusal *verify.Error) {
 
 func noHop(cause error) *verify.Error {
 	worded, ok := errors.AsType[*verify.Error](cause)
-	if !ok { // the call ended while it waited
-		return errEnded
+	if !ok {
+		worded = &verify.Error{Reason: verify.ReasonExpired, Message: "the call ended first"}
 	}
 	return &verify.Error{Reason: worded.Reason, Message: "the gateway got no hop for this call: " + worded.Message, Hint: worded.Hint}
 }
 
-// ending says why a hop has ended.
-func (h *hop) ending() *verify.Error {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	if stop, ok := errors.AsType[*verify.Error](verify.Stopped(h.caller.Watch(ctx))); ok && stop.Reason == verify.ReasonRevoked {
-		return errStopped
+// ended says why a hop has ended, and is nil while it lives.
+func (h *hop) ended() *verify.Error {
+	end, _ := errors.AsType[*verify.Error](h.Err())
+	if end != nil && end.Reason == verify.ReasonUnavailable {
+		end.Reason = verify.ReasonExpired // a new lease will not bring it back
 	}
-	return errEnded
+	return end
 }
 
 func unknownVerifier(name string) *verify.Error {

@@ -58,11 +58,11 @@ type Relay struct {
 	origin string // empty until it listens
 }
 
-// A hop is the authority behind one URL.
+// A hop is the authority behind one URL. It may long outlast its call, and so
+// holds nothing of the call's.
 type hop struct {
 	*verify.Onward
-	caller *verify.Caller
-	lead   string
+	decision, lead string
 	// ctx ends with the hop, and with it the requests under way.
 	ctx context.Context
 }
@@ -121,51 +121,39 @@ func (r *Relay) Open(caller *verify.Caller) (string, error) {
 
 // keep serves a hop until it ends, and then remembers why.
 func (r *Relay) keep(k key, onward *verify.Onward, caller *verify.Caller) error {
-	ctx, cancel := context.WithCancel(r.ctx)
-	h := &hop{onward, caller, caller.Chain()[0].Agent.String(), ctx}
-	if r.places.Take(ctx, h.lead, 1) != nil {
-		cancel()
+	lead := caller.Chain()[0].Agent.String()
+	if r.places.Take(r.ctx, lead, 1) != nil {
 		onward.Close()
 		return errTooMany
 	}
+	ctx, cancel := context.WithCancel(context.Background())
+	h := &hop{onward, caller.Decision, lead, ctx}
 	r.hops.Store(k, h)
 	go func() {
 		select {
-		case <-onward.Done():
-		case <-ctx.Done():
+		case <-h.Done():
+		case <-r.ctx.Done():
+			h.Close()
 		}
 		cancel()
-		r.refused.Add(k, h.ending())
+		r.refused.Add(k, h.ended())
 		r.hops.Delete(k)
-		r.places.Give(h.lead, 1)
-		onward.Close()
+		r.places.Give(lead, 1)
 	}()
 	return nil
 }
 
-// find returns a live hop, or else why there is none.
+// find returns a secret's hop, or why it cannot be used.
 func (r *Relay) find(secret string) (*hop, *verify.Error) {
 	k := keyOf(secret)
 	if found, ok := r.hops.Load(k); ok {
 		h := found.(*hop)
-		if h.hasEnded() {
-			return nil, h.ending()
-		}
-		return h, nil
+		return h, h.ended()
 	}
 	if refusal, ok := r.refused.Get(k); ok {
 		return nil, refusal
 	}
 	return nil, errUnknown
-}
-
-func (h *hop) hasEnded() bool {
-	select {
-	case <-h.Done():
-		return true
-	default:
-		return h.ctx.Err() != nil
-	}
 }
 
 func (r *Relay) listen() (origin string, err error) {
