@@ -25,4 +25,4 @@ lint-sdks:
 	@$(PHASE) mypy "$(PYTHON_BIN)/mypy" --strict --cache-dir "$(MANDAT_TEST_TOOLS)/mypy-cache" \
 		$(filter-out %/_openai_tools.py,$(wildcard sdk/python/src/mandat/_*.py)) sdk/python/src/mandat/testing.py
 	@$(PHASE) tsc $(NPM_BIN)/tsc -p sdk/typescript
-	@$(PHASE) eslint $(NPM_BIN)/eslint -c sdk/typescript/eslint.config.js sdk/typescript examples/vercel-ai e2e/sdks
+	@$(PHASE) eslint $(NPM_BIN)/eslint -c sdk/typescript/eslint.config.js $(TS_ADAPTERS:%=--ignore-pattern %) sdk/typescript examples/vercel-ai e2e/sdks

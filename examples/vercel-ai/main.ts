@@ -6,9 +6,10 @@
 //   node main.ts lead.json
 
 import { execFileSync } from "node:child_process";
-import { generateText, isStepCount, tool, type LanguageModel } from "ai";
+import { generateText, isStepCount, tool, type LanguageModel, type StepResult } from "ai";
 import { MockLanguageModelV4 } from "ai/test";
-import { Agent, guard, Refused, Stopped } from "mandat";
+import { Agent, Refused, Stopped, Team } from "mandat";
+import { protect } from "mandat/ai";
 import { z } from "zod";
 
 const notes = new Map([
@@ -20,43 +21,46 @@ const tools = {
   read_note: tool({
     description: "Return the text of a note.",
     inputSchema: z.object({ path: z.string() }),
-    execute: guard(({ path }: { path: string }) => notes.get(path), { name: "read_note", tier: "read" }),
+    execute: ({ path }) => notes.get(path),
   }),
   write_note: tool({
     description: "Save a note.",
     inputSchema: z.object({ path: z.string(), text: z.string() }),
-    execute: guard(
-      ({ path, text }: { path: string; text: string }) => {
-        notes.set(path, text);
-        return "saved";
-      },
-      { name: "write_note", tier: "write" },
-    ),
+    execute: ({ path, text }) => {
+      notes.set(path, text);
+      return "saved";
+    },
   }),
 };
 
-/** The model hears of a refusal and may go on; a stop ends the work. */
+/** The model hears of a refusal and may go on; a stop ends the run. */
 async function work(name: string, model: LanguageModel, prompt: string): Promise<void> {
-  const { steps, finishReason } = await generateText({
-    model,
-    tools,
-    prompt,
-    telemetry: { isEnabled: false },
-    stopWhen: [
-      isStepCount(10),
-      ({ steps }) =>
-        steps.some((step) => step.content.some((part) => "error" in part && part.error instanceof Stopped)),
-    ],
-  });
-  for (const part of steps.flatMap((step) => step.content)) {
+  try {
+    await generateText({
+      ...protect(name, { tools }),
+      model,
+      prompt,
+      stopWhen: isStepCount(10),
+      telemetry: { isEnabled: false },
+      onStepEnd: (step) => {
+        report(name, step);
+      },
+    });
+    console.log(`${name}: done`);
+  } catch (error) {
+    if (!(error instanceof Stopped)) throw error;
+  }
+}
+
+function report(name: string, { content }: StepResult<typeof tools>): void {
+  for (const part of content) {
     if (part.type !== "tool-result" && part.type !== "tool-error") continue;
     const step = `${name}: ${part.toolName} ${(part.input as { path: string }).path}`;
     if (part.type === "tool-result") console.log(`${step}: ${String(part.output)}`);
     else if (part.error instanceof Stopped) console.log(`${step}: halted (${part.error.reason})`);
     else if (part.error instanceof Refused) console.log(`${step}: denied (${part.error.reason})`);
-    else throw part.error;
+    else console.log(`${step}: failed (${String(part.error)})`);
   }
-  if (finishReason === "stop") console.log(`${name}: done`);
 }
 
 type Step = [toolName: string, input: { path: string; text?: string }];
@@ -86,22 +90,25 @@ function* research(): Generator<Step, void> {
   yield ["read_note", { path: "/notes/plan" }];
 }
 
-function* drafts(delegation: string): Generator<Step, void> {
+function* drafts(writer: Agent): Generator<Step, void> {
   yield ["write_note", { path: "/notes/draft-1", text: "one" }];
-  execFileSync("mandat", ["revoke", delegation]); // an operator would type this in another terminal
+  execFileSync("mandat", ["revoke", writer.did]); // an operator would type this in another terminal
   yield ["write_note", { path: "/notes/draft-2", text: "two" }];
   yield ["write_note", { path: "/notes/draft-3", text: "three" }];
 }
 
 const lead = await Agent.load(process.argv[2]);
 const limits = { "host/read_note": { args: { path: { path_under: ["/notes"] } } } };
-await Promise.all([
-  lead.delegate({ name: "researcher", tools: limits, tier: "read", ttl: 300 }, () =>
-    work("researcher", scripted(research()), "When do we ship?"),
-  ),
-  lead.delegate({ name: "writer", tools: ["host/write_note"], ttl: 300 }, async (writer) =>
-    work("writer", scripted(drafts((await writer.delegation()).id)), "Write three drafts."),
-  ),
-]);
+const members = {
+  researcher: { tools: limits, tier: "read", ttl: "5m" },
+  writer: { tools: ["host/write_note"], ttl: "5m" },
+} as const;
+await new Team(lead, members, { tools: { read_note: { tier: "read" }, write_note: { tier: "write" } } }).run(
+  async (team) =>
+    Promise.all([
+      work("researcher", scripted(research()), "When do we ship?"),
+      work("writer", scripted(drafts(await team.agent("writer"))), "Write three drafts."),
+    ]),
+);
 await lead.close();
 console.log("notes:", ...[...notes.keys()].sort());

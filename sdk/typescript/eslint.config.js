@@ -18,4 +18,13 @@ export default defineConfig(
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { project: "tsconfig.json", tsconfigRootDir: import.meta.dirname } },
   },
+  // These need their frameworks, which only `make test-frameworks` installs.
+  {
+    files: ["**/src/frameworks/{mastra,openai-agents}.ts"],
+    languageOptions: { parserOptions: { project: "conformance/tsconfig.json" } },
+  },
+  {
+    files: ["**/src/frameworks/voltagent.ts"],
+    languageOptions: { parserOptions: { project: "conformance/voltagent/tsconfig.json" } },
+  },
 );

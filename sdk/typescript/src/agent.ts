@@ -1,40 +1,20 @@
 import { AsyncLocalStorage } from "node:async_hooks";
-import { randomUUID } from "node:crypto";
 import { writeFile } from "node:fs/promises";
-import { setTimeout as sleep } from "node:timers/promises";
-import { snapshot } from "./arguments.js";
+import { requestPlan, waitForApproval, type PlannedCall } from "./approvals.js";
 import { Authority } from "./authority.js";
-import { parseCredential, readCredential, writeCredential, type Credential } from "./credential.js";
-import { ApprovalRequired, isObject, refusal, Refused, Stopped, text, Unavailable, type Fields } from "./errors.js";
+import { parseCredential, readCredential, writeCredential, writeHandover, type Credential } from "./credential.js";
+import { Refused, Stopped, text } from "./errors.js";
 import { signedFetch } from "./fetch.js";
-import { largeGrant } from "./grants.js";
-import { Holder, requestToken } from "./holder.js";
-import { excerpt, grantReasons, Journal } from "./journal.js";
+import { grantOf } from "./grants.js";
+import { Holder, holding, requestToken, type Holding } from "./holder.js";
+import { Journal } from "./journal.js";
 import { Key } from "./key.js";
+import { Asker, type Call } from "./question.js";
+import { checkResume, detailsOf, secondsOf, type DelegationRequest } from "./request.js";
+import { Watcher, type Watch } from "./watch.js";
 
 const tokenExchange = "urn:ietf:params:oauth:grant-type:token-exchange";
 const tokenType = "urn:ietf:params:oauth:token-type:";
-const awaitTimeout = 30_000;
-const awaitPause = 500;
-
-export type Tier = "read" | "write" | "critical";
-export type Label = "untrusted_input" | "sensitive_data" | "external_effect";
-
-/** A delegation's terms. What is left out is inherited, and an empty list grants none. */
-export interface DelegationRequest {
-  /** What operators see and revoke by. */
-  name: string;
-  intent?: string;
-  audience?: readonly string[];
-  scope?: readonly string[];
-  /** Ids such as "files/read_*", or ids with their limits, as in a grant. */
-  tools?: readonly string[] | Record<string, object>;
-  tier?: Tier;
-  /** In seconds. */
-  ttl?: number;
-  depth?: number;
-  budget?: Record<string, number>;
-}
 
 /** What an agent holds. */
 export interface Delegation {
@@ -46,18 +26,6 @@ export interface Delegation {
   ends: Date;
 }
 
-/** A call of a tool that runs inside the agent's own process. */
-export interface Call {
-  /** What grants write after "host/". */
-  tool: string;
-  args: object;
-  /** "critical" if not stated. */
-  tier?: Tier | undefined;
-  /** What the Rule of Two counts. */
-  labels?: readonly Label[] | undefined;
-  signal?: AbortSignal | undefined;
-}
-
 export interface AgentOptions {
   /** Accept a plain-HTTP issuer that is not on loopback. */
   allowHttp?: boolean;
@@ -65,6 +33,11 @@ export interface AgentOptions {
   fetch?: typeof fetch;
   /** A file that keeps the guarded calls of the agent and its sub-agents, with their values. */
   journal?: string | URL | undefined;
+}
+
+interface ChildRequest extends DelegationRequest {
+  /** Makes the delegation durable: the same id gives it back, in any process, until `close`. */
+  resume?: string | null | undefined;
 }
 
 type Block<T> = (agent: Agent) => T | Promise<T>;
@@ -77,30 +50,48 @@ export const acting = new AsyncLocalStorage<Agent>();
  * needs them; any other agent holds one, and ends with it.
  *
  * The methods that make an agent take an optional block. In it guarded tools run
- * as the new agent, and when it settles the delegation ends.
+ * as the new agent, and when it settles the delegation ends, unless it is durable or
+ * a durable one was made below it.
  */
 export class Agent {
   readonly did: string;
+  /** @internal */
+  readonly asker: Asker;
+  /** @internal */
+  readonly watcher: Watcher;
   readonly #holder: Holder;
   readonly #journal: Journal | undefined;
+  readonly #parent: Agent | undefined;
+  #outlastsBlock = false;
 
-  private constructor(holder: Holder, journal: Journal | undefined) {
+  private constructor(holder: Holder, journal: Journal | undefined, parent?: Agent) {
     this.#holder = holder;
     this.#journal = journal;
+    this.#parent = parent;
     this.did = holder.key.did;
+    this.asker = new Asker(holder, journal);
+    this.watcher = new Watcher(holder);
+  }
+
+  /** Returns the agent of the enclosing block. In a tool that an adapter runs, that is its caller. */
+  static current(): Agent {
+    const agent = acting.getStore();
+    if (!agent) throw new Refused("no_agent", "no agent is acting", "call this in an agent's block");
+    return agent;
   }
 
   /** Reads a credential file, by default the one in MANDAT_CREDENTIAL. It makes no request. */
   static async load(path?: string | URL, options: AgentOptions = {}): Promise<Agent> {
-    return Agent.#of(await readCredential(path), options);
+    return Agent.of(await readCredential(path), options);
   }
 
   /** Like `load`, for a credential that is not in a file. */
   static parse(data: string | Uint8Array, options: AgentOptions = {}): Agent {
-    return Agent.#of(parseCredential(data), options);
+    return Agent.of(parseCredential(data), options);
   }
 
-  static #of({ issuer, key, held }: Credential, options: AgentOptions): Agent {
+  /** @internal */
+  static of({ issuer, key, held }: Credential, options: AgentOptions): Agent {
     const holder = new Holder(new Authority(issuer, options.allowHttp === true, options.fetch ?? fetch), key, held);
     return new Agent(holder, options.journal ? new Journal(options.journal) : undefined);
   }
@@ -113,39 +104,81 @@ export class Agent {
 
   /** Describes what the agent holds, as of its current token. A grant too large for that is fetched, once. */
   async delegation(): Promise<Delegation> {
-    const { authority, key } = this.#holder;
-    const { id, token, claims } = await this.#holder.hold();
-    const { name, intent, grant_sha256, ...inline } = structuredClone(claims.authorization_details[0]);
-    delete inline.type;
-    const grant = grant_sha256 ? await largeGrant(authority, key, token, text(grant_sha256)) : inline;
-    const ends = new Date(Math.min(...claims.chain.map((link) => link.exp)) * 1000);
-    return { id, name: text(name), subject: claims.sub, intent: text(intent), grant, ends };
+    const held = await this.#holder.hold();
+    const { sub, chain, authorization_details } = held.claims;
+    const [{ name, intent }] = authorization_details;
+    const [grant, ends] = [
+      await grantOf(this.#holder, held),
+      new Date(Math.min(...chain.map(({ exp }) => exp)) * 1000),
+    ];
+    return { id: held.id, name: text(name), subject: sub, intent: text(intent), grant, ends };
   }
 
-  /** Makes a sub-agent with a new key and a narrower grant. */
-  delegate(request: DelegationRequest): Promise<Agent>;
-  delegate<T>(request: DelegationRequest, block: Block<T>): Promise<T>;
-  async delegate<T>(request: DelegationRequest, block?: Block<T>): Promise<Agent | T> {
-    const { authority, key } = this.#holder;
-    const authorization_details = details(request);
-    const child = await Key.generate();
-    for (let retried = false; ; retried = true) {
-      const parent = await this.#holder.hold(request.ttl ?? "half");
-      const held = await requestToken(authority, key, {
+  /** Makes a sub-agent with its own key and a narrower grant. */
+  delegate(request: ChildRequest): Promise<Agent>;
+  delegate<T>(request: ChildRequest, block: Block<T>): Promise<T>;
+  async delegate<T>({ resume, ...request }: ChildRequest, block?: Block<T>): Promise<Agent | T> {
+    if (resume !== undefined && resume !== null) return (await this.#durable(request, resume)).#within(block);
+    const key = await Key.generate();
+    const held = await this.#exchange(request, () => key.consent(this.#holder.authority.issuer, this.did));
+    return this.#child(key, held).#within(block);
+  }
+
+  /** Delegates to the key that signed a `Consent`, and returns the handover, which is useless without that key. */
+  async delegateTo(consent: string, request: DelegationRequest): Promise<string> {
+    // Without one the authority would delegate to the parent itself.
+    if (!consent.trim()) throw new TypeError("the consent is empty");
+    const held = await this.#exchange(request, () => consent.trim());
+    return writeHandover(this.#holder.authority.issuer, held.claims.client_id, held);
+  }
+
+  #exchange(request: DelegationRequest, consent: () => string | Promise<string>): Promise<Holding> {
+    const authorization_details = JSON.stringify([detailsOf(request)]);
+    return this.#below(request, async (parent) =>
+      requestToken(this.#holder.authority, this.#holder.key, {
         grant_type: tokenExchange,
         authorization_details,
         subject_token: parent.token,
         subject_token_type: `${tokenType}access_token`,
-        actor_token: await child.consent(authority.issuer, this.did),
+        actor_token: await consent(),
         actor_token_type: `${tokenType}jwt`,
-      }).catch((error: unknown) => {
+      }),
+    );
+  }
+
+  async #durable(request: DelegationRequest, id: string): Promise<Agent> {
+    checkResume(id);
+    const { authority, key } = this.#holder;
+    const details = detailsOf(request);
+    const held = await this.#below(request, async ({ token, claims }) => {
+      const [asked, consent] = [Date.now(), await key.durable(claims.sub, id).consent(authority.issuer, this.did)];
+      return holding(await authority.post(key, "/v1/delegations/durable", { token, consent, details }), asked);
+    });
+    const child = this.#child(key.durable(held.claims.sub, id), held);
+    // A delegation that was resumed hangs below its first parents, and does not need these.
+    const chain = held.claims.chain.map((link) => link.id);
+    for (let above: Agent | undefined = child; above; above = above.#parent) {
+      if (chain.includes(above.#holder.fixed?.id ?? "")) above.#outlastsBlock = true;
+    }
+    return child;
+  }
+
+  async #below(request: DelegationRequest, issue: (parent: Holding) => Promise<Holding>): Promise<Holding> {
+    for (let retried = false; ; retried = true) {
+      const parent = await this.#holder.hold(request.ttl ? secondsOf(request.ttl) : "half");
+      try {
+        return await issue(parent);
+      } catch (error) {
         if (retried || !(error instanceof Refused)) throw error;
         // The token may be over while its delegation, or the lead, is not. A lost reply uses up the consent.
         if (error instanceof Stopped) this.#holder.discard(parent);
         else if (error.reason !== "replayed") throw error;
-      });
-      if (held) return new Agent(new Holder(authority, child, held), this.#journal).#within(block);
+      }
     }
+  }
+
+  #child(key: Key, held: Holding): Agent {
+    return new Agent(new Holder(this.#holder.authority, key, held), this.#journal, this);
   }
 
   /** Starts a tree of its own for one task of a lead. The result keeps the lead's key. */
@@ -168,8 +201,8 @@ export class Agent {
     if (fixed)
       throw new Refused("unauthorized_client", "only a lead's own credential can start a root", "delegate instead");
     this.#holder.checkOpen();
-    const held = await requestToken(authority, key, { ...form, authorization_details: details(request) });
-    return new Agent(new Holder(authority, key, held), this.#journal).#within(block);
+    const authorization_details = JSON.stringify([detailsOf(request)]);
+    return this.#child(key, await requestToken(authority, key, { ...form, authorization_details })).#within(block);
   }
 
   async #within<T>(block?: Block<T>): Promise<Agent | T> {
@@ -177,8 +210,13 @@ export class Agent {
     try {
       return await this.run(block);
     } finally {
-      await this.close();
+      await this.leave();
     }
+  }
+
+  /** @internal Ends the delegation, unless a durable one needs it. */
+  async leave(): Promise<void> {
+    if (!this.#outlastsBlock) await this.close();
   }
 
   /** Runs guarded tools as this agent, in a block that does not end its delegation. */
@@ -190,69 +228,42 @@ export class Agent {
   readonly fetch: typeof fetch = (input, init) => signedFetch(this.#holder, input, init);
 
   /** Asks whether a tool may run, and returns the arguments to run it with: policy may change them. */
-  async check({ tool, args, tier, labels, signal }: Call): Promise<Record<string, unknown>> {
-    const { authority, key } = this.#holder;
-    const asked = snapshot(args);
-    const question = {
-      subject: { type: "agent", id: this.did },
-      action: { name: "call", properties: { arguments: asked, tier } },
-      resource: { type: "tool", id: tool, properties: { labels } },
-      context: { idempotency_key: randomUUID() },
-    };
-    for (let retried = false; ; retried = true) {
-      const held = await this.#holder.hold();
-      const sending = { token: held.token, signal, repeatable: true };
-      const { decision, context } = await authority.post(key, "/access/v1/evaluation", question, sending);
-      if (isObject(context) && (retried || context.reason !== "expired")) {
-        const verdict = decision === true ? "allowed" : "denied";
-        await this.#keep(tool, { tier: tier ?? "critical", args: asked, delegation: held.id, verdict }, context);
-      }
-      if (decision === true && isObject(context)) return "arguments" in context ? snapshot(context.arguments) : asked;
-      const refused = refusal(context) ?? new Unavailable("unavailable", "the authority's reply is not a verdict");
-      if (refused instanceof Stopped) this.#holder.discard(held);
-      if (retried || refused.reason !== "expired") throw refused;
-    }
+  check(call: Call): Promise<Record<string, unknown>> {
+    return this.asker.check(call, (allowed) => allowed);
   }
 
-  async #keep(name: string, call: Fields, { decision, reason, message, hint, approval }: Fields): Promise<void> {
-    if (!this.#journal) return;
-    const tool = `host/${name.replace(/^host\//, "")}`;
-    const held = grantReasons.includes(reason) ? await this.delegation().catch(() => undefined) : undefined;
-    const grant = held && excerpt(held.grant, tool);
-    this.#journal.add({ tool, ...call, decision, reason, message, hint, approval, grant });
+  /** Rejects as `check` would now, and opens any request for approval. It charges and admits nothing. */
+  ask(call: Call): Promise<void> {
+    return this.asker.ask(call);
+  }
+
+  /** Returns the names of those tools of which the grant could allow some call. */
+  usable(tools: readonly Pick<Call, "tool" | "tier">[]): Promise<string[]> {
+    return this.asker.usable(tools);
+  }
+
+  /** @internal Only a supervised token's calls can need approval. */
+  async isSupervised(): Promise<boolean> {
+    return (await this.#holder.hold()).claims.supervised === true;
+  }
+
+  /** Asks people to review a list of calls together, and returns the id for `waitForApproval`. */
+  requestPlan(calls: readonly PlannedCall[]): Promise<string> {
+    return requestPlan(this.#holder, calls);
   }
 
   /** Resolves once people approve; then repeat the call exactly. Rejects if they do not. */
-  async waitForApproval(
-    id: string,
-    options: { seconds?: number; signal?: AbortSignal | undefined } = {},
-  ): Promise<void> {
-    const { authority, key } = this.#holder;
-    const { seconds = Infinity, signal } = options;
-    const deadline = Date.now() + seconds * 1000;
-    while (Date.now() < deadline) {
-      try {
-        const timeout = Math.min(deadline - Date.now(), awaitTimeout);
-        const { state, note } = await authority.post(key, "/v1/approvals/await", { id }, { timeout, signal });
-        if (state === "approved" || state === "used") return;
-        if (state !== "pending") throw new Refused("policy", `the request for approval is ${text(state)}`, text(note));
-      } catch (error) {
-        if (!(error instanceof Unavailable)) throw error;
-      }
-      await sleep(Math.max(0, Math.min(deadline - Date.now(), awaitPause)), undefined, { signal });
-    }
-    throw new ApprovalRequired("approval_required", "no answer came in time", "wait again, then repeat the call", id);
+  waitForApproval(id: string, options: { seconds?: number; signal?: AbortSignal | undefined } = {}): Promise<void> {
+    return waitForApproval(this.#holder, id, options.seconds ?? Infinity, options.signal);
+  }
+
+  /** Gives a signal that aborts when the agent must stop working. Release it when the work is done. */
+  watch(): Watch {
+    return this.watcher.watch();
   }
 
   /** Ends the delegation and all below it, and resolves once no verifier admits them. It may be called again. */
   close(): Promise<void> {
     return this.#holder.close();
   }
-}
-
-/** Writes a request for the authority, which refuses a field that is unknown, null or of the wrong type. */
-function details({ tools, ...rest }: DelegationRequest): string {
-  if (rest.ttl !== undefined && !Number.isInteger(rest.ttl)) throw new TypeError("ttl must be whole seconds");
-  const limits = Array.isArray(tools) ? Object.fromEntries(tools.map((id: string) => [id, {}])) : tools;
-  return JSON.stringify([{ ...rest, tools: limits, type: "mandat" }]);
 }

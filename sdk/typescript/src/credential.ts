@@ -14,10 +14,15 @@ export class CredentialError extends Error {
   override readonly name = "CredentialError";
 }
 
+interface Held {
+  id: string;
+  refreshToken: string;
+}
+
 export interface Credential {
   issuer: string;
   key: Key;
-  held?: { id: string; refreshToken: string } | undefined;
+  held?: Held | undefined;
 }
 
 export async function readCredential(path: string | URL = process.env.MANDAT_CREDENTIAL ?? ""): Promise<Credential> {
@@ -28,7 +33,8 @@ export async function readCredential(path: string | URL = process.env.MANDAT_CRE
   return parseCredential(await buffer(createReadStream(path, { end: maxBytes })), name);
 }
 
-export function parseCredential(data: string | Uint8Array, name = "the credential"): Credential {
+/** A handover is a credential without its key, which must then be given. */
+export function parseCredential(data: string | Uint8Array, name = "the credential", own?: Key): Credential {
   const invalid = (problem: string) => new CredentialError(`${name}: ${problem}`);
   const attempt = <T>(step: () => T, problem: string): T => {
     try {
@@ -53,12 +59,23 @@ export function parseCredential(data: string | Uint8Array, name = "the credentia
     throw invalid('its "issuer", "did", "delegation" and "refresh_token" must be strings');
   }
   const [issuer = "", did, id = "", refreshToken = ""] = texts.map((value) => text(value).trim());
-  const key = attempt(() => new Key(stored.key as object), 'its "key" is not a private Ed25519 JWK');
+  const key = own ?? attempt(() => new Key(stored.key as object), 'its "key" is not a private Ed25519 JWK');
   if (did !== key.did) throw invalid(`its "did" does not match its key, which is ${key.did}`);
   if (!id !== !refreshToken) {
     throw invalid('a sub-agent needs both "delegation" and "refresh_token", and it has only one');
   }
   return { issuer, key, held: id ? { id, refreshToken } : undefined };
+}
+
+/** Joins a handover with the key that consented. */
+export function acceptHandover(handover: string | Uint8Array, issuer: string, key: Key): Credential {
+  const credential = parseCredential(handover, "the handover", key);
+  if (credential.held && credential.issuer.replace(/\/$/, "") === issuer) return credential;
+  throw new CredentialError(`the handover: it is not a delegation from ${issuer}`);
+}
+
+export function writeHandover(issuer: string, did: string, { id, refreshToken }: Held): string {
+  return `${JSON.stringify({ version, issuer, did, delegation: id, refresh_token: refreshToken }, null, 2)}\n`;
 }
 
 /** Without a byte order mark it goes by the first character, which is ASCII. */

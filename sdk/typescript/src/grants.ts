@@ -1,7 +1,8 @@
-// Grants that are too large for a token, which has their hash instead.
+// A token's grant. One that is too large for the token is fetched by its hash.
 
 import type { Authority } from "./authority.js";
-import { Refused, Unavailable, type Fields } from "./errors.js";
+import { Refused, text, Unavailable, type Fields } from "./errors.js";
+import type { Holder, Holding } from "./holder.js";
 import { hash, type Key } from "./key.js";
 
 const keptBytes = 16 << 20;
@@ -10,8 +11,15 @@ const keptBytes = 16 << 20;
 const kept = new Map<string, Uint8Array>();
 const fetches = new Map<string, Promise<Uint8Array>>();
 
+export async function grantOf({ authority, key }: Holder, { token, claims }: Holding): Promise<Fields> {
+  const [details] = claims.authorization_details;
+  if (details.grant_sha256) return largeGrant(authority, key, token, text(details.grant_sha256));
+  const fields = Object.entries(details).filter(([name]) => !["type", "name", "intent"].includes(name));
+  return structuredClone(Object.fromEntries(fields));
+}
+
 /** Returns the grant that a token names by its hash. Those who want it at once share one fetch. */
-export async function largeGrant(authority: Authority, key: Key, token: string, sha256: string): Promise<Fields> {
+async function largeGrant(authority: Authority, key: Key, token: string, sha256: string): Promise<Fields> {
   let bytes = kept.get(sha256);
   if (!bytes) {
     const shared = fetches.get(sha256) ?? fetchGrant(authority, key, token, sha256);

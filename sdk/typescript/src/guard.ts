@@ -1,7 +1,9 @@
-import { isDeepStrictEqual, types } from "node:util";
-import { acting, type Agent, type Label, type Tier } from "./agent.js";
-import { snapshot } from "./arguments.js";
-import { ApprovalRequired, isObject, Refused, type Fields } from "./errors.js";
+import { types } from "node:util";
+import { admit, noteFailure, takePass } from "./admission.js";
+import { acting, type Agent } from "./agent.js";
+import { areSame, copyOf } from "./arguments.js";
+import { isObject, Refused, type Fields } from "./errors.js";
+import type { Label, Tier } from "./request.js";
 
 export interface GuardOptions {
   /** What grants write after "host/"; by default the function's name. */
@@ -33,18 +35,18 @@ export function guard<Args extends unknown[], Result>(
 export function guard(tool: Tool, options: GuardOptions = {}): Tool {
   const { name = tool.name, tier, labels, wait = 0, parameters } = options;
   if (!name) throw new TypeError("guard needs a name for a function that has none");
-  const defaults = snapshot(options.defaults ?? {});
+  const defaults = copyOf(options.defaults ?? {});
 
   function bind(values: unknown[]): Fields {
     if (parameters && values.length > parameters.length) {
       throw new Refused("argument", `${name} got more arguments than guard has names for`);
     }
     const given = parameters ? Object.fromEntries(parameters.map((key, i) => [key, values[i]])) : values[0];
-    return complete(snapshot(given === undefined ? {} : given));
+    return complete(copyOf(given === undefined ? {} : given));
   }
 
   function complete(given: Fields): Fields {
-    const args = { ...snapshot(defaults), ...given };
+    const args = { ...copyOf(defaults), ...given };
     // A function's length stops at its first default.
     const unseen = parameters?.slice(tool.length).find((key) => !Object.hasOwn(args, key));
     if (unseen)
@@ -55,7 +57,7 @@ export function guard(tool: Tool, options: GuardOptions = {}): Tool {
   function unbind(asked: Fields, allowed: Fields, values: unknown[]): unknown[] {
     // A default stands in for an argument that policy removed only if the grant has judged it.
     const unjudged = Object.keys(defaults).find(
-      (key) => !Object.hasOwn(allowed, key) && !isDeepStrictEqual(asked[key], defaults[key]),
+      (key) => !Object.hasOwn(allowed, key) && !areSame({ value: asked[key] }, { value: defaults[key] }),
     );
     if (unjudged)
       throw new Refused("argument", `policy removes the argument "${unjudged}"`, "leave it out of the call");
@@ -73,12 +75,8 @@ export function guard(tool: Tool, options: GuardOptions = {}): Tool {
       throw new Refused("no_agent", `no agent is acting, so ${name} cannot be checked`, hint);
     }
     const call = { tool: name, args: bind(values), tier, labels, signal: signalIn(values[1]) };
-    const allowed = await agent.check(call).catch(async (error: unknown) => {
-      if (!wait || !(error instanceof ApprovalRequired)) throw error;
-      await agent.waitForApproval(error.approval, { seconds: wait, signal: call.signal });
-      return agent.check(call);
-    });
-    return unbind(call.args, allowed, values);
+    const fit = (allowed: Fields) => unbind(call.args, allowed, values);
+    return takePass(agent, call) ? fit(call.args) : admit(agent, call, wait, fit).catch(noteFailure);
   }
 
   async function* stream(receiver: unknown, agent: Agent | undefined, values: unknown[]): AsyncGenerator {

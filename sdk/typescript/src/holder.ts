@@ -15,11 +15,13 @@ const revokeTimeout = 6 * minute;
 
 interface Claims {
   sub: string;
+  client_id: string;
+  supervised?: boolean;
   aud: string | string[];
   iat: number;
   exp: number;
   authorization_details: [Fields];
-  chain: { exp: number }[];
+  chain: { id: string; exp: number }[];
 }
 
 interface Renewable {
@@ -45,7 +47,11 @@ export async function requestToken(
 ): Promise<Holding> {
   const asked = Date.now();
   const repeatable = !form.subject_token; // a second exchange would make a second delegation
-  const reply = await authority.post(key, "/token", new URLSearchParams(form), { timeout, repeatable });
+  return holding(await authority.post(key, "/token", new URLSearchParams(form), { timeout, repeatable }), asked);
+}
+
+/** Reads the reply to a request for a token that was sent at that time. */
+export function holding(reply: Fields, asked: number): Holding {
   const [id, refreshToken, token] = [text(reply.delegation), text(reply.refresh_token), text(reply.access_token)];
   try {
     const claims = decodeJwt<Claims>(token); // read only for timing and routing: verifiers check it

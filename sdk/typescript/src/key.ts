@@ -1,14 +1,17 @@
-import { createHash, createPrivateKey, createPublicKey, randomUUID, type KeyObject } from "node:crypto";
+import { createHash, createPrivateKey, createPublicKey, hkdfSync, randomUUID, type KeyObject } from "node:crypto";
 import { exportJWK, generateKeyPair, SignJWT, type JWK } from "jose";
 
 const base58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz";
 const ed25519Multicodec = "ed01";
 const consentSeconds = 300;
+const durableInfo = "mandat durable delegation 1";
+// What precedes an Ed25519 seed in PKCS #8 (RFC 8410). A JWK would need the public key too.
+const seedPrefix = Buffer.from("302e020100300506032b657004220420", "hex");
 
 export const hash = (data: string | Uint8Array): string => createHash("sha256").update(data).digest("base64url");
 const now = (): number => Math.floor(new Date().getTime() / 1000);
 
-/** An agent's Ed25519 key, and the two statements that it signs. */
+/** An agent's Ed25519 key, the keys derived from it, and the two statements that it signs. */
 export class Key {
   readonly did: string;
   readonly #private: KeyObject;
@@ -30,6 +33,19 @@ export class Key {
   static async generate(): Promise<Key> {
     const { privateKey } = await generateKeyPair("EdDSA", { extractable: true });
     return new Key(await exportJWK(privateKey));
+  }
+
+  static fromSeed(seed: Uint8Array): Key {
+    const key = createPrivateKey({ key: Buffer.concat([seedPrefix, seed]), format: "der", type: "pkcs8" });
+    return new Key(key.export({ format: "jwk" }));
+  }
+
+  /** Derives a durable child's key. The subject keeps one user's ids apart from another's. */
+  durable(subject: string, id: string): Key {
+    const seed = Buffer.from(this.#private.export({ format: "jwk" }).d ?? "", "base64url");
+    const digests = [subject, id].map((part) => createHash("sha256").update(part).digest());
+    const info = Buffer.concat([Buffer.from(durableInfo), ...digests]);
+    return Key.fromSeed(new Uint8Array(hkdfSync("sha256", seed, "", info, 32)));
   }
 
   privateJWK(): object {

@@ -26,11 +26,32 @@ test("a request never widens by mistake", async (t) => {
   const { lead } = await enrol(t);
   const reader = await lead.delegate({ name: "reader", tools: ["api/GET"] });
   await assert.rejects(reader.delegate({ name: "x", scope: ["admin"] }), { reason: "invalid_scope", hint: /./ });
-  for (const mistake of [{ tool: ["api/GET"] }, { tools: null }, { ttl: 0 }]) {
+  for (const mistake of [{ tool: ["api/GET"] }, { ttl: "soon" }, { ttl: 0 }]) {
     assert.equal(await reason(lead.delegate({ name: "x", ...mistake })), "invalid_authorization_details");
   }
   assert.equal(await reason(lead.delegate({ name: "x", tools: [] }, (none) => none.fetch(api))), "tool");
   assert.equal(await reason(reader.root({ name: "x" })), "unauthorized_client");
+});
+
+test("null is left out", async (t) => {
+  const { lead } = await enrol(t);
+  const child = await lead.delegate({ name: "child", tools: null, tier: null, resume: null });
+  assert.deepEqual((await child.delegation()).grant.tools, (await lead.delegation()).grant.tools);
+});
+
+test("a ttl may be text, and gets a root that lasts", async (t) => {
+  const skipAhead = clock(t);
+  for (const [ttl, seconds, keepsRoot] of [
+    ["20m", 1200, true],
+    ["0h40m", 2400, false],
+  ]) {
+    skipAhead(0);
+    const { lead } = await enrol(t);
+    const first = await lead.delegation();
+    skipAhead(2000);
+    assert.equal((await (await lead.delegate({ name: "child", ttl })).delegation()).grant.ttl, seconds);
+    assert.equal((await lead.delegation()).id === first.id, keepsRoot);
+  }
 });
 
 test("a root for a user", async (t) => {

@@ -46,9 +46,9 @@ test("what JSON cannot hold is refused unasked", async (t) => {
   const values = [
     NaN,
     2 ** 60,
-    1n,
-    new Date(),
-    new Map(),
+    new Date(NaN),
+    new Map([[1, 2]]),
+    /a/,
     "\ud800",
     { "\ud800": 1 },
     [undefined],
@@ -61,6 +61,75 @@ test("what JSON cannot hold is refused unasked", async (t) => {
       { reason: "argument", message: /"value"/ },
     );
   assert.deepEqual(wire.sent, []);
+});
+
+class Money {
+  constructor(cents) {
+    this.cents = cents;
+  }
+  toJSON() {
+    return this.cents / 100;
+  }
+}
+
+test("typed arguments are checked as JSON, and the function gets a copy", async (t) => {
+  const { lead } = await enrol(t);
+  for (const [value, json] of [
+    [new Date(0), "1970-01-01T00:00:00.000Z"],
+    [new URL("https://example.com/a"), "https://example.com/a"],
+    [
+      [7n, 2n ** 64n],
+      [7, "18446744073709551616"],
+    ],
+    [Buffer.from("hi"), "aGk="],
+    [new Uint8Array([255]), "/w=="],
+    [new Map([["at", new Set([new Date(0)])]]), { at: ["1970-01-01T00:00:00.000Z"] }],
+    [{ price: new Money(250) }, { price: 2.5 }],
+  ]) {
+    const limit = (like) => {
+      if (Array.isArray(like)) return { each: { one_of: like } };
+      if (typeof like !== "object") return { equals: like };
+      return { fields: Object.fromEntries(Object.entries(like).map(([name, member]) => [name, limit(member)])) };
+    };
+    const tools = { "host/echo": { args: { value: limit(json) } } };
+    const got = await lead.delegate({ name: "child", tools }, () => echo({ value }));
+    assert.deepEqual(got, value);
+    assert.notEqual(got, value);
+  }
+});
+
+test("a value that policy changed comes back in its type, or the call is refused", async (t) => {
+  const { lead, wire } = await enrol(t);
+  await lead.delegation();
+  const changing = (value, to) => {
+    wire.answer = () => Response.json({ decision: true, context: { arguments: { value: to } } });
+    return lead.run(() => echo({ value }));
+  };
+  const [day, url] = [new Date(0), new URL("https://a.example")];
+  assert.deepEqual(
+    await changing([day], ["2027-01-04", "2027-01-04T01:00:00+01:00"]),
+    Array(2).fill(new Date("2027-01-04")),
+  );
+  assert.deepEqual(await changing(url, "https://b.example"), new URL("https://b.example"));
+  assert.equal(await changing(100n, 50), 50n);
+  for (const [value, to] of [
+    [day, "2027-02-30"],
+    [day, "2027-01-04T00:00:00"],
+    [day, null],
+    [url, "https://b.example/a/../b"],
+    [1n, 0.5],
+    [Buffer.from("a"), "not base64"],
+    [new Money(250), 1],
+  ]) {
+    await assert.rejects(changing(value, to), { reason: "argument", message: /its type cannot hold/ });
+  }
+});
+
+test("a denial after the authority's yes overrules it in the record", async (t) => {
+  const { lead } = await enrol(t);
+  await assert.rejects(guard(() => assert.fail(), { name: "misfit", agent: lead, parameters: [] })(), /no parameter/);
+  const { entries } = JSON.parse(operator("audit", "list", "--json", "--kind", "decision", "--agent", lead.did));
+  assert.deepEqual(entries.map(({ verdict }) => verdict).sort(), ["denied", "overruled"]);
 });
 
 test("the function gets the value that was checked", async (t) => {

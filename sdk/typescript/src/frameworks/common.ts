@@ -1,0 +1,97 @@
+// What several adapters need to fit a framework's hooks.
+
+import { areSame, snapshot } from "../arguments.js";
+import { Refused, type Fields } from "../errors.js";
+import { untilStop, type Member } from "../member.js";
+import { spawnSchemaFor } from "../spawn.js";
+
+export interface ProtectOptions {
+  /** Tools that run without a check. One that Mandat cannot check, such as a provider's, must be named here. */
+  unchecked?: readonly string[] | undefined;
+}
+
+/** Refuses a tool that would otherwise run with no check. */
+export function uncheckable(tool: string): TypeError {
+  const name = JSON.stringify(tool);
+  return new TypeError(`Mandat cannot check the tool ${name}: remove it, or give protect { unchecked: [${name}] }`);
+}
+
+/** For a framework that parses after the check: picks the input of which its parser makes just what was allowed. */
+export async function inputFor(allowed: Fields, given: unknown, parse: (input: unknown) => unknown): Promise<unknown> {
+  for (const input of [given, snapshot(allowed)]) {
+    const parsed = await parse(input);
+    if (parsed !== undefined && areSame(parsed, allowed)) return input;
+  }
+  const message = "the tool's schema would change the arguments that were allowed";
+  throw new Refused("argument", message, "mend the policy or the schema");
+}
+
+/** For a hook that cannot return arguments: makes the framework's object hold just these. */
+export function overwrite(target: object, args: object): void {
+  if (target === args) return;
+  for (const name of Object.keys(target)) Reflect.deleteProperty(target, name);
+  Object.defineProperties(target, Object.getOwnPropertyDescriptors(args));
+}
+
+/** Copies a framework's object, with its hidden members. */
+export function changed<T extends object>(original: T, changes: object): T {
+  const members = { ...Object.getOwnPropertyDescriptors(original), ...Object.getOwnPropertyDescriptors(changes) };
+  return Object.create(Object.getPrototypeOf(original) as object | null, members) as T;
+}
+
+interface ModelTool {
+  type: string;
+  name: string;
+  description?: string | undefined;
+}
+
+/** A request to a model, in versions 6 and 7 of the AI SDK. */
+interface ModelCall {
+  tools?: ModelTool[] | undefined;
+  abortSignal?: AbortSignal | undefined;
+}
+
+/** Returns middleware for a member's model. `fail` sees whatever ends a turn because of Mandat. */
+export function turnsOf(
+  member: Member,
+  unchecked: readonly string[],
+  isChecked: (tool: ModelTool) => boolean,
+  fail: (error: unknown) => unknown = (error) => error,
+) {
+  const stoppable = async <T>({ abortSignal }: ModelCall, request: () => PromiseLike<T>): Promise<T> => {
+    try {
+      return await (abortSignal ? untilStop(abortSignal, async () => request()) : request());
+    } catch (error) {
+      throw error instanceof Refused ? fail(error) : error;
+    }
+  };
+  return {
+    transformParams: <Call extends ModelCall>({ params }: { params: Call }) =>
+      beginTurn(member, params, unchecked, isChecked).catch((error: unknown) => {
+        throw fail(error);
+      }),
+    wrapGenerate: <T>(call: { params: ModelCall; doGenerate: () => PromiseLike<T> }) =>
+      stoppable(call.params, call.doGenerate),
+    wrapStream: <T>(call: { params: ModelCall; doStream: () => PromiseLike<T> }) =>
+      stoppable(call.params, call.doStream),
+  };
+}
+
+/** Refuses a turn after a stop, hides the tools that cannot be used, and lets a stop cancel the request. */
+async function beginTurn<Call extends ModelCall>(
+  member: Member,
+  call: Call,
+  unchecked: readonly string[],
+  isChecked: (tool: ModelTool) => boolean,
+): Promise<Call> {
+  const checked = call.tools?.filter(({ name }) => !unchecked.includes(name)) ?? [];
+  const stray = checked.find((tool) => !isChecked(tool));
+  if (stray) throw uncheckable(stray.name);
+  const shown = [...unchecked, ...(await member.turn(checked.map(({ name }) => name)))];
+  const tools = [];
+  for (const tool of call.tools?.filter(({ name }) => shown.includes(name)) ?? []) {
+    const inputSchema = await spawnSchemaFor(member, tool);
+    tools.push(inputSchema ? { ...tool, inputSchema } : tool);
+  }
+  return { ...call, tools: tools.length ? tools : undefined, abortSignal: await member.signal(call.abortSignal) };
+}

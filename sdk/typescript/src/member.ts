@@ -1,0 +1,183 @@
+// What every adapter does for one of a framework's agents: before a model's turn, and around a tool's call.
+
+import { admit, passes, type Pass } from "./admission.js";
+import type { Agent } from "./agent.js";
+import { copyOf } from "./arguments.js";
+import { ApprovalRequired, isObject, Refused, Stopped } from "./errors.js";
+import type { Call, Fit } from "./question.js";
+import type { Team } from "./team.js";
+import type { Watch } from "./watch.js";
+
+/** One call, as a framework has it. */
+export interface ToolCall {
+  tool: string;
+  args: unknown;
+  signal?: AbortSignal | undefined;
+}
+
+type Run<T> = (input: unknown, signal: AbortSignal) => T | PromiseLike<T>;
+
+const worded = new WeakSet<Refused>();
+
+/** Its methods reject with `Stopped` once the agent's run must end. */
+export class Member {
+  readonly #usable = new Map<string, boolean>();
+  #watch: Watch | undefined;
+  // A lead would take another root, but its run is over.
+  #stop: Stopped | undefined;
+
+  constructor(
+    readonly name: string,
+    readonly team: Team,
+  ) {}
+
+  async agent(): Promise<Agent> {
+    const stop = this.#stopped();
+    if (stop) throw stop;
+    this.team.checkRunning();
+    return this.team.agent(this.name);
+  }
+
+  /** Returns a signal that aborts with the framework's own, and at a stop. */
+  async signal(own?: AbortSignal): Promise<AbortSignal> {
+    const agent = await this.agent();
+    this.team.checkRunning();
+    if (!this.#watch || this.#watch.signal.aborted) this.#watch = agent.watch(); // an outage may pass
+    return AbortSignal.any(own ? [own, this.#watch.signal] : [this.#watch.signal]);
+  }
+
+  release(): void {
+    this.#stopped();
+    this.#watch?.release();
+    this.#watch = undefined;
+  }
+
+  /** Refuses a model's turn after a stop, and returns those of the tools that the model may be shown. */
+  turn(tools: readonly string[] = []): Promise<string[]> {
+    return this.#heeding(async (agent) => {
+      await agent.watcher.confirm();
+      const unknown = tools.filter((tool) => !this.#usable.has(tool));
+      const usable = unknown.length ? await agent.usable(unknown.map((tool) => this.#call({ tool, args: {} }))) : [];
+      for (const tool of unknown) this.#usable.set(tool, usable.includes(tool));
+      return tools.filter((tool) => this.#usable.get(tool));
+    });
+  }
+
+  /** Tells if a call would wait for people. It charges nothing, and leaves any other refusal to the call. */
+  async pending(call: ToolCall): Promise<ApprovalRequired | undefined> {
+    try {
+      await this.#heeding(async (agent) => {
+        if (this.team.interrupts && (await agent.isSupervised())) await agent.ask(this.#call(call));
+      });
+    } catch (error) {
+      if (!(error instanceof Refused)) throw error;
+      if (!(error instanceof ApprovalRequired)) return undefined;
+      this.team.asked({ agent: this.name, tool: call.tool, approval: error.approval });
+      return error;
+    }
+    return undefined;
+  }
+
+  /** Has a call checked, and returns what `fit` makes of its arguments. Its pass is kept under the key. */
+  admit<T>(key: unknown, call: ToolCall, fit: Fit<T>): Promise<T> {
+    return this.#heeding(async (agent) => {
+      const asked = { ...this.#call(call), signal: await this.signal(call.signal) };
+      return admit(agent, asked, this.team.options.wait ?? 0, async (allowed) => {
+        const [args, fitted] = [copyOf(allowed), await fit(allowed)];
+        passes.getStore()?.set(key, { ...asked, args, agent });
+        return fitted;
+      });
+    });
+  }
+
+  /** Drops the pass of a call that has ended. */
+  done(key: unknown): void {
+    passes.getStore()?.delete(key);
+  }
+
+  /** Returns a way to run code as the agent, in which a tool's own guard finds the passes that `admit` leaves. */
+  async scope(): Promise<<T>(work: () => T) => T> {
+    const [agent, open] = [await this.agent(), new Map<unknown, Pass>()];
+    return (work) => passes.run(open, () => agent.run(work));
+  }
+
+  /** Runs work as the agent. A stop aborts its signal and rejects at once, even if the work goes on. */
+  async work<T>(own: AbortSignal | undefined, work: (signal: AbortSignal) => T | PromiseLike<T>): Promise<T> {
+    const [signal, scope] = [await this.signal(own), await this.scope()];
+    return untilStop(signal, async () => scope(() => work(signal)));
+  }
+
+  /** Checks a call, unless `fit` is left out, and runs it as the agent. A refusal is worded for the model. */
+  async call<T>(call: ToolCall, fit: Fit<unknown> | undefined, run: Run<T>): Promise<T> {
+    let begun = false;
+    try {
+      return await this.work(call.signal, async (signal) => {
+        const input = fit ? await this.admit(call, call, fit) : call.args;
+        signal.throwIfAborted();
+        begun = true;
+        return run(input, signal);
+      });
+    } catch (error) {
+      throw this.denial(error, call.tool, begun) ?? error;
+    }
+  }
+
+  /** Words the refusal in an error, if any. A sub-agent's stop must not read as the model's own. */
+  denial(error: unknown, tool: string, begun: boolean): Refused | undefined {
+    const refused = refusalIn(error);
+    if (!refused || worded.has(refused)) return refused;
+    const inside = begun && !this.#stopped();
+    const Kind = inside ? Refused : (refused.constructor as typeof Refused);
+    const message = `Refused by Mandat. ${inside ? `Inside ${tool}: ` : ""}${refused.message}`;
+    const denial = Object.assign(new Kind(refused.reason, "", refused.hint, refused.approval), { message });
+    worded.add(denial);
+    return denial;
+  }
+
+  #stopped(): Stopped | undefined {
+    const reason: unknown = this.#watch?.signal.reason;
+    return reason instanceof Stopped ? (this.#stop ??= reason) : this.#stop;
+  }
+
+  #call({ tool, args, signal }: ToolCall): Call {
+    const { tools = {} } = this.team.options;
+    const terms = Object.hasOwn(tools, tool) ? tools[tool] : undefined;
+    return { tool, args: args as object, signal, tier: terms?.tier, labels: terms?.labels };
+  }
+
+  async #heeding<T>(step: (agent: Agent) => Promise<T>): Promise<T> {
+    const agent = await this.agent();
+    try {
+      return await step(agent);
+    } catch (error) {
+      if (error instanceof Stopped) this.#stop = error;
+      throw error;
+    }
+  }
+}
+
+/** Settles as the work does, or rejects as soon as the signal aborts with a refusal. */
+export async function untilStop<T>(signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+  if (signal.reason instanceof Refused) throw signal.reason;
+  let onAbort = (): void => undefined;
+  const stopped = new Promise<never>((_, reject) => {
+    onAbort = () => {
+      if (signal.reason instanceof Refused) reject(signal.reason);
+    };
+  });
+  signal.addEventListener("abort", onAbort);
+  try {
+    return await Promise.race([stopped, work()]);
+  } finally {
+    signal.removeEventListener("abort", onAbort);
+  }
+}
+
+/** Finds the refusal in an error that a framework may have wrapped. */
+function refusalIn(error: unknown): Refused | undefined {
+  for (let depth = 0; depth < 8 && isObject(error); depth++) {
+    if (error instanceof Refused) return error;
+    error = error.cause;
+  }
+  return undefined;
+}
