@@ -32,7 +32,7 @@ function build(role) {
   if (role.hosted)
     tools.web_search = { type: "provider", id: "script.web_search", args: {}, inputSchema: z.object({}) };
   const settings = { model: modelOf(role), tools, telemetry, onError: () => undefined };
-  return new ToolLoopAgent(protect(role.name, settings, role.options));
+  return new ToolLoopAgent(protect(role.name, settings));
 }
 
 for (const method of ["generate", "stream"]) {

@@ -33,7 +33,7 @@ function build(role, more = {}) {
   if (role.spawns) tools.spawn_agent = spawnTool(build(role.spawns));
   if (role.hosted) tools.web_search = { type: "provider", id: "script.web_search", name: "web_search", args: {} };
   const agents = Object.fromEntries(role.helpers.map((helper) => [helper.name, build(helper)]));
-  const agent = protect({ ...settingsOf(role), tools, agents, ...more }, role.options);
+  const agent = protect({ ...settingsOf(role), tools, agents, ...more });
   return new Mastra({ agents: { agent }, storage: new InMemoryStore(), logger: false }).getAgent("agent");
 }
 

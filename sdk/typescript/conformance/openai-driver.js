@@ -46,5 +46,5 @@ export function build(role, built = new Map()) {
   const agent = new Agent({ name: role.name, model: modelOf(role), tools });
   built.set(role, agent);
   agent.handoffs = role.peers.map((peer) => build(peer, built));
-  return protect(agent, role.options);
+  return protect(agent);
 }

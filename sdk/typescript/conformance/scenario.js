@@ -114,13 +114,14 @@ export function scenario(title, mandat, driver) {
       assert.deepEqual(desk.effects, [["reader", "read_note", "/notes/plan"]]);
     });
 
-    test("a provider's tool is refused unless it is named as unchecked", async () => {
+    test("a provider's tool is refused unless the team accepts it, and is shown as the grant says", async () => {
       const searcher = role("searcher", [], { hosted: true });
       await assert.rejects(run(new Team(lead, { searcher: {} }), searcher), /cannot check the tool "web_search"/);
       assert.deepEqual(searcher.shown, []);
-      searcher.options = { unchecked: ["web_search"] };
-      await run(new Team(lead, { searcher: { tools: [] } }), searcher);
-      assert.deepEqual(searcher.shown.map(Object.keys), [["web_search"]]);
+      for (const tools of [[], ["host/web_search"]]) {
+        await run(new Team(lead, { searcher: { tools } }, { tools: { web_search: { hosted: true } } }), searcher);
+      }
+      assert.deepEqual(searcher.shown.map(Object.keys), [[], ["web_search"]]);
     });
 
     test("what is checked is what the tool gets, after defaults, transforms and policy", async () => {
@@ -146,9 +147,10 @@ export function scenario(title, mandat, driver) {
         await run(new Team(lead, { host: {} }), host);
         assert.match(host.heard, /not plain data.*wrap its execute in guard/);
         const tools = desk.tools.map((tool) => ({ ...tool, run: guard(tool.run, { name: tool.name }) }));
-        Object.assign(host, { tools, shown: [], options: { unchecked: ["plan"] } });
+        Object.assign(host, { tools, shown: [] });
       }
-      await run(new Team(lead, { host: { tools: { "host/plan": { args: { day: { prefix: "2027-01" } } } } } }), host);
+      const members = { host: { tools: { "host/plan": { args: { day: { prefix: "2027-01" } } } } } };
+      await run(new Team(lead, members, { tools: { plan: { hosted: driver.hidesTypes } } }), host);
       assert.match(host.heard, /2028-01-04T00:00:00.000Z/);
       assert.deepEqual(desk.effects, [["host", "plan", new Date("2027-01-04")]]);
     });

@@ -52,6 +52,17 @@ export class Member {
     this.#watch = undefined;
   }
 
+  isHosted(tool: string): boolean {
+    return this.team.options.tools?.[tool]?.hosted === true;
+  }
+
+  /** Refuses a tool that the adapter cannot check, unless the team accepts that. */
+  checkHosted(tool: string): void {
+    if (this.isHosted(tool)) return;
+    const hint = "remove it, or accept that with { hosted: true } in the team's tools";
+    throw new Refused("tool", `Mandat cannot check the tool ${JSON.stringify(tool)}`, hint);
+  }
+
   /** Refuses a model's turn after a stop, and returns those of the tools that the model may be shown. */
   turn(tools: readonly string[] = []): Promise<string[]> {
     return this.#heeding(async (agent) => {
@@ -128,7 +139,10 @@ export class Member {
     if (!refused || worded.has(refused)) return refused;
     const inside = begun && !this.#stopped();
     const Kind = inside ? Refused : (refused.constructor as typeof Refused);
-    const message = `Refused by Mandat. ${inside ? `Inside ${tool}: ` : ""}${refused.message}`;
+    let message = `Refused by Mandat. ${inside ? `Inside ${tool}: ` : ""}${refused.message}`;
+    if (inside && refused instanceof Stopped) {
+      message = `Refused by Mandat. ${refused.reason}: an agent inside ${tool} was stopped, and you were not (hint: go on without it)`;
+    }
     const denial = Object.assign(new Kind(refused.reason, "", refused.hint, refused.approval), { message });
     worded.add(denial);
     return denial;
@@ -140,8 +154,7 @@ export class Member {
   }
 
   #call({ tool, args, signal }: ToolCall): Call {
-    const { tools = {} } = this.team.options;
-    const terms = Object.hasOwn(tools, tool) ? tools[tool] : undefined;
+    const terms = this.team.options.tools?.[tool];
     return { tool, args: args as object, signal, tier: terms?.tier, labels: terms?.labels };
   }
 

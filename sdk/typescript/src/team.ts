@@ -9,9 +9,14 @@ import { checkResume, type DelegationRequest } from "./request.js";
 
 type Entry = Agent | Omit<DelegationRequest, "name">;
 
+interface TeamTool extends ToolTerms {
+  /** Accepts a tool whose calls no adapter can check, such as a provider's. The grant decides only who is shown it. */
+  hosted?: boolean | undefined;
+}
+
 export interface TeamOptions {
   /** Tools' tiers and labels, by name. A tool that is not listed is "critical". */
-  tools?: Record<string, ToolTerms> | undefined;
+  tools?: Record<string, TeamTool> | undefined;
   /** Makes the delegations durable under this id, such as a thread's. */
   resume?: string | undefined;
   /** How many seconds a call waits for an approval, instead of interrupting the run. */

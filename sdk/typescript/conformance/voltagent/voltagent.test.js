@@ -36,7 +36,7 @@ function build(role, more = {}) {
   if (role.hosted) tools.push({ type: "provider", id: "script.web_search", name: "web_search", args: {} });
   const [model, subAgents] = [languageModel(role, "v3", spell), role.helpers.map((helper) => build(helper))];
   const settings = { name: role.name, instructions: "Work.", model, tools, subAgents, memory: false, logger };
-  return protect(new Agent({ ...settings, ...more }), role.options);
+  return protect(new Agent({ ...settings, ...more }));
 }
 
 for (const method of ["generateText", "streamText"]) {

@@ -8,9 +8,7 @@ import { isObject, type Fields } from "../errors.js";
 import { untilStop } from "../member.js";
 import { spawn, spawnDescription, spawnSchema } from "../spawn.js";
 import { memberNamed } from "../team.js";
-import { changed, turnsOf, uncheckable, type ProtectOptions } from "./common.js";
-
-export type { ProtectOptions };
+import { changed, turnsOf } from "./common.js";
 
 type Execution = ToolExecutionOptions<unknown>;
 type Execute = (input: unknown, options: Execution) => unknown;
@@ -34,35 +32,31 @@ interface ApprovalRequest {
  * Returns settings for `generateText`, `streamText` or a `ToolLoopAgent`, with which it acts
  * as the team's member of that name. Give it your `tools`, `prepareStep` and `toolApproval`.
  */
-export function protect<S extends Settings>(name: string, settings: S, options: ProtectOptions = {}): S {
-  const { unchecked = [] } = options;
+export function protect<S extends Settings>(name: string, settings: S): S {
   const given = settings.tools ?? {};
-  const tools = Object.fromEntries(
-    Object.entries(given).map(([key, tool]) => {
-      const checked = !unchecked.includes(key);
-      if (!tool.execute && checked) throw uncheckable(key);
-      return [key, tool.execute ? changed(tool, { execute: protectExecute(name, key, tool, checked) }) : tool];
-    }),
-  );
+  const checked = new Map<string, Tool>();
+  for (const [key, tool] of Object.entries(given)) {
+    if (tool.execute) checked.set(key, changed(tool, { execute: protectExecute(name, key, tool) }));
+  }
 
   const prepareStep: PrepareStepFunction<ToolSet> = async (step) => {
     const member = memberNamed(name);
     const own = await (settings.prepareStep as PrepareStepFunction<ToolSet> | undefined)?.(step);
     const model = own?.model ?? step.model;
     if (typeof model === "string") throw new TypeError("under Mandat, prepareStep must return a model, not its id");
-    const isChecked = (tool: { name: string }) => Object.hasOwn(tools, tool.name);
-    return { ...own, model: wrapLanguageModel({ model, middleware: turnsOf(member, unchecked, isChecked) }) };
+    const isChecked = (tool: { name: string }) => checked.has(tool.name);
+    return { ...own, model: wrapLanguageModel({ model, middleware: turnsOf(member, isChecked) }) };
   };
 
   async function toolApproval(request: ApprovalRequest): Promise<ToolApprovalStatus> {
     const { toolName: tool, input: args } = request.toolCall;
     const own = await ownApproval(settings.toolApproval, given[tool], request);
-    if ((isObject(own) ? own.type : own) === "denied" || unchecked.includes(tool)) return own;
+    if ((isObject(own) ? own.type : own) === "denied" || !checked.has(tool)) return own;
     const pending = await memberNamed(name).pending({ tool, args });
     return pending ? { type: "user-approval", reason: `${pending.approval}: ${pending.message}` } : own;
   }
 
-  return { ...settings, tools, prepareStep, toolApproval };
+  return { ...settings, tools: { ...given, ...Object.fromEntries(checked) }, prepareStep, toolApproval };
 }
 
 /** A `toolApproval` function takes the place of each tool's own rule, so this applies them as the SDK would. */
@@ -78,19 +72,19 @@ async function ownApproval(rules: unknown, tool: Tool | undefined, request: Appr
   return (await apply(needsApproval, input, details)) ? "user-approval" : undefined;
 }
 
-function protectExecute(name: string, key: string, tool: Tool, checked: boolean): Execute {
+function protectExecute(name: string, key: string, tool: Tool): Execute {
   const execute = (tool.execute as Execute).bind(tool);
   const begin = <T>(args: unknown, options: Execution, run: (result: unknown, signal: AbortSignal) => Promise<T>) =>
     memberNamed(name).call(
       { tool: key, args, signal: options.abortSignal },
-      checked ? (allowed) => allowed : undefined,
+      (allowed) => allowed,
       (input, abortSignal) => run(execute(input, { ...options, abortSignal }), abortSignal),
     );
 
   if (!types.isGeneratorFunction(tool.execute)) return (args, options) => begin(args, options, lastOf);
   return async function* (args, options) {
     // Each part is made in the context in which the call began, whoever reads it.
-    const { parts, next } = await begin(args, options, async (result, signal) => {
+    const { parts, next } = await begin(args, options, (result, signal) => {
       const [parts, inCall] = [result as AsyncGenerator, AsyncLocalStorage.snapshot()];
       return Promise.resolve({ parts, next: () => untilStop(signal, () => inCall(() => parts.next())) });
     });

@@ -5,17 +5,6 @@ import { Refused, type Fields } from "../errors.js";
 import { untilStop, type Member } from "../member.js";
 import { spawnSchemaFor } from "../spawn.js";
 
-export interface ProtectOptions {
-  /** Tools that run without a check. One that Mandat cannot check, such as a provider's, must be named here. */
-  unchecked?: readonly string[] | undefined;
-}
-
-/** Refuses a tool that would otherwise run with no check. */
-export function uncheckable(tool: string): TypeError {
-  const name = JSON.stringify(tool);
-  return new TypeError(`Mandat cannot check the tool ${name}: remove it, or give protect { unchecked: [${name}] }`);
-}
-
 /** For a framework that parses after the check: picks the input of which its parser makes just what was allowed. */
 export async function inputFor(allowed: Fields, given: unknown, parse: (input: unknown) => unknown): Promise<unknown> {
   for (const input of [given, snapshot(allowed)]) {
@@ -54,7 +43,6 @@ interface ModelCall {
 /** Returns middleware for a member's model. `fail` sees whatever ends a turn because of Mandat. */
 export function turnsOf(
   member: Member,
-  unchecked: readonly string[],
   isChecked: (tool: ModelTool) => boolean,
   fail: (error: unknown) => unknown = (error) => error,
 ) {
@@ -67,7 +55,7 @@ export function turnsOf(
   };
   return {
     transformParams: <Call extends ModelCall>({ params }: { params: Call }) =>
-      beginTurn(member, params, unchecked, isChecked).catch((error: unknown) => {
+      beginTurn(member, params, isChecked).catch((error: unknown) => {
         throw fail(error);
       }),
     wrapGenerate: <T>(call: { params: ModelCall; doGenerate: () => PromiseLike<T> }) =>
@@ -81,15 +69,13 @@ export function turnsOf(
 async function beginTurn<Call extends ModelCall>(
   member: Member,
   call: Call,
-  unchecked: readonly string[],
   isChecked: (tool: ModelTool) => boolean,
 ): Promise<Call> {
-  const checked = call.tools?.filter(({ name }) => !unchecked.includes(name)) ?? [];
-  const stray = checked.find((tool) => !isChecked(tool));
-  if (stray) throw uncheckable(stray.name);
-  const shown = [...unchecked, ...(await member.turn(checked.map(({ name }) => name)))];
+  const given = call.tools ?? [];
+  for (const tool of given) if (!isChecked(tool)) member.checkHosted(tool.name);
+  const shown = await member.turn(given.map(({ name }) => name));
   const tools = [];
-  for (const tool of call.tools?.filter(({ name }) => shown.includes(name)) ?? []) {
+  for (const tool of given.filter(({ name }) => shown.includes(name))) {
     const inputSchema = await spawnSchemaFor(member, tool);
     tools.push(inputSchema ? { ...tool, inputSchema } : tool);
   }

@@ -3,14 +3,12 @@
 import { Agent, type AgentConfig, type AgentExecutionOptions, type ToolsInput } from "@mastra/core/agent";
 import type { ProcessInputStepArgs } from "@mastra/core/processors";
 import { toStandardSchema } from "@mastra/core/schema";
-import { createTool, isProviderTool, validateToolInput, type Tool, type ToolHooks } from "@mastra/core/tools";
-import { isObject, type Fields } from "../errors.js";
+import { createTool, validateToolInput, type Tool, type ToolHooks } from "@mastra/core/tools";
+import { isObject, Refused, type Fields } from "../errors.js";
 import { untilStop, type Member } from "../member.js";
 import { spawn, spawnDescription, spawnName, spawnSchema, spawnSchemaFor } from "../spawn.js";
 import { memberNamed } from "../team.js";
-import { changed, inputFor, overwrite, uncheckable, type ProtectOptions } from "./common.js";
-
-export type { ProtectOptions };
+import { changed, inputFor, overwrite } from "./common.js";
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- Mastra's own spelling of any agent
 type AnyAgent = Agent<string, any, any>;
@@ -37,7 +35,6 @@ const known = new WeakSet<object>();
 /** Like `new Agent(config)`, but the agent acts as the team's member of its id. */
 export function protect<Id extends string = string, Tools extends ToolsInput = ToolsInput, Output = undefined>(
   config: AgentConfig<Id, Tools, Output>,
-  options: ProtectOptions = {},
 ): Agent<Id, Tools, Output> {
   // A protected run brings its own hooks. Any other way to the tools meets this one.
   const agent = new Agent({ ...config, hooks: { beforeToolCall: refuseOtherRuns } });
@@ -50,7 +47,7 @@ export function protect<Id extends string = string, Tools extends ToolsInput = T
       Object.values(await agent.listAgents({ requestContext })).forEach(checkProtected);
       const defaults = (await agent.getDefaultOptions({ requestContext })) as Options;
       const own = { ...defaults, ...given, hooks: { ...config.hooks, ...defaults.hooks, ...given.hooks } };
-      const added = new Run(agent, member, own, options.unchecked ?? []).options;
+      const added = new Run(agent, member, own).options;
       return member.work(own.abortSignal, async (signal) => {
         // An aborted stream ends as if all were well. So there a stop cancels the tools, and fails the next step.
         const abortSignal = /stream/i.test(method) ? own.abortSignal : signal;
@@ -84,7 +81,6 @@ class Run {
     private readonly agent: AnyAgent,
     private readonly member: Member,
     private readonly own: Options,
-    private readonly unchecked: readonly string[],
   ) {
     this.options = { prepareStep: (step) => this.#prepareStep(step), hooks: this.#hooks() };
   }
@@ -92,16 +88,18 @@ class Run {
   async #prepareStep(step: ProcessInputStepArgs) {
     const result = await this.own.prepareStep?.(step);
     const tools = { ...(result?.tools ?? step.tools) } as Record<string, StepTool>;
-    const checked = Object.entries(tools).filter(([name]) => !this.unchecked.includes(name));
-    for (const [name, tool] of checked) tools[name] = await this.#protectTool(name, tool);
-    const usable = [...this.unchecked, ...(await this.member.turn(checked.map(([name]) => name)))];
+    for (const [name, tool] of Object.entries(tools)) tools[name] = await this.#protectTool(name, tool);
+    const usable = await this.member.turn(Object.keys(tools));
     const active = result?.activeTools ?? step.activeTools ?? Object.keys(tools);
     return { ...result, tools, activeTools: active.filter((name) => usable.includes(name)) };
   }
 
   async #protectTool(name: string, tool: StepTool): Promise<StepTool> {
     const run = tool.execute?.bind(tool);
-    if (!run || isProviderTool(tool)) throw uncheckable(name);
+    if (!run) {
+      this.member.checkHosted(name);
+      return tool;
+    }
     const execute = async (input: unknown, context: object) => {
       const signal = await this.#admit(name, tool, input, context);
       try {
@@ -137,9 +135,9 @@ class Run {
     return {
       beforeToolCall: async (call) => {
         const { toolName, input, context } = call;
-        if (!this.#admitted.has(context as object) && !this.unchecked.includes(toolName)) {
+        if (!this.#admitted.has(context as object)) {
           const tool = (await this.agent.getToolsForExecution(this.own))[toolName];
-          if (!tool) throw uncheckable(toolName);
+          if (!tool) throw new Refused("tool", `Mandat cannot find the schema of ${toolName}`);
           await this.#admit(toolName, tool as StepTool, input, context as object);
         }
         return beforeToolCall?.(call);

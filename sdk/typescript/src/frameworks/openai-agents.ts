@@ -7,9 +7,7 @@ import { isObject, Refused, type Fields } from "../errors.js";
 import type { Member } from "../member.js";
 import { spawn, spawnDescription, spawnName, spawnSchema, spawnSchemaFor } from "../spawn.js";
 import { memberNamed } from "../team.js";
-import { changed, inputFor, uncheckable, type ProtectOptions } from "./common.js";
-
-export type { ProtectOptions };
+import { changed, inputFor } from "./common.js";
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- the SDK's own spelling of any agent
 type AnyAgent = Agent<any, any>;
@@ -18,12 +16,9 @@ const maskedError = "An error occurred while running the tool";
 
 /** Protected agents, and the tools that run one. */
 const known = new WeakSet<object>();
-/** An agent's options are its own, even if a peer has protected it first. */
-const optionsOf = new WeakMap<object, ProtectOptions>();
 
 /** Makes an agent, and those that it hands off to, act as the team's members of their names. It returns the agent. */
-export function protect<A extends AnyAgent>(agent: A, options?: ProtectOptions): A {
-  if (options) optionsOf.set(agent, options);
+export function protect<A extends AnyAgent>(agent: A): A {
   if (known.has(agent)) return agent;
   known.add(agent);
   const [getAllTools, asTool, clone] = [
@@ -34,17 +29,13 @@ export function protect<A extends AnyAgent>(agent: A, options?: ProtectOptions):
 
   async function beginTurn(...args: Parameters<typeof getAllTools>): Promise<Tool[]> {
     const member = memberNamed(agent.name);
-    const { unchecked = [] } = optionsOf.get(agent) ?? {};
     const stranger = peersOf(agent).find((peer) => !known.has(peer));
     if (stranger) throw new TypeError(`${agent.name} hands off to ${stranger.name}, which needs protect too`);
     const all = (await getAllTools(...args)) as Tool[];
-    const checked = all.filter(({ name }) => !unchecked.includes(name));
-    checked.forEach(checkGuardable);
-    const shown = [...unchecked, ...(await member.turn(checked.map(({ name }) => name)))];
+    for (const candidate of all) checkGuardable(member, candidate);
+    const shown = await member.turn(all.map(({ name }) => name));
     const tools = all.filter(({ name }) => shown.includes(name));
-    return Promise.all(
-      tools.map(async (t) => (t.type === "function" ? protectTool(member, t, checked.includes(t)) : t)),
-    );
+    return Promise.all(tools.map(async (t) => (t.type === "function" ? protectTool(member, t) : t)));
   }
 
   // The runner calls this before each of the model's turns, and when it resumes.
@@ -54,7 +45,7 @@ export function protect<A extends AnyAgent>(agent: A, options?: ProtectOptions):
     known.add(made.invoke);
     return made;
   }) as typeof agent.asTool;
-  agent.clone = (config) => protect(clone(config), optionsOf.get(agent));
+  agent.clone = (config) => protect(clone(config));
 
   for (const peer of peersOf(agent)) protect(peer);
   return agent;
@@ -63,35 +54,35 @@ export function protect<A extends AnyAgent>(agent: A, options?: ProtectOptions):
 const peersOf = (agent: AnyAgent): AnyAgent[] =>
   agent.handoffs.map((peer): AnyAgent => ("onInvokeHandoff" in peer ? peer.agent : peer));
 
-function checkGuardable(candidate: Tool): void {
-  if (candidate.type !== "function") throw uncheckable(candidate.name);
+function checkGuardable(member: Member, candidate: Tool): void {
+  if (candidate.type !== "function") member.checkHosted(candidate.name);
   // Only an agent's tool has "on". Nothing leads from it to the agent.
-  if ("on" in candidate && !known.has(candidate.invoke)) {
+  else if ("on" in candidate && !known.has(candidate.invoke)) {
     throw new TypeError(`the tool ${candidate.name} runs an agent that is not protected: call protect before asTool`);
   }
 }
 
-async function protectTool(member: Member, original: FunctionTool, checked: boolean): Promise<FunctionTool> {
+async function protectTool(member: Member, original: FunctionTool): Promise<FunctionTool> {
   const { name } = original;
   const parse = (input: unknown) => parsed(original, JSON.stringify(input));
 
   async function needsApproval(context: RunContext, given: unknown, callId?: string): Promise<boolean> {
-    const args = await parse(given).catch((error: unknown) => {
-      if (!(error instanceof Refused)) throw error; // which the call itself will meet
-      return undefined;
-    });
+    const args = await parse(given);
     const own = await original.needsApproval(context, (args ?? given) as never, callId);
-    return (checked && args !== undefined && (await member.pending({ tool: name, args })) !== undefined) || own;
+    return (args !== undefined && (await member.pending({ tool: name, args })) !== undefined) || own;
   }
 
   const invoke: FunctionTool["invoke"] = async (context, text, details) => {
     try {
       const run = (input: unknown, signal: AbortSignal) =>
         unmasked(() => original.invoke(context, input as string, changed(details ?? {}, { signal })));
-      if (!checked) return await member.call({ tool: name, args: text, signal: details?.signal }, undefined, run);
       const given: unknown = JSON.parse(text);
+      const [args, signal] = [await parse(given), details?.signal];
       const fit = async (allowed: Fields) => JSON.stringify(await inputFor(allowed, given, parse));
-      return await member.call({ tool: name, args: await parse(given), signal: details?.signal }, fit, run);
+      if (args) return await member.call({ tool: name, args, signal }, fit, run);
+      if (member.isHosted(name)) return await member.call({ tool: name, args: text, signal }, undefined, run);
+      const hint = "wrap its execute in guard, and give it { hosted: true } in the team's tools";
+      throw new Refused("argument", `the SDK hides arguments of ${name} that are not plain data`, hint);
     } catch (error) {
       const denial = member.denial(error, name, false);
       if (!denial) throw error;
@@ -115,7 +106,8 @@ async function unmasked(invoke: () => Promise<unknown>): Promise<unknown> {
 
 /**
  * Returns what a tool's schema makes of an input, without running the tool. The SDK shows that
- * only to `needsApproval`, so a run of its own, with no real model, goes as far as that.
+ * only to `needsApproval`, so a run of its own, with no real model, goes as far as that. It gives
+ * undefined if the SDK shows nothing, as for a Date.
  */
 async function parsed(original: FunctionTool, input: string): Promise<Fields | undefined> {
   let args: unknown;
@@ -133,8 +125,6 @@ async function parsed(original: FunctionTool, input: string): Promise<Fields | u
     });
   } catch (error) {
     if (!(isObject(error) && error.error instanceof UserError)) throw error;
-    const hint = "name the tool in protect's unchecked, and wrap its execute in guard";
-    throw new Refused("argument", `the SDK hides arguments of ${original.name} that are not plain data`, hint);
   }
   return isObject(args) ? args : undefined;
 }

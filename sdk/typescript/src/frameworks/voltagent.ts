@@ -7,9 +7,7 @@ import { isObject } from "../errors.js";
 import type { Member } from "../member.js";
 import { spawn, spawnDescription, spawnName, spawnSchema } from "../spawn.js";
 import { memberNamed } from "../team.js";
-import { overwrite, turnsOf, uncheckable, type ProtectOptions } from "./common.js";
-
-export type { ProtectOptions };
+import { overwrite, turnsOf } from "./common.js";
 
 interface Options {
   abortSignal?: AbortSignal;
@@ -24,15 +22,11 @@ type Method = (input: unknown, options?: Options) => Promise<unknown>;
 
 /** Protected agents, and the tools whose `needsApproval` asks Mandat. */
 const known = new WeakSet<object>();
-/** An agent's options are its own, even if its lead has protected it first. */
-const optionsOf = new WeakMap<object, ProtectOptions>();
-const uncheckedOf = (agent: Agent): readonly string[] => optionsOf.get(agent)?.unchecked ?? [];
 /** Agents share tools, and `needsApproval` is not told whose call it is. */
-const running = new AsyncLocalStorage<{ member: Member; unchecked: readonly string[] }>();
+const running = new AsyncLocalStorage<Member>();
 
 /** Makes an agent, and its sub-agents, act as the team's members of their names. It returns the agent. */
-export function protect<A extends Agent>(agent: A, options?: ProtectOptions): A {
-  if (options) optionsOf.set(agent, options);
+export function protect<A extends Agent>(agent: A): A {
   if (known.has(agent)) return agent;
   known.add(agent);
   const { dynamicTools } = agent;
@@ -40,20 +34,19 @@ export function protect<A extends Agent>(agent: A, options?: ProtectOptions): A 
     hooks: protectHooks(agent),
     dynamicTools:
       dynamicTools &&
-      (async (...args: Parameters<typeof dynamicTools>) => prepare(await dynamicTools(...args), uncheckedOf(agent))),
+      (async (...args: Parameters<typeof dynamicTools>) =>
+        prepare(await dynamicTools(...args), memberNamed(agent.name))),
   });
 
   for (const method of ["generateText", "streamText"] as const) {
     const original = (agent[method] as Method).bind(agent);
     const run: Method = async (input, given = {}) => {
-      const [member, unchecked] = [memberNamed(agent.name), uncheckedOf(agent)];
+      const member = memberNamed(agent.name);
       for (const sub of agent.getSubAgents()) protect("agent" in sub ? sub.agent : sub);
-      prepare([...agent.getTools(), ...(given.tools ?? [])], unchecked);
-      const prepareStep = protectSteps(member, given.prepareStep ?? agent.prepareStep, unchecked);
+      prepare([...agent.getTools(), ...(given.tools ?? [])], member);
+      const prepareStep = protectSteps(member, given.prepareStep ?? agent.prepareStep);
       // A sub-agent shares its lead's abortSignal, so a stop goes to the model and to each tool instead.
-      return member.work(undefined, () =>
-        running.run({ member, unchecked }, original, input, { ...given, prepareStep }),
-      );
+      return member.work(undefined, () => running.run(member, original, input, { ...given, prepareStep }));
     };
     Object.assign(agent, { [method]: run });
   }
@@ -61,12 +54,12 @@ export function protect<A extends Agent>(agent: A, options?: ProtectOptions): A 
 }
 
 /** Has each tool ask Mandat whether its call must wait for people. Toolkits nest. */
-function prepare<Tools extends object[]>(tools: Tools, unchecked: readonly string[]): Tools {
+function prepare<Tools extends object[]>(tools: Tools, member: Member): Tools {
   for (const item of tools) {
     const tool = item as Tool;
-    if ("tools" in item) prepare(item.tools as object[], unchecked);
-    else if (!tool.execute && !unchecked.includes(tool.name)) throw uncheckable(tool.name);
-    else if (tool.execute && !known.has(tool)) addQuestion(tool);
+    if ("tools" in item) prepare(item.tools as object[], member);
+    else if (!tool.execute) member.checkHosted(tool.name);
+    else if (!known.has(tool)) addQuestion(tool);
   }
   return tools;
 }
@@ -76,8 +69,7 @@ function addQuestion(tool: Tool): void {
   const own = tool.needsApproval;
   const needsApproval: Tool["needsApproval"] = async (args, details) => {
     if (wasAsked(details.toolCallId, details.messages)) return true;
-    const run = running.getStore();
-    const pending = run && !run.unchecked.includes(tool.name) && (await run.member.pending({ tool: tool.name, args }));
+    const pending = await running.getStore()?.pending({ tool: tool.name, args });
     return Boolean(pending) || (typeof own === "function" ? own(args, details) : own === true);
   };
   Object.assign(tool, { needsApproval });
@@ -91,14 +83,14 @@ function wasAsked(id: string, messages: ModelMessage[]): boolean {
   return parts.some((part) => part.type === "tool-approval-request" && part.toolCallId === id);
 }
 
-function protectSteps(member: Member, own: PrepareStep | undefined, unchecked: readonly string[]): PrepareStep {
+function protectSteps(member: Member, own: PrepareStep | undefined): PrepareStep {
   return async (step) => {
     const result = await own?.(step);
     const model = result?.model ?? step.model;
     if (typeof model === "string" || model.specificationVersion !== "v3") {
       throw new TypeError("under Mandat, prepareStep must return a model of the AI SDK 6");
     }
-    const middleware = { specificationVersion: "v3" as const, ...turnsOf(member, unchecked, isChecked, final) };
+    const middleware = { specificationVersion: "v3" as const, ...turnsOf(member, isChecked, final) };
     return { ...result, model: wrapLanguageModel({ model, middleware }) };
   };
 }
@@ -128,7 +120,6 @@ function protectHooks(agent: Agent): AgentHooks {
             abort: shared.abort.bind(shared),
           };
         }
-        if (uncheckedOf(agent).includes(tool.name)) return;
         const args = call.args as object;
         overwrite(args, await member.admit(options, { tool: tool.name, args, signal }, (allowed) => allowed));
       } catch (error) {
