@@ -3,7 +3,14 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { types } from "node:util";
 import { jsonSchema, wrapLanguageModel } from "ai";
-import type { Agent, PrepareStepFunction, Tool, ToolApprovalStatus, ToolExecutionOptions, ToolSet } from "ai";
+import type {
+  PrepareStepFunction,
+  Tool,
+  ToolApprovalConfiguration,
+  ToolApprovalStatus,
+  ToolExecutionOptions,
+  ToolSet,
+} from "ai";
 import { isObject, type Fields } from "../errors.js";
 import { untilStop } from "../member.js";
 import { spawn, spawnDescription, spawnSchema } from "../spawn.js";
@@ -15,10 +22,16 @@ type Execute = (input: unknown, options: Execution) => unknown;
 type Hook<T> = T | ((...args: unknown[]) => T | PromiseLike<T>);
 
 /** The settings that `protect` reads. It passes any others on. */
-interface Settings {
-  tools?: ToolSet | undefined;
-  prepareStep?: unknown;
-  toolApproval?: unknown;
+interface Settings<Tools extends ToolSet> {
+  tools?: Tools | undefined;
+  /* eslint-disable @typescript-eslint/no-explicit-any -- they are for any context */
+  prepareStep?: PrepareStepFunction<NoInfer<Tools>, any> | undefined;
+  toolApproval?: ToolApprovalConfiguration<NoInfer<Tools>, any> | undefined;
+  /* eslint-enable */
+}
+
+interface Worker {
+  generate(call: { prompt: string; abortSignal?: AbortSignal }): PromiseLike<{ text: string }>;
 }
 
 interface ApprovalRequest {
@@ -32,8 +45,8 @@ interface ApprovalRequest {
  * Returns settings for `generateText`, `streamText` or a `ToolLoopAgent`, with which it acts
  * as the team's member of that name. Give it your `tools`, `prepareStep` and `toolApproval`.
  */
-export function protect<S extends Settings>(name: string, settings: S): S {
-  const given = settings.tools ?? {};
+export function protect<Tools extends ToolSet, S extends object>(name: string, settings: S & Settings<Tools>): S {
+  const given: ToolSet = settings.tools ?? {};
   const checked = new Map<string, Tool>();
   for (const [key, tool] of Object.entries(given)) {
     if (tool.execute) checked.set(key, changed(tool, { execute: protectExecute(name, key, tool) }));
@@ -104,7 +117,7 @@ async function lastOf(result: unknown): Promise<unknown> {
 }
 
 /** Returns a tool with which a model hands a task to a new sub-agent. The worker is protected under that name. */
-export function spawnTool(name: string, worker: Pick<Agent, "generate">): Tool<unknown, string> {
+export function spawnTool(name: string, worker: Worker): Tool<unknown, string> {
   return {
     description: spawnDescription,
     inputSchema: jsonSchema(spawnSchema()),
