@@ -22,6 +22,7 @@ func TestAuthority(t *testing.T) {
 		"each kind of stop outlasts a restart":  testStopsLast,
 		"a name is taken as people paste it":    testPastedNames,
 		"an ambiguous name is refused":          testAmbiguousName,
+		"a verifier's hops hide no namesake":    testVerifiersNamesake,
 		"a holder or an ancestor ends a hop":    testEnd,
 		"a stop races issuing at a replica":     testStopRacesIssuing,
 		"a stop waits for verifiers":            testStopWaits,
@@ -163,6 +164,30 @@ func testAmbiguousName(t *testing.T, w *world) {
 	w.revoke(named(w.hops["x#1"].reply.Delegation))
 	w.revoke(named("x")) // only one is left
 	w.wantLive("lead lead#fake")
+}
+
+func testVerifiersNamesake(t *testing.T, w *world) {
+	w.grow("lead→files")
+	root, ask := w.hops["lead"], w.asking("ttl: 5m")
+	ask.Name = "files"
+	hop, err := w.Delegate(t.Context(), root.by, w.token(root), authority.Child{DID: w.files.DID}, ask)
+	w.ok(err)
+	// More hops than a page holds, all ending before the sub-agent.
+	w.sql(`CREATE TABLE copies AS SELECT * FROM delegations WHERE id = '` + hop.Delegation + `'`)
+	for i := range 10 {
+		w.sql(fmt.Sprintf(`UPDATE copies SET id = id || '%d', path = path || '%[1]d'`, i), `INSERT INTO delegations SELECT * FROM copies`,
+			`DELETE FROM copies`, `INSERT INTO copies SELECT * FROM delegations WHERE agent = '`+w.files.DID.String()+`'`)
+	}
+	for _, when := range []time.Duration{0, 10 * time.Minute} { // also between the verifier's calls
+		w.ahead.Add(int64(when))
+		_, err = w.Revoke(t.Context(), w.admin, api.StopRequest{Target: named("files"), DryRun: true})
+		w.refused(err, api.Conflict, w.files.DID.String()+" (the enrolled verifier)")
+		w.refused(err, api.Conflict, w.hops["files"].by.DID.String())
+	}
+	w.revoke(named(w.hops["files"].reply.Delegation))
+	if stop := w.revoke(named("files")); stop.Target != w.files.DID.String() {
+		t.Errorf("it stopped %s", stop.Target)
+	}
 }
 
 func testStopOutrunsStamps(t *testing.T, w *world) {

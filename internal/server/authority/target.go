@@ -65,16 +65,16 @@ func resolve(r store.Reader, t api.Target, byName func(store.Reader, string) ([]
 	return candidates[0], nil
 }
 
-// errAmbiguous points out the lead, since any sub-agent can take its name.
+// errAmbiguous points out the enrolled, since any sub-agent can take their name.
 func errAmbiguous(r store.Reader, name string, candidates []target) error {
-	lead, err := r.PartyNamed(api.Lead, name)
-	if _, err := store.Found(err); err != nil {
-		return err
-	}
 	ids := make([]string, min(len(candidates), maxCandidates))
 	for i := range ids {
-		if ids[i] = candidates[i].id; ids[i] == lead.DID {
-			ids[i] += " (the enrolled lead)"
+		ids[i] = candidates[i].id
+		party, err := r.Party(ids[i])
+		if enrolled, err := store.Found(err); err != nil {
+			return err
+		} else if enrolled && party.Name == name {
+			ids[i] += " (the enrolled " + string(party.Kind) + ")"
 		}
 	}
 	return api.Conflict.Errorf("the name %q is ambiguous", name).
@@ -103,8 +103,8 @@ func agentTarget(r store.Reader, text string) (target, error) {
 	return t, err
 }
 
-// liveByName returns the lead and the live delegations of a name, or else the
-// last delegation that had it.
+// liveByName returns the lead, the verifier with hops and the live delegations of a
+// name, or else the last delegation that had it.
 func (a *Authority) liveByName(r store.Reader, name string) (candidates []target, err error) {
 	lead, err := r.PartyNamed(api.Lead, name)
 	if isLead, err := store.Found(err); err != nil {
@@ -112,7 +112,14 @@ func (a *Authority) liveByName(r store.Reader, name string) (candidates []target
 	} else if isLead {
 		candidates = append(candidates, target{kind: revocation.Agent, id: lead.DID, name: name})
 	}
-	rows, err := r.LiveNamed(name, a.Now().Unix(), lead.DID, pageSize)
+	// A verifier's hops come and go, and can fill the page, so they are not looked for in it.
+	verifier, err := verifierWithHops(r, name)
+	if err != nil {
+		return nil, err
+	} else if verifier != "" {
+		candidates = append(candidates, target{kind: revocation.Agent, id: verifier, name: name})
+	}
+	rows, err := r.LiveNamed(name, a.Now().Unix(), [2]string{lead.DID, verifier}, pageSize)
 	if err != nil {
 		return nil, err
 	}
@@ -140,6 +147,19 @@ func (a *Authority) liveByName(r store.Reader, name string) (candidates []target
 		}
 	}
 	return candidates, nil
+}
+
+// verifierWithHops returns the DID of a name's verifier, or "" unless it has held an onward hop.
+func verifierWithHops(r store.Reader, name string) (string, error) {
+	verifier, err := r.PartyNamed(api.Verifier, name)
+	if enrolled, err := store.Found(err); !enrolled {
+		return "", err
+	}
+	last, err := r.LastHeld(verifier.DID)
+	if held, err := store.Found(err); !held || last.Name != name {
+		return "", err
+	}
+	return verifier.DID, nil
 }
 
 // broughtKey reports whether a delegation is its agent's first in the chain,

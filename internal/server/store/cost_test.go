@@ -76,7 +76,7 @@ func usualWork(rows int64) map[string]func(*Tx) error {
 		"HasAdmin":            func(tx *Tx) error { return e(tx.HasAdmin()) },
 		"Roots":               func(tx *Tx) error { return e(tx.Roots("lead1", now, "", 1000)) },
 		"Delegation":          func(tx *Tx) error { return e(tx.Delegation(child)) },
-		"LiveNamed":           func(tx *Tx) error { return e(tx.LiveNamed("worker", now, "", 1000)) },
+		"LiveNamed":           func(tx *Tx) error { return e(tx.LiveNamed("worker", now, [2]string{}, 1000)) },
 		"LastNamed":           func(tx *Tx) error { return e(tx.LastNamed("worker")) },
 		"LastHeld":            func(tx *Tx) error { return e(tx.LastHeld("lead1")) },
 		"CountLive":           func(tx *Tx) error { return e(tx.CountLive("lead1", now)) },

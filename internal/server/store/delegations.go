@@ -62,10 +62,10 @@ func (r Reader) HasDelegation(id string) (bool, error) {
 }
 
 // LiveNamed returns delegations with a name that are neither over nor stamped
-// as stopped, leaving out one agent's. They lack their grants, which can be long.
-func (r Reader) LiveNamed(name string, now int64, except string, limit int) ([]Delegation, error) {
+// as stopped, leaving out two keys'. They lack their grants, which can be long.
+func (r Reader) LiveNamed(name string, now int64, except [2]string, limit int) ([]Delegation, error) {
 	return all(r, delegationFields, strings.Replace(selectDelegations, `granted`, `''`, 1)+`WHERE name = $1 AND name <> '' AND ends > $2
-		AND stop + 0 = 0 AND agent <> $3 LIMIT $4`, name, now, except, limit)
+		AND stop + 0 = 0 AND agent NOT IN ($3, $4) LIMIT $5`, name, now, except[0], except[1], limit)
 }
 
 // LastNamed finds the newest delegation with a name.
