@@ -150,7 +150,9 @@ func TestARestoreRevivesNoStoppedID(t *testing.T) {
 	restored := anew(t, lead, sdk.WithTransport(inProcess{server}))
 	for _, id := range []string{"early", "late"} {
 		_, err := restored.Delegate(t.Context(), sdk.Request{Resume: id})
-		refusedAs(t, verify.ReasonRevoked, err)
+		if refusedAs(t, verify.ReasonRevoked, err); !strings.Contains(err.Error(), "restored") {
+			t.Errorf("the refusal does not name its cause: %v", err)
+		}
 	}
 	delegate(t, restored, sdk.Request{Resume: "new"})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/revocation"
 )
@@ -114,6 +115,10 @@ func (d *durable) checkNeverStopped(r store.Reader) error {
 	if err != nil {
 		return err
 	}
+	if d.Generation != state.Generation {
+		return api.InvalidRequest.Errorf("the durable delegation %s is from before the authority's database was restored, which may have lost its stop", d.ID()).
+			WithReason(api.ReasonRevoked).WithHint("new work needs a new id")
+	}
 	targets := []string{"", d.Subject} // a stop of all has the empty one
 	for _, link := range d.Chain {
 		targets = append(targets, link.ID, link.Agent)
@@ -128,9 +133,9 @@ func (d *durable) checkNeverStopped(r store.Reader) error {
 			covering.Add(s.Entry)
 		}
 	}
-	if covering.Check(d.Marks(stop.Forever)) != nil {
+	if number := covering.Killer(d.Marks(stop.Forever)); number != 0 {
 		return api.InvalidRequest.Errorf("the durable delegation %s was closed or revoked, or one above it was", d.ID()).
-			WithReason(api.ReasonRevoked).WithHint("a stopped id stays stopped; new work needs a new id")
+			WithReason(api.ReasonRevoked).WithHint("a stopped id stays stopped, so new work needs a new id; \"mandat inspect %s\" shows the stop", event.StopID(number))
 	}
 	return nil
 }

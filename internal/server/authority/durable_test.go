@@ -257,7 +257,7 @@ func afterAStop(t *testing.T, w *world) {
 		}
 		stillRefused := func(w *world, when string) {
 			_, err := w.durably(w.rootOf(lead, w.user("alice"), "{}"), key, authority.Ask{})
-			if e, _ := errors.AsType[*api.Error](err); e == nil || e.Reason != api.ReasonRevoked {
+			if e, _ := errors.AsType[*api.Error](err); e == nil || e.Reason != api.ReasonRevoked || !strings.Contains(e.Hint, "mandat inspect stop_") {
 				t.Errorf("a stop of %s, %s: %v", what, when, err)
 			}
 		}
