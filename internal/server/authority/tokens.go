@@ -83,17 +83,38 @@ func errLost(whose string) error {
 		WithReason(api.ReasonExpired).WithHint("take a new root, or ask the agent above to delegate again")
 }
 
+// errUnopened words why a request's member "token" was refused.
+func errUnopened(err error) error {
+	switch {
+	case api.Unavailable.Is(err):
+		return err
+	case errors.Is(err, token.ErrExpired), errors.Is(err, stop.ErrKeyRevoked):
+		return api.InvalidRequest.Errorf("the token has expired").WithReason(api.ReasonExpired).WithHint("refresh it first")
+	}
+	return api.InvalidRequest.Errorf("token: %v", err)
+}
+
+// Held opens a token of the caller's own, without a grant that it names by hash,
+// unless it has expired or is known to be stopped.
+func (a *Authority) Held(ctx context.Context, by Requester, compact string) (*token.Token, error) {
+	t, err := a.Tokens.Unfetched.Open(ctx, compact, a.Now())
+	switch {
+	case t != nil && t.Holder != by.DID:
+		return nil, api.InvalidRequest.Errorf("the token is bound to another key than the DPoP proof's")
+	case t != nil && errors.Is(a.cache.check(t.Marks), stop.ErrRevoked):
+		return nil, errRevoked(api.InvalidRequest)
+	case err != nil:
+		return nil, errUnopened(err)
+	}
+	return t, nil
+}
+
 // FetchGrant returns the exact bytes whose hash a token has.
 func (a *Authority) FetchGrant(ctx context.Context, by Requester, request api.GrantRequest) (api.Verbatim, error) {
 	// A verifier whose clock is behind still takes a token that has just expired here.
 	t, err := a.Tokens.Unfetched.Open(ctx, request.Token, a.Now().Add(-clockMargin))
-	switch {
-	case api.Unavailable.Is(err):
-		return nil, err
-	case errors.Is(err, token.ErrExpired), errors.Is(err, stop.ErrKeyRevoked):
-		return nil, api.InvalidRequest.Errorf("the token has expired").WithReason(api.ReasonExpired).WithHint("refresh it first")
-	case err != nil:
-		return nil, api.InvalidRequest.Errorf("token: %v", err)
+	if err != nil {
+		return nil, errUnopened(err)
 	}
 	if by.DID != t.Holder {
 		verifier, err := a.Verifier(ctx, by)
