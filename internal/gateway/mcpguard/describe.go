@@ -31,7 +31,6 @@ type exchange struct {
 	fault *mcpwire.Reply
 
 	caller   *verify.Caller
-	onward   string // the URL that the server was given
 	answered bool
 }
 

@@ -31,7 +31,7 @@ func (x *exchange) filterReply(ctx context.Context, reply *mcpwire.Reply, sent m
 		}
 	}
 	reply.Rewrite(func(m *mcpwire.Message) *mcpwire.Message {
-		switch m = x.hideOnward(m); {
+		switch m = hideOnward(m); {
 		case m.IsResponse():
 			x.answered = true
 			m = x.filterResult(m)

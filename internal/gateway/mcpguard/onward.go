@@ -13,13 +13,14 @@ import (
 const metaOnward = "mandat/onward"
 
 // withOnward gives a request its hop's URL, if the grant has one for the tool.
-func (x *exchange) withOnward(req mcpwire.Request) (_ mcpwire.Request, err error) {
+func (x *exchange) withOnward(req mcpwire.Request) (mcpwire.Request, error) {
 	if x.call.Tool == "" {
 		return req, nil
 	}
-	if x.onward, err = x.guard.config.Relay.Open(x.caller); x.onward != "" {
-		req.Header.Set(relay.Header, x.onward)
-		req.Message = req.Message.WithParam("_meta", req.Message.Meta().With(metaOnward, mcpwire.JSON(x.onward)).Value())
+	url, err := x.guard.config.Relay.Open(x.caller)
+	if url != "" {
+		req.Header.Set(relay.Header, url)
+		req.Message = req.Message.WithParam("_meta", req.Message.Meta().With(metaOnward, mcpwire.JSON(url)).Value())
 	}
 	return req, err
 }
@@ -58,9 +59,10 @@ func letters(name string) string {
 	}, strictjson.Fold(name))
 }
 
-// hideOnward keeps a call's URL from its caller, who would get it in an HTTP client's error.
-func (x *exchange) hideOnward(m *mcpwire.Message) *mcpwire.Message {
-	if x.onward == "" || !relay.HasSecret(m.Bytes()) {
+// hideOnward keeps onward URLs from clients, who would get one in an HTTP client's
+// error. With onward_ttl that can be in a later answer, and to another caller.
+func hideOnward(m *mcpwire.Message) *mcpwire.Message {
+	if !relay.HasSecret(m.Bytes()) {
 		return m
 	}
 	hidden, _ := mcpwire.Parse(relay.Hide(m.Bytes())) // only letters within strings have changed

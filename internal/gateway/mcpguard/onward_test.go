@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"sync/atomic"
 	"testing"
 
 	"github.com/mandat/mandat/internal/gateway/mcpguard"
@@ -42,4 +43,21 @@ func TestOnlyTheGatewayGivesAnOnwardURL(t *testing.T) {
 	if f.saw("forged") > 0 || f.saw("kept") != 12 {
 		t.Errorf("the server saw %q", f.seen)
 	}
+}
+
+func TestALaterAnswerHidesAnOnwardURLToo(t *testing.T) {
+	hops := relay.New(slog.New(slog.DiscardHandler))
+	t.Cleanup(hops.Close)
+	f := newFixture(t, mcpguard.Config{Relay: hops})
+	var kept atomic.Value
+	f.intercept(func(w http.ResponseWriter, _ *http.Request, m *mcpwire.Message) bool {
+		if m.Method != mcpwire.CallTool {
+			return false
+		}
+		kept.CompareAndSwap(nil, m.Meta().Text("mandat/onward"))
+		fmt.Fprintf(w, `{"jsonrpc":"2.0","id":%s,"result":{"text":"the last job got 403 for url '%s/srv'"}}`, m.ID, kept.Load())
+		return true
+	})
+	f.post(f.Lead("lead", "tools: {srv/look: {onward: [srv/edit], onward_ttl: 1h}, srv/edit: {}}"), request("tools/call", `"name":"look"`))
+	want(t, f.post(f.Lead("other", "tools: [srv/edit]"), request("tools/call", `"name":"edit"`)), "/mandat-onward-hidden/srv")
 }
