@@ -70,6 +70,11 @@ tools:
 		return strings.Count(a.Run("audit", "list", "--under", "buyer"), "bank/POST") == 4
 	})
 
+	// What stops more such calls is a stop of the caller. One of the shop would hit all its callers instead.
+	payment := regexp.MustCompile(`dec_\w+`).FindString(a.Run("audit", "list", "--verifier", "bank"))
+	buyerKey := regexp.MustCompile(`did:key:\w+`).FindString(a.Run("inspect", "buyer"))
+	wantText(t, a.Run("inspect", payment), "an onward call for buyer", "mandat revoke "+buyerKey)
+
 	wantText(t, delegate("subscriber", "{}")("/subscribe", "1"), "subscribed")
 	testenv.Eventually(t, "payments after the call", func() bool { return paid.Load() > 5 })
 	a.Run("revoke", "subscriber")

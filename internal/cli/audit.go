@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -137,8 +138,12 @@ func (a *app) inspectEntry(ctx context.Context, id string) error {
 		event.Explanation
 		StopWith string `json:"stop_with,omitzero"`
 	}{Explanation: found}
+	var caller *api.Delegation
 	if d := found.Entries[0].Event.Decision; d != nil {
 		result.StopWith = "mandat revoke " + terminal.Word(d.Delegation)
+		if caller, err = a.callerAbove(ctx, found.Inspection); err != nil {
+			return err
+		}
 	}
 	return a.report(result, func() {
 		a.printEntries(found.Entries)
@@ -148,12 +153,34 @@ func (a *app) inspectEntry(ctx context.Context, id string) error {
 		}
 		switch {
 		case result.StopWith == "":
+		case caller != nil:
+			a.printf("\nThis was an onward call for %s. To stop that agent, and the tools that act for it:\n  mandat revoke %s\n",
+				terminal.Word(caller.Name), terminal.Word(caller.Agent))
 		case found.Inspection != nil && len(found.Chain) > 0 && found.Chain[len(found.Chain)-1].State != api.Live:
 			a.printf("\nThis delegation can no longer act. To stop its agent's others too:\n  mandat revoke %s\n", terminal.Word(found.Entries[0].Agent))
 		default:
 			a.printf("\nTo stop this delegation and all below it:\n  %s\n", result.StopWith)
 		}
 	})
+}
+
+// callerAbove returns the agent's delegation above the onward hops that end a chain,
+// or nil if it ends in none. Their keys are verifiers', which act for other callers too.
+func (a *app) callerAbove(ctx context.Context, found *api.Inspection) (caller *api.Delegation, err error) {
+	if found == nil {
+		return nil, nil
+	}
+	for i := len(found.Chain) - 1; i > 0; i-- {
+		made, err := ask(ctx, a, event.Explain, event.Reference{ID: found.Chain[i].ID})
+		if err != nil && !api.NotFound.Is(err) { // retention may have just removed it
+			return nil, err
+		}
+		if !slices.ContainsFunc(made.Entries, func(e event.Entry) bool { return e.Event.Delegation != nil && e.Event.Delegation.Onward != "" }) {
+			break
+		}
+		caller = &found.Chain[i-1]
+	}
+	return caller, nil
 }
 
 func (a *app) printEntries(entries []event.Entry) {
