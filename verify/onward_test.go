@@ -56,14 +56,27 @@ func TestAHopSpendsItsCallersBudget(t *testing.T) {
 	}
 }
 
-func TestAHopsCallWaitsForTheCallersApprovers(t *testing.T) {
+func TestAHopsApprovalIsItsCallersAndOutlastsTheCall(t *testing.T) {
 	r := newRelay(t, `tools: {a/report: {onward: b/pay}, b/pay: {approvals: 1}}`)
-	hop, _ := r.hop(r.lead.Client(), "a/report")
-	r.expect("approval_required", hop, pay5)
-	waiting := get(client.Call(t.Context(), r.admin, api.Approvals, api.ApprovalQuery{})).Approvals
-	get(client.Call(t.Context(), r.admin, api.Answer, api.ApprovalAnswer{ID: waiting[0].ID, Approve: true}))
-	r.expect("ok", hop, pay5)
-	r.expect("approval_required", hop, pay5)
+	caller, sibling := r.child("caller", `{}`), r.child("sibling", `{}`)
+	first, endCall := r.hop(caller.Client(), "a/report")
+	r.expect("approval_required", first, pay5)
+	endCall()
+	r.hops("a stopped")
+
+	asked := get(client.Call(t.Context(), r.admin, api.Approvals, api.ApprovalQuery{})).Approvals[0]
+	if asked.Name != "caller" || !strings.Contains(asked.Why, "the verifier a asks") {
+		t.Errorf("the approver sees %+v", asked)
+	}
+	get(client.Call(t.Context(), r.admin, api.Answer, api.ApprovalAnswer{ID: asked.ID, Approve: true}))
+	if err := caller.AwaitApproval(t.Context(), asked.ID); err != nil {
+		t.Fatal(err)
+	}
+	other, _ := r.hop(sibling.Client(), "a/report")
+	r.expect("approval_required", other, pay5)
+	second, _ := r.hop(caller.Client(), "a/report")
+	r.expect("ok", second, pay5)
+	r.expect("approval_required", second, pay5)
 }
 
 func TestACallThatPolicyModifiedGivesAHop(t *testing.T) {

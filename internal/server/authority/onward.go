@@ -79,6 +79,17 @@ func (a *Authority) Onward(ctx context.Context, by Requester, request api.Onward
 	return reply, nil
 }
 
+// FirstCaller returns the link for which a chain's onward hops act, or with none its last.
+func (a *Authority) FirstCaller(chain token.Chain) token.Link {
+	verifiers := a.cache.latest().verifiers.byDID
+	for _, link := range slices.Backward(chain) {
+		if _, isHop := verifiers[link.Agent]; !isHop {
+			return link
+		}
+	}
+	return chain.Last()
+}
+
 // callerAt returns the holder of a token, if it lately signed a call to this verifier.
 func (a *Authority) callerAt(ctx context.Context, known verifiers, verifier store.Party, request api.OnwardRequest) (check.Sender, error) {
 	// The token may have expired during the call.

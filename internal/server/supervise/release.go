@@ -27,11 +27,16 @@ type request struct {
 }
 
 func (s *Supervisor) newRequest(t *token.Token, lead, tool string, args []byte, needed int, why string) request {
-	now := s.a.Now()
+	// An onward hop ends with its call, sooner than people answer. Its caller could
+	// make the same call itself, so the request is the caller's.
+	now, owner := s.a.Now(), s.a.FirstCaller(t.Chain)
+	if owner.ID != t.ID() {
+		why += "; the verifier " + t.Name + " asks for its caller"
+	}
 	return request{token: t, args: args, Approval: store.Approval{
-		ID: api.ApprovalID.New(now), State: api.Pending, Delegation: t.ID(), Root: t.Chain[0].ID, Lead: lead, Tool: tool,
-		CallHash: hashOf(t.ID(), tool, string(args)), Why: why, Needed: needed, CreatedMS: now.UnixMilli(),
-		ExpiresMS: min(now.Add(s.Expiry).UnixMilli(), t.Ends().UnixMilli()),
+		ID: api.ApprovalID.New(now), State: api.Pending, Delegation: owner.ID, Root: t.Chain[0].ID, Lead: lead, Tool: tool,
+		CallHash: hashOf(owner.ID, tool, string(args)), Why: why, Needed: needed, CreatedMS: now.UnixMilli(),
+		ExpiresMS: min(now.Add(s.Expiry).UnixMilli(), owner.Ends.Time().UnixMilli()),
 	}}
 }
 
