@@ -91,7 +91,8 @@ def test_what_json_cannot_hold_is_refused_unasked(lead, wire):
         for value in (
             float("nan"),
             b"x",
-            {1: 2},
+            {1.5: 2},
+            {1: 2, "1": 3},
             {b"x"},
             Decimal("NaN"),
             Sly(),

@@ -14,6 +14,7 @@ from conftest import operator, refusal
 from pydantic import AwareDatetime, BaseModel, Field, HttpUrl, RootModel, SecretStr, field_serializer
 
 from mandat import guard
+from mandat._arguments import retyped
 
 ID = "12345678-1234-5678-1234-567812345678"
 
@@ -50,6 +51,7 @@ def echo(value):
         (UUID(ID), ID),
         (Decimal("12.50"), 12.5),
         ({"b", "a"}, ["a", "b"]),
+        ({7: 1, UUID(ID): 2, enum.Enum("Size", {"BIG": "big"}).BIG: 3}, {"7": 1, ID: 2, "big": 3}),
         (HttpUrl("https://example.com/a"), "https://example.com/a"),
         (RootModel[list[int]]([1]), [1]),
         (Span(date(2027, 1, 4)), {"start": "2027-01-04"}),
@@ -121,7 +123,21 @@ def test_what_cannot_be_checked_fails_when_the_tool_is_defined(annotation):
     [
         *(Any, object, Path, Order, Span, Point, HttpUrl, AwareDatetime, enum.Enum("Colour", "RED"), "Undefined"),
         *(bytes | str, Literal["a"], Annotated[int, b""], Sequence[Path], Mapping[str, Any], tuple[int, ...]),
+        *("the path to read", "io.Undefined", type("UserId", (str,), {})),
     ],
 )
 def test_what_may_be_checked_is_defined(annotation):
     assert guard(taking(annotation)).__name__ == "tool"
+
+
+def test_a_parameter_that_a_call_may_leave_out_is_defined(lead):
+    @guard
+    def send(text: str, attachments: tuple[bytes, ...] = ()):
+        return text
+
+    with lead.acting():
+        assert send("hello") == "hello"
+
+
+def test_policys_change_leaves_typed_keys_as_they_were():
+    assert retyped({"counts": {7: 9, 8: Decimal(1)}}, {"counts": {"7": 2, "8": 1}}) == {"counts": {7: 2, 8: Decimal(1)}}

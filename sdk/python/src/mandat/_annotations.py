@@ -7,27 +7,32 @@ import typing
 from collections.abc import Callable, Collection
 from typing import Annotated, Any, Union
 
-from ._arguments import HINT, TYPES, defaults_of, is_record
+from ._arguments import HINT, TYPES, defaults_of, is_record, plain
+from ._errors import Refused
 
 
 def check_parameters(function: Callable[..., Any], tool: str, unchecked: Collection[str]) -> None:
     hints = _hints(function)
     for name, parameter in inspect.signature(function).parameters.items():
-        may_be_left_out = parameter.default is None or parameter.kind in (
-            parameter.VAR_KEYWORD,
-            parameter.VAR_POSITIONAL,
-        )
-        if name not in unchecked and not may_be_left_out and not _may_be_json(hints.get(name, Any), ()):
+        if not (name in unchecked or _may_be_left_out(parameter) or _may_be_json(hints.get(name, Any), ())):
             raise TypeError(
                 f"the parameter {name!r} of {tool} cannot be checked: {HINT}. "
                 f"If a framework fills it in, pass unchecked=[{name!r}]"
             )
 
 
+def _may_be_left_out(parameter: inspect.Parameter) -> bool:
+    try:
+        plain(parameter.default)
+    except Refused:
+        return parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    return True
+
+
 def _hints(annotated: Any) -> dict[str, Any]:
     try:
         return typing.get_type_hints(annotated)
-    except (NameError, TypeError):  # a name that is not defined yet; each call is still checked
+    except Exception:  # an annotation may be any text, or name what is not defined yet; each call is still checked
         return {}
 
 
@@ -45,7 +50,9 @@ def _may_be_json(hint: Any, enclosing: tuple[type, ...]) -> bool:
     # These describe values of other types.
     if issubclass(kind, enum.Enum | dict) or getattr(kind, "_is_protocol", False) or _is_pydantic_type(kind):
         return True
-    return any(issubclass(known, kind) for known in TYPES) and all(_may_be_json(item, enclosing) for item in inner)
+    # Where a subclass is annotated, a call may still pass the plain value.
+    related = issubclass(kind, TYPES) or any(issubclass(known, kind) for known in TYPES)
+    return related and all(_may_be_json(item, enclosing) for item in inner)
 
 
 def _is_pydantic_type(kind: type) -> bool:

@@ -51,13 +51,21 @@ def plain(value: Any, where: str = "", depth: int = 1) -> Any:
     elif kind in _LISTS:
         items = [plain(item, where, depth + 1) for item in value]
         return items if kind in (list, tuple) else sorted(items, key=to_json)
-    elif kind is dict and all(type(name) is str for name in value):
-        return {plain(k, where): plain(v, where or k, depth + 1) for k, v in value.items()}
+    elif kind is dict:
+        named = _by_name(value, where)
+        if len(named) == len(value):
+            return {name: plain(value[key], where or name, depth + 1) for name, key in named.items()}
+        problem = "has a key that is neither text nor a whole number, or two that read alike"
     elif (simpler := _simpler(value)) is not value:
         return plain(simpler, where, depth)
     else:
-        problem = "has a key that is not a string" if kind is dict else f"holds a {kind.__name__}"
+        problem = f"holds a {kind.__name__}"
     raise Refused("argument", f"the argument {where!r} {problem}, so it cannot be checked", HINT)
+
+
+def _by_name(members: dict[Any, Any], where: str = "") -> dict[str, Any]:
+    """Return the keys that JSON can write, by their text. A validator makes numbers and enums of a model's keys."""
+    return {str(name): key for key in members if type(name := plain(key, where)) in (str, int)}
 
 
 def _simpler(value: Any) -> Any:
@@ -138,7 +146,8 @@ def _retyped(like: Any, value: Any) -> Any:
     if value is None:
         return None
     if kind is dict and isinstance(value, dict):
-        return {name: _retyped(like.get(name), member) for name, member in value.items()}
+        keys = {name: name for name in value} | _by_name(like)
+        return {keys[name]: _retyped(like.get(keys[name]), member) for name, member in value.items()}
     if kind in _LISTS and isinstance(value, list):
         likes = [*like, *[next(iter(like), None)] * len(value)]
         return kind(map(_retyped, likes, value))
