@@ -9,6 +9,7 @@ from script import PAUSED, Consult, Desk, HandOff, Role, Use
 
 import mandat
 from mandat import Team
+from mandat.testing import Authority
 
 NOTES = {"host/read_note": {"args": {"path": {"path_under": ["/notes"]}}}}
 PAYER = {"tools": {"host/pay": {"approvals": 1}}, "budget": {"calls": 1}}
@@ -84,6 +85,17 @@ class Scenario:
         with pytest.raises(mandat.Stopped):
             self.run(Team(lead, {"planner": lead, "writer": {}}), planner)
         assert (len(planner.shown), len(writer.shown), self.desk.effects) == (1, 1, [])
+
+    def test_an_authority_that_falls_silent_ends_the_run(self):
+        if not self.driver.cancels:
+            pytest.skip("no tool can be cancelled")
+        writer = self.role("writer", Use("work"), write("/2"))
+        with Authority("--lease", "1s") as authority:
+            self.desk.meanwhile = authority.close
+            team = Team(authority.lead("lead", {"tools": ["host/*"]}), {"writer": {}})
+            with pytest.raises(mandat.Unavailable):
+                self.run(team.acting(), writer)
+        assert (len(writer.shown), self.desk.effects) == (1, [])
 
     def test_an_agent_with_no_entry_is_refused(self, lead):
         stranger = self.role("stranger", write("/1"))

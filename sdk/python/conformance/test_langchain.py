@@ -1,13 +1,17 @@
 import asyncio
 import os
+import pickle
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Annotated
 
 import pytest
 import script
 from langchain.agents import create_agent
+from langchain.agents.middleware import ModelRetryMiddleware
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -229,6 +233,43 @@ def test_a_hosted_tool_must_be_accepted(lead):
         run(lead, hosted, ["host/*"])
     assert run(lead, hosted, ["host/*"], terms=accepted).shown == [{"web_search"}]
     assert run(lead, hosted, ["host/other"], terms=accepted).shown == [set()]
+
+
+def test_a_graph_may_have_plain_functions_as_tools(lead):
+    tools = Desk().tools
+    with mandat.Team(lead, {"a": {"tools": ["host/read_note"]}}):
+        assert protect("a").usable(tools) == tools[:1]
+
+
+@pytest.mark.parametrize("invoke", [lambda agent: agent.invoke(GO), lambda agent: asyncio.run(agent.ainvoke(GO))])
+def test_middleware_that_retries_a_model_does_not_swallow_a_stop(authority, lead, invoke):
+    desk, middleware = Desk(), [ModelRetryMiddleware(), protect("a")]
+    desk.meanwhile = lambda: authority.revoke(lead)
+    agent = create_agent(Model(role=Role("a", [Use("write_note", {"path": "/1"})])), desk.tools, middleware=middleware)
+    with mandat.Team(lead, {"a": {}}), pytest.raises(mandat.Stopped) as stop:
+        invoke(agent)
+    assert pickle.loads(pickle.dumps(stop.value)).reason == "revoked"  # noqa: S301
+
+
+def test_a_stop_is_heard_while_tools_fill_the_loops_threads(authority, lead):
+    began, over = [], threading.Event()
+
+    def work() -> str:
+        """Hold a thread."""
+        began.append(True)
+        authority.revoke(lead)
+        return str(over.wait(20))
+
+    async def main():
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+        with pytest.raises(mandat.Stopped):
+            await agent.ainvoke(GO)
+        over.set()
+
+    agent = create_agent(Model(role=Role("a", [[Use("work"), Use("work")]])), [work], middleware=[protect("a")])
+    with mandat.Team(lead, {"a": {}}):
+        asyncio.run(main())
+    assert began == [True]
 
 
 def test_the_example(authority):

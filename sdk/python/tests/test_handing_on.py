@@ -4,6 +4,9 @@ import asyncio
 import json
 import os
 import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -110,3 +113,38 @@ def test_silence_is_borne_for_one_lease(lead, wire):
     wire.answer = answer
     assert isinstance(refusal(child.watch), mandat.Unavailable)
     assert wire.count("/v1/delegations/watch") > 5  # more than one request's own tries
+
+
+def test_an_answer_that_comes_just_after_the_lease_is_heard(lead, wire):
+    def answer(request):
+        if wire.count("/v1/delegations/watch") > 1:
+            time.sleep(min(0.7, patience := request.extensions["timeout"]["read"]))
+            if patience < 0.7:
+                raise httpx.ReadError("timed out")
+        return httpx.Response(200, json={"state": "live", "lease_ms": 500})
+
+    child = lead.delegate("child")
+    wire.answer = answer
+    child.watch(0)
+    child.watch(0)
+    assert wire.count("/v1/delegations/watch") == 2
+
+
+def test_a_slow_delegation_holds_up_no_other_member_and_is_closed_with_the_team(lead, wire):
+    began, free = threading.Event(), threading.Event()
+
+    def answer(request):
+        if b"slow" in request.content:
+            began.set()
+            assert free.wait(20)
+
+    wire.answer = answer
+    team = mandat.Team(lead, {"slow": {}, "quick": {}})
+    with ThreadPoolExecutor() as pool:
+        slow = [pool.submit(team.agent, "slow") for _ in range(2)]
+        assert began.wait(20)
+        team.agent("quick").check("read", {})
+        threading.Timer(0.2, free.set).start()
+        team.close()
+    assert sum(b"slow" in request.content for request in wire.sent) == 1
+    assert all(isinstance(each.exception() or refusal(each.result().watch, 0), mandat.Stopped) for each in slow)

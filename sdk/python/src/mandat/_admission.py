@@ -1,6 +1,5 @@
 """The one way to a tool's run, for `guard` and for the adapters."""
 
-import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -11,6 +10,7 @@ from ._arguments import same
 from ._binding import Call
 from ._errors import ApprovalRequired
 from ._question import Tool
+from ._threads import in_thread
 
 T = TypeVar("T")
 
@@ -33,12 +33,12 @@ def admit(agent: Agent, tool: Tool, call: Call[T], wait: float) -> T:
 
 async def aadmit(agent: Agent, tool: Tool, call: Call[T], wait: float) -> T:
     try:
-        return await asyncio.to_thread(admit, agent, tool, call, 0)
+        return await in_thread(admit, agent, tool, call, 0)
     except ApprovalRequired as asked:
         if not wait:
             raise
         await agent.await_approval(asked.approval, wait)
-    return await asyncio.to_thread(admit, agent, tool, call, 0)
+    return await in_thread(admit, agent, tool, call, 0)
 
 
 @contextmanager

@@ -27,6 +27,7 @@ from ._journal import Journal
 from ._key import Key
 from ._question import Asker, Tool
 from ._request import Label, Request, Tier, details_of, seconds_of
+from ._threads import in_thread
 from ._watch import Watch
 
 _EXCHANGE = "urn:ietf:params:oauth:grant-type:token-exchange"
@@ -242,7 +243,7 @@ class Agent:
     async def acheck(
         self, tool: str, arguments: Mapping[str, Any], *, tier: Tier = "critical", labels: Sequence[Label] = ()
     ) -> dict[str, Any]:
-        return await asyncio.to_thread(self.check, tool, arguments, tier=tier, labels=labels)
+        return await in_thread(self.check, tool, arguments, tier=tier, labels=labels)
 
     def ask(
         self, tool: str, arguments: Mapping[str, Any], *, tier: Tier = "critical", labels: Sequence[Label] = ()
@@ -253,14 +254,14 @@ class Agent:
     async def aask(
         self, tool: str, arguments: Mapping[str, Any], *, tier: Tier = "critical", labels: Sequence[Label] = ()
     ) -> None:
-        await asyncio.to_thread(self.ask, tool, arguments, tier=tier, labels=labels)
+        await in_thread(self.ask, tool, arguments, tier=tier, labels=labels)
 
     def request_plan(self, calls: Iterable[tuple[str, Mapping[str, Any]]]) -> str:
         """Ask people to review ("VERIFIER/TOOL", arguments) pairs together, and return the id to wait for."""
         return _approvals.request_plan(self._holder, calls)
 
     async def arequest_plan(self, calls: Iterable[tuple[str, Mapping[str, Any]]]) -> str:
-        return await asyncio.to_thread(self.request_plan, calls)
+        return await in_thread(self.request_plan, calls)
 
     def wait_for_approval(self, approval: str, seconds: float = math.inf) -> None:
         """Return once people approve; then repeat the call exactly. Raise if they do not."""
@@ -317,5 +318,5 @@ class Agent:
 
 @asynccontextmanager
 async def _block(make: Callable[[], Agent]) -> AsyncIterator[Agent]:
-    async with await asyncio.to_thread(make) as agent:
+    async with await in_thread(make) as agent:
         yield agent

@@ -1,6 +1,5 @@
 """A key's delegation over time: renewal, a lead's next root, and the end."""
 
-import asyncio
 import json
 import threading
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ from httpx import QueryParams
 from ._authority import TIMEOUT, Authority
 from ._errors import Refused, Stopped, Unavailable
 from ._key import Key, decode
+from ._threads import in_thread
 
 # While the old token still works, a renewal gets little time, and after a
 # failure the next one waits, so that an outage does not slow tool calls.
@@ -103,7 +103,7 @@ class Holder:
     async def ahold(self) -> Holding:
         if held := self.peek():
             return held
-        return await asyncio.to_thread(self.hold)
+        return await in_thread(self.hold)
 
     def _next(self, ttl: float | None) -> Holding:
         held = self.current

@@ -1,6 +1,7 @@
 """What every adapter does for one of a framework's agents: before a model's turn, and around a tool's call."""
 
 import asyncio
+import functools
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
@@ -11,6 +12,7 @@ from ._binding import Call
 from ._errors import ApprovalRequired, Refused, Stopped
 from ._question import Tool
 from ._team import Team, teams
+from ._threads import in_thread
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -60,7 +62,7 @@ class Member:
         return {name for name in names if known[self.name, name]}
 
     async def aturn(self, tools: Iterable[str] = ()) -> set[str]:
-        return await asyncio.to_thread(self.turn, list(tools))
+        return await in_thread(self.turn, list(tools))
 
     def accept_hosted(self, tool: str) -> None:
         """Refuse to show a tool that runs at the model's provider, unless the team accepts that it goes unchecked."""
@@ -74,7 +76,7 @@ class Member:
         Any other refusal is left for the call itself to meet.
         """
         try:
-            await asyncio.to_thread(self._ask, tool, bind)
+            await in_thread(self._ask, tool, bind)
         except ApprovalRequired as asked:
             self.team._awaiting.add((self.name, tool))
             return asked.approval
@@ -108,7 +110,7 @@ class Member:
     async def acall(self, tool: str, bind: Callable[[], Call[A]], run: Callable[[A], Awaitable[T]]) -> T:
         """Like `call`, and a stop cancels the tool."""
         with self._admitting(tool):
-            agent, call = await asyncio.to_thread(self.agent), _Noted(bind())
+            agent, call = await in_thread(self.agent), _Noted(bind())
             allowed = await aadmit(agent, self._tool(tool), call, self.team._wait)
         try:
             with self.team.acting(), running(agent, self._tool(tool), call.allowed):
@@ -167,6 +169,22 @@ class Member:
             raise Denied(asked, asked.approval) from None
         except Refused as refusal:
             raise Denied(refusal) from None
+
+
+@contextmanager
+def raised_as(fatal: type[Exception]) -> Iterator[None]:
+    """Make a refusal also the one kind of exception that a framework neither wraps nor retries."""
+    try:
+        yield
+    except fatal:
+        raise
+    except Refused as refusal:
+        raise _both(type(refusal), fatal)(*refusal.args) from None
+
+
+@functools.cache
+def _both(kind: type[Refused], fatal: type[Exception]) -> type[Refused]:
+    return type(kind.__name__, (kind, fatal), {"__module__": "mandat", "__reduce__": lambda self: (kind, self.args)})
 
 
 def _from_inside(tool: str, refusal: Refused) -> Refused:

@@ -18,15 +18,11 @@ from pydantic.fields import FieldInfo
 
 from ._arguments import defaults_of, fields_of, stated
 from ._binding import Binding, Call, Named
-from ._errors import Refused, Stopped
-from ._member import Denied, Member
+from ._errors import Refused
+from ._member import Denied, Member, raised_as
 
 _Find = Callable[[], Member]
 _LOCAL = (FunctionTool, agents.CustomTool, agents.ApplyPatchTool, agents.LocalShellTool, agents.ComputerTool)
-
-
-class _Stopped(Stopped, AgentsException):
-    """The SDK would wrap any other exception that a tool raises."""
 
 
 class FunctionGuard:
@@ -44,11 +40,10 @@ class FunctionGuard:
 
     async def pending(self, sent: str) -> bool:
         try:
-            return bool(await self._member().apending(self._tool.qualified_name, lambda: self._bind(sent)))
+            with raised_as(AgentsException):
+                return bool(await self._member().apending(self._tool.qualified_name, lambda: self._bind(sent)))
         except ModelBehaviorError:  # the call will meet it too
             return False
-        except Stopped as stop:
-            raise _Stopped(*stop.args) from None
 
     async def _needs_approval(self, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
         sent = json.dumps(arguments)
@@ -74,12 +69,11 @@ class FunctionGuard:
             return await invoke(context, sent)
 
         try:
-            return await self._member().acall(self._tool.qualified_name, lambda: self._bind(sent), run)
+            with raised_as(AgentsException):
+                return await self._member().acall(self._tool.qualified_name, lambda: self._bind(sent), run)
         except Denied as denied:
             setattr(context, sdk._DEFAULT_FAILURE_HANDLED_ATTR, True)  # the text need not fit an output schema
             return str(denied)
-        except Stopped as stop:
-            raise _Stopped(*stop.args) from None
         except Exception as error:
             if began or (text := await self._fail(context, error)) is None:
                 raise

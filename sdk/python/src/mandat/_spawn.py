@@ -3,7 +3,6 @@
 It is checked as "host/spawn_agent", like any other tool, so a grant can limit it and the record shows it.
 """
 
-import asyncio
 import secrets
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -15,6 +14,7 @@ from ._errors import Refused, Stopped
 from ._key import digest
 from ._request import Request, Tier
 from ._team import Team, teams
+from ._threads import in_thread
 
 NAME = "spawn_agent"
 DESCRIPTION = "Hand a task to a new sub-agent, and return its answer. Give it only the tools that the task needs."
@@ -84,6 +84,6 @@ def spawned(worker: str, arguments: Mapping[str, Any], call_id: str = "") -> Ite
 @asynccontextmanager
 async def aspawned(worker: str, arguments: Mapping[str, Any], call_id: str = "") -> AsyncIterator[str]:
     spawn = _Spawned(arguments, call_id)
-    with (await asyncio.to_thread(spawn.team, worker)).acting():
+    with (await in_thread(spawn.team, worker)).acting():
         yield spawn.task
-    await asyncio.to_thread(spawn.dismiss)
+    await in_thread(spawn.dismiss)

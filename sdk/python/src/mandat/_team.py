@@ -55,7 +55,7 @@ class Team:
         if unknown := {key for terms in self._terms.values() for key in terms} - ToolTerms.__annotations__.keys():
             raise TypeError(f"a tool's terms are tier, labels and hosted, not {min(unknown)!r}")
         self._made: dict[str, Agent] = {}
-        self._making = threading.Lock()
+        self._making: dict[str, threading.Lock] = {}  # one each, so that no member waits for another's request
         self._closed = False
         # What members have learned, by name.
         self._stops: dict[str, Stopped] = {}
@@ -74,7 +74,7 @@ class Team:
         return self._members[name]
 
     def _delegate(self, key: str, parent: Agent, name: str, request: Request) -> Agent:
-        with self._making:
+        with self._making.setdefault(key, threading.Lock()):
             if self._closed:
                 raise Stopped("expired", "the team is closed", "use it only inside its block")
             if key not in self._made:
@@ -86,6 +86,7 @@ class Team:
         if not self._resume and (agent := self._made.get(key)):
             agent.close()
             self._made.pop(key, None)
+            self._making.pop(key, None)
 
     def close(self) -> None:
         """End the delegations that this object made or resumed. A durable one is then stopped for good."""
@@ -96,9 +97,11 @@ class Team:
         await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self.close))
 
     def _close(self, durable: bool) -> None:
-        with self._making:
-            self._closed = True
-            made = [agent for agent in self._made.values() if durable or not agent._outlasts_block]
+        self._closed = True
+        for making in self._making.copy().values():
+            with making:  # a delegation that is under way must be ended too
+                pass
+        made = [agent for agent in self._made.copy().values() if durable or not agent._outlasts_block]
         with ThreadPoolExecutor(_CLOSES_AT_ONCE) as pool:
             closes = [pool.submit(agent.close) for agent in made]
         for close in closes:

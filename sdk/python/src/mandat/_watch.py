@@ -9,9 +9,11 @@ from typing import Any
 from ._authority import TIMEOUT
 from ._errors import Stopped, Unavailable
 from ._holder import Holder, Holding
+from ._threads import in_thread
 
 _WATCH = "/v1/delegations/watch"
 _PAUSE = 0.1
+_LEAST_PATIENCE = 2.0
 
 
 class Watch:
@@ -27,7 +29,7 @@ class Watch:
         while left > 0:
             try:
                 held, asked = holder.hold(), time.time()
-                message, patience = {"delegation": held.id, "wait": wait}, min(left, self._patience())
+                message, patience = {"delegation": held.id, "wait": wait}, min(left, self._patience(wait))
                 reply = holder.authority.post(holder.key, _WATCH, message, timeout=patience, repeatable=not wait)
                 wait = self._read(held, asked, reply)
             except Unavailable as error:
@@ -36,7 +38,7 @@ class Watch:
             left = deadline - time.monotonic()
 
     async def awatch(self, seconds: float) -> None:
-        await asyncio.to_thread(self.watch, 0)
+        await in_thread(self.watch, 0)
         holder, wait = self._holder, True
         with suppress(TimeoutError):
             async with asyncio.timeout(None if seconds == math.inf else seconds):
@@ -44,15 +46,18 @@ class Watch:
                     try:
                         held = await holder.ahold()
                         message, asked = {"delegation": held.id, "wait": wait}, time.time()
-                        reply = await holder.authority.apost(holder.key, _WATCH, message, self._patience())
+                        reply = await holder.authority.apost(holder.key, _WATCH, message, self._patience(wait))
                         wait = self._read(held, asked, reply)
                     except Unavailable as error:
                         wait = self._bear(error)
                         await asyncio.sleep(_PAUSE)
 
-    def _patience(self) -> float:
+    def _patience(self, wait: bool) -> float:
         left = self._sure_until - time.time()
-        return left if left > 0 else TIMEOUT
+        if left <= 0:
+            return TIMEOUT
+        # A question may be asked just before the lease ends, and a sound authority needs time to answer.
+        return left if wait else max(left, _LEAST_PATIENCE)
 
     def _read(self, held: Holding, asked: float, reply: dict[str, Any]) -> bool:
         """Raise unless the agent goes on, and tell whether the next request may be held."""

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, ToolCallRequest
+from langchain_core.exceptions import ModelError
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool, StructuredTool
@@ -19,13 +20,13 @@ from . import _spawn
 from ._agent import Agent
 from ._arguments import defaults_of, is_record
 from ._binding import Named
-from ._member import Denied, Member
+from ._member import Denied, Member, raised_as
 from ._team import Team
 
 __all__ = ["Middleware", "protect", "spawn_tool"]
 
 _Result = ToolMessage | Command[Any]
-_Tool = TypeVar("_Tool", bound=BaseTool | dict[str, Any])
+_Tool = TypeVar("_Tool", bound=BaseTool | Callable[..., Any] | dict[str, Any])
 
 
 def protect(name: str, team: Team | None = None) -> "Middleware":
@@ -58,12 +59,16 @@ class Middleware(AgentMiddleware[Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        return handler(request.override(tools=self.usable(request.tools)))
+        with raised_as(ModelError):  # `ModelRetryMiddleware` would make any other error the agent's answer
+            tools = self.usable(request.tools)
+        return handler(request.override(tools=tools))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        return await handler(request.override(tools=await self.ausable(request.tools)))
+        with raised_as(ModelError):
+            tools = await self.ausable(request.tools)
+        return await handler(request.override(tools=tools))
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], _Result]) -> _Result:
         try:
@@ -80,13 +85,15 @@ class Middleware(AgentMiddleware[Any, Any]):
             return _denial(request, denied)
 
 
-def _name(tool: BaseTool | dict[str, Any]) -> str:
-    return tool.name if isinstance(tool, BaseTool) else str(tool.get("name") or tool.get("type") or min(tool))
+def _name(tool: BaseTool | Callable[..., Any] | dict[str, Any]) -> str:
+    if isinstance(tool, dict):
+        return str(tool.get("name") or tool.get("type") or min(tool))
+    return tool.name if isinstance(tool, BaseTool) else tool.__name__
 
 
 def _names(member: Member, tools: Sequence[_Tool]) -> list[str]:
     for tool in tools:
-        if not isinstance(tool, BaseTool):
+        if isinstance(tool, dict):
             member.accept_hosted(_name(tool))
     return [_name(tool) for tool in tools]
 

@@ -5,7 +5,6 @@ Runner.run(protect(agent), task, run_config=RunConfig(tool_not_found_behavior="r
 Without that setting, the SDK ends a run whose model calls a tool that it was not shown.
 """
 
-import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -23,6 +22,7 @@ from ._errors import Refused
 from ._member import Member
 from ._openai_tools import FunctionGuard, guard_builtin, is_hosted
 from ._team import Team
+from ._threads import in_thread
 
 __all__ = ["protect", "spawn_tool"]
 
@@ -72,7 +72,7 @@ class _Protected(agents.Agent[Any]):
         for tool in filter(is_hosted, tools):
             member.accept_hosted(tool.name)
         usable = await member.aturn(map(_name, tools))
-        pauses = await asyncio.to_thread(member.may_pause)
+        pauses = await in_thread(member.may_pause)
         if run.run_state:
             await self._withhold_approvals(run.run_state, run_context, tools)
         # A search only finds the other tools.

@@ -89,8 +89,8 @@ class Authority:
             after = ["--after", page["next"]]
 
     def close(self) -> None:
-        self._server.kill()  # its records go with it
-        self._server.communicate()
+        with self._server:
+            self._server.kill()  # its records go with it
         self._temporary.cleanup()
 
     def __enter__(self) -> Self:
