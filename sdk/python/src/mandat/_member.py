@@ -1,7 +1,6 @@
 """What every adapter does for one of a framework's agents: before a model's turn, and around a tool's call."""
 
 import asyncio
-import functools
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
@@ -179,12 +178,9 @@ def raised_as(fatal: type[Exception]) -> Iterator[None]:
     except fatal:
         raise
     except Refused as refusal:
-        raise _both(type(refusal), fatal)(*refusal.args) from None
-
-
-@functools.cache
-def _both(kind: type[Refused], fatal: type[Exception]) -> type[Refused]:
-    return type(kind.__name__, (kind, fatal), {"__module__": "mandat", "__reduce__": lambda self: (kind, self.args)})
+        kind = type(refusal)
+        both = type(kind.__name__, (kind, fatal), {"__reduce__": lambda self: (kind, self.args)})  # so that it pickles
+        raise both(*refusal.args) from None
 
 
 def _from_inside(tool: str, refusal: Refused) -> Refused:
