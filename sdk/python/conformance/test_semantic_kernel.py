@@ -10,7 +10,12 @@ from pydantic import BaseModel, Field, field_validator
 from scenario import Scenario
 from script import Consult, Desk, HandOff, Role, Use
 from semantic_kernel import Kernel
-from semantic_kernel.agents import ChatCompletionAgent, HandoffOrchestration, OrchestrationHandoffs
+from semantic_kernel.agents import (
+    ChatCompletionAgent,
+    HandoffOrchestration,
+    OrchestrationHandoffs,
+    SequentialOrchestration,
+)
 from semantic_kernel.agents.runtime import InProcessRuntime
 from semantic_kernel.connectors.ai import FunctionChoiceBehavior, PromptExecutionSettings
 from semantic_kernel.connectors.ai.chat_completion_client_base import ChatCompletionClientBase
@@ -258,3 +263,27 @@ def test_an_openapi_function_sends_only_what_was_checked(lead):
     role = Role("a", [Use("find", {"q": "bad"}), Use("find", {"q": "good"})])
     run(lead, {"host/api-find": {"args": {"q": {"prefix": "good"}}}}, agent_for(role, api))
     assert sent == [b"q=good"], role.heard
+
+
+def test_an_orchestration_runs_under_its_callers_team_in_a_shared_runtime(lead):
+    desk = Desk()
+    payer = Role("payer", [Use("pay", {"amount": 5})], desk.tools)
+    orchestration = protect(SequentialOrchestration([agent_for(payer)]))
+
+    async def run(runtime):
+        payer.shown.clear()
+        await (await orchestration.invoke("go", runtime)).get(60)
+
+    async def main():
+        runtime = InProcessRuntime()
+        async with Team(lead, {"payer": lead.root("alice")}):
+            runtime.start()
+            await run(runtime)
+            async with Team(lead, {"payer": lead.root("bob")}):
+                await run(runtime)
+        with pytest.raises(mandat.Refused, match="no team"):
+            await run(runtime)
+        await runtime.stop_when_idle()
+
+    asyncio.run(main())
+    assert desk.effects == [("alice", "pay", 5), ("bob", "pay", 5)]

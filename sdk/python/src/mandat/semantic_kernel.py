@@ -5,10 +5,11 @@ protect(ChatCompletionAgent(name="researcher", service=service, plugins=[Notes()
 A tool's name is the one that the model sees, such as "Notes-read". Those of a plugin named "host" have no prefix.
 """
 
+import copy
 import functools
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar, cast
 
 from semantic_kernel import Kernel
@@ -56,7 +57,19 @@ def protect(target: _Target, team: Team | None = None) -> _Target:
             agent.__class__ = _protected(type(agent))
         if team:
             cast(Any, agent)._mandat_team = team
+    if isinstance(target, OrchestrationBase):
+        vars(target)["invoke"] = functools.partial(_orchestrate, target)
     return target
+
+
+async def _orchestrate(orchestration: Any, *args: Any, **kwargs: Any) -> Any:
+    """Run copies that look for their team here. The runtime's task is in the block of whoever started it."""
+    orchestration._set_types()  # the copy's transforms read them from the original
+    run = copy.copy(protect(orchestration))
+    run._members = [agent.model_copy() for agent in run._members]
+    for agent in run._members:
+        vars(agent)["_member"] = functools.partial(copy_context().run, agent._member)
+    return await type(run).invoke(run, *args, **kwargs)
 
 
 @functools.cache
@@ -67,8 +80,11 @@ def _protected(kind: type) -> Any:
 class _Protected(ChatCompletionAgent):
     """Runs with a guarded view of the kernel. A filter on the kernel itself could not tell which agent runs."""
 
+    def _member(self) -> Member:
+        return Member(self.name, getattr(self, "_mandat_team", None))
+
     async def _view(self, kernel: Kernel | None) -> Kernel:
-        return await _guarded(kernel or self.kernel, Member(self.name, getattr(self, "_mandat_team", None)))
+        return await _guarded(kernel or self.kernel, self._member())
 
     async def get_response(self, *args: Any, kernel: Kernel | None = None, **kwargs: Any) -> Any:
         return await super().get_response(*args, kernel=await self._view(kernel), **kwargs)
