@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mandat/mandat/sdk"
 	"github.com/mandat/mandat/sdk/mandattest"
@@ -53,6 +54,16 @@ func TestLongBodies(t *testing.T) {
 	}
 }
 
+// closingLate closes a request's body only after the answer has begun, as a busy transport may.
+type closingLate struct{ http.RoundTripper }
+
+func (c closingLate) RoundTrip(r *http.Request) (*http.Response, error) {
+	body := r.Body
+	defer func() { time.AfterFunc(10*time.Millisecond, func() { _ = body.Close() }) }()
+	r.Body = io.NopCloser(body)
+	return c.RoundTripper.RoundTrip(r)
+}
+
 func TestAStreamedAnswerHoldsNeitherRoomNorBody(t *testing.T) {
 	end := make(chan struct{})
 	authority, upstream := mandattest.New(t), httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -63,8 +74,10 @@ func TestAStreamedAnswerHoldsNeitherRoomNorBody(t *testing.T) {
 	}))
 	defer upstream.Close()
 	defer close(end)
+	transport := &http.Transport{}
+	transport.RegisterProtocol("http", closingLate{&http.Transport{}})
 	url := authority.Tool("api", func(v *verify.Verifier) http.Handler {
-		gateway, err := New(Config{Verifier: v, Upstream: upstream.URL, Transport: &http.Transport{}, MaxBody: 8 << 20, Log: slog.Default()})
+		gateway, err := New(Config{Verifier: v, Upstream: upstream.URL, Transport: transport, MaxBody: 8 << 20, Log: slog.Default()})
 		must(t, err)
 		return gateway
 	})

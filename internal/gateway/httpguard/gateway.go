@@ -6,7 +6,6 @@
 package httpguard
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"log"
@@ -16,7 +15,6 @@ import (
 	"net/url"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/mandat/mandat/internal/gateway/relay"
@@ -113,14 +111,15 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // forward has vouch replace what the sender's headers claim about the sender.
 func (g *gateway) forward(w http.ResponseWriter, r *http.Request, checked *request, body *intake.Body, vouch func(http.Header)) {
 	defer api.CutWhenDone(r.Context(), w)()
+	defer checked.unsent.whenClosed(nil) // the caller releases the body
 	proxy := httputil.ReverseProxy{
 		Rewrite: func(p *httputil.ProxyRequest) { g.rewrite(p, checked, vouch) },
 		ModifyResponse: func(resp *http.Response) error {
 			// An answer may stream for long after the upstream has taken the body.
-			if checked.unsent.Load() == 0 {
+			checked.unsent.whenClosed(func() {
 				checked.body = nil
 				body.Drop()
-			}
+			})
 			return g.cleanResponse(resp)
 		},
 		ErrorHandler:  g.fail,
@@ -151,33 +150,6 @@ func (g *gateway) rewrite(p *httputil.ProxyRequest, checked *request, vouch func
 	vouch(out.Header)
 	p.SetXForwarded()
 	delete(out.Header, "X-Forwarded-Host") // the agent chose it
-}
-
-// sending is a request's body on its way upstream. Once closed it holds no bytes.
-type sending struct {
-	rest atomic.Pointer[bytes.Reader]
-	of   *request
-}
-
-func (r *request) send() io.ReadCloser {
-	s := &sending{of: r}
-	s.rest.Store(bytes.NewReader(r.body))
-	r.unsent.Add(1)
-	return s
-}
-
-func (s *sending) Read(into []byte) (int, error) {
-	if rest := s.rest.Load(); rest != nil {
-		return rest.Read(into)
-	}
-	return 0, http.ErrBodyReadAfterClose
-}
-
-func (s *sending) Close() error {
-	if s.rest.Swap(nil) != nil {
-		s.of.unsent.Add(-1)
-	}
-	return nil
 }
 
 func (g *gateway) cleanResponse(resp *http.Response) error {

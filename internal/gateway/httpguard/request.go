@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"unicode"
 	"unicode/utf8"
 
@@ -39,9 +38,9 @@ var escape = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
 
 // request is what was checked, in the form in which it is forwarded.
 type request struct {
-	unsent      atomic.Int32 // readers of body that the transport has not closed
-	path        string       // decoded, below the audience
-	query       string       // encoded
+	unsent      readers
+	path        string // decoded, below the audience
+	query       string // encoded
 	contentType string
 	body        []byte
 }
