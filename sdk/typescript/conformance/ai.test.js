@@ -2,13 +2,14 @@ import "./offline.js";
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
+import { createUIMessageStream, createUIMessageStreamResponse } from "ai";
 import { generateText, streamText, tool, ToolLoopAgent } from "ai";
 import * as mandat from "mandat";
 import { protect, spawnTool } from "mandat/ai";
 import { Authority } from "mandat/testing";
 import { z } from "zod";
 import { scenario } from "./scenario.js";
-import { approving, languageModel, paused, Role, use } from "./script.js";
+import { approving, Desk, languageModel, paused, Role, use } from "./script.js";
 
 const telemetry = { isEnabled: false };
 const modelOf = (role) =>
@@ -88,5 +89,49 @@ test("what only the AI SDK has", async (t) => {
       inTeam(() => generateText({ ...protect("clerk", asking("late")), tools })),
       /cannot check the tool "late"/,
     );
+  });
+
+  await t.test("a tool that takes a protected one's place does not run", async () => {
+    const ran = [];
+    const tools = { pay: { inputSchema, execute: () => ran.push("pay") } };
+    const settings = { ...protect("clerk", { ...asking("pay"), tools }), tools };
+    await assert.rejects(
+      inTeam(() => generateText(settings)),
+      /pay did not come from protect/,
+    );
+    assert.deepEqual(ran, []);
+  });
+
+  await t.test("prepareStep can name a model by its id", async (t) => {
+    const named = new Role("named", []);
+    globalThis.AI_SDK_DEFAULT_PROVIDER = { languageModel: (id) => modelOf({ named }[id]) };
+    t.after(() => delete globalThis.AI_SDK_DEFAULT_PROVIDER);
+    const settings = protect("clerk", { ...asking("pay"), prepareStep: () => ({ model: "named" }) });
+    assert.equal((await inTeam(() => generateText(settings))).text, "named is done");
+  });
+
+  await t.test("a generator does not pass on a helper's stop", async () => {
+    const desk = new Desk(mandat);
+    desk.meanwhile = () => authority.revoke(mandat.Agent.current());
+    async function* execute() {
+      yield await build(new Role("other", [use("work")], desk.tools)).generate({ prompt: "Go." });
+    }
+    const settings = protect("clerk", { ...asking("ask"), tools: { ask: { inputSchema, execute } } });
+    const { content } = await new mandat.Team(lead, { clerk: {}, other: {} }).run(() => generateText(settings));
+    assert.match(content.at(-1).error.message, /and you were not/);
+  });
+
+  await t.test("a web handler's response outlasts the handler, and the team lasts as long", async () => {
+    const desk = new Desk(mandat);
+    const agent = build(new Role("clerk", [use("pay", { amount: 5 })], desk.tools));
+    const team = new mandat.Team(lead, { clerk: {} });
+    const execute = ({ writer }) =>
+      team.run(async () => {
+        for await (const part of (await agent.stream({ prompt: "Go." })).toUIMessageStream()) writer.write(part);
+      });
+    const response = createUIMessageStreamResponse({ stream: createUIMessageStream({ execute }) });
+    assert.match(await response.text(), /clerk is done/);
+    assert.deepEqual(desk.effects, [["clerk", "pay", 5]]);
+    await assert.rejects(team.agent("clerk"), mandat.Stopped);
   });
 });

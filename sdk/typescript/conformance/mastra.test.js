@@ -28,13 +28,13 @@ function toolsOf(role) {
   return Object.fromEntries(made);
 }
 
-function build(role, more = {}) {
+function build(role, more = {}, storage = new InMemoryStore()) {
   const tools = toolsOf(role);
   if (role.spawns) tools.spawn_agent = spawnTool(build(role.spawns));
   if (role.hosted) tools.web_search = { type: "provider", id: "script.web_search", name: "web_search", args: {} };
   const agents = Object.fromEntries(role.helpers.map((helper) => [helper.name, build(helper)]));
   const agent = protect({ ...settingsOf(role), tools, agents, ...more });
-  return new Mastra({ agents: { agent }, storage: new InMemoryStore(), logger: false }).getAgent("agent");
+  return new Mastra({ agents: { agent }, storage, logger: false }).getAgent("agent");
 }
 
 for (const [begin, approve] of [
@@ -50,7 +50,7 @@ for (const [begin, approve] of [
   }
   const run = async (agent) => outcome(agent, await agent[begin]("Go."));
   const resume = async (agent) => outcome(agent, await agent[approve]({ runId: runs.get(agent) }));
-  scenario(`Mastra's ${begin}`, mandat, { build, run, resume, finishesTurn: begin === "stream" });
+  scenario(`Mastra's ${begin}`, mandat, { build, run, resume, pausesAgain: true, finishesTurn: begin === "stream" });
 }
 
 test("what only Mastra has", async (t) => {
@@ -98,6 +98,18 @@ test("what only Mastra has", async (t) => {
       ),
     );
     assert.deepEqual(got, [{ amount: 1 }]);
+  });
+
+  await t.test("a run that resumes from storage alone is checked, and pauses until it is approved", async () => {
+    const [desk, storage] = [new Desk(mandat), new InMemoryStore()];
+    const members = { clerk: { tools: { "host/pay": { approvals: 1 } } } };
+    const team = new mandat.Team(lead, members, { resume: "thread" });
+    const anew = (...turns) => build(new Role("clerk", turns, desk.tools), {}, storage);
+    const { runId } = await team.run(() => anew(use("pay", { amount: 1 })).generate("Go."));
+    const resume = () => team.run(() => anew().approveToolCallGenerate({ runId }));
+    assert.deepEqual([(await resume()).finishReason, desk.effects], ["suspended", []]);
+    await authority.approve(team.approvals[0].approval);
+    assert.deepEqual([(await resume()).text, desk.effects], ["clerk is done", [["clerk", "pay", 1]]]);
   });
 
   await t.test("no other way leads to the tools", async () => {

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -15,7 +16,7 @@ import { Authority } from "mandat/testing";
 import { z } from "zod";
 import { build, modelOf, runOptions } from "./openai-driver.js";
 import { scenario } from "./scenario.js";
-import { paused, Role, use } from "./script.js";
+import { Desk, paused, Role, use } from "./script.js";
 
 for (const stream of [false, true]) {
   const states = new WeakMap();
@@ -30,7 +31,7 @@ for (const stream of [false, true]) {
     for (const interruption of state.getInterruptions()) state.approve(interruption);
     return go(agent, state);
   }
-  const driver = { build, run: go, resume, handsOff: true, hidesTypes: true, finishesTurn: true };
+  const driver = { build, run: go, resume, handsOff: true, finishesTurn: true };
   scenario(`OpenAI Agents' ${stream ? "stream" : "run"}`, mandat, driver);
 }
 
@@ -47,6 +48,22 @@ test("what only OpenAI Agents has", async (t) => {
     clerk.handoffs.push(bare("other"));
     await assert.rejects(go(clerk), /needs protect too/);
     await assert.rejects(go(protect(bare("clerk")).clone({ name: "copy" })), { reason: "no_agent" });
+  });
+
+  await t.test("another copy of the SDK, whose schemas the adapter cannot see, is refused", () => {
+    const copy = createRequire(import.meta.url)("@openai/agents");
+    assert.throws(() => protect(new copy.Agent({ name: "clerk" })), /another copy/);
+  });
+
+  await t.test("a tool's own errorFunction does not pass on a helper's stop", async () => {
+    const desk = new Desk(mandat);
+    desk.meanwhile = () => authority.revoke(mandat.Agent.current());
+    const other = build(new Role("other", [use("work")], desk.tools));
+    const [execute, errorFunction] = [() => run(other, "Go."), (_, error) => `It failed: ${error.message}`];
+    const tools = [tool({ name: "ask", description: "", parameters: z.object({}), execute, errorFunction })];
+    const clerk = new Role("clerk", [use("ask")]);
+    await go(protect(bare("clerk", { model: modelOf(clerk), tools })));
+    assert.match(clerk.heard, /and you were not/);
   });
 
   await t.test("the tools of an MCP server, and those with an output schema, are checked", async () => {

@@ -1,7 +1,7 @@
 // The one scenario that every adapter runs.
 //
 // A driver has `build(role)`, `run(agent)` and `resume(agent)`, which says the framework's own yes. It has
-// `handsOff` if its framework has handoffs, `hidesTypes` if the adapter can see only plain arguments, and
+// `handsOff` if its framework has handoffs, `pausesAgain` if a run can be interrupted twice for one call, and
 // `finishesTurn` if a stop cannot cancel a request to the model.
 
 import assert from "node:assert/strict";
@@ -50,7 +50,7 @@ export function scenario(title, mandat, driver) {
         ["researcher", "read_note", "/notes/plan"],
         ["writer", "write_note", "/1"],
       ]);
-      assert.match(researcher.heard, /Refused by Mandat.*\/private\/salaries.*path_under/);
+      assert.match(researcher.heard, /Refused by Mandat \(argument\): argument .*\. Hint: .*salaries.*path_under/);
       assert.deepEqual([writer.shown.length, desk.cancelled], [2, true]);
       assert.match(planner.heard, /researcher is done/);
       assert.match(planner.heard, /revoked/);
@@ -79,9 +79,34 @@ export function scenario(title, mandat, driver) {
       assert.deepEqual([writer.shown.length, desk.effects], [1, []]);
     });
 
-    test("a stop cancels the request to the model", { skip: driver.finishesTurn }, async () => {
-      const thinking = (signal) => Promise.all([authority.revoke(lead), sleep(600_000, undefined, { signal })]);
-      await assert.rejects(run(new Team(lead, { writer: {} }), role("writer", [], { thinking })), Stopped);
+    for (const [when, opening] of Object.entries({ "before it answers": "", "while it answers": "Well," })) {
+      const endless = (signal) => sleep(600_000, undefined, { signal });
+
+      test(`a stop cancels the request to the model ${when}`, { skip: driver.finishesTurn }, async () => {
+        const thinking = (signal) => Promise.all([authority.revoke(lead), endless(signal)]);
+        await assert.rejects(run(new Team(lead, { writer: {} }), role("writer", [], { thinking, opening })), Stopped);
+      });
+
+      test(`a lead does not take for its own the stop of a helper ${when}`, async () => {
+        const team = new Team(lead, { planner: {}, writer: {} });
+        const thinking = async (signal) =>
+          Promise.all([authority.revoke(await team.agent("writer")), driver.finishesTurn || endless(signal)]);
+        const helpers = [role("writer", [write("/1")], { thinking, opening })];
+        const planner = role("planner", [consult("writer")], { helpers });
+        assert.equal(await run(team, planner), "planner is done");
+        assert.match(planner.heard, /"Refused by Mandat \(revoked\): an agent inside .* you were not\. Hint: go on/);
+        assert.doesNotMatch(planner.heard, /stop working/);
+      });
+    }
+
+    test("a run that its team's block has left behind calls no tool", async () => {
+      const [begun, left] = [Promise.withResolvers(), Promise.withResolvers()];
+      const writer = role("writer", [write("/1")], { thinking: () => (begun.resolve(), left.promise) });
+      let running;
+      await new Team(lead, { writer: lead }).run(() => ((running = driver.run(driver.build(writer))), begun.promise));
+      left.resolve();
+      await assert.rejects(running, /the team is closed.*read any stream/);
+      assert.deepEqual(desk.effects, []);
     });
 
     test("a stop of the lead's root ends its helper's run and its own", async () => {
@@ -143,16 +168,16 @@ export function scenario(title, mandat, driver) {
 
     test("a date is checked as text, and the tool gets a date", async () => {
       const host = role("host", [use("plan", { day: "2028-01-04" }), use("plan", { day: "2027-01-04" })]);
-      if (driver.hidesTypes) {
-        await run(new Team(lead, { host: {} }), host);
-        assert.match(host.heard, /not plain data.*wrap its execute in guard/);
-        const tools = desk.tools.map((tool) => ({ ...tool, run: guard(tool.run, { name: tool.name }) }));
-        Object.assign(host, { tools, shown: [] });
-      }
       const members = { host: { tools: { "host/plan": { args: { day: { prefix: "2027-01" } } } } } };
-      await run(new Team(lead, members, { tools: { plan: { hosted: driver.hidesTypes } } }), host);
+      await run(new Team(lead, members), host);
       assert.match(host.heard, /2028-01-04T00:00:00.000Z/);
       assert.deepEqual(desk.effects, [["host", "plan", new Date("2027-01-04")]]);
+    });
+
+    test("input that the tool cannot take costs nothing, and the model may try again", async () => {
+      const spender = role("payer", [use("pay", { amount: "five" }), use("pay", '{"amount": 5 5'), pay]);
+      assert.equal(await run(new Team(lead, { payer: {} }), spender), "payer is done");
+      assert.deepEqual([desk.effects, (await record("decision")).length], [[["payer", "pay", 5]], 1]);
     });
 
     test("a tool that also has guard is charged once for each call", async () => {
@@ -203,8 +228,34 @@ export function scenario(title, mandat, driver) {
     });
 
     test("the framework's yes is not an approver's", async () => {
-      assert.match(await interrupted(payer, () => undefined), /approval_required/);
-      assert.deepEqual(desk.effects, []);
+      const spender = role("payer", [pay, pay]);
+      const agent = driver.build(spender);
+      await new Team(lead, { payer }).run(async (team) => {
+        assert.equal(await driver.run(agent), paused);
+        assert.equal(await driver.resume(agent), paused);
+        // Otherwise the model has read of the request, and repeated the call.
+        assert.equal(/approval_required\)/.test(spender.heard), !driver.pausesAgain);
+        assert.deepEqual([desk.effects, team.approvals.length], [[], 1]);
+        await authority.approve(team.approvals[0].approval);
+        assert.equal(await driver.resume(agent), "payer is done");
+      });
+      assert.deepEqual(desk.effects, [["payer", "pay", 5]]);
+    });
+
+    test("a run resumes as the member of the team in which it resumes", async () => {
+      const [mine, other] = [0, 1].map(() => driver.build(role("payer", [pay, write("/receipt")])));
+      const terms = { tools: { ...payer.tools, "host/write_note": {} }, budget: { calls: 2 } };
+      const teamFor = (resume) => new Team(lead, { payer: terms }, { resume });
+      const first = teamFor("mine");
+      for (const agent of [mine, other]) assert.equal(await first.run(() => driver.run(agent)), paused);
+      await authority.approve(first.approvals[0].approval);
+      await first.run(() => teamFor("other").run(() => driver.resume(other)));
+      assert.ok(desk.effects.splice(0).every(([, tool]) => tool !== "pay"));
+      assert.equal(await teamFor("mine").run(() => driver.resume(mine)), "payer is done");
+      assert.deepEqual(desk.effects, [
+        ["payer", "pay", 5],
+        ["payer", "write_note", "/receipt"],
+      ]);
     });
 
     test("confirm interrupts too, and the model reads an approver's no", async () => {

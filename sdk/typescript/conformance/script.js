@@ -21,6 +21,8 @@ export class Role {
   peers = [];
   /** Called while the model thinks, with the signal of its request. */
   thinking = () => undefined;
+  /** Words that a streaming model sends before it thinks. */
+  opening = "";
 
   constructor(name, turns, tools, more = {}) {
     Object.assign(this, { name, turns, tools }, more);
@@ -32,7 +34,8 @@ export class Role {
     this.shown.push(Object.fromEntries(tools));
     this.heard = JSON.stringify(prompt).replace(/\\+"/g, '"');
     await this.thinking(signal);
-    const made = spell(steps).map(({ tool, args }) => ({ id: `call-${++calls}`, tool, input: JSON.stringify(args) }));
+    const written = (args) => (typeof args === "string" ? args : JSON.stringify(args));
+    const made = spell(steps).map(({ tool, args }) => ({ id: `call-${++calls}`, tool, input: written(args) }));
     return { calls: made, text: `${this.name} is done` };
   }
 }
@@ -79,11 +82,16 @@ export function languageModel(role, specificationVersion, spell) {
     const finishReason = { unified: calls.length ? "tool-calls" : "stop" };
     return { content: calls.length ? content : [{ type: "text", text }], finishReason, usage, warnings: [] };
   }
+  const spoken = (delta) => ["start", "delta", "end"].map((part) => ({ type: `text-${part}`, id: "1", delta }));
+  async function* partsOf(answer) {
+    if (role.opening) yield* spoken(role.opening);
+    const { content, finishReason } = await answer();
+    yield* content.flatMap((part) => (part.type === "text" ? spoken(part.text) : part));
+    yield { type: "finish", finishReason, usage };
+  }
   async function doStream(options) {
-    const { content, finishReason } = await doGenerate(options);
-    const spoken = (delta) => ["start", "delta", "end"].map((part) => ({ type: `text-${part}`, id: "1", delta }));
-    const parts = content.flatMap((part) => (part.type === "text" ? spoken(part.text) : part));
-    return { stream: ReadableStream.from([...parts, { type: "finish", finishReason, usage }]) };
+    const early = role.opening ? undefined : await doGenerate(options);
+    return { stream: ReadableStream.from(partsOf(() => early ?? doGenerate(options))) };
   }
   return { specificationVersion, provider: "script", modelId: role.name, supportedUrls: {}, doGenerate, doStream };
 }

@@ -18,6 +18,10 @@ export class Refused extends Error {
   }
 }
 
+/** Returns a refusal's own words, without the reason and the hint that its message adds. */
+export const wordsOf = ({ reason, message, hint }: Refused): string =>
+  message.slice(`${reason}: `.length, hint ? -` (hint: ${hint})`.length : undefined);
+
 /** The delegation was revoked or has ended. Stop working. */
 export class Stopped extends Refused {
   override readonly name = "Stopped";

@@ -1,9 +1,9 @@
 // What every adapter does for one of a framework's agents: before a model's turn, and around a tool's call.
 
-import { admit, passes, type Pass } from "./admission.js";
+import { admit, passes } from "./admission.js";
 import type { Agent } from "./agent.js";
 import { copyOf } from "./arguments.js";
-import { ApprovalRequired, isObject, Refused, Stopped } from "./errors.js";
+import { ApprovalRequired, isObject, Refused, Stopped, wordsOf } from "./errors.js";
 import type { Call, Fit } from "./question.js";
 import type { Team } from "./team.js";
 import type { Watch } from "./watch.js";
@@ -17,7 +17,8 @@ export interface ToolCall {
 
 type Run<T> = (input: unknown, signal: AbortSignal) => T | PromiseLike<T>;
 
-const worded = new WeakSet<Refused>();
+/** The refusal that each denial words, and for whom. */
+const denials = new WeakMap<Refused, { refused: Refused; member: Member }>();
 
 /** Its methods reject with `Stopped` once the agent's run must end. */
 export class Member {
@@ -52,13 +53,9 @@ export class Member {
     this.#watch = undefined;
   }
 
-  isHosted(tool: string): boolean {
-    return this.team.options.tools?.[tool]?.hosted === true;
-  }
-
   /** Refuses a tool that the adapter cannot check, unless the team accepts that. */
   checkHosted(tool: string): void {
-    if (this.isHosted(tool)) return;
+    if (this.team.options.tools?.[tool]?.hosted === true) return;
     const hint = "remove it, or accept that with { hosted: true } in the team's tools";
     throw new Refused("tool", `Mandat cannot check the tool ${JSON.stringify(tool)}`, hint);
   }
@@ -74,19 +71,27 @@ export class Member {
     });
   }
 
+  /** Only a supervised token's calls can need approval, and a team that waits asks in the call. */
+  async mayPause(): Promise<boolean> {
+    return this.team.interrupts && this.#heeding((agent) => agent.isSupervised());
+  }
+
   /** Tells if a call would wait for people. It charges nothing, and leaves any other refusal to the call. */
   async pending(call: ToolCall): Promise<ApprovalRequired | undefined> {
     try {
-      await this.#heeding(async (agent) => {
-        if (this.team.interrupts && (await agent.isSupervised())) await agent.ask(this.#call(call));
-      });
+      if (await this.mayPause()) await this.#heeding((agent) => agent.ask(this.#call(call)));
     } catch (error) {
       if (!(error instanceof Refused)) throw error;
-      if (!(error instanceof ApprovalRequired)) return undefined;
-      this.team.asked({ agent: this.name, tool: call.tool, approval: error.approval });
-      return error;
+      if (this.pausesAt(error, call.tool)) return error;
     }
     return undefined;
+  }
+
+  /** Tells if an error should interrupt the run, and then lists its request among the team's. */
+  pausesAt(error: unknown, tool: string): error is ApprovalRequired {
+    if (!this.team.interrupts || !(error instanceof ApprovalRequired)) return false;
+    this.team.asked({ agent: this.name, tool, approval: error.approval });
+    return true;
   }
 
   /** Has a call checked, and returns what `fit` makes of its arguments. Its pass is kept under the key. */
@@ -106,24 +111,19 @@ export class Member {
     passes.getStore()?.delete(key);
   }
 
-  /** Returns a way to run code as the agent, in which a tool's own guard finds the passes that `admit` leaves. */
-  async scope(): Promise<<T>(work: () => T) => T> {
-    const [agent, open] = [await this.agent(), new Map<unknown, Pass>()];
-    return (work) => passes.run(open, () => agent.run(work));
-  }
-
   /** Runs work as the agent. A stop aborts its signal and rejects at once, even if the work goes on. */
   async work<T>(own: AbortSignal | undefined, work: (signal: AbortSignal) => T | PromiseLike<T>): Promise<T> {
-    const [signal, scope] = [await this.signal(own), await this.scope()];
-    return untilStop(signal, async () => scope(() => work(signal)));
+    const [signal, agent] = [await this.signal(own), await this.agent()];
+    // Here a tool's own guard finds the passes that `admit` leaves.
+    return untilStop(signal, async () => passes.run(new Map(), () => agent.run(() => work(signal))));
   }
 
-  /** Checks a call, unless `fit` is left out, and runs it as the agent. A refusal is worded for the model. */
-  async call<T>(call: ToolCall, fit: Fit<unknown> | undefined, run: Run<T>): Promise<T> {
+  /** Checks a call, and runs it as the agent. A refusal is worded for the model. */
+  async call<T>(call: ToolCall, run: Run<T>): Promise<T> {
     let begun = false;
     try {
       return await this.work(call.signal, async (signal) => {
-        const input = fit ? await this.admit(call, call, fit) : call.args;
+        const input = await this.admit(call, call, (allowed) => allowed);
         signal.throwIfAborted();
         begun = true;
         return run(input, signal);
@@ -135,16 +135,12 @@ export class Member {
 
   /** Words the refusal in an error, if any. A sub-agent's stop must not read as the model's own. */
   denial(error: unknown, tool: string, begun: boolean): Refused | undefined {
-    const refused = refusalIn(error);
-    if (!refused || worded.has(refused)) return refused;
-    const inside = begun && !this.#stopped();
-    const Kind = inside ? Refused : (refused.constructor as typeof Refused);
-    let message = `Refused by Mandat. ${inside ? `Inside ${tool}: ` : ""}${refused.message}`;
-    if (inside && refused instanceof Stopped) {
-      message = `Refused by Mandat. ${refused.reason}: an agent inside ${tool} was stopped, and you were not (hint: go on without it)`;
-    }
-    const denial = Object.assign(new Kind(refused.reason, "", refused.hint, refused.approval), { message });
-    worded.add(denial);
+    const found = refusalIn(error);
+    const earlier = found && denials.get(found);
+    if (!found || earlier?.member === this) return found;
+    const refused = earlier?.refused ?? found;
+    const denial = worded(begun && !this.#stopped() ? fromInside(tool, refused) : refused);
+    denials.set(denial, { refused, member: this });
     return denial;
   }
 
@@ -184,6 +180,20 @@ export async function untilStop<T>(signal: AbortSignal, work: () => Promise<T>):
   } finally {
     signal.removeEventListener("abort", onAbort);
   }
+}
+
+function fromInside(tool: string, refused: Refused): Refused {
+  return refused instanceof Stopped
+    ? new Refused(refused.reason, `an agent inside ${tool} was stopped, and you were not`, "go on without it")
+    : new Refused(refused.reason, `inside ${tool}: ${wordsOf(refused)}`, refused.hint, refused.approval);
+}
+
+/** Copies a refusal with the text that a model reads. Some frameworks show it the message, and some `toString`. */
+function worded(refused: Refused): Refused {
+  const { reason, hint, approval } = refused;
+  const message = `Refused by Mandat (${reason}): ${wordsOf(refused)}.${hint && ` Hint: ${hint}`}`;
+  const copy = new (refused.constructor as typeof Refused)(reason, "", hint, approval);
+  return Object.defineProperties(copy, { message: { value: message }, toString: { value: () => message } });
 }
 
 /** Finds the refusal in an error that a framework may have wrapped. */

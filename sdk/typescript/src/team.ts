@@ -64,6 +64,9 @@ export class Team {
    */
   constructor(parent: Agent, members: Record<string, Entry>, options: TeamOptions = {}) {
     if (options.resume !== undefined) checkResume(options.resume);
+    const terms = Object.values(options.tools ?? {}).flatMap((tool) => Object.keys(tool));
+    const unknown = terms.find((term) => !["tier", "labels", "hosted"].includes(term));
+    if (unknown) throw new TypeError(`a tool's terms are tier, labels and hosted, not ${JSON.stringify(unknown)}`);
     this.#parent = parent;
     this.#entries = new Map(Object.entries(members));
     this.options = { ...options };
@@ -155,4 +158,5 @@ export class Team {
   }
 }
 
-const closed = (): Stopped => new Stopped("expired", "the team is closed", "use it only inside its block");
+const closed = (): Stopped =>
+  new Stopped("expired", "the team is closed", "await each run, and read any stream, inside team.run");

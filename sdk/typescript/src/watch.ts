@@ -6,6 +6,8 @@ import type { Holder, Holding } from "./holder.js";
 
 // A process with nothing else to do exits in the pause between two requests.
 const pause = 50;
+// A request that ends with the lease may have had no time, or this process was too busy to read its answer.
+const lastChance = 2_000;
 
 export interface Watch {
   /** Aborts with `Stopped` at a stop, and with `Unavailable` once the authority has been silent for a lease. */
@@ -25,10 +27,11 @@ export class Watcher {
 
   /** Asks once, and throws if the agent must not go on. */
   async confirm(): Promise<void> {
+    const asked = Date.now();
     try {
-      await this.#look(await this.#holder.hold(), false, undefined);
+      await this.#look(await this.#holder.hold(), false);
     } catch (error) {
-      this.#bear(error);
+      this.#bear(error, asked);
     }
   }
 
@@ -43,25 +46,28 @@ export class Watcher {
   async #follow(released: AbortSignal): Promise<never> {
     // A lead replaces a revoked root on its next use, so the watch keeps to one until that ends.
     let held: Holding | undefined;
+    let timeout: number | undefined;
     for (let wait = false; ;) {
+      const asked = Date.now();
       try {
         held ??= await this.#holder.hold();
-        wait = await this.#look(held, wait, released);
+        wait = await this.#look(held, wait, released, timeout);
+        timeout = undefined;
         if (!wait) held = undefined;
       } catch (error) {
-        this.#bear(error);
-        wait = false;
+        this.#bear(error, asked);
+        [wait, timeout] = [false, lastChance];
       }
       await sleep(pause, undefined, { ref: false, signal: released });
     }
   }
 
   /** Tells whether the delegation lives. It does not if a lead's root has run out; any other end is thrown. */
-  async #look(held: Holding, wait: boolean, signal: AbortSignal | undefined): Promise<boolean> {
+  async #look(held: Holding, wait: boolean, signal?: AbortSignal, timeout?: number): Promise<boolean> {
     const { authority, key, fixed } = this.#holder;
     const asked = Date.now();
     const sending = {
-      timeout: this.#sureUntil > asked ? this.#sureUntil - asked : undefined,
+      timeout: this.#sureUntil > asked ? this.#sureUntil - asked : timeout,
       signal,
       repeatable: !wait,
     };
@@ -81,9 +87,10 @@ export class Watcher {
     return false;
   }
 
-  #bear(error: unknown): void {
+  /** Gives up only on a question that was asked once the lease was over. */
+  #bear(error: unknown, asked: number): void {
     if (error instanceof Stopped || !(error instanceof Refused)) throw error;
-    if (Date.now() < this.#sureUntil) return;
+    if (asked < this.#sureUntil) return;
     throw new Unavailable("unavailable", `cannot tell whether the delegation is stopped: ${error.message}`);
   }
 }

@@ -120,6 +120,18 @@ test("the stop signal bears silence for one lease", async (t) => {
   assert.ok(asked >= 10);
 });
 
+test("a process that was busy for a lease asks again before it gives up", async (t) => {
+  const [{ lead, wire }, skipAhead] = [await enrol(t), clock(t)];
+  const child = await lead.delegate({ name: "child" });
+  const answers = [
+    () => Response.json({ state: "live", lease_ms: 100_000 }),
+    () => (skipAhead(101), Response.json({ reason: "late", message: "the request ran out of time" }, { status: 400 })),
+  ];
+  wire.answer = (path) => (path.endsWith("/watch") ? answers.shift()?.() : undefined);
+  operator("revoke", child.did);
+  assert.ok((await aborted(child.watch())) instanceof Stopped);
+});
+
 test("the stop signal does not keep a process alive", async (t) => {
   const { file } = await enrol(t);
   const script = `import { Agent } from "mandat"; (await Agent.load(process.argv[1])).watch(); console.log("watching");`;

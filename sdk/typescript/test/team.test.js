@@ -22,6 +22,11 @@ test("a team delegates once for each name, and ends what it made", async (t) => 
   assert.ok((await lead.fetch(api)).ok);
 });
 
+test("a tool's misspelt term is an error, and no label is lost", async (t) => {
+  const { lead } = await enrol(t);
+  assert.throws(() => new Team(lead, {}, { tools: { read_note: { label: ["sensitive_data"] } } }), /not "label"/);
+});
+
 test("a durable team's members outlast it, until it is closed", async (t) => {
   const { lead } = await enrol(t);
   const teamFor = (resume) => new Team(lead, { reader: {} }, { resume });

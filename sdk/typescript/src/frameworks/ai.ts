@@ -2,7 +2,7 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import { types } from "node:util";
-import { jsonSchema, wrapLanguageModel } from "ai";
+import { gateway, jsonSchema, wrapLanguageModel } from "ai";
 import type {
   PrepareStepFunction,
   Tool,
@@ -36,10 +36,14 @@ interface Worker {
 
 interface ApprovalRequest {
   toolCall: { toolName: string; toolCallId: string; input: unknown };
+  tools: ToolSet;
   toolsContext: Fields;
   messages: unknown;
   runtimeContext: unknown;
 }
+
+/** What `protect` has made of each tool's `execute`. Later settings could put the original back. */
+const checking = new WeakSet<object>();
 
 /**
  * Returns settings for `generateText`, `streamText` or a `ToolLoopAgent`, with which it acts
@@ -49,20 +53,26 @@ export function protect<Tools extends ToolSet, S extends object>(name: string, s
   const given: ToolSet = settings.tools ?? {};
   const checked = new Map<string, Tool>();
   for (const [key, tool] of Object.entries(given)) {
-    if (tool.execute) checked.set(key, changed(tool, { execute: protectExecute(name, key, tool) }));
+    if (!tool.execute) continue;
+    const execute = protectExecute(name, key, tool);
+    checking.add(execute);
+    checked.set(key, changed(tool, { execute }));
   }
 
   const prepareStep: PrepareStepFunction<ToolSet> = async (step) => {
     const member = memberNamed(name);
     const own = await (settings.prepareStep as PrepareStepFunction<ToolSet> | undefined)?.(step);
-    const model = own?.model ?? step.model;
-    if (typeof model === "string") throw new TypeError("under Mandat, prepareStep must return a model, not its id");
+    const chosen = own?.model ?? step.model;
+    const provider = globalThis.AI_SDK_DEFAULT_PROVIDER ?? gateway;
+    const model = typeof chosen === "string" ? provider.languageModel(chosen) : chosen;
     const isChecked = (tool: { name: string }) => checked.has(tool.name);
     return { ...own, model: wrapLanguageModel({ model, middleware: turnsOf(member, isChecked) }) };
   };
 
   async function toolApproval(request: ApprovalRequest): Promise<ToolApprovalStatus> {
     const { toolName: tool, input: args } = request.toolCall;
+    const { execute } = request.tools[tool] ?? {};
+    if (execute && !checking.has(execute)) throw new TypeError(`the tool ${tool} did not come from protect`);
     const own = await ownApproval(settings.toolApproval, given[tool], request);
     if ((isObject(own) ? own.type : own) === "denied" || !checked.has(tool)) return own;
     const pending = await memberNamed(name).pending({ tool, args });
@@ -88,14 +98,13 @@ async function ownApproval(rules: unknown, tool: Tool | undefined, request: Appr
 function protectExecute(name: string, key: string, tool: Tool): Execute {
   const execute = (tool.execute as Execute).bind(tool);
   const begin = <T>(args: unknown, options: Execution, run: (result: unknown, signal: AbortSignal) => Promise<T>) =>
-    memberNamed(name).call(
-      { tool: key, args, signal: options.abortSignal },
-      (allowed) => allowed,
-      (input, abortSignal) => run(execute(input, { ...options, abortSignal }), abortSignal),
+    memberNamed(name).call({ tool: key, args, signal: options.abortSignal }, (input, abortSignal) =>
+      run(execute(input, { ...options, abortSignal }), abortSignal),
     );
 
   if (!types.isGeneratorFunction(tool.execute)) return (args, options) => begin(args, options, lastOf);
   return async function* (args, options) {
+    const member = memberNamed(name);
     // Each part is made in the context in which the call began, whoever reads it.
     const { parts, next } = await begin(args, options, (result, signal) => {
       const [parts, inCall] = [result as AsyncGenerator, AsyncLocalStorage.snapshot()];
@@ -103,6 +112,8 @@ function protectExecute(name: string, key: string, tool: Tool): Execute {
     });
     try {
       for (let part = await next(); !part.done; part = await next()) yield part.value;
+    } catch (error) {
+      throw member.denial(error, key, true) ?? error;
     } finally {
       parts.return(undefined).catch(() => undefined); // one that ignores the stop must not hold the run
     }

@@ -1,19 +1,8 @@
 // What several adapters need to fit a framework's hooks.
 
-import { areSame, snapshot } from "../arguments.js";
-import { Refused, type Fields } from "../errors.js";
+import { Refused } from "../errors.js";
 import { untilStop, type Member } from "../member.js";
 import { spawnSchemaFor } from "../spawn.js";
-
-/** For a framework that parses after the check: picks the input of which its parser makes just what was allowed. */
-export async function inputFor(allowed: Fields, given: unknown, parse: (input: unknown) => unknown): Promise<unknown> {
-  for (const input of [given, snapshot(allowed)]) {
-    const parsed = await parse(input);
-    if (parsed !== undefined && areSame(parsed, allowed)) return input;
-  }
-  const message = "the tool's schema would change the arguments that were allowed";
-  throw new Refused("argument", message, "mend the policy or the schema");
-}
 
 /** For a hook that cannot return arguments: makes the framework's object hold just these. */
 export function overwrite(target: object, args: object): void {
@@ -60,8 +49,23 @@ export function turnsOf(
       }),
     wrapGenerate: <T>(call: { params: ModelCall; doGenerate: () => PromiseLike<T> }) =>
       stoppable(call.params, call.doGenerate),
-    wrapStream: <T>(call: { params: ModelCall; doStream: () => PromiseLike<T> }) =>
-      stoppable(call.params, call.doStream),
+    async wrapStream<T extends { stream: ReadableStream }>(call: {
+      params: ModelCall;
+      doStream: () => PromiseLike<T>;
+    }): Promise<T> {
+      const result = await stoppable(call.params, call.doStream);
+      // A provider would report a stop in mid-answer as a failure of its own.
+      const reader = result.stream.getReader();
+      const stream = new ReadableStream({
+        async pull(controller) {
+          const part = await stoppable(call.params, () => reader.read());
+          if (part.done) controller.close();
+          else controller.enqueue(part.value);
+        },
+        cancel: (reason) => reader.cancel(reason),
+      });
+      return { ...result, stream };
+    },
   };
 }
 

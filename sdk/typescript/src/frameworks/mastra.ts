@@ -4,11 +4,12 @@ import { Agent, type AgentConfig, type AgentExecutionOptions, type ToolsInput } 
 import type { ProcessInputStepArgs } from "@mastra/core/processors";
 import { toStandardSchema } from "@mastra/core/schema";
 import { createTool, validateToolInput, type Tool, type ToolHooks } from "@mastra/core/tools";
+import { areSame, snapshot } from "../arguments.js";
 import { isObject, Refused, type Fields } from "../errors.js";
 import { untilStop, type Member } from "../member.js";
 import { spawn, spawnDescription, spawnName, spawnSchema, spawnSchemaFor } from "../spawn.js";
 import { memberNamed } from "../team.js";
-import { changed, inputFor, overwrite } from "./common.js";
+import { changed, overwrite } from "./common.js";
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- Mastra's own spelling of any agent
 type AnyAgent = Agent<string, any, any>;
@@ -28,6 +29,7 @@ interface StepTool {
 interface Context {
   abortSignal?: AbortSignal;
   resumeData?: unknown;
+  suspend?: (payload: object, options: { requireToolApproval: true }) => Promise<unknown>;
 }
 
 const known = new WeakSet<object>();
@@ -47,7 +49,7 @@ export function protect<Id extends string = string, Tools extends ToolsInput = T
       Object.values(await agent.listAgents({ requestContext })).forEach(checkProtected);
       const defaults = (await agent.getDefaultOptions({ requestContext })) as Options;
       const own = { ...defaults, ...given, hooks: { ...config.hooks, ...defaults.hooks, ...given.hooks } };
-      const added = new Run(agent, member, own).options;
+      const added = new Run(agent, own).options;
       return member.work(own.abortSignal, async (signal) => {
         // An aborted stream ends as if all were well. So there a stop cancels the tools, and fails the next step.
         const abortSignal = /stream/i.test(method) ? own.abortSignal : signal;
@@ -79,10 +81,14 @@ class Run {
 
   constructor(
     private readonly agent: AnyAgent,
-    private readonly member: Member,
     private readonly own: Options,
   ) {
     this.options = { prepareStep: (step) => this.#prepareStep(step), hooks: this.#hooks() };
+  }
+
+  /** A run that resumes may keep its earlier tools, in another team. */
+  private get member(): Member {
+    return memberNamed(this.agent.id);
   }
 
   async #prepareStep(step: ProcessInputStepArgs) {
@@ -102,6 +108,7 @@ class Run {
     }
     const execute = async (input: unknown, context: object) => {
       const signal = await this.#admit(name, tool, input, context);
+      if (!signal) return undefined;
       try {
         return await untilStop(signal, () => Promise.resolve(run(input, context)));
       } catch (error) {
@@ -129,7 +136,7 @@ class Run {
     );
   }
 
-  /** A run that resumes makes its waiting call before any step, so that only a hook sees it. */
+  /** A run that resumes in a new process makes its waiting call before any step, so that only a hook sees it. */
   #hooks(): ToolHooks {
     const { beforeToolCall, afterToolCall } = this.own.hooks ?? {};
     return {
@@ -138,7 +145,8 @@ class Run {
         if (!this.#admitted.has(context as object)) {
           const tool = (await this.agent.getToolsForExecution(this.own))[toolName];
           if (!tool) throw new Refused("tool", `Mandat cannot find the schema of ${toolName}`);
-          await this.#admit(toolName, tool as StepTool, input, context as object);
+          const signal = await this.#admit(toolName, tool as StepTool, input, context as object);
+          if (!signal) return { proceed: false, output: undefined };
         }
         return beforeToolCall?.(call);
       },
@@ -151,29 +159,41 @@ class Run {
     };
   }
 
-  /** Has a call checked, and changes its input and context to suit. It returns the call's signal. */
-  async #admit(name: string, tool: StepTool, input: unknown, context: Context): Promise<AbortSignal> {
+  /** Has a call checked, and changes its input and context to suit. It returns the call's signal, or none if it must wait. */
+  async #admit(name: string, tool: StepTool, input: unknown, context: Context): Promise<AbortSignal | undefined> {
     const { data: args, error } = parse(tool, input);
     if (error) throw new Error(error.message);
     // With resumeData, which a model can send too, Mastra may skip the schema. The input must then need none.
     const given = context.resumeData != null ? undefined : input;
-    const fit = (allowed: Fields) =>
-      tool.parameters
-        ? inputFor(allowed, given, (next) => (isObject(next) ? parse(tool, next).data : undefined))
-        : allowed;
+    const fit = (allowed: Fields) => (tool.parameters ? inputFor(tool, allowed, given) : allowed);
     try {
       const signal = (context.abortSignal = await this.member.signal(context.abortSignal));
       overwrite(input as object, (await this.member.admit(context, { tool: name, args, signal }, fit)) as object);
       this.#admitted.add(context);
       return signal;
     } catch (refused) {
-      throw this.member.denial(refused, name, false) ?? refused;
+      // A call with resumeData goes on with something of its own, which a new pause would lose.
+      if (!context.suspend || context.resumeData != null || !this.member.pausesAt(refused, name)) {
+        throw this.member.denial(refused, name, false) ?? refused;
+      }
+      await context.suspend({}, { requireToolApproval: true });
+      return undefined;
     }
   }
 }
 
 function parse({ parameters }: StepTool, input: unknown): { data?: unknown; error?: { message: string } } {
   return parameters ? validateToolInput(toStandardSchema(parameters as never), input) : { data: input };
+}
+
+/** Mastra parses after the check. This picks the input of which it makes just what was allowed. */
+function inputFor(tool: StepTool, allowed: Fields, given: unknown): unknown {
+  for (const input of [given, snapshot(allowed)].filter(isObject)) {
+    const { data } = parse(tool, input);
+    if (data !== undefined && areSame(data, allowed)) return input;
+  }
+  const message = "the tool's schema would change the arguments that were allowed";
+  throw new Refused("argument", message, "mend the policy or the schema");
 }
 
 /** Returns a tool with which a model hands a task to a new sub-agent. The worker is made with `protect`. */

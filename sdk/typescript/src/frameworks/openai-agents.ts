@@ -1,18 +1,31 @@
 /** The adapter for the OpenAI Agents SDK. */
 
-import { Agent, Runner, tool, Usage, UserError } from "@openai/agents";
-import type { FunctionTool, Model, RunContext, Tool } from "@openai/agents";
+import { Runner, tool } from "@openai/agents";
+import type { Agent, FunctionTool, RunContext, Tool } from "@openai/agents";
+import { Agent as CoreAgent } from "@openai/agents-core";
+// The SDK's entry point for runners other than its own. No public one leads to a tool's schema.
+import * as sdk from "@openai/agents-core/utils/internal";
 import { failures, noteFailure } from "../admission.js";
-import { isObject, Refused, type Fields } from "../errors.js";
+import { snapshot } from "../arguments.js";
+import { Refused, Stopped } from "../errors.js";
 import type { Member } from "../member.js";
 import { spawn, spawnDescription, spawnName, spawnSchema, spawnSchemaFor } from "../spawn.js";
 import { memberNamed } from "../team.js";
-import { changed, inputFor } from "./common.js";
+import { changed } from "./common.js";
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- the SDK's own spelling of any agent
 type AnyAgent = Agent<any, any>;
 
 const maskedError = "An error occurred while running the tool";
+
+/** A rule of approval that is no function. Under any other, the SDK would refuse to parse to a Date. */
+const fixedRule = tool({
+  name: spawnName,
+  description: "",
+  parameters: spawnSchema() as never,
+  strict: false,
+  execute: () => "",
+}).needsApproval;
 
 /** Protected agents, and the tools that run one. */
 const known = new WeakSet<object>();
@@ -20,6 +33,9 @@ const known = new WeakSet<object>();
 /** Makes an agent, and those that it hands off to, act as the team's members of their names. It returns the agent. */
 export function protect<A extends AnyAgent>(agent: A): A {
   if (known.has(agent)) return agent;
+  if (!((agent as object) instanceof CoreAgent)) {
+    throw new TypeError("the agent is from another copy of @openai/agents: install it once, and load it with import");
+  }
   known.add(agent);
   const [getAllTools, asTool, clone] = [
     agent.getAllTools.bind(agent),
@@ -64,69 +80,57 @@ function checkGuardable(member: Member, candidate: Tool): void {
 
 async function protectTool(member: Member, original: FunctionTool): Promise<FunctionTool> {
   const { name } = original;
-  const parse = (input: unknown) => parsed(original, JSON.stringify(input));
+  // A run that resumes may keep this tool, in another team.
+  const caller = () => memberNamed(member.name);
 
-  async function needsApproval(context: RunContext, given: unknown, callId?: string): Promise<boolean> {
-    const args = await parse(given);
-    const own = await original.needsApproval(context, (args ?? given) as never, callId);
-    return (args !== undefined && (await member.pending({ tool: name, args })) !== undefined) || own;
+  async function asksMandat(context: RunContext, given: unknown, callId?: string): Promise<boolean> {
+    const { result } = prepare(original, JSON.stringify(given)) ?? { result: { success: true, value: given } };
+    const args: unknown = result.success ? result.value : given;
+    const own = await original.needsApproval(context, args as never, callId);
+    return (result.success && (await caller().pending({ tool: name, args })) !== undefined) || own;
   }
 
   const invoke: FunctionTool["invoke"] = async (context, text, details) => {
+    const prepared = prepare(original, text);
+    /** The tool takes a prepared input as it is, and does not parse again. */
+    const start = (input: string, changes: object, result = prepared?.result) => {
+      const own = changed(details ?? {}, changes);
+      if (prepared && result) sdk.setFunctionToolPreparedInput(own, { ...prepared, input, result });
+      return original.invoke(context, input, own);
+    };
+    if (prepared?.result.success === false) return start(text, {}); // it only reports the bad input
     try {
-      const run = (input: unknown, signal: AbortSignal) =>
-        unmasked(() => original.invoke(context, input as string, changed(details ?? {}, { signal })));
-      const given: unknown = JSON.parse(text);
-      const [args, signal] = [await parse(given), details?.signal];
-      const fit = async (allowed: Fields) => JSON.stringify(await inputFor(allowed, given, parse));
-      if (args) return await member.call({ tool: name, args, signal }, fit, run);
-      if (member.isHosted(name)) return await member.call({ tool: name, args: text, signal }, undefined, run);
-      const hint = "wrap its execute in guard, and give it { hosted: true } in the team's tools";
-      throw new Refused("argument", `the SDK hides arguments of ${name} that are not plain data`, hint);
+      const args: unknown = prepared ? prepared.result.value : JSON.parse(text);
+      return await caller().call({ tool: name, args, signal: details?.signal }, (value, signal) =>
+        unmasked(() => start(JSON.stringify(snapshot(value)), { signal }, { success: true, value })),
+      );
     } catch (error) {
-      const denial = member.denial(error, name, false);
+      const denial = caller().denial(error, name, false);
       if (!denial) throw error;
       // What is thrown here would end the run. After a stop, the next turn does that.
       return original.errorFunction ? original.errorFunction(context, denial, details) : denial.message;
     }
   };
 
+  // If a function decides on approval, the SDK interrupts the run for any malformed JSON.
+  const isDecided = sdk.hasDynamicFunctionToolApprovalPolicy(original) || (await member.mayPause());
   const parameters = (await spawnSchemaFor(member, original)) ?? original.parameters;
-  return changed(original, { invoke, parameters, needsApproval });
+  return changed(original, { invoke, parameters, needsApproval: isDecided ? asksMandat : original.needsApproval });
 }
+
+/** Returns what a tool's schema makes of an input. A tool that `tool` did not make has no schema. */
+const prepare = ({ invoke }: FunctionTool, input: string) =>
+  sdk.prepareFunctionToolInput({ invoke, needsApproval: fixedRule }, input);
 
 /** The SDK tells the model only to try again, whatever a tool threw. This throws a refusal that it has hidden. */
 async function unmasked(invoke: () => Promise<unknown>): Promise<unknown> {
   const met: unknown[] = [];
   const result = await failures.run(met, invoke);
   const last = met.at(-1);
-  if (last instanceof Refused && typeof result === "string" && result.startsWith(maskedError)) throw last;
+  if (!(last instanceof Refused) || typeof result !== "string") return result;
+  // A tool's own errorFunction may quote a sub-agent's stop.
+  if (result.startsWith(maskedError) || (last instanceof Stopped && result.includes(last.message))) throw last;
   return result;
-}
-
-/**
- * Returns what a tool's schema makes of an input, without running the tool. The SDK shows that
- * only to `needsApproval`, so a run of its own, with no real model, goes as far as that. It gives
- * undefined if the SDK shows nothing, as for a Date.
- */
-async function parsed(original: FunctionTool, input: string): Promise<Fields | undefined> {
-  let args: unknown;
-  const needsApproval = (_: RunContext, seen: unknown) => {
-    args = seen;
-    return Promise.resolve(true);
-  };
-  const { type, description, parameters, strict, invoke } = original;
-  const probe = { type, name: "probe", description, parameters, strict, invoke, needsApproval } as FunctionTool;
-  const output = [{ type: "function_call" as const, callId: "probe", name: "probe", arguments: input }];
-  const model = { getResponse: () => Promise.resolve({ usage: new Usage(), output }) } as unknown as Model;
-  try {
-    await new Runner({ tracingDisabled: true }).run(new Agent({ name: "probe", model, tools: [probe] }), "", {
-      maxTurns: 1,
-    });
-  } catch (error) {
-    if (!(isObject(error) && error.error instanceof UserError)) throw error;
-  }
-  return isObject(args) ? args : undefined;
 }
 
 /** Returns the tool "spawn_agent", with which a model hands a task to a new sub-agent. `runner` runs the worker. */

@@ -141,13 +141,13 @@ function protectHooks(agent: Agent): AgentHooks {
   };
 }
 
-/** VoltAgent gives a lead an empty answer from a sub-agent whose stream has failed. */
+/** VoltAgent gives a lead what a stopped sub-agent had said so far, or the stop's own text. */
 async function tellOfStops(lead: Agent, answers: Answer[]): Promise<void> {
-  for (const answer of answers.filter(({ response }) => !response)) {
+  for (const answer of answers) {
     try {
       await memberNamed(answer.agentName).turn();
     } catch (error) {
-      answer.response = memberNamed(lead.name).denial(error, answer.agentName, true)?.message;
+      answer.response = memberNamed(lead.name).denial(error, answer.agentName, true)?.message ?? answer.response;
     }
   }
 }
