@@ -16,6 +16,7 @@ from conftest import API, operator, refusal
 
 import mandat
 from mandat._key import Key, decode
+from mandat.testing import Authority
 
 
 def test_durable_keys_are_those_of_every_sdk():
@@ -148,3 +149,21 @@ def test_a_slow_delegation_holds_up_no_other_member_and_is_closed_with_the_team(
         team.close()
     assert sum(b"slow" in request.content for request in wire.sent) == 1
     assert all(isinstance(each.exception() or refusal(each.result().watch, 0), mandat.Stopped) for each in slow)
+
+
+def test_a_loop_that_was_blocked_for_a_lease_is_no_outage(monkeypatch):
+    monkeypatch.setenv("MANDAT_BINARY", os.environ["TEST_BINARY"])
+
+    async def main(lead):
+        watching = []
+        for _ in range(20):  # so that some are caught in each step of a request
+            watching.append(asyncio.create_task(lead.awatch(3.5)))
+            await asyncio.sleep(0.002)
+        time.sleep(2.5)  # noqa: ASYNC251 - as a careless tool does
+        await asyncio.gather(*watching)
+
+    with Authority("--lease", "2s") as authority:
+        lead = authority.lead("lead", {"tools": ["host/*"]})
+        asyncio.run(main(lead))
+        authority.close()
+        assert isinstance(refusal(asyncio.run, lead.awatch()), mandat.Unavailable)

@@ -24,33 +24,40 @@ class Watch:
         self._sure_until = 0.0
 
     def watch(self, seconds: float) -> None:
-        holder, deadline = self._holder, time.monotonic() + seconds
+        deadline = time.monotonic() + seconds
         wait, left = False, math.inf
         while left > 0:
-            try:
-                held, asked = holder.hold(), time.time()
-                message, patience = {"delegation": held.id, "wait": wait}, min(left, self._patience(wait))
-                reply = holder.authority.post(holder.key, _WATCH, message, timeout=patience, repeatable=not wait)
-                wait = self._read(held, asked, reply)
-            except Unavailable as error:
-                wait = self._bear(error)
+            if not (wait := self._ask(wait, left)):
                 time.sleep(max(0, min(_PAUSE, deadline - time.monotonic())))
             left = deadline - time.monotonic()
 
     async def awatch(self, seconds: float) -> None:
         await in_thread(self.watch, 0)
-        holder, wait = self._holder, True
+        holder = self._holder
         with suppress(TimeoutError):
             async with asyncio.timeout(None if seconds == math.inf else seconds):
                 while seconds > 0:
                     try:
                         held = await holder.ahold()
-                        message, asked = {"delegation": held.id, "wait": wait}, time.time()
-                        reply = await holder.authority.apost(holder.key, _WATCH, message, self._patience(wait))
-                        wait = self._read(held, asked, reply)
-                    except Unavailable as error:
-                        wait = self._bear(error)
+                        message, asked = {"delegation": held.id, "wait": True}, time.time()
+                        reply = await holder.authority.apost(holder.key, _WATCH, message, self._patience(True))
+                        self._read(held, asked, reply)
+                    except Unavailable:
+                        # A tool may have kept this loop from reading the answer, so a thread asks again.
+                        await in_thread(self._ask, False, _LEAST_PATIENCE)
                         await asyncio.sleep(_PAUSE)
+
+    def _ask(self, wait: bool, at_most: float) -> bool:
+        holder = self._holder
+        try:
+            held, asked = holder.hold(), time.time()
+            message, patience = {"delegation": held.id, "wait": wait}, min(at_most, self._patience(wait))
+            reply = holder.authority.post(holder.key, _WATCH, message, timeout=patience, repeatable=not wait)
+        except Unavailable:
+            if time.time() >= self._sure_until:
+                raise
+            return False
+        return self._read(held, asked, reply)
 
     def _patience(self, wait: bool) -> float:
         left = self._sure_until - time.time()
@@ -70,9 +77,4 @@ class Watch:
             raise Stopped("revoked", "the delegation, or one above it, was revoked", "stop working")
         if not self._holder.is_lead:  # which takes another root
             raise Stopped("expired", "the delegation has ended", "ask the parent to delegate again")
-        return False
-
-    def _bear(self, outage: Unavailable) -> bool:
-        if time.time() >= self._sure_until:
-            raise outage
         return False
