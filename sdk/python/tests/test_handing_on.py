@@ -160,10 +160,22 @@ def test_a_loop_that_was_blocked_for_a_lease_is_no_outage(monkeypatch):
             watching.append(asyncio.create_task(lead.awatch(3.5)))
             await asyncio.sleep(0.002)
         time.sleep(2.5)  # noqa: ASYNC251 - as a careless tool does
-        await asyncio.gather(*watching)
+        await asyncio.wait_for(asyncio.gather(*watching), 60)
 
     with Authority("--lease", "2s") as authority:
         lead = authority.lead("lead", {"tools": ["host/*"]})
         asyncio.run(main(lead))
         authority.close()
         assert isinstance(refusal(asyncio.run, lead.awatch()), mandat.Unavailable)
+
+
+def test_a_watch_ends_on_time_at_whatever_step_its_request_is(lead):
+    async def main():
+        for _ in range(8):
+            watching = []
+            for milliseconds in range(1, 60, 2):
+                watching.append(asyncio.create_task(lead.awatch(milliseconds / 1000)))
+                await asyncio.sleep(0.001)
+            assert not (await asyncio.wait(watching, timeout=20))[1]
+
+    asyncio.run(main())

@@ -1,5 +1,6 @@
 """Signed requests to the authority."""
 
+import asyncio
 import ipaddress
 import json
 import math
@@ -62,6 +63,14 @@ class Authority:
 
     async def apost(self, key: Key, path: str, message: object, patience: float = TIMEOUT) -> dict[str, Any]:
         """Make one try on the event loop, for a request that is held open too long to spend a thread on."""
+        # httpx can swallow a cancellation that comes as it connects, so it gets a task of its own.
+        attempt = asyncio.create_task(self._atry(key, path, message, patience))
+        try:
+            return await asyncio.shield(attempt)
+        finally:
+            attempt.cancel()
+
+    async def _atry(self, key: Key, path: str, message: object, patience: float) -> dict[str, Any]:
         try:
             async with httpx.AsyncClient(**self._options) as http:
                 return self._read(await http.send(self._request(key, path, message, "", patience)))
