@@ -2,6 +2,7 @@
 // operator says what each tool is:
 //
 //	version: 1
+//	reads: {escaped_slash: text}           # how an HTTP API reads a request
 //	tools:
 //	  close_ticket:
 //	    route: POST /v1/tickets/{id}/close   # an HTTP API's
@@ -44,6 +45,7 @@ var definition = regexp.MustCompile(`^sha256:[A-Za-z0-9_-]{43,64}$`)
 type File struct {
 	// Tools is keyed by name, without "VERIFIER/".
 	Tools map[string]Tool
+	Reads Reads
 	// routes is sorted with the most specific first.
 	routes []namedRoute
 }
@@ -89,12 +91,14 @@ func Parse(data []byte) (File, error) {
 		switch key.Value {
 		case "version":
 			return nil
+		case "reads":
+			return eachMember(value, file.Reads.set)
 		case "tools":
 			return eachMember(value, file.add)
 		}
-		return at(key, "unknown key %.40q; the keys here are version and tools", key.Value)
+		return at(key, "unknown key %.40q; the keys here are version, reads and tools", key.Value)
 	})
-	if err == nil && member(top, "tools") == nil {
+	if err == nil && member(top, "tools") == nil && member(top, "reads") == nil {
 		err = at(top, "the file has no \"tools\"")
 	}
 	if err == nil {
@@ -107,8 +111,8 @@ func Parse(data []byte) (File, error) {
 }
 
 func (f *File) add(name, entry *yaml.Node) error {
-	if len(name.Value) > maxNameBytes || !isWord(name.Value) || strings.Contains(name.Value, "*") {
-		return at(name, "%.40q is not a tool's name: write one exact name, with no space or *", name.Value)
+	if !IsName(name.Value) {
+		return at(name, "%.40q is not a tool's name: write one exact name, with no * and no space at its ends", name.Value)
 	}
 	var tool Tool
 	err := eachMember(entry, func(key, value *yaml.Node) (err error) {
@@ -152,6 +156,11 @@ func checkPublic(name *yaml.Node, tool Tool) error {
 		return at(name, "%s is public, so nothing would check its tier, scope or labels", name.Value)
 	}
 	return nil
+}
+
+// IsName reports whether the file can list a tool of this name.
+func IsName(name string) bool {
+	return len(name) <= maxNameBytes && name == strings.TrimSpace(name) && isWord(strings.ReplaceAll(name, " ", "")) && !strings.Contains(name, "*")
 }
 
 func isWord(text string) bool {

@@ -47,6 +47,9 @@ func TestMistakesAreNamed(t *testing.T) {
 		"version: 1":                        `no "tools"`,
 		"version: 1\ntools:":                "line 2: expected a mapping",
 		"version: 1\ntools: {a*: {}}":       "one exact name",
+		"tools: {'a ': {}}":                 "one exact name",
+		"reads: {escaped_slash: kept}":      "line 1: escaped_slash must be text or separator",
+		"reads: {slash: text}":              `unknown key "slash"`,
 		sample + "---\n" + sample:           "second YAML document",
 		head + "teir: read":                 `line 4: unknown key "teir"`,
 		"version: 1\ntools: {“a”: {}}":      "line 2: use plain quotes",
@@ -70,6 +73,13 @@ func TestMistakesAreNamed(t *testing.T) {
 		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestReadsAndNamesWithSpaces(t *testing.T) {
+	file, err := Parse([]byte("reads: {escaped_slash: text, body: json}\ntools: {Create Issue: {tier: write}}"))
+	if err != nil || file.Reads != (Reads{EscapedSlash: "text", Body: "json"}) || file.Tools["Create Issue"].Tier != grant.Write {
+		t.Errorf("got %+v, %v", file, err)
 	}
 }
 

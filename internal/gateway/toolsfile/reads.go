@@ -1,0 +1,49 @@
+package toolsfile
+
+import (
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Reads says how an HTTP API reads what servers differ over. Where a field is
+// empty, the gateway must reckon with every way.
+type Reads struct {
+	// EscapedSlash is about %2F in a path: "text" or "separator".
+	EscapedSlash string `json:"escaped_slash,omitzero" yaml:"escaped_slash,omitempty"`
+	// Semicolon is "text", or "parameter" if it ends a path's segment and a query's field.
+	Semicolon string `json:"semicolon,omitzero" yaml:"semicolon,omitempty"`
+	// DoubleSlash is "kept" or "merged".
+	DoubleSlash string `json:"double_slash,omitzero" yaml:"double_slash,omitempty"`
+	// Backslash is "text" or "separator".
+	Backslash string `json:"backslash,omitzero" yaml:"backslash,omitempty"`
+	// Decoded is how often a path's escapes are: "once" or "twice".
+	Decoded string `json:"decoded,omitzero" yaml:"decoded,omitempty"`
+	// Body is "json" whatever its Content-Type says, or "labelled" if that decides.
+	Body string `json:"body,omitzero" yaml:"body,omitempty"`
+}
+
+func (r *Reads) set(key, value *yaml.Node) error {
+	choose := func(field *string, choices ...string) error {
+		if *field = text(value); !slices.Contains(choices, *field) {
+			return at(value, "%s must be %s", key.Value, strings.Join(choices, " or "))
+		}
+		return nil
+	}
+	switch key.Value {
+	case "escaped_slash":
+		return choose(&r.EscapedSlash, "text", "separator")
+	case "semicolon":
+		return choose(&r.Semicolon, "text", "parameter")
+	case "double_slash":
+		return choose(&r.DoubleSlash, "kept", "merged")
+	case "backslash":
+		return choose(&r.Backslash, "text", "separator")
+	case "decoded":
+		return choose(&r.Decoded, "once", "twice")
+	case "body":
+		return choose(&r.Body, "json", "labelled")
+	}
+	return at(key, "unknown key %.40q; the keys here are escaped_slash, semicolon, double_slash, backslash, decoded and body", key.Value)
+}
