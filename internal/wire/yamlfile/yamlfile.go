@@ -50,10 +50,18 @@ func Decode(data []byte, into any) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	decoder.KnownFields(true)
 	err = decoder.Decode(into)
+	if _, wrong := errors.AsType[*yaml.TypeError](err); wrong {
+		return Reword(err, into)
+	}
+	return explain(err, text)
+}
+
+// Reword words an error from decoding into a value as [Decode] does.
+func Reword(err error, into any) error {
 	if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
 		return errors.New(reword(wrong.Errors[0], reflect.TypeOf(into)))
 	}
-	return explain(err, text)
+	return err
 }
 
 func checkDocument(text []byte) error {
