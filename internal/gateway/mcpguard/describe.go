@@ -104,7 +104,7 @@ func (x *exchange) read() error {
 		return err
 	}
 	x.req.Message = withoutOnward(x.req.Message)
-	if x.call, err = callOf(x.req.Message); err != nil || x.guard.config.Resolve == nil {
+	if x.call, err = callOf(x.req.Message); err != nil || !x.guard.config.withholdsRoots() {
 		return err
 	}
 	x.req.Message = withoutRoots(x.req.Message)

@@ -35,7 +35,7 @@ func (x *exchange) filterReply(ctx context.Context, reply *mcpwire.Reply, sent m
 		case m.IsResponse():
 			x.answered = true
 			m = x.filterResult(m)
-		case m.Method == "roots/list" && x.guard.config.Resolve != nil:
+		case m.Method == "roots/list" && x.guard.config.withholdsRoots():
 			mcpwire.Tell(ctx, x.channel.server, sent.WithMessage(mcpwire.NewError(m.ID, mcpwire.CodeNoMethod, "the gateway withholds roots", nil)))
 			return nil
 		case m.IsRequest():

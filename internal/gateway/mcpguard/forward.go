@@ -67,7 +67,7 @@ func (x *exchange) answerHere() bool {
 			(*cancel.(*context.CancelFunc))()
 		}
 	case m.Method == mcpwire.Initialized && c.kind == implicit:
-	case m.Method == rootsChanged && x.guard.config.Resolve != nil:
+	case m.Method == rootsChanged && x.guard.config.withholdsRoots():
 	default:
 		return false
 	}

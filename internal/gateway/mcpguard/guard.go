@@ -39,12 +39,16 @@ type Config struct {
 	// then followed, and a client's roots, which could widen the folders that
 	// the server was given, are withheld.
 	Resolve func(path string) (string, error)
+	// PassRoots gives the server a client's roots all the same.
+	PassRoots bool
 	// Relay, if set, gives the server a URL for its onward calls.
 	Relay *relay.Relay
 	// MaxRequest lowers the limit on a client's message.
 	MaxRequest int64
 	Log        *slog.Logger
 }
+
+func (c *Config) withholdsRoots() bool { return c.Resolve != nil && !c.PassRoots }
 
 // Guard is the handler of an MCP endpoint and of its RFC 9728 metadata.
 type Guard struct {
@@ -96,7 +100,8 @@ func (g *Guard) Close() {
 // Serves reports whether a path is the endpoint's or the metadata's, as it may
 // arrive with or without the audience's path before it.
 func (g *Guard) Serves(path string) bool {
-	return path == "/mcp" || path == g.public.Path() || path == g.public.Path()+"/mcp" || g.isMetadata(path)
+	bare := strings.TrimSuffix(path, "/")
+	return bare == "/mcp" || bare == g.public.Path() || bare == g.public.Path()+"/mcp" || g.isMetadata(path)
 }
 
 func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {

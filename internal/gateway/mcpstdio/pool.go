@@ -35,6 +35,8 @@ const (
 // Config sets up a [Pool].
 type Config struct {
 	Command []string
+	// Dir is the server's working folder, or empty for this process's.
+	Dir string
 	// Env is the server's whole environment.
 	Env []string
 	// MaxProcesses bounds the servers that run at once. Past it one that does no
@@ -59,6 +61,13 @@ type workerKey struct{ session, owner string }
 
 // New returns a pool, which has started nothing yet.
 func New(config Config) *Pool { return &Pool{config: config, workers: map[workerKey]*worker{}} }
+
+// SetEnv replaces [Config.Env] for the processes that start from now on.
+func (p *Pool) SetEnv(env []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.config.Env = env
+}
 
 // Send implements [mcpwire.Server].
 func (p *Pool) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, error) {

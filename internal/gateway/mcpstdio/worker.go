@@ -51,7 +51,8 @@ func startWorker(key workerKey, config Config) (*worker, error) {
 	}
 	defer theirOut.Close()
 	cmd := exec.Command(config.Command[0], config.Command[1:]...) //nolint:gosec // the operator's own command
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = config.Env, theirIn, theirOut, config.Stderr
+	cmd.Dir, cmd.Env = config.Dir, config.Env
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirIn, theirOut, config.Stderr
 	tree, err := process.Start(cmd)
 	if err != nil {
 		return nil, errors.Join(err, stdin.Close(), stdout.Close())
