@@ -48,7 +48,7 @@ linters:
           files: ["!$test", "${base-path}/internal/{text,sys}/**"]
           list-mode: lax
           deny: &mandat [{pkg: github.com/mandat/mandat/, desc: this wing may not import it}]
-          allow: [github.com/mandat/mandat/internal/text/]
+          allow: [github.com/mandat/mandat/internal/text/, github.com/mandat/mandat/internal/sys/realpath]
         # The public vocabulary.
         language:
           files: ["!$test", "${base-path}/{did,grant}/**", "${base-path}/revocation/*"]

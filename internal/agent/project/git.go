@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mandat/mandat/internal/agent/reach"
+	"github.com/mandat/mandat/internal/sys/wholefile"
 	"github.com/mandat/mandat/internal/text/textfile"
 )
 
@@ -31,9 +32,9 @@ func (p *Project) exclude(ctx context.Context, wanted bool) error {
 	entry := "\n# Added by mandat init: it names paths on this machine.\n/" + prefix + p.Host.file + "\n"
 	switch present := strings.Contains(string(data), entry); {
 	case wanted && !present:
-		return rewrite(path, string(data)+entry)
+		return wholefile.Rewrite(path, string(data)+entry)
 	case !wanted && present:
-		return rewrite(path, strings.Replace(string(data), entry, "", 1))
+		return wholefile.Rewrite(path, strings.Replace(string(data), entry, "", 1))
 	}
 	return nil
 }

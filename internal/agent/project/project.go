@@ -26,6 +26,8 @@ import (
 	"github.com/mandat/mandat/internal/agent/hook"
 	"github.com/mandat/mandat/internal/agent/session"
 	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/sys/wholefile"
+	"github.com/mandat/mandat/internal/text/jsondoc"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
@@ -169,7 +171,7 @@ func (p *Project) Prepare() (grant.Request, error) {
 	return request, nil
 }
 
-func (p *Project) withHooks(command string) (*document, error) {
+func (p *Project) withHooks(command string) (*jsondoc.Document, error) {
 	d, err := readSettings(p.Settings())
 	if err != nil {
 		return nil, err
@@ -204,7 +206,7 @@ func (p *Project) Install(ctx context.Context, command string) error {
 	if err != nil {
 		return err
 	}
-	if err := rewrite(p.Settings(), d.text); err != nil {
+	if err := wholefile.Rewrite(p.Settings(), d.String()); err != nil {
 		return err
 	}
 	return p.exclude(ctx, true)
@@ -216,16 +218,16 @@ func (p *Project) Uninstall(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	before := d.text
+	before := d.String()
 	p.Host.uninstall(d)
 	info, _ := os.Lstat(p.Settings()) // it was just read
 	switch {
-	case d.text == before:
+	case d.String() == before:
 	case isBare(d) && info != nil && info.Mode().IsRegular():
 		err = os.Remove(p.Settings())
 		_ = os.Remove(filepath.Dir(p.Settings())) // if it is empty
 	default:
-		err = rewrite(p.Settings(), d.text)
+		err = wholefile.Rewrite(p.Settings(), d.String())
 	}
 	return errors.Join(err, p.exclude(ctx, false))
 }
@@ -279,7 +281,7 @@ func (p *Project) Warnings(ctx context.Context, program string) (warnings []stri
 	}
 	for _, path := range []string{p.Settings(), filepath.Join(filepath.Dir(p.Settings()), "settings.json")} {
 		if d, err := readSettings(path); err == nil {
-			if off, found := d.find(d.root(), "disableAllHooks"); found && d.value(off).Kind() == 't' {
+			if off, found := d.Find(d.Root(), "disableAllHooks"); found && d.Value(off).Kind() == 't' {
 				warnings = append(warnings, path+" sets disableAllHooks, so nothing is checked")
 			}
 		}

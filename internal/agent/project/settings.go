@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,8 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/agent/hook"
-	"github.com/mandat/mandat/internal/sys/realpath"
-	"github.com/mandat/mandat/internal/sys/wholefile"
+	"github.com/mandat/mandat/internal/text/jsondoc"
 	"github.com/mandat/mandat/internal/text/textfile"
 )
 
@@ -84,9 +81,9 @@ func (h Host) mark() string { return " hook " + h.Name + " --profile " }
 
 // install adds the hooks. One that is there and sound stays, with any flags that
 // its owner added.
-func (h Host) install(d *document, command string) error {
-	if _, stated := d.find(d.root(), "version"); !stated && h.Name == Cursor.Name {
-		if err := d.add(d.root(), "version", jsontext.Value("1")); err != nil {
+func (h Host) install(d *jsondoc.Document, command string) error {
+	if _, stated := d.Find(d.Root(), "version"); !stated && h.Name == Cursor.Name {
+		if err := d.Add(d.Root(), "version", jsontext.Value("1")); err != nil {
 			return err
 		}
 	}
@@ -102,7 +99,7 @@ func (h Host) install(d *document, command string) error {
 		}
 		entry, err := json.Marshal(h.entry(command, gate))
 		if err == nil {
-			err = d.add(list, "", entry)
+			err = d.Add(list, "", entry)
 		}
 		if err != nil {
 			return err
@@ -111,14 +108,14 @@ func (h Host) install(d *document, command string) error {
 	return nil
 }
 
-func isInstalled(d *document, event, command string, gate bool) bool {
-	list, found := d.find(d.root(), "hooks", event)
-	return found && slices.ContainsFunc(d.children(list), func(n node) bool {
+func isInstalled(d *jsondoc.Document, event, command string, gate bool) bool {
+	list, found := d.Find(d.Root(), "hooks", event)
+	return found && slices.ContainsFunc(d.Children(list), func(n jsondoc.Node) bool {
 		var entry struct {
 			group
 			handler
 		}
-		if json.Unmarshal(d.value(n), &entry) != nil || (entry.Matcher != "" && entry.Matcher != "*") {
+		if json.Unmarshal(d.Value(n), &entry) != nil || (entry.Matcher != "" && entry.Matcher != "*") {
 			return false
 		}
 		return slices.ContainsFunc(append(entry.Hooks, entry.handler), func(h handler) bool {
@@ -128,15 +125,15 @@ func isInstalled(d *document, event, command string, gate bool) bool {
 }
 
 // ensure returns the node at a path, adding empty values where it has gaps.
-func ensure(d *document, path, empty []string) (n node, err error) {
+func ensure(d *jsondoc.Document, path, empty []string) (n jsondoc.Node, err error) {
 	for i, name := range path {
-		if _, found := d.find(d.root(), path[:i+1]...); !found {
-			parent, _ := d.find(d.root(), path[:i]...)
-			if err := d.add(parent, name, jsontext.Value(empty[i])); err != nil {
+		if _, found := d.Find(d.Root(), path[:i+1]...); !found {
+			parent, _ := d.Find(d.Root(), path[:i]...)
+			if err := d.Add(parent, name, jsontext.Value(empty[i])); err != nil {
 				return n, err
 			}
 		}
-		if n, _ = d.find(d.root(), path[:i+1]...); d.text[n.start] != empty[i][0] {
+		if n, _ = d.Find(d.Root(), path[:i+1]...); d.Text(n)[0] != empty[i][0] {
 			return n, fmt.Errorf("its %q must be written in %s", name, empty[i])
 		}
 	}
@@ -144,11 +141,11 @@ func ensure(d *document, path, empty []string) (n node, err error) {
 }
 
 // uninstall removes the hooks, and whatever held nothing else.
-func (h Host) uninstall(d *document) {
+func (h Host) uninstall(d *jsondoc.Document) {
 	prune := func(path ...string) {
-		parent, _ := d.find(d.root(), path[:len(path)-1]...)
-		if n, found := d.find(d.root(), path...); found && len(d.children(n)) == 0 {
-			d.remove(parent, n)
+		parent, _ := d.Find(d.Root(), path[:len(path)-1]...)
+		if n, found := d.Find(d.Root(), path...); found && len(d.Children(n)) == 0 {
+			d.Remove(parent, n)
 		}
 	}
 	for _, event := range slices.Concat(h.gates, h.notices) {
@@ -159,31 +156,31 @@ func (h Host) uninstall(d *document) {
 	}
 }
 
-func (h Host) uninstallFrom(d *document, event string) (removed bool) {
+func (h Host) uninstallFrom(d *jsondoc.Document, event string) (removed bool) {
 	for ; ; removed = true {
 		parent, n, found := h.findOwn(d, event)
 		if !found {
 			return removed
 		}
-		d.remove(parent, n)
+		d.Remove(parent, n)
 	}
 }
 
 // findOwn returns a handler that init wrote, or the group that holds only that.
-func (h Host) findOwn(d *document, event string) (parent, n node, found bool) {
-	isOwn := func(n node) bool {
-		command, found := d.find(n, "command")
-		return found && strings.Contains(string(d.value(command)), h.mark())
+func (h Host) findOwn(d *jsondoc.Document, event string) (parent, n jsondoc.Node, found bool) {
+	isOwn := func(n jsondoc.Node) bool {
+		command, found := d.Find(n, "command")
+		return found && strings.Contains(string(d.Value(command)), h.mark())
 	}
-	list, found := d.find(d.root(), "hooks", event)
+	list, found := d.Find(d.Root(), "hooks", event)
 	if !found {
 		return parent, n, false
 	}
-	for _, entry := range d.children(list) {
-		inner, grouped := d.find(entry, "hooks")
-		handlers := []node{entry}
+	for _, entry := range d.Children(list) {
+		inner, grouped := d.Find(entry, "hooks")
+		handlers := []jsondoc.Node{entry}
 		if grouped {
-			handlers = d.children(inner)
+			handlers = d.Children(inner)
 		}
 		switch i := slices.IndexFunc(handlers, isOwn); {
 		case i >= 0 && len(handlers) == 1:
@@ -196,39 +193,21 @@ func (h Host) findOwn(d *document, event string) (parent, n node, found bool) {
 }
 
 // isBare reports whether settings say nothing.
-func isBare(d *document) bool {
-	return !slices.ContainsFunc(d.children(d.root()), func(n node) bool { return n.name != "version" })
+func isBare(d *jsondoc.Document) bool {
+	return !slices.ContainsFunc(d.Children(d.Root()), func(n jsondoc.Node) bool { return n.Name != "version" })
 }
 
 // maxFileBytes bounds the files that are edited, which a cloned project may bring.
 const maxFileBytes = 4 << 20
 
-func readSettings(path string) (*document, error) {
+func readSettings(path string) (*jsondoc.Document, error) {
 	data, err := textfile.ReadRaw(path, maxFileBytes)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	d, err := parseDocument(data)
+	d, err := jsondoc.Parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s was left as it is: %w", path, err)
 	}
 	return d, nil
-}
-
-// rewrite replaces a file whole, through any link and with its mode.
-func rewrite(path, text string) error {
-	path, err := realpath.Resolve(path)
-	if old, _ := textfile.ReadRaw(path, maxFileBytes); err != nil || string(old) == text {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
-		return err
-	}
-	return wholefile.Build(path, func(file *os.File) error {
-		_, err := file.WriteString(text)
-		if old, missing := os.Stat(path); missing == nil && err == nil {
-			err = file.Chmod(old.Mode().Perm())
-		}
-		return err
-	})
 }

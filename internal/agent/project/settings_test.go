@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/jsondoc"
 )
 
 const theirSettings = `{
@@ -128,20 +130,20 @@ func FuzzDocument(f *testing.F) {
 		f.Add([]byte(text))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		d, err := parseDocument(data)
+		d, err := jsondoc.Parse(data)
 		if err != nil {
 			return
 		}
-		if _, taken := d.find(d.root(), "added"); taken {
+		if _, taken := d.Find(d.Root(), "added"); taken {
 			return
 		}
-		before := len(d.children(d.root()))
-		must(t, d.add(d.root(), "added", []byte("[1]")))
-		d, err = parseDocument([]byte(d.text))
+		before := len(d.Children(d.Root()))
+		must(t, d.Add(d.Root(), "added", []byte("[1]")))
+		d, err = jsondoc.Parse([]byte(d.String()))
 		must(t, err)
-		added, _ := d.find(d.root(), "added")
-		d.remove(d.root(), added)
-		if d, err = parseDocument([]byte(d.text)); err != nil || len(d.children(d.root())) != before {
+		added, _ := d.Find(d.Root(), "added")
+		d.Remove(d.Root(), added)
+		if d, err = jsondoc.Parse([]byte(d.String())); err != nil || len(d.Children(d.Root())) != before {
 			t.Fatalf("%q: %v", data, err)
 		}
 	})

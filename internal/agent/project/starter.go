@@ -11,6 +11,7 @@ import (
 	"text/template"
 
 	"github.com/mandat/mandat/internal/agent/hook"
+	"github.com/mandat/mandat/internal/sys/wholefile"
 )
 
 const grantFile = "grant.yaml"
@@ -67,7 +68,7 @@ func (p *Project) writeStarters() error {
 			return err
 		}
 		if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-			if err := rewrite(path, text); err != nil {
+			if err := wholefile.Rewrite(path, text); err != nil {
 				return err
 			}
 		}
