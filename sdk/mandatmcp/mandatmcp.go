@@ -50,7 +50,8 @@ type Handler struct{ guard *mcpguard.Guard }
 func Guard(v *verify.Verifier, server http.Handler, options Options) (*Handler, error) {
 	config := mcpguard.Config{
 		Verifier: v, Tools: map[string]toolsfile.Tool{}, Log: cmp.Or(options.Logger, slog.Default()),
-		Server: mcpwire.Endpoint{URL: v.Audience(), Transport: inProcess{server}},
+		Server:          mcpwire.Endpoint{URL: v.Audience(), Transport: inProcess{server}},
+		OneMetadataPath: true,
 	}
 	for name, tool := range options.Tools {
 		config.Tools[name] = toolsfile.Tool{Tier: tool.Tier, Scope: tool.Scope, Labels: tool.Labels}

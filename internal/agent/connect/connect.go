@@ -58,6 +58,9 @@ type Proxy struct {
 
 // New checks the configuration. It makes no request.
 func New(config Config) (*Proxy, error) {
+	if err := mcpwire.CheckURL(config.URL); err != nil {
+		return nil, err
+	}
 	u, err := url.Parse(config.URL)
 	if err != nil || u.Host == "" || (u.Scheme != "http" && u.Scheme != "https") {
 		return nil, errors.New("the gateway's URL must start with http:// or https:// and name a host")

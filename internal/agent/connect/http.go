@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -56,7 +57,7 @@ func checkOrigin(r *http.Request) error {
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	req := mcpwire.Request{Verb: r.Method, Header: mcpwire.Forwardable(r.Header)}
-	err := checkOrigin(r)
+	err := cmp.Or(checkOrigin(r), mcpwire.CheckTransport(r))
 	if err == nil && r.Method == http.MethodPost {
 		var body []byte
 		if body, err = mcpwire.ReadBody(r.Body, r.ContentLength); err == nil {
@@ -77,8 +78,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		h.sessions.Remove(id)
 		w.WriteHeader(http.StatusNoContent)
 	case r.Method != http.MethodPost && (r.Method != http.MethodGet || c == h.stateless):
-		w.Header().Set("Allow", http.MethodPost)
-		w.WriteHeader(http.StatusMethodNotAllowed)
+		_ = mcpwire.Failure(nil, mcpwire.ErrPostOnly).Write(w)
 	case req.Message.IsRequest() && req.Message.Method == mcpwire.Initialize && c == h.stateless && !stateless:
 		h.begin(r.Context(), w, req)
 	default:

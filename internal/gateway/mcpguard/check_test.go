@@ -192,28 +192,32 @@ func TestSizeLimits(t *testing.T) {
 	want(t, status, " 413 ")
 }
 
-func TestMetadataAndChallenge(t *testing.T) {
+func TestMetadataNamesTheURLThatWasCalled(t *testing.T) {
 	f := newFixture(t, mcpguard.Config{})
-	for i, c := range []struct{ audience, path string }{
-		{"https://g.example/team/mcp", "/team/mcp"}, {"https://g.example", ""}, {"https://h.example/mcp", "/mcp"},
+	for i, c := range []struct{ origin, audience, arrives, called string }{
+		{"https://a.example", "/team/mcp", "/mcp", "/team/mcp"},
+		{"https://b.example", "", "/mcp", "/mcp"},
+		{"https://c.example", "", "/", ""},
+		{"https://d.example", "/mcp", "/mcp", "/mcp"},
+		{"https://e.example", "/files", "/files", "/files"},
+		{"https://f.example", "/files", "/files/mcp/", "/files/mcp/"},
 	} {
-		v, err := verify.New(t.Context(), verify.Config{Credential: f.AddVerifier(fmt.Sprint("v", i), c.audience)})
+		v, err := verify.New(t.Context(), verify.Config{Credential: f.AddVerifier(fmt.Sprint("v", i), c.origin+c.audience)})
 		must(t, err)
 		defer v.Close()
 		guard, err := mcpguard.New(mcpguard.Config{Verifier: v, Server: mcpwire.Endpoint{}, Log: slog.Default()})
 		must(t, err)
-		path := "/.well-known/oauth-protected-resource" + c.path
+		path := "/.well-known/oauth-protected-resource" + c.called
 
 		w := httptest.NewRecorder()
-		guard.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
-		want(t, w.Body.String(), `"resource":"`+c.audience+`"`, `"authorization_servers":["`+f.URL+`"]`, `"dpop_bound_access_tokens_required":true`)
+		guard.ServeHTTP(w, httptest.NewRequest(http.MethodPost, c.arrives, io.NopCloser(nil))) // a stranger's body is not read
+		want(t, fmt.Sprint(w.Code, " ", w.Header().Get("WWW-Authenticate")), "401 DPoP ", `resource_metadata="`+c.origin+path+`"`)
 
 		w = httptest.NewRecorder()
-		guard.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/mcp", io.NopCloser(nil))) // a stranger's body is not read
-		want(t, fmt.Sprint(w.Code, " ", w.Header().Get("WWW-Authenticate")), "401 DPoP ",
-			`resource_metadata="`+strings.TrimSuffix(c.audience, c.path)+path+`"`)
-		if !guard.Serves("/mcp") || !guard.Serves(path) || guard.Serves("/other") {
-			t.Errorf("%s is served at the wrong paths", c.audience)
+		guard.ServeHTTP(w, httptest.NewRequest(http.MethodGet, path, nil))
+		want(t, w.Body.String(), `"resource":"`+c.origin+c.called+`"`, `"authorization_servers":["`+f.URL+`"]`, `"dpop_bound_access_tokens_required":true`)
+		if !guard.Serves(c.arrives) || !guard.Serves(path) || guard.Serves("/other") {
+			t.Errorf("%+v is served at the wrong paths", c)
 		}
 	}
 }

@@ -163,8 +163,7 @@ func (x *exchange) join(delegation string) (err error) {
 	case session != "" && (verb == http.MethodPost || verb == http.MethodGet || verb == http.MethodDelete):
 		key.session, hello = session, nil
 	case verb != http.MethodPost:
-		x.w.Header().Set("Allow", http.MethodPost)
-		return &mcpwire.Error{Status: http.StatusMethodNotAllowed, Code: mcpwire.CodeInvalidRequest, Text: "POST a JSON-RPC message here"}
+		return mcpwire.ErrPostOnly
 	case x.opensSession():
 		key.session, hello = rand.Text(), x.req.Message.Params.With("_meta", nil)
 	default:

@@ -45,7 +45,11 @@ type Config struct {
 	Relay *relay.Relay
 	// MaxRequest lowers the limit on a client's message.
 	MaxRequest int64
-	Log        *slog.Logger
+	// Room, if set, is shared with other guards. It holds long messages until they are answered.
+	Room *intake.Pool
+	// OneMetadataPath says that no metadata is routed here but [Guard.MetadataPath].
+	OneMetadataPath bool
+	Log             *slog.Logger
 }
 
 func (c *Config) withholdsRoots() bool { return c.Resolve != nil && !c.PassRoots }
@@ -59,7 +63,6 @@ type Guard struct {
 	drain    context.CancelFunc
 	states   *lru.Cache[stateKey, struct{}]
 	closing  sync.WaitGroup
-	room     *intake.Pool // for long messages, until they are answered
 
 	mu       sync.Mutex
 	channels map[channelKey]*channel // nil once closed
@@ -74,7 +77,10 @@ func New(config Config) (*Guard, error) {
 	if config.MaxRequest <= 0 || config.MaxRequest > mcpwire.MaxMessage {
 		config.MaxRequest = mcpwire.MaxMessage
 	}
-	g := &Guard{config: config, public: public, room: intake.NewRoom(config.MaxRequest), channels: map[channelKey]*channel{}}
+	if config.Room == nil {
+		config.Room = intake.NewRoom(config.MaxRequest)
+	}
+	g := &Guard{config: config, public: public, channels: map[channelKey]*channel{}}
 	g.draining, g.drain = context.WithCancel(context.Background())
 	g.states, err = lru.New[stateKey, struct{}](maxStates)
 	g.SetTools(config.Tools)
@@ -98,22 +104,24 @@ func (g *Guard) Close() {
 }
 
 // Serves reports whether a path is the endpoint's or the metadata's, as it may
-// arrive with or without the audience's path before it.
+// arrive with or without the audience's path before it. At /sse a client is told
+// what is not supported.
 func (g *Guard) Serves(path string) bool {
-	bare := strings.TrimSuffix(path, "/")
-	return bare == "/mcp" || bare == g.public.Path() || bare == g.public.Path()+"/mcp" || g.isMetadata(path)
+	_, isMetadata := g.resourceOf(path)
+	rest := strings.TrimSuffix(path, "/")
+	return isMetadata || g.isEndpoint(path) || rest == "/mcp" || rest == "/sse" || rest == g.public.Path()+"/sse"
 }
 
 func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if g.isMetadata(r.URL.Path) {
-		g.serveMetadata(w, r)
+	if resource, isMetadata := g.resourceOf(r.URL.Path); isMetadata {
+		ServeMetadata(w, r, g.config.Verifier, resource)
 		return
 	}
 	if err := g.screen(w, r); err != nil {
 		_ = mcpwire.Failure(nil, err).Write(w)
 		return
 	}
-	x := &exchange{guard: g, w: w, r: r, body: intake.Hold(w, r, g.room, g.config.MaxRequest)}
+	x := &exchange{guard: g, w: w, r: r, body: intake.Hold(w, r, g.config.Room, g.config.MaxRequest)}
 	defer x.body.Release()
 	defer x.release()
 	caller, err := g.config.Verifier.CheckFunc(r, x.describe)
@@ -135,7 +143,7 @@ func (g *Guard) screen(w http.ResponseWriter, r *http.Request) error {
 		w.Header().Set("Connection", "close")
 		return tooLarge("the message", g.config.MaxRequest)
 	}
-	return nil
+	return mcpwire.CheckTransport(r)
 }
 
 // refuse answers a message that the verifier did not admit.
@@ -143,7 +151,7 @@ func (x *exchange) refuse(err error) {
 	refusal, ok := errors.AsType[*verify.Error](err)
 	switch {
 	case !ok || refusal.Status() != http.StatusForbidden:
-		verify.WriteError(challenger{x.w, x.guard.origin() + x.guard.MetadataPath()}, err)
+		verify.WriteError(challenger{x.w, x.guard.metadataURL(x.r)}, err)
 	case x.fault != nil:
 		x.w.Header().Set("Mandat-Decision", refusal.Decision)
 		x.write(x.fault)

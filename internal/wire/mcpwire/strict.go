@@ -48,7 +48,11 @@ func Failure(m *Message, err error) *Reply {
 	if m.IsRequest() {
 		id = m.ID
 	}
-	return &Reply{Status: fault.Status, Message: NewError(id, fault.Code, fault.Text, nil)}
+	reply := &Reply{Status: fault.Status, Message: NewError(id, fault.Code, fault.Text, nil)}
+	if fault.Status == http.StatusMethodNotAllowed {
+		reply.SetHeader("Allow", http.MethodPost)
+	}
+	return reply
 }
 
 // ReadBody reads a message's bytes, or fails at once if it says it is too long.
