@@ -35,6 +35,10 @@ func DraftTools(ctx context.Context, up Upstream, earlier toolsfile.File) (Draft
 	if err != nil {
 		return Draft{}, err
 	}
+	return pin(listed, skipped, earlier), nil
+}
+
+func pin(listed []mcpwire.Object, skipped []string, earlier toolsfile.File) Draft {
 	// A tool that is gone keeps its entry, so that it cannot come back unpinned.
 	d := Draft{Version: 1, Notes: skipped, Tools: map[string]toolsfile.Tool{}, descriptions: map[string]string{}}
 	for name, tool := range earlier.Tools {
@@ -53,7 +57,7 @@ func DraftTools(ctx context.Context, up Upstream, earlier toolsfile.File) (Draft
 		tool.Tier, tool.Definition = cmp.Or(tool.Tier, mcpguard.TierOf(definition)), hash
 		d.Tools[name], d.descriptions[name] = tool, definition.Text("description")
 	}
-	return d, nil
+	return d
 }
 
 // A ListedTool is an MCP server's tool, with the tier and scopes that a gateway would ask for.
@@ -94,6 +98,11 @@ func definitions(ctx context.Context, up Upstream) (usable []mcpwire.Object, ski
 	if err != nil {
 		return nil, nil, fmt.Errorf("list the server's tools: %w", err)
 	}
+	usable, skipped = nameable(listed)
+	return usable, skipped, nil
+}
+
+func nameable(listed []mcpwire.Object) (usable []mcpwire.Object, skipped []string) {
 	for _, definition := range listed {
 		if name := definition.Text("name"); canList(name) {
 			usable = append(usable, definition)
@@ -101,7 +110,7 @@ func definitions(ctx context.Context, up Upstream) (usable []mcpwire.Object, ski
 			skipped = append(skipped, fmt.Sprintf("skipped %q: no grant or tools file can name it", terminal.Shorten(name, 80)))
 		}
 	}
-	return usable, skipped, nil
+	return usable, skipped
 }
 
 func canList(name string) bool {
