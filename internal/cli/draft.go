@@ -4,27 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/draft"
-	"github.com/mandat/mandat/internal/gateway"
 )
 
 type draftFlags struct {
-	calls               callFile
-	openapi, name, from string
-	basePath            string
-	upstream            upstreamFlags
-	// command is what follows "--", and tier is zero without --tier.
-	command []string
-	tier    grant.Tier
+	calls      callFile
+	name, from string
+	schemaFlags
+	// tier is zero without --tier.
+	tier grant.Tier
 }
 
 func (a *app) grantDraftCommand() *cobra.Command {
-	f := draftFlags{upstream: upstreamFlags{Upstream: gateway.Upstream{MaxProcesses: 1}}}
+	var f draftFlags
 	var tier string
 	cmd := &cobra.Command{
 		Use:   "draft [flags] (--calls FILE | --openapi FILE --name V | --name V (--mcp URL | -- COMMAND…))",
@@ -50,36 +46,26 @@ func (a *app) grantDraftCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.calls.path, "calls", "", "draft from the journal in `FILE`")
-	flags.StringVar(&f.openapi, "openapi", "", "draft from the OpenAPI description in `FILE`")
-	flags.StringVar(&f.basePath, "base-path", "", "what stands before the description's paths at the gateway, as a `PATH` (default: its first server's)")
 	flags.StringVar(&f.name, "name", "", "the verifier's `NAME`, for a draft from schemas")
 	flags.StringVar(&tier, "tier", "", "the `TIER` of calls that state none (default critical); for schemas, the highest to include")
 	flags.StringVar(&f.from, "from", "", "widen the grant in `FILE`, and show the difference on standard error")
-	f.upstream.addTo(cmd, "server", "take tiers, scopes and routes from the gateway's tools `FILE`")
+	f.addTo(cmd, "take tiers, scopes and routes from the gateway's tools `FILE`")
 	_ = cmd.RegisterFlagCompletionFunc("tier", completeTier) // the flag exists
 	return cmd
 }
 
 func (f *draftFlags) check() error {
-	sources := 0
-	for _, source := range []string{f.calls.path, f.openapi, f.upstream.MCP, strings.Join(f.command, " ")} {
-		if source != "" {
-			sources++
-		}
-	}
 	switch fromCalls := f.calls.path != ""; {
-	case sources != 1:
+	case f.sources(f.calls.path) != 1:
 		return usagef("give exactly one source: --calls FILE | --openapi FILE | --mcp URL | -- COMMAND…")
 	case !fromCalls && f.name == "":
 		return usagef("--name NAME is missing").withHint("give the name under which the verifier is enrolled")
 	case fromCalls && (f.name != "" || f.upstream.toolsFile != ""):
 		return usagef("--name and --tools are for schemas: a journal names its own tools")
-	case f.basePath != "" && (f.openapi == "" || f.basePath[0] != '/'):
-		return usagef("--base-path is for --openapi, and starts with a slash")
 	case f.from == "-" && (f.calls.path == "-" || f.openapi == "-"):
 		return usagef("only one file can be standard input")
 	}
-	return nil
+	return f.schemaFlags.check()
 }
 
 func (a *app) draft(ctx context.Context, f *draftFlags) error {

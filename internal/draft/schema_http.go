@@ -89,7 +89,7 @@ func (r *schemaReader) requests(op Operation) (ways []way) {
 			}
 			if len(args.Members) > 0 {
 				first := &args.Members[0]
-				first.Why = join("; ", join(", ", op.Name, summary(op.Summary)), first.Why)
+				first.Why = join("; ", join(", ", op.Name, Summary(op.Summary)), first.Why)
 			}
 			return args
 		}})

@@ -142,7 +142,7 @@ func (r *schemaReader) ways(tool Listing) (ways []way) {
 
 // entry gives each of several ways a case.
 func (r *ruler) entry(verifier string, tool Listing, ways []way) Tool {
-	t := Tool{ID: verifier + "/" + tool.Name, Why: join(": ", tool.Tier.String(), summary(tool.Description))}
+	t := Tool{ID: verifier + "/" + tool.Name, Why: join(": ", tool.Tier.String(), Summary(tool.Description))}
 	written := map[string]bool{}
 	for _, way := range ways {
 		r.tool = way.about
@@ -175,8 +175,8 @@ func namesIn(cases []Object, own Object) Object {
 	return own
 }
 
-// summary returns the start of a description.
-func summary(description string) string {
+// Summary returns the start of a description.
+func Summary(description string) string {
 	sentence, _, _ := strings.Cut(strings.Join(strings.Fields(description), " "), ". ")
 	return terminal.Shorten(sentence, summaryRunes)
 }

@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"log/slog"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/internal/gateway/mcpguard"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
@@ -18,15 +15,8 @@ import (
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 )
 
-// A Draft is a tools file for an operator to review. Its JSON is one too.
-type Draft struct {
-	Tools   map[string]toolsfile.Tool `json:"tools"`
-	Version int                       `json:"version"`
-	// Notes say what is new, changed or skipped. They quote the server.
-	Notes []string `json:"-"`
-
-	descriptions map[string]string
-}
+// A Draft is a tools file for an operator to review.
+type Draft = toolsfile.Draft
 
 // DraftTools pins each tool that an MCP server lists. It keeps what an earlier
 // file, if there is one, says of them.
@@ -40,7 +30,8 @@ func DraftTools(ctx context.Context, up Upstream, earlier toolsfile.File) (Draft
 
 func pin(listed []mcpwire.Object, skipped []string, earlier toolsfile.File) Draft {
 	// A tool that is gone keeps its entry, so that it cannot come back unpinned.
-	d := Draft{Version: 1, Notes: skipped, Tools: map[string]toolsfile.Tool{}, descriptions: map[string]string{}}
+	d := Draft{Version: 1, Notes: skipped, Tools: map[string]toolsfile.Tool{}, Comments: map[string][]string{}}
+	d.Head = []string{"A new entry's tier is the server's own claim: check it. A tool is denied", "when its definition no longer has the hash given here."}
 	for name, tool := range earlier.Tools {
 		tool.Route, tool.Public = "", false // an MCP server has no routes
 		d.Tools[name] = tool
@@ -55,7 +46,10 @@ func pin(listed []mcpwire.Object, skipped []string, earlier toolsfile.File) Draf
 			d.Notes = append(d.Notes, fmt.Sprintf("changed: %s is now %s", name, definition.Value()))
 		}
 		tool.Tier, tool.Definition = cmp.Or(tool.Tier, mcpguard.TierOf(definition)), hash
-		d.Tools[name], d.descriptions[name] = tool, definition.Text("description")
+		d.Tools[name] = tool
+		if words := strings.Fields(definition.Text("description")); len(words) > 0 {
+			d.Comments[name] = []string{terminal.Shorten(strings.Join(words, " "), 96)}
+		}
 	}
 	return d
 }
@@ -116,21 +110,4 @@ func nameable(listed []mcpwire.Object) (usable []mcpwire.Object, skipped []strin
 func canList(name string) bool {
 	_, err := toolsfile.Parse(mcpwire.JSON(map[string]any{"version": 1, "tools": map[string]struct{}{name: {}}}))
 	return err == nil && !mcpguard.IsReserved(name)
-}
-
-// WriteYAML writes the file, which is safe to show on a terminal: a tool's name is printable.
-func (d Draft) WriteYAML(w io.Writer) error {
-	var tools yaml.Node
-	if err := tools.Encode(d.Tools); err != nil {
-		return err
-	}
-	for entry := range slices.Chunk(tools.Content, 2) {
-		if words := strings.Fields(d.descriptions[entry[0].Value]); len(words) > 0 {
-			entry[0].HeadComment = "# " + terminal.Line(terminal.Shorten(strings.Join(words, " "), 96))
-		}
-	}
-	fmt.Fprint(w, "# A new entry's tier is the server's own claim: check it. A tool is denied\n# when its definition no longer has the hash given here.\nversion: 1\n")
-	encoder := yaml.NewEncoder(w)
-	encoder.SetIndent(2)
-	return encoder.Encode(map[string]*yaml.Node{"tools": &tools})
 }

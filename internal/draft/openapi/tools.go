@@ -2,7 +2,6 @@ package openapi
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,27 +10,17 @@ import (
 	"github.com/mandat/mandat/internal/draft"
 	"github.com/mandat/mandat/internal/gateway/httpguard"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
-	"github.com/mandat/mandat/internal/text/terminal"
 )
 
 // Read returns the tools of a gateway with this tools file, in front of the API
 // that a description describes. basePath, if set, replaces the servers' own.
 func Read(description []byte, basePath string, file toolsfile.File) (draft.Catalog, error) {
-	api, whole, err := parse(description)
+	api, err := load(description, basePath)
 	if err != nil {
 		return draft.Catalog{}, err
 	}
-	r := reader{api: api, basePath: basePath, bases: map[string]bool{}}
-	operations := r.operations()
-	if len(operations) == 0 {
-		return draft.Catalog{}, errors.New("the description has no operation under paths")
-	}
-	c := draft.Catalog{Source: "an OpenAPI description", Notes: r.notes(), Document: whole}
-	if api.Info != nil && api.Info.Title != "" {
-		c.Source = fmt.Sprintf("the OpenAPI description %q", terminal.Shorten(api.Info.Title, 80))
-	}
-	routes := router{file: file, reached: map[string][]draft.Operation{}, routed: map[string]bool{}}
-	c.Notes = append(c.Notes, routes.routeAll(operations)...)
+	routes := newRouter(file)
+	c := draft.Catalog{Source: api.source, Notes: append(api.notes, routes.routeAll(api.operations)...), Document: api.whole}
 	for _, name := range routes.order {
 		stated := file.Tools[name]
 		if stated.Public {
@@ -52,7 +41,11 @@ type router struct {
 	file    toolsfile.File
 	reached map[string][]draft.Operation // by tool
 	order   []string
-	routed  map[string]bool // by operation
+	routed  map[string]string // the tool of each operation
+}
+
+func newRouter(file toolsfile.File) *router {
+	return &router{file: file, reached: map[string][]draft.Operation{}, routed: map[string]string{}}
 }
 
 func (r *router) routeAll(operations []operation) (notes []string) {
@@ -78,10 +71,10 @@ func (r *router) routeAll(operations []operation) (notes []string) {
 			notes = append(notes, fmt.Sprintf("Left out %s: no operation fits its route, %s %s.", name, method, path))
 		}
 	}
-	if unrouted := slices.DeleteFunc(slices.Clone(operations), func(op operation) bool { return r.routed[op.Name] }); len(unrouted) > 0 {
+	if unrouted := slices.DeleteFunc(slices.Clone(operations), func(op operation) bool { return r.routed[op.Name] != "" }); len(unrouted) > 0 {
 		notes = append(notes, fmt.Sprintf("Left out %d of %d operations, such as %s: the tools file has no route for them.", len(unrouted), len(operations), unrouted[0].Name))
 	}
-	if i := slices.IndexFunc(operations, func(op operation) bool { return op.losesTypes && r.routed[op.Name] }); i >= 0 {
+	if i := slices.IndexFunc(operations, func(op operation) bool { return op.losesTypes && r.routed[op.Name] != "" }); i >= 0 {
 		notes = append(notes, fmt.Sprintf("Where an operation takes JSON, a form or text, as %s does, its other types of body, such as XML, are refused.", operations[i].Name))
 	}
 	return notes
@@ -101,7 +94,7 @@ func (r *router) route(op operation, template string) {
 	if r.reached[name] == nil {
 		r.order = append(r.order, name)
 	}
-	r.reached[name], r.routed[op.Name] = append(r.reached[name], op.Operation), true
+	r.reached[name], r.routed[op.Name] = append(r.reached[name], op.Operation), cmp.Or(r.routed[op.Name], name)
 }
 
 // fillIn gives a template's parameters the text that a route has in their place.
