@@ -25,9 +25,9 @@ type Call struct {
 	// relative path, and should fail unless it knows the tool's base for it.
 	// An error denies the call.
 	Resolve func(path string) (string, error)
-	// Unread names an argument whose null stands for input that could not be read,
-	// such as an upload. It passes only where the grant sets no limit, whatever
-	// `nullable` says.
+	// Unread names the arguments, with spaces between, in which a null stands for
+	// input that could not be read, such as an upload. Such a null passes only
+	// where the grant sets no limit, whatever `nullable` says.
 	Unread string
 }
 

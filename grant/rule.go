@@ -98,7 +98,7 @@ func (r *rule) check(v value) *Error {
 func (r *rule) checkNull(v value) *Error {
 	switch {
 	case v.isUnread && (!r.isFree() || !r.passesNull()):
-		return problem("cannot be read, so it passes no limit").hint("send it as JSON or as a form").by("nullable")
+		return problem("cannot be read, so it passes no limit").hint("send it in a form that has one reading, such as plain JSON for a body").by("nullable")
 	case !r.passesNull():
 		return problem("is null").hint("send a value, or leave it out if it is optional; the grant does not say nullable: true").by("nullable")
 	}

@@ -3,6 +3,8 @@ package grant
 import (
 	"bytes"
 	"iter"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,8 +17,8 @@ type value struct {
 	resolve  func(string) (string, error)
 	work     *work
 	members  []sentMember // if it has been split
-	unread   string       // the member whose null stands for what could not be read
-	isUnread bool         // it is that null
+	unread   string       // the members in which a null stands for what could not be read
+	isUnread bool         // it is such a member, or lies in one
 	rule     *rule        // being checked, for keywords that depend on their neighbours
 }
 
@@ -97,7 +99,8 @@ func (v value) children() iter.Seq2[string, value] {
 }
 
 func (v value) child(name string, json []byte) value {
-	return value{json: json, resolve: v.resolve, work: v.work, isUnread: name != "" && name == v.unread}
+	isUnread := v.isUnread || v.unread != "" && slices.Contains(strings.Fields(v.unread), name)
+	return value{json: json, resolve: v.resolve, work: v.work, isUnread: isUnread}
 }
 
 type sentMember struct {

@@ -62,6 +62,10 @@ type Sender struct {
 	token    *token.Token
 }
 
+// Supervised reports whether the authority decides the sender's calls too, so
+// that policy and approvers may look at every argument.
+func (s Sender) Supervised() bool { return s.token != nil && s.token.Supervised }
+
 // Screen returns the [*Error] that the stop or the sender's grant has for a
 // call, so that describe can return it and spare its work. Nil admits nothing.
 func (s Sender) Screen(call Call) error {

@@ -2,144 +2,153 @@ package httpguard
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
-	"io"
-	"mime"
-	"mime/multipart"
-	"net/http"
-	"net/textproto"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/intake"
 )
 
-// Bodies of these types are written again as JSON to be judged, which takes more room.
 const (
 	formType, textType = "application/x-www-form-urlencoded", "text/plain"
-	rewrittenCopies    = 4
+	// rewrittenCopies is the room for a body that is written again as JSON to be judged.
+	rewrittenCopies = 4
+	byteOrderMark   = "\uFEFF"
+
+	// How far the objects in doubtful JSON are searched for the members that are sound.
+	maxSearchedDepth, maxSearchedMembers = 4, 1000
 )
 
-// opaque stands for a body that cannot be judged. It passes a grant that sets
-// no limit on the body, and fails every keyword.
-var opaque = jsontext.Value("null")
-
-// readBody completes a call's arguments with the body, and describes one that is opaque.
-func (r *request) readBody(from *http.Request, body *intake.Body, open []byte) (args []byte, unchecked string, err error) {
-	if mediaType, _, _ := mime.ParseMediaType(from.Header.Get("Content-Type")); mediaType == formType || mediaType == textType {
+func (r *readings) readBody(body *intake.Body) (err error) {
+	if label := labelOf(r.from.Header); label.mediaType == formType || label.mediaType == textType || len(r.doubts()) > 0 {
 		body.Copies = rewrittenCopies
 	}
-	head := appendName(open, "body")
-	whole, err := body.After(head)
-	if err != nil {
-		return nil, "", err // the verifier words it
+	head := appendName(openArguments(r.targets[0], r.query.readings[0]), "body")
+	if r.inPlace, err = body.After(head); err != nil {
+		return err // the verifier words it
 	}
-	switch encoding := strings.Join(from.Header["Content-Encoding"], ","); {
-	case len(whole) == len(head):
-		return append(open, '}'), "", nil
-	case encoding != "" && !strings.EqualFold(encoding, "identity"):
-		return nil, "", errors.New("the body has a Content-Encoding; send it uncompressed")
+	r.sent.body = r.inPlace[len(head):]
+	content, err := openContent(r.from, body, r.Tools.Reads)
+	if err == nil {
+		r.body = content.read(r.Tools.Reads)
 	}
-	r.body = whole[len(head):]
-	value, err := r.judgeBody(from.Header["Content-Type"])
-	switch {
-	case err != nil:
-		return nil, "", fmt.Errorf("the body %w", err)
-	case value == nil: // a form without fields
-		return append(open, '}'), "", nil
-	case bytes.Equal(value, opaque):
-		unchecked = r.describeBody()
-	case bytes.Equal(value, whole[len(head):]): // JSON is in its place already
-		return append(whole, '}'), "", nil
-	}
-	return slices.Concat(head, value, []byte("}")), unchecked, nil
+	return err
 }
 
-// judgeBody reads the body as its type says. Its errors complete "the body …".
-func (r *request) judgeBody(contentTypes []string) (jsontext.Value, error) {
-	if len(contentTypes) == 0 {
-		// Some servers read a body without a type as a form.
-		r.contentType = "application/octet-stream"
-		return opaque, nil
-	}
-	mediaType, parameters, err := mime.ParseMediaType(contentTypes[0])
-	if err != nil || len(contentTypes) > 1 {
-		return nil, errors.New("needs one valid Content-Type")
-	}
-	r.contentType = mime.FormatMediaType(mediaType, parameters)
-	charset := strings.ToLower(parameters["charset"])
-	isUTF8 := charset == "" || charset == "utf-8" || charset == "utf8"
-	isJSON := mediaType == "application/json" || strings.HasSuffix(mediaType, "+json")
-	isForm := mediaType == formType
+// read returns the readings of a body.
+func (c *content) read(reads toolsfile.Reads) (p part) {
+	isJSON := reads.Body == "json" || c.mediaType == "application/json" || strings.HasSuffix(c.mediaType, "+json")
 	switch {
-	case (isJSON || isForm) && !isUTF8:
-		return nil, errors.New("must be in UTF-8")
+	case len(c.data) == 0 && !c.encoded:
+		return part{readings: []reading{{}}}
+	case c.mediaType == "" && c.sent != "" && !isJSON:
+		return unreadBody("needs one valid Content-Type")
+	case !isJSON && c.mediaType != formType && (c.mediaType != textType || !c.isUTF8() || !utf8.Valid(c.data)) && !c.encoded:
+		return part{readings: []reading{unread}} // an upload
+	// A server that inflates nothing finds no JSON in those bytes, but may find a form's fields.
+	case c.encoded && (!c.inflated || !isJSON):
+		return unreadBody("has a Content-Encoding, which is read only for JSON in gzip or deflate")
 	case isJSON:
-		return r.body, checkJSON(r.body)
-	case isForm:
-		form, err := parseFields(string(r.body))
-		r.body = []byte(form.encode())
-		return form.json(), err
-	case strings.HasPrefix(mediaType, "multipart/"):
-		return opaque, checkParts(r.body, parameters["boundary"])
-	case mediaType == textType && isUTF8 && utf8.Valid(r.body):
-		return appendString(nil, r.body), nil
+		p = c.readJSON()
+	case c.mediaType == formType:
+		p = c.readForm(reads)
+	default:
+		return part{readings: []reading{{json: appendString(nil, c.data)}}}
 	}
-	return opaque, nil
+	inCharset := func(r reading) bool { return c.isUTF8() || c.extendsASCII() && isASCII(r.json) }
+	if slices.ContainsFunc(p.readings, func(r reading) bool { return !inCharset(r) }) {
+		return unreadBody("is not in UTF-8")
+	}
+	return p
 }
 
-// checkJSON also keeps a body from adding arguments to the object around it.
-func checkJSON(body []byte) error {
-	if err := strictjson.Check(body); err != nil {
-		return fmt.Errorf("is refused: %w", err)
-	}
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(body))
-	if first, err := decoder.ReadToken(); err != nil || first.Kind() != '{' {
-		return err
-	}
-	for decoder.PeekKind() == '"' {
-		name, err := decoder.ReadToken()
-		if err == nil && overridesMethod(name.String()) {
-			return errMethodField
-		}
-		if err != nil || decoder.SkipValue() != nil {
-			return errors.New("is not valid JSON")
+func unreadBody(cause string) part {
+	return part{[]reading{unread}, doubts{{cause: "the body " + cause}}}
+}
+
+func isASCII[T string | []byte](text T) bool {
+	for i := range len(text) {
+		if text[i] >= utf8.RuneSelf {
+			return false
 		}
 	}
-	return nil
+	return true
 }
 
-func checkParts(body []byte, boundary string) error {
-	for parts := multipart.NewReader(bytes.NewReader(body), boundary); ; {
-		part, err := parts.NextRawPart()
-		switch {
-		case err == io.EOF: //nolint:errorlint // a wrapped EOF means that the body was cut short
-			return nil
-		case err != nil:
-			return errors.New("is not valid multipart")
-		case len(partNames(part.Header)) > maxPartNames:
-			return fmt.Errorf("has a part whose Content-Disposition is over %d bytes", maxPartNames)
-		case overridesMethod(part.FormName()) || mayOverrideMethod(part.Header):
-			return errMethodField
-		}
+// readForm also reads as JSON what starts like it, since curl labels all as a
+// form, and many APIs pay no heed.
+func (c *content) readForm(reads toolsfile.Reads) part {
+	p := readFields("the body", string(c.data), reads)
+	if reads.Body == "" && startsLikeJSON(c.data) {
+		p.doubts = doubts{{"the body looks like JSON, but its Content-Type says that it is a form", "body: json or labelled"}}
+		p.readings = append(c.readJSON().readings, p.readings...)
 	}
+	return p
 }
 
-// maxPartNames is far above a field's name and a file's.
-const maxPartNames = 8 << 10
-
-func partNames(header textproto.MIMEHeader) string {
-	return strings.Join(slices.Concat(header["Content-Disposition"], header["Content-Id"]), ";")
+func startsLikeJSON(data []byte) bool {
+	data = bytes.TrimLeft(data, byteOrderMark+" \t\r\n")
+	return len(data) > 0 && strings.IndexByte(`{["/`, data[0]) >= 0 // some parsers allow a comment
 }
 
-// mayOverrideMethod looks at all that a server might take for a part's name, since
-// they differ over repeated, escaped and extended parameters.
-func mayOverrideMethod(header textproto.MIMEHeader) bool {
-	words := strings.FieldsFunc(strings.ReplaceAll(partNames(header), `\`, ""), func(r rune) bool { return strings.ContainsRune(`;="'`, r) })
-	return slices.ContainsFunc(words, func(word string) bool { return overridesMethod(strings.TrimSpace(word)) })
+// readJSON has a reading for each value: a server may take the first, the last or all.
+func (c *content) readJSON() (p part) {
+	problem := c.checkJSON()
+	if problem == nil {
+		return part{readings: []reading{{c.data, string(c.data) == null}}}
+	}
+	data := bytes.TrimPrefix(c.data, []byte(byteOrderMark))
+	decoder := lenientDecoder(data)
+	for len(p.readings) == 0 || len(bytes.TrimLeft(data[decoder.InputOffset():], " \t\r\n")) > 0 {
+		value, err := nextValue(decoder, data)
+		if err != nil || len(p.readings) == maxReadings {
+			return unreadBody("is not plain JSON: " + problem.Error())
+		}
+		sound := soundParts(value, maxSearchedDepth)
+		p.readings = append(p.readings, reading{sound, !bytes.Equal(sound, value)})
+	}
+	if len(p.readings) > 1 || p.readings[0].unread {
+		p.doubts.add("the body is not plain JSON: "+problem.Error(), "")
+	}
+	return p
+}
+
+func lenientDecoder(data []byte) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+}
+
+// nextValue returns the next value as a part of data, which the decoder reads.
+func nextValue(decoder *jsontext.Decoder, data []byte) ([]byte, error) {
+	value, err := decoder.ReadValue()
+	end := int(decoder.InputOffset())
+	return data[end-len(value) : end], err
+}
+
+// soundParts puts a null in the place of what two parsers could read differently,
+// such as an object with HTTP_PROXY and http_proxy.
+func soundParts(value []byte, depth int) []byte {
+	if strictjson.Check(value) == nil {
+		return value
+	}
+	decoder := lenientDecoder(value)
+	if first, _ := decoder.ReadToken(); first.Kind() != '{' || depth == 0 {
+		return unread.json
+	}
+	object := []byte{'{'}
+	for members := 0; decoder.PeekKind() == '"'; members++ {
+		name, _ := nextValue(decoder, value) // the caller has read all of it
+		member, _ := nextValue(decoder, value)
+		if members == maxSearchedMembers {
+			return unread.json
+		}
+		object = append(append(append(append(object, name...), ':'), soundParts(member, depth-1)...), ',')
+	}
+	if object[len(object)-1] = '}'; strictjson.Check(object) != nil {
+		return unread.json
+	}
+	return object
 }

@@ -41,7 +41,7 @@ func TestLongBodies(t *testing.T) {
 	}{
 		"JSON":              {writer, "application/json", toBob, toBob, false},
 		"a form":            {writer, "application/x-www-form-urlencoded", "to=bob&text=" + long, "to=bob&text=" + long, false},
-		"an empty form":     {authority.Lead("any", anything), "application/x-www-form-urlencoded", strings.Repeat("&", len(long)), "POST / \n", false},
+		"an empty form":     {authority.Lead("any", anything), "application/x-www-form-urlencoded", strings.Repeat("&", len(long)), "POST / &&&", false},
 		"a wrong argument":  {writer, "application/json", strings.Replace(toBob, "bob", "eve", 1), `"reason":"argument"`, false},
 		"a read-only agent": {authority.Lead("reader", "{tools: [api/*], tier: read}"), "application/json", toBob, `"reason":"tier"`, true},
 		"another tool":      {authority.Lead("getter", "tools: [api/GET]"), "application/json", toBob, `"reason":"tool"`, true},

@@ -4,11 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/gateway/toolsfile"
 )
 
 const maxFields = 1000
@@ -18,38 +22,64 @@ type fields []field
 
 type field struct {
 	name, value string
-	bare        bool // sent without "="
+	unread      bool // servers decode the value differently
 }
 
-// parseFields reads a query or a form. Its errors complete "the query …".
+// readFields reads a query or a form, which subject names.
+func readFields(subject, encoded string, reads toolsfile.Reads) (p part) {
+	spellings := []string{encoded}
+	if strings.Contains(encoded, ";") && reads.QuerySemicolon != "text" {
+		separated := strings.ReplaceAll(encoded, ";", "&")
+		if spellings = []string{separated}; reads.QuerySemicolon == "" {
+			p.doubts.add(subject+" has a semicolon", "query_semicolon: text or separator")
+			spellings = []string{encoded, separated, withSemicolon.ReplaceAllString(encoded, "")} // Go drops such a field
+		}
+	}
+	for _, spelling := range spellings {
+		all, err := parseFields(spelling)
+		if err != nil {
+			p.doubts.add(subject+" "+err.Error(), "")
+			p.readings = []reading{unread}
+			return p
+		}
+		partly := slices.ContainsFunc(all, func(f field) bool { return f.unread })
+		if partly {
+			p.doubts.add(subject+" has a value that is not percent-encoded UTF-8", "")
+		}
+		p.readings = append(p.readings, reading{all.json(), partly})
+	}
+	return p
+}
+
+var withSemicolon = regexp.MustCompile(`[^&;]*;[^&]*`)
+
+// parseFields fails if servers differ over the names. Its errors complete "the query …".
 func parseFields(encoded string) (fields, error) {
-	if strings.Contains(encoded, ";") {
-		return nil, errors.New("has a semicolon, which some servers read as &; write it as %3B")
+	if strings.Count(encoded, "&") >= maxFields { // Express drops the rest, and counts empty ones
+		return nil, fmt.Errorf("has over %d fields", maxFields)
 	}
 	var all fields
 	for pair := range strings.SplitSeq(encoded, "&") {
 		if pair == "" {
 			continue
 		}
-		rawName, rawValue, hasValue := strings.Cut(pair, "=")
-		name, nameErr := url.QueryUnescape(rawName)
-		value, valueErr := url.QueryUnescape(rawValue)
-		switch {
-		case len(all) == maxFields:
-			return nil, fmt.Errorf("has over %d fields", maxFields)
-		case nameErr != nil || valueErr != nil || !utf8.ValidString(name) || !utf8.ValidString(value):
-			return nil, errors.New("is not percent-encoded UTF-8")
-		case name == "" || name != strings.TrimSpace(name) || strings.ContainsFunc(name, unicode.IsControl):
+		rawName, rawValue, _ := strings.Cut(pair, "=")
+		name, isText := decodeField(rawName)
+		// Some parsers skip a leading question mark or byte order mark.
+		if !isText || name == "" || name != strings.TrimSpace(name) || strings.ContainsFunc(name, unicode.IsControl) ||
+			rawName[0] == '?' || strings.HasPrefix(rawName, byteOrderMark) {
 			return nil, errors.New("has a name that is empty, padded or not plain text")
-		case overridesMethod(name):
-			return nil, errMethodField
 		}
-		all = append(all, field{name, value, !hasValue})
+		value, isText := decodeField(rawValue)
+		all = append(all, field{name, value, !isText})
 	}
 	return all, all.checkNames()
 }
 
-var errMethodField = errors.New("has a field that could change the method")
+func decodeField(raw string) (text string, isText bool) {
+	text, err := url.QueryUnescape(raw)
+	return text, err == nil && utf8.ValidString(text) && !strings.Contains(raw, "\x00")
+}
 
 // fold maps the names that some server reads as one: PHP, for one, turns dots
 // and spaces into underscores.
@@ -68,12 +98,7 @@ func stem(name string) string {
 	return name[:strings.IndexAny(name+"[", "[]")]
 }
 
-func overridesMethod(name string) bool {
-	name = fold(stem(name))
-	return name == "_method" || name == "x-http-method-override" || name == "$httpmethod"
-}
-
-// checkNames refuses a field that could replace another: a second spelling of
+// checkNames finds a field that could replace another: a second spelling of
 // its name, or name[key] beside name.
 func (f fields) checkNames() error {
 	if len(f) < 2 {
@@ -94,41 +119,37 @@ func (f fields) checkNames() error {
 	return nil
 }
 
-// encode escapes all that could be read as anything but text.
-func (f fields) encode() string {
-	pairs := make([]string, len(f))
-	for i, field := range f {
-		if pairs[i] = url.QueryEscape(field.name); !field.bare {
-			pairs[i] += "=" + url.QueryEscape(field.value)
-		}
-	}
-	return strings.ReplaceAll(strings.Join(pairs, "&"), "+", "%20")
-}
-
 // json returns an object of strings, or nil. A repeated name becomes an array,
 // which no limit on a single value accepts.
 func (f fields) json() jsontext.Value {
 	if len(f) == 0 {
 		return nil
 	}
-	values := make(map[string][]string, len(f))
+	values := make(map[string]fields, len(f))
 	for _, field := range f {
-		values[field.name] = append(values[field.name], field.value)
+		values[field.name] = append(values[field.name], field)
 	}
 	object := []byte{'{'}
 	for _, field := range f {
 		switch list := values[field.name]; len(list) {
 		case 0: // written already
 		case 1:
-			object = appendString(appendName(object, field.name), list[0])
+			object = field.appendValue(appendName(object, field.name))
 		default:
 			object = append(appendName(object, field.name), '[')
-			for _, value := range list {
-				object = append(appendString(object, value), ',')
+			for _, item := range list {
+				object = append(item.appendValue(object), ',')
 			}
 			object[len(object)-1] = ']'
 		}
 		delete(values, field.name)
 	}
 	return append(object, '}')
+}
+
+func (f field) appendValue(to []byte) []byte {
+	if f.unread {
+		return append(to, null...)
+	}
+	return appendString(to, f.value)
 }

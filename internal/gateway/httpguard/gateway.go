@@ -1,11 +1,15 @@
 // Package httpguard checks calls in front of a plain HTTP API.
 //
-// Its law: what is forwarded is what was checked. The upstream's path, query
-// and body are written from the values that the grant judged, and a request
-// that two servers could read differently is refused.
+// Its law: forward what was sent, and refuse only what a limit could misjudge.
+// The path, the query and the body go on byte for byte. Servers read some of
+// them differently, so each part has a list of readings (path.go, fields.go,
+// body.go), and the grant must allow every combination (readings.go). What has
+// no reading that can be trusted is an unread null, which passes only where no
+// limit looks. A dot segment and a method override (override.go) never pass.
 package httpguard
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"log"
@@ -13,7 +17,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"strings"
 	"sync"
 	"time"
 
@@ -22,6 +25,7 @@ import (
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/audience"
 	"github.com/mandat/mandat/internal/wire/intake"
+	"github.com/mandat/mandat/internal/wire/urlpath"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -31,7 +35,7 @@ const (
 	bufferSize = 32 << 10
 )
 
-// Config sets up a gateway. Only Secret, Tools and Relay are optional.
+// Config sets up a gateway. Secret, Tools, Relay and the rooms are optional.
 type Config struct {
 	Verifier *verify.Verifier
 	// Upstream is the API's base URL.
@@ -43,15 +47,18 @@ type Config struct {
 	Relay     *relay.Relay
 	MaxBody   int64
 	Log       *slog.Logger
+	// Room holds agents' long bodies until the upstream has answered, and
+	// PublicRoom those of strangers. Several gateways may share them.
+	Room, PublicRoom *intake.Pool
 }
 
 type gateway struct {
 	Config
 	public   audience.URL
-	base     string // Upstream in normal form
+	base     audience.URL // Upstream in normal form
 	upstream *url.URL
+	habits   []habit
 	buffers  buffers
-	room     *intake.Pool  // for long bodies, until the upstream has answered
 	open     *publicRoutes // nil if there are none
 	errorLog *log.Logger
 }
@@ -62,8 +69,9 @@ func New(config Config) (http.Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the upstream: %w", err)
 	}
-	g := &gateway{Config: config, base: base.String(), room: intake.NewRoom(config.MaxBody), errorLog: slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug)}
-	if g.upstream, err = url.Parse(g.base); err != nil {
+	g := &gateway{Config: config, base: base, habits: habitsOf(config.Tools.Reads), errorLog: slog.NewLogLogger(config.Log.Handler(), slog.LevelDebug)}
+	g.Room = cmp.Or(g.Room, intake.NewRoom(config.MaxBody))
+	if g.upstream, err = url.Parse(base.String()); err != nil {
 		return nil, fmt.Errorf("the upstream: %w", err)
 	}
 	if g.public, err = audience.Parse(config.Verifier.Audience()); err != nil {
@@ -74,7 +82,7 @@ func New(config Config) (http.Handler, error) {
 			return nil, fmt.Errorf("the tools file: in front of an HTTP API, %q needs a route and takes no definition", name)
 		}
 	}
-	g.open = newPublicRoutes(config.Tools)
+	g.open = newPublicRoutes(config.Tools, config.PublicRoom)
 	g.Transport.DisableCompression = true // responses pass as they are
 	return g, nil
 }
@@ -84,10 +92,10 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.servePublic(w, r, path)
 		return
 	}
-	body := intake.Hold(w, r, g.room, g.MaxBody)
+	body := intake.Hold(w, r, g.Room, g.MaxBody)
 	defer body.Release()
-	var checked request
-	caller, err := g.Verifier.CheckFunc(r, func(sender verify.Sender) (verify.Call, error) { return g.describe(r, body, sender, &checked) })
+	checked := request{path: g.sentPath(r)}
+	caller, err := g.check(r, body, &checked)
 	if err != nil {
 		verify.WriteError(w, err)
 		return
@@ -134,18 +142,25 @@ func (g *gateway) forward(w http.ResponseWriter, r *http.Request, checked *reque
 func (g *gateway) rewrite(p *httputil.ProxyRequest, checked *request, vouch func(http.Header)) {
 	out := p.Out
 	out.Host = ""
-	out.URL = &url.URL{Scheme: g.upstream.Scheme, Host: g.upstream.Host, Path: g.upstream.Path + checked.path, RawQuery: checked.query}
+	out.URL = &url.URL{Scheme: g.upstream.Scheme, Host: g.upstream.Host, RawQuery: sentQuery(p.In), ForceQuery: p.In.URL.ForceQuery}
+	urlpath.Set(out.URL, g.base.Path()+checked.path)
 	out.Body, out.ContentLength, out.TransferEncoding, out.Trailer = nil, int64(len(checked.body)), nil, nil
 	if len(checked.body) > 0 {
 		out.GetBody = func() (io.ReadCloser, error) { return checked.send(), nil }
 		out.Body, _ = out.GetBody()
 	}
 	// An upgraded connection would carry calls that nobody checks.
-	for _, name := range []string{"Upgrade", "Connection", "Expect", "Content-Type"} {
+	for _, name := range []string{"Upgrade", "Connection", "Expect"} {
 		delete(out.Header, name)
 	}
-	if checked.contentType != "" {
-		out.Header["Content-Type"] = []string{checked.contentType}
+	// The sender's Connection must not take away what the body was read by.
+	for _, name := range []string{"Content-Type", "Content-Encoding"} {
+		if values := p.In.Header[name]; values != nil {
+			out.Header[name] = values
+		}
+	}
+	if checked.destination != "" {
+		out.Header["Destination"] = []string{checked.destination}
 	}
 	vouch(out.Header)
 	p.SetXForwarded()
@@ -157,11 +172,7 @@ func (g *gateway) cleanResponse(resp *http.Response) error {
 	delete(resp.Header, "Set-Cookie")
 	delete(resp.Header, "Mandat-Decision")
 	delete(resp.Header, relay.Header)
-	if location, err := resp.Location(); err == nil {
-		if rest, ok := strings.CutPrefix(location.String(), g.base); ok && (rest == "" || rest[0] == '/' || rest[0] == '?') {
-			resp.Header.Set("Location", g.public.String()+rest)
-		}
-	}
+	g.base.Relink(resp, g.public.String())
 	return nil
 }
 

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -141,8 +140,8 @@ tools:
       path: {equals: /pay}
       body: {other_fields: allow, fields: {to: {equals: bob}, amount: {max: 500, optional: true}}}
 `, "", mirror).expect(t, []exchange{
-		{"GET /docs/a%20b?user=al+x", "", 200, "GET /base/docs/a%20b?user=al%20x "},
-		{"GET /%64ocs/what%3F", "", 200, "GET /base/docs/what%3F "},
+		{"GET /docs/a%20b?user=al+x", "", 200, "GET /base/docs/a%20b?user=al+x "},
+		{"GET /%64ocs/what%3F", "", 200, "GET /base/%64ocs/what%3F "},
 		{"GET /docsx", "", 403, "outside"},
 		{"GET /docs?user=%72oot", "", 403, "excluded"},
 		{"GET /docs?user=al&user=root", "", 403, "list"},
@@ -154,55 +153,12 @@ tools:
 		{`POST /pay {"to":"bob","amount":501}`, asJSON, 403, "too large"},
 		{"POST /pay to=bob", asForm, 200, "/base/pay to=bob"},
 		{"POST /pay to=eve", asForm, 403, "not the allowed"},
-		{`POST /pay {"to":"eve","x":"&to=bob&"}`, asForm, 200, "/base/pay %7B%22to"},
+		{`POST /pay {"to":"eve","x":"&to=bob&"}`, asForm, 403, "body: json"},
 		{`POST /pay {"to":"bob"}`, "Content-Type: text/plain", 403, "string"},
 		{`POST /pay {"to":"bob"}`, "", 403, "cannot be read"},
 		{`POST /pay {"to":"bob"}`, asJSON + "\nConnection: Content-Type", 200, asJSON},
 		{"PUT /file \xff\x00", "Content-Type: image/png", 200, "/base/file \xff\x00"},
 		{"PUT /file " + strings.Repeat("x", 1001), "", 413, "too_large"},
-	})
-}
-
-func TestAmbiguousRequestsAreRefused(t *testing.T) {
-	const part = "--b\r\nContent-Disposition: form-data; name=%s\r\n\r\nDELETE\r\n--b--\r\n"
-	const asParts = "Content-Type: multipart/form-data; boundary=b"
-	start(t, anything, "", mirror).expect(t, []exchange{
-		{"GET /a%2Fb", "", 403, "encoded slash"},
-		{"GET /a/../b", "", 403, "dot segment"},
-		{"GET /a/%2e%2E/b", "", 403, "dot segment"},
-		{"GET /a/..;/b", "", 403, "semicolon"},
-		{"GET /a%5Cb", "", 403, "backslash"},
-		{"GET /a//b", "", 403, "empty segment"},
-		{"GET /a/%252e", "", 403, "twice"},
-		{"GET /a%00", "", 403, "plain UTF-8"},
-		{"GET /a%c0%ae", "", 403, "plain UTF-8"},
-		{"GET /?a=1;b=2", "", 403, "semicolon"},
-		{"GET /?a=%zz", "", 403, "percent-encoded"},
-		{"GET /?a_b=1&A.b=2", "", 403, "two ways"},
-		{"GET /?a=1&a[x]=2", "", 403, "brackets"},
-		{"GET /?a=1&a=2&flag", "", 200, "/base/?a=1&a=2&flag "},
-		{"POST /?_method=DELETE", "", 403, "change the method"},
-		{"POST /?[_method]=DELETE", "", 403, "change the method"},
-		{"POST /?_method[]=DELETE", "", 403, "change the method"},
-		{"GET /?a=1&[a]=2", "", 403, "brackets"},
-		{"GET /?a[x]=1&a[_method]=2&a[]=3", "", 200, "a%5Bx%5D=1"},
-		{"POST / " + fmt.Sprintf(part, "a; name=_method"), asParts, 403, "change the method"},
-		{"POST / " + fmt.Sprintf(part, "_method; name*=utf-8''a"), asParts, 403, "change the method"},
-		{"POST / " + fmt.Sprintf(part, `"\_method"`), asParts, 403, "change the method"},
-		{"POST / " + fmt.Sprintf(part, `"payment_method"; filename="my .method"`), asParts, 200, "payment_method"},
-		{"POST / _method=DELETE", asForm, 403, "change the method"},
-		{`POST / {"_method":"DELETE"}`, asJSON, 403, "change the method"},
-		{"POST / " + fmt.Sprintf(part, "_method"), asParts, 403, "change the method"},
-		{"POST / " + fmt.Sprintf(part, "word"), asParts, 200, "name=word"},
-		{"POST /", "X-HTTP-Method-Override: DELETE", 403, "change the method"},
-		{"GET /", "x_original_url: /admin", 403, "or the path"},
-		{"delete /", "", 403, "never forwarded"},
-		{"TRACE /", "", 403, "never forwarded"},
-		{`POST / {"a":1,"A":2}`, asJSON, 403, "duplicate"},
-		{`POST / 1,"path":"/x"`, asJSON, 403, "more data"},
-		{"POST / {}", asJSON + "; charset=utf-7", 403, "UTF-8"},
-		{"POST / {}", asJSON + "\n" + asForm, 403, "one valid Content-Type"},
-		{"POST / {}", asJSON + "\nContent-Encoding: gzip", 403, "Content-Encoding"},
 	})
 }
 
@@ -298,25 +254,4 @@ func TestUpstreamConnectionIsKeptAndItsLossReported(t *testing.T) {
 	}
 	f.upstream.Close()
 	f.expect(t, []exchange{{"GET /", "", 502, "did not answer"}})
-}
-
-// FuzzForwardedIsChecked reads what would be forwarded with net/url.
-func FuzzForwardedIsChecked(f *testing.F) {
-	f.Add("/a%20b/%3F", "a=1&a=+&b&%C3%A9=%26")
-	f.Fuzz(func(t *testing.T, escaped, rawQuery string) {
-		path, pathErr := decodePath(escaped)
-		query, queryErr := parseFields(rawQuery)
-		if pathErr != nil || queryErr != nil {
-			return
-		}
-		sent, err := url.ParseRequestURI((&url.URL{Path: path, RawQuery: query.encode()}).RequestURI())
-		must(t, err)
-		checked := url.Values{}
-		for _, field := range query {
-			checked.Add(field.name, field.value)
-		}
-		if sent.Path != path || sent.Query().Encode() != checked.Encode() {
-			t.Fatalf("checked %q %v, and sent %s", path, checked, sent)
-		}
-	})
 }

@@ -26,15 +26,28 @@ func Identify(header http.Header, caller *verify.Caller) {
 	header["Mandat-Decision"] = []string{caller.Decision}
 }
 
+// Only in their own spelling may these say how to read the body.
+var bodyHeaders = []string{"Content-Type", "Content-Encoding", "Content-Length", "Transfer-Encoding"}
+
 func anonymize(header http.Header) {
 	for name := range header {
-		canonical := http.CanonicalHeaderKey(name)
-		hasPrefix := func(prefix string) bool { return strings.HasPrefix(canonical, prefix) }
-		// CGI and its heirs read Mandat_Agent and Mandat.Agent as Mandat-Agent.
-		if strings.ContainsFunc(name, isOdd) || slices.Contains(identityHeaders, canonical) || slices.ContainsFunc(identityPrefixes, hasPrefix) {
+		plain := plainName(name)
+		hasPrefix := func(prefix string) bool { return strings.HasPrefix(plain, prefix) }
+		if slices.Contains(identityHeaders, plain) || slices.ContainsFunc(identityPrefixes, hasPrefix) || name != plain && slices.Contains(bodyHeaders, plain) {
 			delete(header, name)
 		}
 	}
+}
+
+// plainName returns the header that a name may be taken for: CGI and its heirs
+// read mandat_agent and Mandat.Agent as Mandat-Agent.
+func plainName(name string) string {
+	return http.CanonicalHeaderKey(strings.Map(func(r rune) rune {
+		if isOdd(r) {
+			return '-'
+		}
+		return r
+	}, name))
 }
 
 func isOdd(r rune) bool {

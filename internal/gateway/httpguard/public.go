@@ -1,11 +1,13 @@
 package httpguard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"time"
 
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
@@ -15,8 +17,9 @@ import (
 
 // What strangers can take of the gateway and its upstream. None of it is the agents'.
 const (
-	maxPublicBody   = 1 << 20
-	publicRoomBytes = 32 << 20
+	maxPublicBody = 1 << 20
+	// PublicRoomBytes is the size of [Config.PublicRoom].
+	PublicRoomBytes = 32 << 20
 	// publicPlaces is how many requests the upstream has at once. One address gets half.
 	publicPlaces = 32
 	publicTime   = 30 * time.Second
@@ -28,7 +31,7 @@ type publicRoutes struct {
 	room, places *intake.Pool
 }
 
-func newPublicRoutes(file toolsfile.File) *publicRoutes {
+func newPublicRoutes(file toolsfile.File, room *intake.Pool) *publicRoutes {
 	routes := map[string]bool{}
 	for _, tool := range file.Tools {
 		if tool.Public {
@@ -38,17 +41,22 @@ func newPublicRoutes(file toolsfile.File) *publicRoutes {
 	if len(routes) == 0 {
 		return nil
 	}
-	return &publicRoutes{routes, intake.NewPool(publicRoomBytes, intake.Patience), intake.NewPool(publicPlaces, intake.Patience)}
+	return &publicRoutes{routes, cmp.Or(room, intake.NewPool(PublicRoomBytes, intake.Patience)), intake.NewPool(publicPlaces, intake.Patience)}
 }
 
 // publicPath reports whether a request is exactly a public route's. Any near
-// miss is left to the verifier.
+// miss is left to the verifier. The path is returned in its plain spelling, since
+// a server that routes before it decodes would take another for a guarded route.
 func (g *gateway) publicPath(r *http.Request) (string, bool) {
 	if g.open == nil {
 		return "", false
 	}
-	path, err := g.path(r)
-	return path, err == nil && g.open.routes[r.Method+" "+path]
+	readings, _, err := g.readPath(g.sentPath(r))
+	if err != nil || len(readings) != 1 {
+		return "", false
+	}
+	path := toolsfile.Path(readings[0])
+	return (&url.URL{Path: path}).EscapedPath(), g.open.routes[r.Method+" "+path]
 }
 
 // servePublic forwards a request as nobody's: without any token that it has, and
@@ -58,7 +66,7 @@ func (g *gateway) servePublic(w http.ResponseWriter, r *http.Request, path strin
 	defer body.Release()
 	checked := request{path: path}
 	address, _, _ := net.SplitHostPort(r.RemoteAddr)
-	err := checked.readPublic(r, body)
+	err := g.readPublic(r, body, &checked)
 	if err == nil {
 		err = g.open.places.Take(r.Context(), address, 1)
 	}
@@ -76,14 +84,14 @@ func (g *gateway) servePublic(w http.ResponseWriter, r *http.Request, path strin
 }
 
 // readPublic refuses, as for an agent, all that could lead to another route.
-func (r *request) readPublic(from *http.Request, body *intake.Body) error {
-	if err := checkMethod(from); err != nil {
+func (g *gateway) readPublic(r *http.Request, body *intake.Body, checked *request) (err error) {
+	if err := checkMethod(r); err != nil {
 		return err
 	}
-	if _, err := r.readQuery(from); err != nil {
+	if checked.body, err = body.Bytes(); err != nil {
 		return err
 	}
-	_, _, err := r.readBody(from, body, openArguments(nil, nil))
+	_, err = openContent(r, body, g.Tools.Reads)
 	return err
 }
 

@@ -14,17 +14,20 @@ import (
 	"strings"
 
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/audience"
 	"github.com/mandat/mandat/internal/wire/intake"
+	"github.com/mandat/mandat/internal/wire/urlpath"
 	"github.com/mandat/mandat/verify"
 )
 
 // A trip is one request on its way to the next verifier.
 type trip struct {
 	*hop
-	verifier, audience string
-	path               string // escaped, and empty or with its leading slash
-	target             *url.URL
-	body               []byte
+	verifier string
+	audience audience.URL
+	path     string // escaped, and empty or with its leading slash
+	target   *url.URL
+	body     []byte
 }
 
 func (r *Relay) serve(w http.ResponseWriter, req *http.Request) {
@@ -67,22 +70,22 @@ func (r *Relay) serve(w http.ResponseWriter, req *http.Request) {
 
 // route reads /SECRET/VERIFIER/PATH.
 func (r *Relay) route(asked *url.URL) (*trip, *verify.Error) {
-	secret, rest := firstSegment(asked.EscapedPath())
+	secret, rest := firstSegment(strings.ReplaceAll(urlpath.Written(asked), "#", "%23"))
 	h, refusal := r.find(secret)
 	if refusal != nil {
 		return nil, refusal
 	}
 	t := &trip{hop: h}
 	t.verifier, t.path = firstSegment(rest)
-	var known bool
-	if t.audience, known = h.URL(t.verifier); !known {
+	enrolled, known := h.URL(t.verifier)
+	var err error
+	if t.audience, err = audience.Parse(enrolled); !known || err != nil {
 		return nil, unknownVerifier(t.verifier)
 	}
-	var err error
-	if t.target, err = url.Parse(t.audience + hide(t.path)); err != nil || climbs(t.path) {
+	if t.target, err = url.Parse(t.audience.String() + hide(t.path)); err != nil || urlpath.DotSegment(t.path) == ".." {
 		return nil, errClimbs
 	}
-	t.target.RawQuery = hide(asked.RawQuery)
+	t.target.RawQuery, t.target.ForceQuery = hide(asked.RawQuery), asked.ForceQuery
 	return t, nil
 }
 
@@ -90,16 +93,6 @@ func firstSegment(path string) (segment, rest string) {
 	path = strings.TrimPrefix(path, "/")
 	end := strings.IndexByte(path+"/", '/')
 	return path[:end], path[end:]
-}
-
-// climbs finds a dot segment as any server might: encoded once or twice, beside
-// a backslash, or before a semicolon.
-func climbs(escaped string) bool {
-	plain := strings.NewReplacer("%2e", ".", "%2f", "/", "%5c", "/", `\`, "/", "%3b", "/", ";", "/", "%20", " ").
-		Replace(strings.ReplaceAll(strings.ToLower(escaped), "%25", "%"))
-	return slices.ContainsFunc(strings.Split(plain, "/"), func(segment string) bool {
-		return strings.Contains(segment, "..") && strings.Trim(segment, ". ") == ""
-	})
 }
 
 func (t *trip) rewrite(p *httputil.ProxyRequest) {
@@ -117,18 +110,13 @@ func (t *trip) rewrite(p *httputil.ProxyRequest) {
 	}
 }
 
-// relocate leads a redirect within the verifier back through the relay. It stays
-// relative, and so holds no secret that the server could hand to its caller.
+// relocate leads a redirect or a link within the verifier back through the relay.
+// It stays relative, and so holds no secret that the server could hand to its caller.
 func (t *trip) relocate(resp *http.Response) {
-	location, err := resp.Location()
-	if err != nil {
-		return
+	if location, err := resp.Location(); err == nil { // one that leads elsewhere is not relative to the relay
+		resp.Header.Set("Location", location.String())
 	}
-	to := location.String()
-	if rest, ok := strings.CutPrefix(to, t.audience); ok && (rest == "" || rest[0] == '/' || rest[0] == '?') {
-		to = "./" + strings.Repeat("../", strings.Count(t.path, "/")) + t.verifier + rest
-	}
-	resp.Header.Set("Location", to)
+	t.audience.Relink(resp, "./"+strings.Repeat("../", strings.Count(t.path, "/"))+t.verifier)
 }
 
 func (t *trip) fail(ctx context.Context, w http.ResponseWriter, err error, log *slog.Logger) {

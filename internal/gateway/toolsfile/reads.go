@@ -12,8 +12,10 @@ import (
 type Reads struct {
 	// EscapedSlash is about %2F in a path: "text" or "separator".
 	EscapedSlash string `json:"escaped_slash,omitzero" yaml:"escaped_slash,omitempty"`
-	// Semicolon is "text", or "parameter" if it ends a path's segment and a query's field.
+	// Semicolon is about a path: "text", or "parameter" if the rest of its segment does not count.
 	Semicolon string `json:"semicolon,omitzero" yaml:"semicolon,omitempty"`
+	// QuerySemicolon is about a query or a form: "text" or "separator".
+	QuerySemicolon string `json:"query_semicolon,omitzero" yaml:"query_semicolon,omitempty"`
 	// DoubleSlash is "kept" or "merged".
 	DoubleSlash string `json:"double_slash,omitzero" yaml:"double_slash,omitempty"`
 	// Backslash is "text" or "separator".
@@ -36,6 +38,8 @@ func (r *Reads) set(key, value *yaml.Node) error {
 		return choose(&r.EscapedSlash, "text", "separator")
 	case "semicolon":
 		return choose(&r.Semicolon, "text", "parameter")
+	case "query_semicolon":
+		return choose(&r.QuerySemicolon, "text", "separator")
 	case "double_slash":
 		return choose(&r.DoubleSlash, "kept", "merged")
 	case "backslash":
@@ -45,5 +49,5 @@ func (r *Reads) set(key, value *yaml.Node) error {
 	case "body":
 		return choose(&r.Body, "json", "labelled")
 	}
-	return at(key, "unknown key %.40q; the keys here are escaped_slash, semicolon, double_slash, backslash, decoded and body", key.Value)
+	return at(key, "unknown key %.40q; the keys here are escaped_slash, semicolon, query_semicolon, double_slash, backslash, decoded and body", key.Value)
 }

@@ -102,10 +102,11 @@ func (f File) HasRoutes() bool { return len(f.routes) > 0 }
 // Many servers ignore letter case and a final slash. A path that fits a route
 // only in that way is an error, so that it cannot pass as a laxer tool.
 func (f File) Match(method, path string) (tool string, parameters []Parameter, err error) {
-	if len(f.routes) == 0 {
-		return "", nil, nil
-	}
-	parts := strings.Split(strings.TrimPrefix(path, "/"), "/")
+	return f.MatchSegments(method, strings.Split(strings.TrimPrefix(path, "/"), "/"))
+}
+
+// MatchSegments is [File.Match] for decoded segments, which may hold slashes.
+func (f File) MatchSegments(method string, parts []string) (tool string, parameters []Parameter, err error) {
 	for _, route := range f.routes {
 		if route.method != method || !fits(route.segments, parts, sameFolded, true) {
 			continue
@@ -118,12 +119,27 @@ func (f File) Match(method, path string) (tool string, parameters []Parameter, e
 			case one:
 				parameters = append(parameters, Parameter{s.text, parts[i]})
 			case rest:
-				parameters = append(parameters, Parameter{s.text, "/" + strings.Join(parts[i:], "/")})
+				parameters = append(parameters, Parameter{s.text, Path(parts[i:])})
 			}
 		}
 		return route.tool, parameters, nil
 	}
 	return "", nil, nil
+}
+
+var slashAsText = strings.NewReplacer("/", "%2F", "%2F", "%252F", "%25", "%2525")
+
+// Path joins decoded segments. A slash within one stays %2F, so that no limit
+// takes it for a separator.
+func Path(segments []string) string {
+	var path strings.Builder
+	for _, segment := range segments {
+		if strings.ContainsAny(segment, "/%") {
+			segment = slashAsText.Replace(segment)
+		}
+		path.WriteString("/" + segment)
+	}
+	return path.String()
 }
 
 func sameFolded(a, b string) bool { return strictjson.Fold(a) == strictjson.Fold(b) }

@@ -20,9 +20,10 @@ import (
 // arguments holds a call's arguments twice: as rules see them, and as they were
 // sent, so that those which no rule sets reach the tool unchanged.
 type arguments struct {
-	raw      map[string]jsontext.Value // nil if they are no JSON object
-	values   map[string]any            // parsed on first use
-	modified bool
+	raw       map[string]jsontext.Value // nil if they are no JSON object
+	values    map[string]any            // parsed on first use
+	ambiguous []string
+	modified  bool
 }
 
 // maxTokens bounds the lists and objects that rules see, which take many times
@@ -55,6 +56,9 @@ func (a *arguments) value() any {
 				value = types.NewErr("the argument is too large")
 			}
 			a.values[name] = value
+		}
+		for _, name := range a.ambiguous {
+			a.values[name] = types.NewErr("the argument has no single reading")
 		}
 	}
 	return a.values

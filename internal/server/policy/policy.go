@@ -26,6 +26,8 @@ type Call struct {
 	Labels  []string        `yaml:"labels"`
 	Now     time.Time       `yaml:"now"`
 	Args    yamlfile.Object `yaml:"args"`
+	// Ambiguous names the arguments that have no single reading. A rule that uses one fails.
+	Ambiguous []string `yaml:"-"`
 }
 
 // Outcome is the strictest verdict of the rules that matched.
@@ -50,6 +52,7 @@ func (p *Policy) Apply(call Call) Outcome {
 		return out
 	}
 	args := parseArguments(call.Args)
+	args.ambiguous = call.Ambiguous
 	variables := map[string]any{
 		"agent": call.Agent, "name": call.Name, "lead": call.Lead, "subject": call.Subject, "intent": call.Intent,
 		"chain": call.Chain, "depth": max(len(call.Chain)-1, 0), "tool": call.Tool, "tier": call.Tier,
@@ -79,7 +82,7 @@ func (out *Outcome) run(r rule, variables map[string]any, args *arguments) {
 		err = args.modify(r, variables)
 	}
 	if err != nil { // CEL's error could quote a value
-		verdict, message = Deny, "it could not be evaluated, as when an argument is missing, has another type or is too large"
+		verdict, message = Deny, "it could not be evaluated, as when an argument is missing, has another type, is too large or is ambiguous"
 	} else if !matched {
 		return
 	}

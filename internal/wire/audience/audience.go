@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/urlpath"
 )
 
 const maxBytes = 512
@@ -66,7 +67,7 @@ func (a URL) Public(r *http.Request) string {
 	// RequestURI is unchanged by routers that strip prefixes.
 	path, _, _ := strings.Cut(r.RequestURI, "?")
 	if !strings.HasPrefix(path, "/") {
-		path = r.URL.EscapedPath()
+		path = urlpath.Written(r.URL)
 	}
 	// To net/http a "#" is part of the path, so a proof must cover what follows it.
 	path = strings.ReplaceAll(path, "#", "%23")

@@ -16,6 +16,7 @@ import (
 	"github.com/mandat/mandat/internal/wire/audience"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/urlpath"
 )
 
 // maxSignedBody is the most that is buffered to sign a body's hash.
@@ -39,6 +40,7 @@ func (t Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	for retried := false; ; retried = true {
 		out := req.Clone(req.Context())
+		urlpath.KeepEscapes(out.URL)
 		if len(body) > 0 {
 			out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
 			out.Body, _ = out.GetBody()

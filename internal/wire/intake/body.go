@@ -204,6 +204,20 @@ func (b *Body) identified() {
 	}
 }
 
+// Grow takes room for what is made of a body that has been read. If there is
+// none, that is the body's error.
+func (b *Body) Grow(size int64) error {
+	if size <= Short {
+		return nil
+	}
+	need := min(b.held+size, b.room.size/2)
+	b.Keep(0) // bodies that each held a part would wait for each other
+	if b.err = b.room.Take(b.r.Context(), b.Owner, need); b.err == nil {
+		b.held = need
+	}
+	return b.err
+}
+
 // Keep gives back the room beyond size.
 func (b *Body) Keep(size int64) {
 	if b.held > size {

@@ -1,0 +1,143 @@
+package httpguard
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/mandat/mandat/internal/gateway/toolsfile"
+	"github.com/mandat/mandat/internal/text/strictjson"
+	"github.com/mandat/mandat/internal/wire/urlpath"
+)
+
+// Frameworks let these replace the method or the path that was checked.
+var overrideHeaders = []string{
+	"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Method",
+	"X-Original-Url", "X-Original-Uri", "X-Rewrite-Url",
+}
+
+var errMethodField = errors.New("has a field that could change the method")
+
+// fieldFormats are those in which some server may look for fields in a body.
+// The searches are lenient, since what is malformed here may be whole to it.
+type fieldFormats struct{ form, json, multipart bool }
+
+func (l label) formats(method string, reads toolsfile.Reads) fieldFormats {
+	mediaType, _, _ := strings.Cut(l.sent, ";")
+	form := strings.Contains(l.sent, "urlencoded") || strings.TrimSpace(mediaType) == "" && method == http.MethodPost // as Rack does
+	return fieldFormats{form, form || reads.Body == "json" || strings.Contains(l.sent, "json"), strings.Contains(l.sent, "multipart")}
+}
+
+func (c *content) overrides(in fieldFormats) bool {
+	if in == (fieldFormats{}) {
+		return false
+	}
+	data := c.data
+	if bytes.IndexByte(data[:min(len(data), 4)], 0) >= 0 || strings.Contains(c.sent, "utf-16") { // this leaves the ASCII of UTF-16 and UTF-32
+		data = bytes.ReplaceAll(data, []byte{0}, nil)
+	}
+	return strings.Contains(c.sent, "utf-7") && bytes.Contains(data, []byte("+A")) || // any name may be hidden so
+		in.form && formOverrides(data) || in.json && c.jsonOverrides(data) || in.multipart && c.partsOverride()
+}
+
+func overridesMethod(name []byte) bool {
+	if bytes.IndexByte(name, '%') < 0 && !mentionsMethod(name) {
+		return false
+	}
+	plain, _, _ := strings.Cut(urlpath.Unescape(strings.ReplaceAll(string(name), "+", " ")), "\x00")
+	plain = fold(stem(strings.Trim(plain, byteOrderMark+"? \t\r\n")))
+	return plain == "_method" || plain == "x-http-method-override" || plain == "$httpmethod"
+}
+
+// mentionsMethod spares the work for nearly every name.
+func mentionsMethod(text []byte) bool {
+	const word = "method"
+	for i := 0; i+len(word) <= len(text); i++ {
+		if text[i]|0x20 == 'm' && bytes.EqualFold(text[i:i+len(word)], []byte(word)) {
+			return true
+		}
+	}
+	return false
+}
+
+func formOverrides(form []byte) bool {
+	for pair := range bytes.FieldsFuncSeq(form, func(r rune) bool { return r == '&' || r == ';' }) {
+		if name, _, _ := bytes.Cut(pair, []byte("=")); overridesMethod(name) {
+			return true
+		}
+	}
+	return false
+}
+
+// methodMember is the name "_method" in any spelling that JSON allows.
+var methodMember = regexp.MustCompile(`(?i)"(_|\\u005f)(m|\\u00[46]d)(e|\\u00[46]5)(t|\\u00[57]4)(h|\\u00[46]8)(o|\\u00[46]f)(d|\\u00[46]4)"\s*:`)
+
+// jsonOverrides looks for _method at the top, where Laravel and Express take it
+// from. In JSON that is not plain, it cannot tell where the top is.
+func (c *content) jsonOverrides(data []byte) bool {
+	if !mentionsMethod(data) && !bytes.Contains(data, []byte(`\u00`)) {
+		return false
+	}
+	if c.checkJSON() != nil {
+		return methodMember.Match(data)
+	}
+	decoder := lenientDecoder(data)
+	if first, _ := decoder.ReadToken(); first.Kind() != '{' {
+		return false
+	}
+	for decoder.PeekKind() == '"' {
+		if name, err := decoder.ReadToken(); err != nil || strictjson.Fold(name.String()) == "_method" || decoder.SkipValue() != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// partsOverride searches the head of each part, and keeps nothing of it. Where
+// servers may differ over the boundary, all of the body is a head.
+func (c *content) partsOverride() bool {
+	named := strings.Count(c.sent, "boundary") - strings.Count(strings.ToLower(c.boundary), "boundary")
+	if c.boundary == "" || named != 1 || strings.ContainsAny(c.sent, `\,*`) {
+		return headOverrides(c.data, new([]byte))
+	}
+	var scratch []byte
+	for part := range bytes.SplitSeq(c.data, []byte("--"+c.boundary)) {
+		if head, _, _ := bytes.Cut(part, []byte("\r\n\r\n")); headOverrides(head, &scratch) {
+			return true
+		}
+	}
+	return false
+}
+
+// headOverrides looks at all that a server might take for a part's name, since
+// they differ over repeated, escaped, extended and folded parameters.
+func headOverrides(head []byte, scratch *[]byte) bool {
+	for _, skipped := range []string{`\`, "\\\r\n"} {
+		text := slices.Grow((*scratch)[:0], len(head))
+		for _, c := range head {
+			if strings.IndexByte(skipped, c) < 0 {
+				text = append(text, c)
+			}
+		}
+		*scratch = text
+		if (mentionsMethod(text) || bytes.ContainsAny(text, "%*")) && wordsOverride(text) {
+			return true
+		}
+	}
+	return false
+}
+
+func wordsOverride(head []byte) bool {
+	for word := range bytes.FieldsFuncSeq(head, isWordEnd) {
+		inPieces := bytes.EqualFold(bytes.Trim(word, " \t*"), []byte("name*0"))
+		if inPieces || overridesMethod(word) {
+			return true
+		}
+	}
+	return false
+}
+
+func isWordEnd(r rune) bool { return strings.ContainsRune(";=\"':\r\n", r) }
