@@ -6,8 +6,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/intake"
@@ -18,9 +16,6 @@ const (
 	// rewrittenCopies is the room for a body that is written again as JSON to be judged.
 	rewrittenCopies = 4
 	byteOrderMark   = "\uFEFF"
-
-	// How far the objects in doubtful JSON are searched for the members that are sound.
-	maxSearchedDepth, maxSearchedMembers = 4, 1000
 )
 
 func (r *readings) readBody(body *intake.Body) (err error) {
@@ -101,54 +96,15 @@ func (c *content) readJSON() (p part) {
 	if problem == nil {
 		return part{readings: []reading{{c.data, string(c.data) == null}}}
 	}
-	data := bytes.TrimPrefix(c.data, []byte(byteOrderMark))
-	decoder := lenientDecoder(data)
-	for len(p.readings) == 0 || len(bytes.TrimLeft(data[decoder.InputOffset():], " \t\r\n")) > 0 {
-		value, err := nextValue(decoder, data)
-		if err != nil || len(p.readings) == maxReadings {
-			return unreadBody("is not plain JSON: " + problem.Error())
-		}
-		sound := soundParts(value, maxSearchedDepth)
+	for _, value := range strictjson.Values(bytes.TrimPrefix(c.data, []byte(byteOrderMark)), maxReadings) {
+		sound := strictjson.Sound(value)
 		p.readings = append(p.readings, reading{sound, !bytes.Equal(sound, value)})
 	}
-	if len(p.readings) > 1 || p.readings[0].unread {
+	if p.readings == nil {
+		p.readings = []reading{unread}
+	}
+	if len(p.readings) > 1 || p.readings[0].unread { // a byte order mark alone leaves no doubt
 		p.doubts.add("the body is not plain JSON: "+problem.Error(), "")
 	}
 	return p
-}
-
-func lenientDecoder(data []byte) *jsontext.Decoder {
-	return jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-}
-
-// nextValue returns the next value as a part of data, which the decoder reads.
-func nextValue(decoder *jsontext.Decoder, data []byte) ([]byte, error) {
-	value, err := decoder.ReadValue()
-	end := int(decoder.InputOffset())
-	return data[end-len(value) : end], err
-}
-
-// soundParts puts a null in the place of what two parsers could read differently,
-// such as an object with HTTP_PROXY and http_proxy.
-func soundParts(value []byte, depth int) []byte {
-	if strictjson.Check(value) == nil {
-		return value
-	}
-	decoder := lenientDecoder(value)
-	if first, _ := decoder.ReadToken(); first.Kind() != '{' || depth == 0 {
-		return unread.json
-	}
-	object := []byte{'{'}
-	for members := 0; decoder.PeekKind() == '"'; members++ {
-		name, _ := nextValue(decoder, value) // the caller has read all of it
-		member, _ := nextValue(decoder, value)
-		if members == maxSearchedMembers {
-			return unread.json
-		}
-		object = append(append(append(append(object, name...), ':'), soundParts(member, depth-1)...), ',')
-	}
-	if object[len(object)-1] = '}'; strictjson.Check(object) != nil {
-		return unread.json
-	}
-	return object
 }

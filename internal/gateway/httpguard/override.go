@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/urlpath"
@@ -84,12 +86,8 @@ func (c *content) jsonOverrides(data []byte) bool {
 	if c.checkJSON() != nil {
 		return methodMember.Match(data)
 	}
-	decoder := lenientDecoder(data)
-	if first, _ := decoder.ReadToken(); first.Kind() != '{' {
-		return false
-	}
-	for decoder.PeekKind() == '"' {
-		if name, err := decoder.ReadToken(); err != nil || strictjson.Fold(name.String()) == "_method" || decoder.SkipValue() != nil {
+	for name := range strictjson.Members(data) {
+		if plain, _ := jsontext.AppendUnquote(nil, name); strictjson.Fold(string(plain)) == "_method" {
 			return true
 		}
 	}

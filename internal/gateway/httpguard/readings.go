@@ -2,7 +2,6 @@ package httpguard
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/http"
@@ -21,8 +20,6 @@ const (
 	// the part with the most readings is unread.
 	maxReadings    = 64
 	maxJudgedBytes = 64 << 20
-	// maxShownBytes fits a request for approval even if every byte is escaped.
-	maxShownBytes = 32 << 10
 )
 
 // readings is every way in which servers read one request.
@@ -172,11 +169,7 @@ func (r *readings) showBody() string {
 			head += name + ": " + value + "\n"
 		}
 	}
-	body := r.sent.body
-	if len(body) <= maxShownBytes && utf8.Valid(body) {
-		return fmt.Sprintf("%s\n%s", head, body)
-	}
-	return fmt.Sprintf("%snot shown: %d bytes with the SHA-256 %x", head, len(body), sha256.Sum256(body))
+	return head + api.Show(r.sent.body)
 }
 
 // openArguments returns a call's JSON object up to where its body goes.

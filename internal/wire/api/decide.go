@@ -1,9 +1,7 @@
 package api
 
 import (
-	"cmp"
 	"crypto/rand"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -72,33 +70,6 @@ func (d Demand) Value() grant.Demand {
 		return grant.Confirm
 	}
 	return grant.Approvals(d.Approvals)
-}
-
-// ambiguousPrefix starts a call's unchecked input if some of its arguments have
-// no single reading. So the names travel, and are approved, with that text.
-const ambiguousPrefix = "Ambiguous: "
-
-// Ambiguity returns the unchecked input of a call with such arguments. Sent
-// describes their bytes.
-func Ambiguity(arguments []string, sent string) string {
-	return ambiguousPrefix + strings.Join(arguments, " ") + "\n" + sent
-}
-
-// Ambiguous returns the names that [Ambiguity] was given, with spaces between.
-func Ambiguous(unchecked string) string {
-	if rest, found := strings.CutPrefix(unchecked, ambiguousPrefix); found {
-		names, _, _ := strings.Cut(rest, "\n")
-		return names
-	}
-	return ""
-}
-
-// Unread names the arguments in which a null stands for a call's unchecked input, if it has any.
-func Unread(unchecked string) string {
-	if unchecked == "" {
-		return ""
-	}
-	return cmp.Or(Ambiguous(unchecked), "body")
 }
 
 // Ruling is the authority's recorded decision, as it travels. It is a yes if it
