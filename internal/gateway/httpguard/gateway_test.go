@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
+	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/sdk"
 	"github.com/mandat/mandat/sdk/mandattest"
 	"github.com/mandat/mandat/verify"
@@ -28,9 +29,9 @@ type fixture struct {
 	connections atomic.Int64
 }
 
-func start(t testing.TB, ceiling, tools string, upstream http.HandlerFunc) *fixture {
+func start(t testing.TB, ceiling, tools string, upstream http.HandlerFunc, configure ...func(*issuer.Config)) *fixture {
 	t.Helper()
-	f := &fixture{authority: mandattest.New(t)}
+	f := &fixture{authority: mandattest.New(t, configure...)}
 	f.upstream = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		f.reached.Add(1)
 		upstream(w, r)
