@@ -57,7 +57,7 @@ func (f *schemaFlags) check() error {
 		return usagef("--base-path is for --openapi, and starts with a slash")
 	case strings.Contains(f.openapi, "://"): // a failed open would repeat a password in it
 		return usagef("--openapi takes a file, and fetches nothing").withHint("download it first, or pipe it to --openapi -")
-	case f.openapi != "" && (len(f.upstream.named) > 0 || f.upstream.secretFile != ""):
+	case f.openapi != "" && (len(f.upstream.named) > 0 || f.upstream.sendsHeaders()):
 		return usagef("--env and --upstream-secret-file are for an MCP server")
 	}
 	return nil

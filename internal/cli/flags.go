@@ -23,6 +23,15 @@ func isServer(cmd *cobra.Command) bool { return cmd.Annotations["server"] != "" 
 // variables is the annotation that names which flags of another command have one.
 const variables = "variables"
 
+// inherited is the annotation of a flag that has its value from a variable.
+const inherited = "inherited"
+
+// isTyped reports whether a flag is on the command line itself.
+func isTyped(cmd *cobra.Command, name string) bool {
+	flag := cmd.Flags().Lookup(name)
+	return flag.Changed && flag.Annotations[inherited] == nil
+}
+
 // readEnvironment fills in the flags that the command line left out.
 func readEnvironment(cmd *cobra.Command) (err error) {
 	flags := cmd.Flags()
@@ -34,6 +43,7 @@ func readEnvironment(cmd *cobra.Command) (err error) {
 		if flags.Set(flag.Name, value) != nil { // the error could quote a secret
 			err = fmt.Errorf("%s is not a valid %s", variable, flag.Value.Type())
 		}
+		_ = flags.SetAnnotation(flag.Name, inherited, []string{variable}) // the flag exists
 	}
 	byName := func(flag *pflag.Flag) {
 		if flag.Name != "help" {

@@ -3,11 +3,13 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/gateway"
-	"github.com/mandat/mandat/internal/wire/mcpwire"
+	"github.com/mandat/mandat/internal/gateway/configfile"
+	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -17,45 +19,54 @@ func (a *app) gatewayCommand() *cobra.Command {
 	var listen listenFlags
 	var f upstreamFlags
 	var config gateway.Config
-	check := &config.Server.Check
+	check := &config.Check
 	cmd := &cobra.Command{
-		Use:   "gateway --as FILE --listen ADDR [flags] (" + upstreamChoice + ")",
-		Short: "Check calls in front of a server that knows nothing of Mandat",
+		Use:   "gateway --listen ADDR [flags] (--config FILE | --as FILE (" + upstreamChoice + "))",
+		Short: "Check calls in front of servers that know nothing of Mandat",
 		Long: "Check calls in front of a server that knows nothing of Mandat. --as names the\n" +
-			"credential from \"mandat verifier add\".\n\n" +
-			"Each flag has a variable: --listen is MANDAT_LISTEN. SIGHUP reloads its files.",
+			"credential from \"mandat verifier add\". With --config, one gateway stands in\n" +
+			"front of any number of servers.\n\n" +
+			"Each flag has a variable: --listen is MANDAT_LISTEN. Files are read again when\n" +
+			"they change, and on SIGHUP. /healthz and /readyz answer probes.",
 		Example: "  mandat gateway --as files.json --listen 127.0.0.1:8471 --http http://127.0.0.1:8000\n" +
-			"  mandat gateway --as files.json --listen 127.0.0.1:8471 -- npx -y @modelcontextprotocol/server-filesystem /srv/app",
+			"  mandat gateway --as files.json --listen 127.0.0.1:8471 -- npx -y @modelcontextprotocol/server-filesystem /srv/app\n" +
+			"  mandat gateway --config gateway.yaml --listen 127.0.0.1:8471",
 		Annotations: server,
 		Args:        commandAfterDashes,
 		RunE: func(cmd *cobra.Command, command []string) (err error) {
-			isMCP := f.MCP != "" || len(command) > 0
+			// MANDAT_CONFIG may be there for "mandat serve".
+			if !isTyped(cmd, "config") && (f.HTTP != "" || f.MCP != "" || len(command) > 0) {
+				config.File = ""
+			}
 			switch {
-			case isMCP == (f.HTTP != ""):
-				return usagef("give exactly one upstream: %s", upstreamChoice)
+			case config.File == "" && (f.MCP != "" || len(command) > 0) == (f.HTTP != ""):
+				return usagef("give exactly one upstream: %s", upstreamChoice).withHint("or describe any number of them with --config FILE")
 			case config.ShareReplays && config.Redis == "":
 				return usagef("--share-replays needs --redis")
 			case check.MaxBody <= 0:
 				return usagef("--max-body must be above zero")
-			case isMCP && !cmd.Flags().Changed("max-body"):
-				check.MaxBody = mcpwire.MaxMessage
+			case !cmd.Flags().Changed("max-body"):
+				check.MaxBody = 0
 			}
-			if config.Server.Upstream, config.Server.Tools, err = f.read(cmd.Context(), a, command); err != nil {
+			if config.Origins, err = configfile.Origins(config.Origins); err != nil {
+				return usagef("--allow-origin: %v", err)
+			}
+			if config.MaxProcesses = f.MaxProcesses; config.File != "" {
+				err = checkBesideConfig(cmd, command, config)
+			} else {
+				config.Only, err = a.onlyServer(cmd.Context(), &f, command)
+			}
+			if err != nil {
 				return err
 			}
-			return a.gateway(cmd.Context(), config, &listen, func(s *gateway.Server) error {
-				upstream, tools, err := f.read(cmd.Context(), a, command)
-				if err != nil {
-					return err
-				}
-				return s.Reload(upstream, tools)
-			})
+			return a.gateway(cmd.Context(), config, &listen)
 		},
 	}
 	listen.addTo(cmd, "")
 	f.addTo(cmd, "upstream", "read the tools' routes, tiers, scopes and labels from `FILE`")
 	flags := cmd.Flags()
-	flags.Lookup("upstream-secret-file").Usage += ", which agents never see"
+	flags.StringVar(&config.File, "config", "", "serve each of the servers in the YAML `FILE`")
+	flags.StringSliceVar(&config.Origins, "allow-origin", nil, "let browser pages call from `ORIGIN`, such as https://app.example (repeatable)")
 	flags.StringVar(&f.HTTP, "http", "", "forward to the HTTP API at `URL`")
 	flags.IntVar(&f.MaxProcesses, "max-processes", 64, "run at most `N` copies of the command, one for each session")
 	flags.StringVar(&config.Redis, "redis", "", "follow stops through the Redis at `URL`")
@@ -81,31 +92,75 @@ func commandAfterDashes(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (a *app) gateway(ctx context.Context, config gateway.Config, listen *listenFlags, reload func(*gateway.Server) error) error {
+// checkBesideConfig refuses the flags of a single server. Their variables, which
+// may be there for other commands, are ignored.
+func checkBesideConfig(cmd *cobra.Command, command []string, config gateway.Config) error {
+	for _, flagAndKey := range [][2]string{
+		{"as", "as"}, {"http", "http"}, {"mcp", "mcp"}, {"tools", "tools"}, {"env", "env"},
+		{"upstream-secret-file", "headers"}, {"upstream-secret-header", "headers"}, {"upstream-header", "headers"},
+	} {
+		if isTyped(cmd, flagAndKey[0]) {
+			return usagef("--%s does not go with --config", flagAndKey[0]).withHint("give each server in the file its own %q", flagAndKey[1])
+		}
+	}
+	// With these wrong, no server could ever start.
+	switch recording := config.Check.Recording; {
+	case len(command) > 0:
+		return usagef("a command does not go with --config").withHint(`give it to a server in the file, as "command"`)
+	case config.MaxProcesses < 1 || recording.MaxBytes < 0:
+		return usagef("--max-processes must be at least 1, and --max-spool cannot be negative")
+	case !slices.Contains([]verify.Durability{verify.Spooled, verify.Synced, verify.Shipped}, recording.Durability):
+		return usagef("there is no durability %.40q: write spooled, synced or shipped", recording.Durability)
+	}
+	return nil
+}
+
+// onlyServer returns the server that the flags describe, or what is wrong with them.
+func (a *app) onlyServer(ctx context.Context, f *upstreamFlags, command []string) (*gateway.Source, error) {
+	source := &gateway.Source{
+		Files: append([]string{f.toolsFile}, f.secretFiles...),
+		Read:  func(ctx context.Context) (gateway.Upstream, toolsfile.File, error) { return f.read(ctx, a, command) },
+	}
+	if _, _, err := source.Read(ctx); err != nil {
+		return nil, err
+	}
+	return source, nil
+}
+
+func (a *app) gateway(ctx context.Context, config gateway.Config, listen *listenFlags) error {
 	listener, local, err := listen.open()
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	own, err := a.credential()
-	if err != nil {
-		return err
+	if config.Only != nil {
+		own, err := a.credential()
+		if err == nil {
+			_, err = a.client(own) // for its hints
+		}
+		if err != nil {
+			return err
+		}
+		config.Only.Credential, _ = a.credentialPath() // it has just been read
 	}
-	c, err := a.client(own)
-	if err != nil {
-		return err
-	}
-	check := &config.Server.Check
-	check.Credential, _ = a.credentialPath() // it has just been read
-	check.Transport, check.AllowHTTP, check.Logger = c.Transport, a.allowHTTP, a.logger()
-	return gateway.Run(ctx, config, listener, func(s *gateway.Server) error {
-		a.onHangup(ctx, func() {
-			listen.reload(check.Logger)
-			logReload(check.Logger, "the upstream's settings", reload(s))
-		})
-		name, public := s.Verifier.Name(), s.Verifier.Audience()
-		return a.report(map[string]string{"verifier": name, "audience": public, "url": local, "listen": listener.Addr().String()}, func() {
-			a.printf("the gateway %s is listening at %s; agents call %s\n", name, local, public)
+	config.CA, config.Check.AllowHTTP, config.Check.Logger = a.ca, a.allowHTTP, a.logger()
+	listen.follow(ctx, config.Check.Logger)
+	return gateway.Run(ctx, config, listener, func(servers []gateway.Status) error {
+		facts := map[string]any{"url": local, "listen": listener.Addr().String()}
+		if config.Only != nil {
+			facts["verifier"], facts["audience"] = servers[0].Verifier, servers[0].Audience
+			return a.report(facts, func() {
+				a.printf("the gateway %s is listening at %s; agents call %s\n", servers[0].Verifier, local, servers[0].Audience)
+			})
+		}
+		byName, rows := map[string]gateway.Status{}, [][]string{}
+		for _, s := range servers {
+			byName[s.Name], rows = s, append(rows, []string{"  " + s.Name, s.State, s.Audience})
+		}
+		facts["servers"] = byName
+		return a.report(facts, func() {
+			a.printf("the gateway is listening at %s, for %s\n", local, count(len(servers), "server"))
+			a.table(rows)
 		})
 	})
 }

@@ -3,24 +3,30 @@ package cli
 import (
 	"context"
 	"fmt"
-	"net/url"
+	"maps"
+	"net/http"
 	"os/exec"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/gateway"
+	"github.com/mandat/mandat/internal/gateway/configfile"
 	"github.com/mandat/mandat/internal/gateway/httpguard"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/sys/process"
+	"github.com/mandat/mandat/internal/sys/watch"
 )
 
 // upstreamFlags say how a server is reached, and what its tools are.
 type upstreamFlags struct {
 	gateway.Upstream
-	toolsFile, secretFile, secretHeader string
-	named                               []string
+	toolsFile                                  string
+	secretFiles, secretHeaders, headers, named []string
 
 	tools   toolsfile.File
+	secrets map[string]string // by path
 	wasRead bool
 }
 
@@ -29,8 +35,9 @@ func (f *upstreamFlags) addTo(cmd *cobra.Command, noun, toolsUsage string) {
 	flags.StringVar(&f.MCP, "mcp", "", "the MCP server's Streamable HTTP endpoint, at `URL`")
 	flags.StringArrayVar(&f.named, "env", nil, "give the command the variable `NAME`, or NAME=VALUE (repeatable)")
 	flags.StringVar(&f.toolsFile, "tools", "", toolsUsage)
-	flags.StringVar(&f.secretFile, "upstream-secret-file", "", "send the "+noun+" the secret in `FILE`")
-	flags.StringVar(&f.secretHeader, "upstream-secret-header", "Authorization", "the header for that secret, by `NAME`")
+	flags.StringArrayVar(&f.secretFiles, "upstream-secret-file", nil, "send the "+noun+" the secret in `FILE` (repeatable)")
+	flags.StringArrayVar(&f.secretHeaders, "upstream-secret-header", nil, "the header for each secret in turn, by `NAME` (default: Authorization)")
+	flags.StringArrayVar(&f.headers, "upstream-header", nil, "send the "+noun+" a `HEADER` that is no secret, as \"NAME: VALUE\" (repeatable)")
 }
 
 // read loads the files that the flags name. command is what follows "--".
@@ -49,7 +56,7 @@ func (f *upstreamFlags) read(ctx context.Context, a *app, command []string) (up 
 		return up, tools, err
 	case len(f.named) > 0:
 		return up, tools, usagef("--env is for a command, not for --mcp")
-	case !isPlainURL(f.MCP):
+	case !configfile.IsPlainURL(f.MCP):
 		return up, tools, usagef("--mcp must start with http:// or https://, and name a host and no user")
 	}
 	up.Transport, err = a.transport()
@@ -57,39 +64,71 @@ func (f *upstreamFlags) read(ctx context.Context, a *app, command []string) (up 
 }
 
 // readFiles keeps what came from a pipe the first time.
-func (f *upstreamFlags) readFiles(ctx context.Context, a *app) error {
-	wanted := func(path string) bool { return path != "" && (!f.wasRead || !readsOnce(path)) }
-	if wanted(f.toolsFile) {
+func (f *upstreamFlags) readFiles(ctx context.Context, a *app) (err error) {
+	wanted := func(path string) bool { return !f.wasRead || !watch.ReadsOnce(path) }
+	if f.toolsFile != "" && wanted(f.toolsFile) {
 		tools, err := toolsfile.Load(f.toolsFile)
 		if err != nil {
 			return err
 		}
 		f.tools = tools
 	}
-	if wanted(f.secretFile) {
-		text, err := a.readText(ctx, f.secretFile)
-		if err != nil {
-			return fmt.Errorf("--upstream-secret-file: %w", err)
+	if f.secrets == nil {
+		f.secrets = map[string]string{}
+	}
+	files, err := f.fileOfHeader()
+	if err != nil {
+		return err
+	}
+	var secret httpguard.Secret
+	for _, header := range slices.Sorted(maps.Keys(files)) {
+		path := files[header]
+		if wanted(path) {
+			if f.secrets[path], err = a.readText(ctx, path); err != nil {
+				return fmt.Errorf("--upstream-secret-file: %w", err)
+			}
 		}
-		secret, err := httpguard.NewSecret(f.secretHeader, text)
-		if err != nil {
+		if secret, err = secret.WithToken(header, f.secrets[path]); err != nil {
 			return err
 		}
-		f.Secret = secret
 	}
-	f.wasRead = true
+	for _, header := range f.headers {
+		name, value, _ := strings.Cut(header, ":")
+		if secret, err = secret.With(name, strings.TrimSpace(value)); err != nil {
+			return usagef("--upstream-header: %v", err).withHint(`write it as "X-Tenant: acme"`)
+		}
+	}
+	f.Secret, f.wasRead = secret, true
 	return nil
 }
 
-func isPlainURL(text string) bool {
-	u, err := url.Parse(text)
-	return err == nil && u.Host != "" && u.User == nil && (u.Scheme == "http" || u.Scheme == "https")
+// fileOfHeader pairs the secrets with their headers in turn. Of two for one header the last counts.
+func (f *upstreamFlags) fileOfHeader() (map[string]string, error) {
+	files := map[string]string{}
+	for i, path := range f.secretFiles {
+		switch {
+		case path == "":
+			return nil, usagef("--upstream-secret-file is empty")
+		case len(f.secretHeaders) == 0:
+			files["Authorization"] = path
+		case len(f.secretHeaders) == len(f.secretFiles):
+			files[http.CanonicalHeaderKey(f.secretHeaders[i])] = path
+		default:
+			return nil, usagef("give one --upstream-secret-header for each --upstream-secret-file")
+		}
+	}
+	return files, nil
 }
+
+// sendsHeaders reports whether a flag is set that only a server at a URL can use.
+func (f *upstreamFlags) sendsHeaders() bool { return len(f.secretFiles)+len(f.headers) > 0 }
 
 // commandEnv returns the environment of a server that the flags let run.
 func (f *upstreamFlags) commandEnv(program string) ([]string, error) {
 	switch {
-	case f.secretFile != "":
+	case len(f.headers) > 0:
+		return nil, usagef("--upstream-header is for a URL").withHint("give a command its settings with --env NAME=VALUE")
+	case len(f.secretFiles) > 0:
 		return nil, usagef("--upstream-secret-file is for a URL").withHint("give a command its secret with --env NAME")
 	case f.MaxProcesses < 1:
 		return nil, usagef("--max-processes must be at least 1")

@@ -3,8 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -155,22 +153,10 @@ func (a *app) agentOptions(own credential.Credential) ([]sdk.Option, error) {
 
 // transport returns a new transport that honours --ca.
 func (a *app) transport() (*http.Transport, error) {
-	transport := client.Transport.(*http.Transport).Clone()
-	if a.ca == "" {
-		return transport, nil
-	}
-	pem, err := textfile.Read(a.ca, maxTextFile)
+	transport, err := client.Trusting(a.ca)
 	if err != nil {
 		return nil, fmt.Errorf("--ca: %w", err)
 	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		roots = x509.NewCertPool()
-	}
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("--ca: %s holds no PEM certificate", a.ca)
-	}
-	transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 	return transport, nil
 }
 

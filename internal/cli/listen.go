@@ -1,23 +1,28 @@
 package cli
 
 import (
+	"bytes"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"strconv"
 	"sync/atomic"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mandat/mandat/internal/sys/watch"
 	"github.com/mandat/mandat/internal/wire/intake"
 )
 
 // listenFlags are --listen, --tls-cert and --tls-key.
 type listenFlags struct {
 	address, cert, key string
+	files              *watch.Files
 	pair               atomic.Pointer[tls.Certificate]
 }
 
@@ -36,6 +41,7 @@ func (f *listenFlags) open() (net.Listener, string, error) {
 	if (f.cert == "") != (f.key == "") {
 		return nil, "", usagef("--tls-cert and --tls-key go together")
 	} else if f.cert != "" {
+		f.files = watch.Note(f.cert, f.key)
 		if err := f.loadPair(); err != nil {
 			return nil, "", fmt.Errorf("load the TLS certificate: %w", err)
 		}
@@ -68,9 +74,16 @@ func (f *listenFlags) loadPair() error {
 	return err
 }
 
-// reload reads the certificate again, for new connections.
-func (f *listenFlags) reload(log *slog.Logger) {
-	if f.cert != "" && !readsOnce(f.cert) && !readsOnce(f.key) {
-		logReload(log, "the TLS certificate", f.loadPair())
+// follow keeps the certificate current, for new connections.
+func (f *listenFlags) follow(ctx context.Context, log *slog.Logger) {
+	if f.cert == "" {
+		return
 	}
+	f.files.Follow(ctx, &watch.Log{Logger: log, What: "the TLS certificate"}, func() error {
+		// The library would take a chain that is cut short in its second certificate.
+		if chain, _ := os.ReadFile(f.cert); bytes.Count(chain, []byte("-----BEGIN")) != bytes.Count(chain, []byte("-----END")) {
+			return fmt.Errorf("%s is cut short", f.cert)
+		}
+		return f.loadPair()
+	})
 }

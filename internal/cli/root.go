@@ -30,7 +30,6 @@ type app struct {
 	wholeGrant bool // inspect --full
 
 	operatorClient *client.Client // once it has been needed
-	hangups        chan os.Signal // a server's
 
 	started  bool // the command line was understood
 	reported bool // the one JSON value is out
@@ -41,7 +40,7 @@ func Main() int {
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	root := a.rootCommand()
 	cmd, _, _ := root.Find(os.Args[1:]) // running it reports the error
-	ctx, stop := a.catchSignals(cmd)
+	ctx, stop := catchSignals(cmd)
 	defer stop()
 	cmd, err := root.ExecuteContextC(ctx)
 	return a.exit(cmd, err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -100,13 +101,13 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 	}
 	defer func() { err = cmp.Or(err, s.Close()) }()
 	if config.PrivateMetrics {
-		stop, err := metrics.Serve(ctx, f.metrics, s.Metrics(), config.Logger)
+		stop, err := metrics.Serve(ctx, f.metrics, map[string]http.Handler{"/metrics": s.Metrics()}, config.Logger)
 		if err != nil {
 			return err
 		}
 		defer stop()
 	}
-	a.onHangup(ctx, func() { f.listen.reload(config.Logger) })
+	f.listen.follow(ctx, config.Logger)
 	if err := a.announce(s.URL(), listener.Addr().String(), config.DataDir); err != nil {
 		return err
 	}

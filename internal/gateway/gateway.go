@@ -1,74 +1,94 @@
-// Package gateway checks calls in front of a server that knows nothing of Mandat.
+// Package gateway checks calls in front of servers that know nothing of Mandat.
 //
-// [Open] joins a verifier, a guard and an upstream into one [Server], which
-// listens nowhere. [Run] is the process around it: Redis, metrics and the listener.
+// [Run] is the process. Read on in this order:
+//
+//   - source.go: where a server's settings come from, be it flags or an entry of the configuration.
+//   - server.go: one verifier, its guard and its upstream, which listen nowhere.
+//   - fleet.go and slot.go: the one loop that starts, reloads and ends servers, each apart from the others.
+//   - routes.go: the handler, which sends a request to its server by a table that the loop publishes.
 package gateway
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"net"
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	series "github.com/mandat/mandat/internal/metrics"
 	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/revocation/redis"
+	"github.com/mandat/mandat/verify"
 	"github.com/mandat/mandat/verify/metrics"
 )
 
 const (
 	requestTimeout  = 2 * time.Minute // to read a request; a response may stream for longer
 	shutdownTimeout = 5 * time.Second
+	// firstTry is how long a connection waits for the servers' start, rather than hear 503.
+	firstTry = 3 * time.Second
 )
 
-// Config sets up a gateway's process.
+// Config sets up a gateway's process. It has either File or Only.
 type Config struct {
-	Server ServerConfig
+	// File is the path of a configuration.
+	File string
+	// Only is the server that flags describe. It gets every path, and a
+	// misconfiguration at its start ends the gateway.
+	Only *Source
+
+	// Check is every verifier's, where its entry says nothing else. It needs a Logger.
+	// A MaxBody of zero is the default for the kind of upstream.
+	Check        verify.Config
+	MaxProcesses int
+	Origins      []string
+	// CA, if set, is a PEM file of more certificates to trust.
+	CA string
+
 	// Redis, if set, is the URL through which stops are followed.
 	Redis string
 	// ShareReplays keeps used proofs in that Redis too.
 	ShareReplays bool
 	// Metrics, if set, is an address for them alone: every path of the gateway's
-	// is the upstream's, and agents must not read them.
+	// may be an upstream's, and agents must not read them.
 	Metrics string
 }
 
-// Run calls ready, and then answers until ctx ends. It gives the requests under
-// way a few seconds to finish.
-func Run(ctx context.Context, config Config, listener net.Listener, ready func(*Server) error) error {
-	check := &config.Server.Check
-	if config.Redis != "" {
-		shared, err := redis.Open(ctx, config.Redis)
-		if err != nil {
-			return err
-		}
-		defer shared.Close()
-		if check.Stream = shared; config.ShareReplays {
-			if err := shared.CheckReplays(ctx); err != nil {
-				return fmt.Errorf("--share-replays: %w", err)
-			}
-			check.Replays = &loggedReplays{store: shared, log: check.Logger}
-		}
-	}
-	if config.Metrics != "" {
-		check.Observe = metrics.Observe
-	}
-	server, err := Open(ctx, config.Server)
+// Run answers until ctx ends, and gives the requests under way a few seconds to
+// finish. It calls started once, when the servers that can start have.
+func Run(ctx context.Context, config Config, listener net.Listener, started func([]Status) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	log := config.Check.Logger
+	f, err := newFleet(ctx, config, started)
 	if err != nil {
 		return err
 	}
-	defer server.Close()
+	defer f.shared.close()
 	if config.Metrics != "" {
-		defer metrics.Watch(server.Verifier)()
-		stop, err := series.Serve(ctx, config.Metrics, metrics.Handler(), check.Logger)
+		prometheus.MustRegister(f.router)
+		defer prometheus.Unregister(f.router)
+		pages := map[string]http.Handler{"/metrics": metrics.Handler(), healthPath: http.HandlerFunc(serveHealth), readyPath: http.HandlerFunc(f.router.serveReadiness)}
+		stop, err := series.Serve(ctx, config.Metrics, pages, log)
 		if err != nil {
 			return err
 		}
 		defer stop()
 	}
-	if err := ready(server); err != nil {
-		return err
+	defer f.close()
+	ended := make(chan error, 1)
+	go func() {
+		defer cancel()
+		ended <- f.run(ctx)
+	}()
+	select {
+	case <-f.tried:
+	case <-time.After(firstTry):
+	case <-ctx.Done():
+		return <-ended
 	}
-	return api.Serve(ctx, &http.Server{Handler: server, ReadTimeout: requestTimeout}, listener, shutdownTimeout, check.Logger)
+	err = api.Serve(ctx, &http.Server{Handler: f.router, ReadTimeout: requestTimeout}, listener, shutdownTimeout, log)
+	cancel()
+	return errors.Join(<-ended, err)
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/mandat/mandat/internal/gateway/mcpguard"
 	"github.com/mandat/mandat/internal/gateway/mcpstdio"
 	"github.com/mandat/mandat/internal/gateway/relay"
-	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/sys/realpath"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
@@ -30,50 +29,46 @@ func reachMCP(current func() *Upstream, log *slog.Logger) (config mcpguard.Confi
 		config.Server = mcpwire.Endpoint{URL: up.MCP, Transport: vouching{current}}
 		return config, up.hangUp
 	}
-	pool := mcpstdio.New(mcpstdio.Config{Command: up.Command, Env: up.Env, MaxProcesses: up.MaxProcesses, Stderr: escaping{up.Stderr}, Log: log})
-	return mcpguard.Config{Server: pool, Forget: pool.Forget, Resolve: realpath.Trace}, pool.Close
+	pool := mcpstdio.New(mcpstdio.Config{Command: up.Command, Env: up.Env, Dir: up.Dir, MaxProcesses: up.MaxProcesses, Stderr: escaping{up.Stderr}, Log: log})
+	return mcpguard.Config{Server: pool, Forget: pool.Forget, Resolve: realpath.Trace, PassRoots: up.Roots}, pool.Close
 }
 
-func (s *Server) guardMCP(ctx context.Context, config ServerConfig) error {
-	if config.Tools.HasRoutes() {
-		return errRoutes
-	}
-	guarded, stopServer := reachMCP(s.upstream.Load, s.log)
-	guarded.Verifier, guarded.MaxRequest, guarded.Log, guarded.Tools = s.Verifier, config.Check.MaxBody, s.log, config.Tools.Tools
-	guarded.Relay = s.relay
-	guard, err := mcpguard.New(guarded)
+// guardMCP makes one guard for the server's life, since it holds the sessions.
+func (s *server) guardMCP(ctx context.Context, first settings) error {
+	board := newSwitchboard(first.upstream, s.log)
+	config := board.current.Load().Config
+	config.Server, config.Forget = board, board.forget
+	config.Verifier, config.MaxRequest, config.Log, config.Relay = s.verifier, s.checking.maxBody, s.log, s.shared.relay
+	guard, err := mcpguard.New(config)
 	if err != nil {
-		stopServer()
+		board.close()
 		return err
 	}
 	context.AfterFunc(ctx, guard.Drain)
-	var survey sync.WaitGroup
-	if len(guarded.Tools) > 0 {
-		survey.Go(func() { guard.Survey(ctx) })
-	}
+	var surveys sync.WaitGroup
 	s.stopGuard = func() {
 		guard.Close()
-		stopServer()
-		survey.Wait()
+		board.close()
+		surveys.Wait()
 	}
-	s.adopt = func(_ Upstream, tools toolsfile.File) error {
-		if tools.HasRoutes() {
-			return errRoutes
-		}
-		guard.SetTools(tools.Tools)
-		if len(tools.Tools) > 0 {
-			go guard.Survey(ctx)
-		}
-		return nil
-	}
-	var handler http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !guard.Serves(r.URL.Path) {
-			http.Error(w, "this gateway serves MCP at /mcp", http.StatusNotFound)
+			http.Error(w, "this gateway serves MCP at "+s.place.path+"/mcp", http.StatusNotFound)
 			return
 		}
 		guard.ServeHTTP(w, r)
 	})
-	s.handler.Store(&handler)
+	s.adopt = func(next settings) (http.Handler, error) {
+		if next.tools.HasRoutes() {
+			return nil, errRoutes
+		}
+		guard.SetTools(next.tools.Tools)
+		board.connect(next.upstream)
+		if len(next.tools.Tools) > 0 {
+			surveys.Go(func() { guard.Survey(ctx) })
+		}
+		return handler, nil
+	}
 	return nil
 }
 

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"crypto/rand"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -9,15 +10,15 @@ import (
 	"github.com/mandat/mandat/verify"
 )
 
-// loggedReplays says when a shared store begins to fail, and when it recovers.
+// sharedReplays says when a shared store begins to fail, and when it recovers.
 // An agent hears only "unavailable".
-type loggedReplays struct {
+type sharedReplays struct {
 	store   verify.ReplayStore
 	log     *slog.Logger
 	failing atomic.Bool
 }
 
-func (r *loggedReplays) Use(ctx context.Context, id [16]byte, issuedAt time.Time) (bool, error) {
+func (r *sharedReplays) Use(ctx context.Context, id [16]byte, issuedAt time.Time) (bool, error) {
 	fresh, err := r.store.Use(ctx, id, issuedAt)
 	switch {
 	case err != nil && ctx.Err() == nil && r.failing.CompareAndSwap(false, true):
@@ -26,4 +27,11 @@ func (r *loggedReplays) Use(ctx context.Context, id [16]byte, issuedAt time.Time
 		r.log.Info("used proofs are shared again")
 	}
 	return fresh, err
+}
+
+// probe tries the store as a call would. A gateway that is not ready gets no calls to find out by.
+func (r *sharedReplays) probe(ctx context.Context) {
+	var id [16]byte
+	_, _ = rand.Read(id[:])           // it cannot fail
+	_, _ = r.Use(ctx, id, time.Now()) // Use notes the outcome
 }

@@ -5,21 +5,17 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/mandat/mandat/internal/gateway/httpguard"
-	"github.com/mandat/mandat/internal/gateway/relay"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/verify"
 )
 
-// ServerConfig sets up the check in front of one upstream.
-type ServerConfig struct {
-	// Check needs a Logger and a MaxBody, which the guard shares.
-	Check    verify.Config
-	Upstream Upstream
-	Tools    toolsfile.File
-}
+// drainTime bounds the wait for the calls of a server or an upstream that a reload took away.
+const drainTime = 5 * time.Minute
 
 // An Upstream is what stands behind the check. It has one of HTTP, MCP and Command.
 type Upstream struct {
@@ -31,72 +27,11 @@ type Upstream struct {
 
 	// Command is an MCP server on standard input and output. Env is all that it sees.
 	Command, Env []string
+	Dir          string
+	// Roots passes a client's roots on to it.
+	Roots        bool
 	MaxProcesses int
 	Stderr       io.Writer
-}
-
-// A Server is the handler in front of one upstream.
-type Server struct {
-	Verifier *verify.Verifier
-
-	log      *slog.Logger
-	relay    *relay.Relay
-	handler  atomic.Pointer[http.Handler]
-	upstream atomic.Pointer[Upstream]
-	// adopt has the guard take new settings, or changes nothing.
-	adopt     func(Upstream, toolsfile.File) error
-	stopGuard func()
-}
-
-// Open returns a server that admits calls. Streams that would never end by
-// themselves end with ctx.
-func Open(ctx context.Context, config ServerConfig) (*Server, error) {
-	verifier, err := verify.New(ctx, config.Check)
-	if err != nil {
-		return nil, err
-	}
-	s := &Server{Verifier: verifier, log: config.Check.Logger, relay: relay.New(config.Check.Logger), stopGuard: func() {}}
-	s.upstream.Store(&config.Upstream)
-	if config.Upstream.HTTP != "" {
-		err = s.guardHTTP(config)
-	} else {
-		err = s.guardMCP(ctx, config)
-	}
-	if err != nil {
-		s.Close()
-		return nil, err
-	}
-	return s, nil
-}
-
-// guardHTTP makes a new guard for each reload, since one keeps nothing between calls.
-func (s *Server) guardHTTP(config ServerConfig) error {
-	s.adopt = func(up Upstream, tools toolsfile.File) error {
-		guard, err := httpguard.New(httpguard.Config{
-			Verifier: s.Verifier, Upstream: up.HTTP, Transport: up.Transport,
-			Secret: up.Secret, Tools: tools, Relay: s.relay, MaxBody: config.Check.MaxBody, Log: s.log,
-		})
-		if err == nil {
-			s.handler.Store(&guard)
-		}
-		return err
-	}
-	return s.adopt(config.Upstream, config.Tools)
-}
-
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	(*s.handler.Load()).ServeHTTP(w, r)
-}
-
-// Reload takes new tools, and a new secret and transport for the same upstream.
-// The lease, the sessions and the calls under way go on. After an error nothing
-// has changed.
-func (s *Server) Reload(up Upstream, tools toolsfile.File) error {
-	if err := s.adopt(up, tools); err != nil {
-		return err
-	}
-	s.upstream.Swap(&up).hangUp()
-	return nil
 }
 
 // hangUp closes the connections that carry no call.
@@ -106,12 +41,110 @@ func (up *Upstream) hangUp() {
 	}
 }
 
-// Close ends the upstream's work, and then gives the verifier's lease back.
-func (s *Server) Close() {
-	s.relay.Close()
-	s.stopGuard()
-	s.upstream.Load().hangUp()
-	if err := s.Verifier.Close(); err != nil {
-		s.log.Warn("the next stop may wait for this gateway's lease to end", "error", err)
+// settings are all that one reading of a source says of a server.
+type settings struct {
+	basis
+	upstream Upstream
+	tools    toolsfile.File
+}
+
+// A basis is what a running server cannot change. For another, it is replaced.
+type basis struct {
+	name, issuer, key       string
+	checking                checking
+	isAPI, isCommand, roots bool
+}
+
+// A server is the handler in front of one upstream.
+type server struct {
+	basis
+	verifier *verify.Verifier
+	place    place
+	shared   *shared
+	log      *slog.Logger
+
+	current atomic.Pointer[guarding]
+	// adopt has the guard take new settings, or changes nothing.
+	adopt     func(settings) (http.Handler, error)
+	stopGuard func()
+	// endStreams ends those that would never end by themselves.
+	endStreams context.CancelFunc
+	calls      underWay
+}
+
+// guarding is a handler with the settings that it applies.
+type guarding struct {
+	http.Handler
+	settings
+}
+
+// newServer returns a server that admits calls, and owns the verifier. Its endless streams end with ctx.
+func newServer(ctx context.Context, shared *shared, verifier *verify.Verifier, log *slog.Logger, first settings) (s *server, err error) {
+	s = &server{basis: first.basis, verifier: verifier, place: placeOf(verifier.Audience()), shared: shared, log: log, stopGuard: func() {}}
+	ctx, s.endStreams = context.WithCancel(ctx)
+	if s.adopt = s.guardHTTP; !s.isAPI {
+		err = s.guardMCP(ctx, first)
 	}
+	if err == nil {
+		err = s.reload(first)
+	}
+	if err != nil {
+		s.endStreams()
+		s.stopGuard()
+		return nil, err
+	}
+	return s, nil
+}
+
+// guardHTTP makes a new guard for each reload, since one keeps nothing between calls.
+func (s *server) guardHTTP(next settings) (http.Handler, error) {
+	return httpguard.New(httpguard.Config{
+		Verifier: s.verifier, Upstream: next.upstream.HTTP, Transport: next.upstream.Transport, Secret: next.upstream.Secret,
+		Tools: next.tools, Relay: s.shared.relay, MaxBody: s.checking.maxBody, Log: s.log,
+	})
+}
+
+// reload takes new settings on the same basis. The lease, the sessions and the
+// calls under way go on. After an error nothing has changed.
+func (s *server) reload(next settings) error {
+	handler, err := s.adopt(next)
+	if err != nil {
+		return err
+	}
+	if old := s.current.Swap(&guarding{handler, next}); old != nil {
+		old.upstream.hangUp()
+	}
+	return nil
+}
+
+// close ends the upstream's work, and then gives the verifier's lease back.
+func (s *server) close() {
+	s.endStreams()
+	s.stopGuard()
+	s.current.Load().upstream.hangUp()
+	closeVerifier(s.verifier, s.log)
+}
+
+func closeVerifier(verifier *verify.Verifier, log *slog.Logger) {
+	if err := verifier.Close(); err != nil {
+		log.Warn("the next stop may wait for this gateway's lease to end", "error", err)
+	}
+}
+
+// underWay counts calls, so that what serves them ends only after them.
+type underWay struct{ lock sync.RWMutex }
+
+// begin is false once a drain has begun. The caller then looks for the successor.
+func (u *underWay) begin() bool { return u.lock.TryRLock() }
+func (u *underWay) end()        { u.lock.RUnlock() }
+
+// drain returns when the calls have ended, or drainTime has, or ctx.
+func (u *underWay) drain(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, drainTime)
+	defer cancel()
+	go func() {
+		u.lock.Lock() // for good
+		cancel()
+	}()
+	<-ctx.Done()
 }

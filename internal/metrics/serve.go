@@ -12,15 +12,17 @@ import (
 	"github.com/mandat/mandat/internal/wire/api"
 )
 
-// Serve shows page at http://address/metrics until ctx ends or stop is called.
-func Serve(ctx context.Context, address string, page http.Handler, log *slog.Logger) (stop func(), err error) {
+// Serve shows each page at its path, /metrics among them, until ctx ends or stop is called.
+func Serve(ctx context.Context, address string, pages map[string]http.Handler, log *slog.Logger) (stop func(), err error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("--metrics: %w", err)
 	}
 	log.Info("serving metrics", "url", "http://"+listener.Addr().String()+"/metrics")
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", page)
+	for path, page := range pages {
+		mux.Handle("GET "+path, page)
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	var serving sync.WaitGroup
 	serving.Go(func() {

@@ -2,40 +2,99 @@ package httpguard
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 )
 
-// Secret is the upstream's own credential. The zero Secret is none.
-type Secret struct {
-	header string
-	value  func() string // so that no printing reveals it
+// The gateway or the agent sets these, and a request would break or lie with another value.
+var (
+	reservedHeaders = []string{
+		"host", "connection", "keep-alive", "upgrade", "te", "trailer", "transfer-encoding", "expect",
+		"content-length", "content-type", "content-encoding", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto",
+		"mcp-session-id", "mcp-protocol-version", "mcp-method", "mcp-name", "last-event-id",
+	}
+	reservedPrefixes = []string{"mandat-", "x-mandat-", "mcp-param-"}
+)
+
+// Secret is the upstream's own credentials: the headers that the gateway adds to
+// each admitted call. The zero Secret is none.
+type Secret struct{ headers []ownHeader }
+
+type ownHeader struct {
+	name  string
+	value func() string // so that no printing reveals it
 }
 
 // NewSecret returns a secret to send in the named header. In Authorization, a
 // value that names no scheme is sent as a bearer token.
-func NewSecret(header, value string) (Secret, error) {
-	switch {
-	case header == "" || strings.ContainsFunc(header, func(r rune) bool { return r != '_' && isOdd(r) }):
-		return Secret{}, errors.New("the upstream secret's header must be a name such as X-Api-Key")
-	case value == "" || strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }):
-		return Secret{}, errors.New("the upstream secret must be one line of ASCII text")
-	}
-	if strings.EqualFold(header, "Authorization") && !strings.Contains(value, " ") {
+func NewSecret(header, value string) (Secret, error) { return Secret{}.WithToken(header, value) }
+
+// WithToken is [Secret.With], but for a single word in Authorization, which it makes a bearer token.
+func (s Secret) WithToken(name, value string) (Secret, error) {
+	if strings.EqualFold(name, "Authorization") && value != "" && !strings.Contains(value, " ") {
 		value = "Bearer " + value
 	}
-	return Secret{header, func() string { return value }}, nil
+	return s.With(name, value)
+}
+
+// With returns the secret with one more header.
+func (s Secret) With(name, value string) (Secret, error) {
+	switch err := CheckHeaderName(name); {
+	case err != nil:
+		return Secret{}, err
+	case s.has(name):
+		return Secret{}, fmt.Errorf("the upstream header %s is given twice", name)
+	case value == "" || strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }):
+		return Secret{}, fmt.Errorf("the value of the upstream header %s must be one line of ASCII text", name)
+	}
+	return Secret{append(slices.Clip(s.headers), ownHeader{name, func() string { return value }})}, nil
+}
+
+// CheckHeaderName accepts a header that an operator may have the gateway send.
+// It does not quote what is no name, which may be a name with its secret.
+func CheckHeaderName(name string) error {
+	folded := strings.Map(foldHeader, name)
+	switch {
+	case name == "" || strings.ContainsFunc(name, func(r rune) bool { return foldHeader(r) == '-' && !strings.ContainsRune("-_.", r) }):
+		return errors.New("an upstream header must have a name such as X-Api-Key")
+	case slices.Contains(reservedHeaders, folded), slices.ContainsFunc(reservedPrefixes, func(p string) bool { return strings.HasPrefix(folded, p) }):
+		return fmt.Errorf("%s cannot be an upstream header: it is set for each call", name)
+	}
+	return nil
 }
 
 // Apply puts the secret in a request's header.
 func (s Secret) Apply(header http.Header) {
-	if s.value != nil {
-		s.remove(header)
-		header.Set(s.header, s.value())
+	s.remove(header)
+	for _, own := range s.headers {
+		header.Set(own.name, own.value())
 	}
 }
 
-// remove takes out what a sender has put in the secret's place.
+// remove takes out what a sender has put in the secret's place, under any spelling.
 func (s Secret) remove(header http.Header) {
-	header.Del(strings.ReplaceAll(s.header, "_", "-")) // one name to a CGI server
+	for name := range header {
+		if s.has(name) {
+			delete(header, name)
+		}
+	}
+}
+
+func (s Secret) has(name string) bool {
+	return slices.ContainsFunc(s.headers, func(own ownHeader) bool {
+		return len(own.name) == len(name) && strings.Map(foldHeader, own.name) == strings.Map(foldHeader, name)
+	})
+}
+
+// foldHeader reads a name as CGI and its heirs do, to which X_Key and x.key are X-Key.
+func foldHeader(r rune) rune {
+	switch {
+	case r >= 'A' && r <= 'Z':
+		return r - 'A' + 'a'
+	case r >= 'a' && r <= 'z', r >= '0' && r <= '9':
+		return r
+	}
+	return '-'
 }

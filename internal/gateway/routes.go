@@ -1,0 +1,203 @@
+package gateway
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/mandat/mandat/internal/gateway/mcpguard"
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/verify"
+)
+
+// metadataPath comes before an audience's path, by RFC 9728.
+const metadataPath = "/.well-known/oauth-protected-resource"
+
+// A router is the gateway's handler.
+type router struct {
+	table   atomic.Pointer[table]
+	replays *sharedReplays // nil unless they are in Redis
+}
+
+// A table is the servers at one moment. It never changes.
+type table struct {
+	routes  []route // by name
+	origins []string
+	// only says that the one route takes every path: a proxy may have stripped its audience's.
+	only    bool
+	started bool
+}
+
+type route struct {
+	name    string
+	place   place
+	server  *server // nil while none runs
+	waiting bool
+	origins []string
+}
+
+// A place is where a server answers. That of a server whose audience is not known
+// yet is a guess from its name, and has no host.
+type place struct{ host, port, path string }
+
+func placeOf(audience string) place {
+	u, _ := url.Parse(audience) // it is in normal form
+	return place{u.Hostname(), u.Port(), strings.TrimPrefix(audience, u.Scheme+"://"+u.Host)}
+}
+
+func (s *slot) place() place {
+	switch {
+	case s.server != nil:
+		return s.server.place
+	case s.located != "":
+		return placeOf(s.audience.String())
+	}
+	return place{path: "/" + url.PathEscape(s.source.name)}
+}
+
+func (f *fleet) publish() {
+	t := &table{origins: f.origins, only: f.config.Only != nil, started: f.announce == nil}
+	for name, s := range f.slots {
+		to := route{name, s.place(), s.server, s.isWaiting(), s.origins}
+		if to.origins == nil {
+			to.origins = f.origins
+		}
+		if t.only && s.server != nil {
+			to.name = s.server.verifier.Name()
+		}
+		t.routes = append(t.routes, to)
+	}
+	slices.SortFunc(t.routes, func(a, b route) int { return cmp.Compare(a.name, b.name) })
+	f.router.table.Store(t)
+}
+
+// find returns the route for a Host header and a path as it was sent, or nil.
+// The nearest host wins, then the longest path, then a server that runs. The
+// choice grants nothing: the verifier still holds the proof to its own audience.
+func (t *table) find(host, path string) *route {
+	if t.only {
+		return &t.routes[0]
+	}
+	asked := url.URL{Host: strings.ToLower(host)}
+	var best, guess *route
+	var bestRank []int
+	tied := false
+	for i := range t.routes {
+		to := &t.routes[i]
+		if rest, ok := strings.CutPrefix(path, to.place.path); !ok || (rest != "" && rest[0] != '/') {
+			continue
+		}
+		if to.place.host == "" {
+			guess = to
+			continue
+		}
+		sameHost := to.place.host == asked.Hostname()
+		rank := []int{one(sameHost) + one(sameHost && to.place.port == portOf(asked)), len(to.place.path), one(to.server != nil)}
+		if order := slices.Compare(rank, bestRank); order > 0 {
+			best, bestRank, tied = to, rank, false
+		} else if order == 0 {
+			tied = to.server != nil
+		}
+	}
+	switch {
+	case guess != nil && (best == nil || len(guess.place.path) > len(best.place.path)):
+		return guess
+	case tied:
+		return nil
+	}
+	return best
+}
+
+// portOf returns a port as an audience has it, which leaves out the default.
+func portOf(u url.URL) string {
+	if port := u.Port(); port != "80" && port != "443" {
+		return port
+	}
+	return ""
+}
+
+func one(is bool) int {
+	if is {
+		return 1
+	}
+	return 0
+}
+
+func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	path, _, _ := strings.Cut(r.RequestURI, "?")
+	if !strings.HasPrefix(path, "/") { // a whole URL, as to a proxy
+		path = r.URL.EscapedPath()
+	}
+	for !rt.serve(rt.table.Load(), w, r, path) { //nolint:revive // a reload has just replaced the server
+	}
+}
+
+// serve answers, unless the table is out of date.
+func (rt *router) serve(t *table, w http.ResponseWriter, r *http.Request, path string) bool {
+	to, own := t.find(r.Host, path), http.HandlerFunc(nil)
+	resource, isMetadata := strings.CutPrefix(path, metadataPath)
+	switch isRead := r.Method == http.MethodGet || r.Method == http.MethodHead; {
+	case isMetadata && (resource == "" || resource[0] == '/') && !to.claims(r, path):
+		if to = t.find(r.Host, resource); isRead && to.isAPI() && strings.TrimSuffix(resource, "/") == to.place.path {
+			own = func(w http.ResponseWriter, r *http.Request) {
+				mcpguard.ServeMetadata(w, r, to.server.verifier, to.server.verifier.Audience())
+			}
+		}
+	case path == healthPath && isRead && !to.claims(r, path):
+		own = serveHealth
+	case path == readyPath && isRead && !to.claims(r, path):
+		own = rt.serveReadiness
+	}
+	origins := t.origins
+	if to != nil {
+		origins = to.origins
+	}
+	switch {
+	case own != nil:
+	case to == nil && !slices.ContainsFunc(t.routes, func(to route) bool { return to.place.host == "" }):
+		own = serveNotFound
+	case to == nil || to.server == nil:
+		own = serveUnavailable
+	case !to.server.calls.begin():
+		return false
+	default:
+		defer to.server.calls.end()
+		own = to.server.current.Load().ServeHTTP
+	}
+	serveOrigins(origins, own, w, r, !to.isAPI())
+	return true
+}
+
+func (to *route) isAPI() bool { return to != nil && to.server != nil && to.server.isAPI }
+
+// claims reports whether a request for one of the gateway's own paths is an
+// API's all the same: an agent has signed it, or it is for a public route.
+func (to *route) claims(r *http.Request, path string) bool {
+	if !to.isAPI() {
+		return false
+	}
+	for _, tool := range to.server.current.Load().tools.Tools {
+		if tool.Public && tool.Route == r.Method+" "+strings.TrimPrefix(path, to.place.path) {
+			return true
+		}
+	}
+	return r.Header.Get("Dpop") != ""
+}
+
+func serveNotFound(w http.ResponseWriter, _ *http.Request) {
+	api.Write(w, http.StatusNotFound, verify.Error{
+		Reason: verify.ReasonTool, Message: "this gateway has no server at that host and path",
+		Hint: "call a verifier's audience; a proxy in front must pass on the path and the Host header",
+	})
+}
+
+// serveUnavailable does not say why, which could name a secret or a local path.
+func serveUnavailable(w http.ResponseWriter, _ *http.Request) {
+	verify.WriteError(w, &verify.Error{
+		Reason: verify.ReasonUnavailable, Message: "this server of the gateway is not running, so the call was not made",
+		Hint: "try again shortly; the gateway's log has the cause",
+	})
+}

@@ -1,0 +1,106 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mandat/mandat/internal/gateway/relay"
+	"github.com/mandat/mandat/internal/sys/watch"
+	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/intake"
+	"github.com/mandat/mandat/internal/wire/mcpwire"
+	"github.com/mandat/mandat/revocation/redis"
+	"github.com/mandat/mandat/verify"
+	"github.com/mandat/mandat/verify/metrics"
+)
+
+// shared is what the servers of a process have in common, so that their number
+// multiplies no bound on memory.
+type shared struct {
+	check     verify.Config
+	authority atomic.Pointer[http.Transport]
+	redis     *redis.Client  // nil without one
+	replays   *sharedReplays // nil unless they are in Redis
+	relay     *relay.Relay
+	rooms     sync.Map // the longest body to an *intake.Pool
+}
+
+func newShared(ctx context.Context, config Config) (*shared, error) {
+	s := &shared{check: config.Check}
+	// Used proofs outlast a verifier, whose successor would refuse those of the last second.
+	s.check.Transport, s.check.Replays = s, dpop.NewMemory(time.Now())
+	if config.Metrics != "" {
+		s.check.Observe = metrics.Observe
+	}
+	trusted := watch.Note(config.CA)
+	if err := s.trust(config.CA); err != nil {
+		return nil, err
+	}
+	if config.CA != "" {
+		trusted.Follow(ctx, &watch.Log{Logger: s.check.Logger, What: "--ca for the authority"}, func() error { return s.trust(config.CA) })
+	}
+	if config.Redis != "" {
+		if err := s.openRedis(ctx, config); err != nil {
+			return nil, err
+		}
+	}
+	s.relay = relay.New(s.check.Logger)
+	return s, nil
+}
+
+func (s *shared) openRedis(ctx context.Context, config Config) (err error) {
+	if s.redis, err = redis.Open(ctx, config.Redis); err != nil {
+		return err
+	}
+	if s.check.Stream = s.redis; !config.ShareReplays {
+		return nil
+	}
+	if err := s.redis.CheckReplays(ctx); err != nil {
+		_ = s.redis.Close() // the first error says more
+		return fmt.Errorf("--share-replays: %w", err)
+	}
+	s.replays = &sharedReplays{store: s.redis, log: s.check.Logger}
+	s.check.Replays = s.replays
+	s.replays.probe(ctx)
+	go func() {
+		for client.Sleep(ctx, time.Second) {
+			s.replays.probe(ctx)
+		}
+	}()
+	return nil
+}
+
+func (s *shared) trust(ca string) error {
+	transport, err := client.Trusting(ca)
+	if err != nil {
+		return fmt.Errorf("--ca: %w", err)
+	}
+	if old := s.authority.Swap(transport); old != nil {
+		old.CloseIdleConnections()
+	}
+	return nil
+}
+
+// RoundTrip carries every verifier's requests to its authority.
+func (s *shared) RoundTrip(r *http.Request) (*http.Response, error) {
+	return s.authority.Load().RoundTrip(r)
+}
+
+// room returns where long bodies are held. One room serves every limit up to the default's.
+func (s *shared) room(maxBody int64) *intake.Pool {
+	maxBody = max(maxBody, mcpwire.MaxMessage)
+	room, _ := s.rooms.LoadOrStore(maxBody, intake.NewRoom(maxBody))
+	return room.(*intake.Pool)
+}
+
+func (s *shared) close() {
+	s.relay.Close()
+	if s.redis != nil {
+		_ = s.redis.Close() // nothing is written any more
+	}
+}
