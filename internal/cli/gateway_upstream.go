@@ -17,6 +17,7 @@ import (
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/sys/process"
 	"github.com/mandat/mandat/internal/sys/watch"
+	"github.com/mandat/mandat/internal/wire/mcpwire"
 )
 
 // upstreamFlags say how a server is reached, and what its tools are.
@@ -56,6 +57,8 @@ func (f *upstreamFlags) read(ctx context.Context, a *app, command []string) (up 
 		return up, tools, err
 	case len(f.named) > 0:
 		return up, tools, usagef("--env is for a command, not for --mcp")
+	case mcpwire.CheckURL(f.MCP) != nil:
+		return up, tools, usagef("--mcp: %v", mcpwire.CheckURL(f.MCP))
 	case !configfile.IsPlainURL(f.MCP):
 		return up, tools, usagef("--mcp must start with http:// or https://, and name a host and no user")
 	}

@@ -39,6 +39,7 @@ func (s *server) guardMCP(ctx context.Context, first settings) error {
 	config := board.current.Load().Config
 	config.Server, config.Forget = board, board.forget
 	config.Verifier, config.MaxRequest, config.Log, config.Relay = s.verifier, s.checking.maxBody, s.log, s.shared.relay
+	config.Room = s.shared.room(s.checking.maxBody)
 	guard, err := mcpguard.New(config)
 	if err != nil {
 		board.close()

@@ -1,6 +1,7 @@
 package configfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -11,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/internal/wire/audience"
+	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
@@ -74,6 +76,8 @@ func (s *Server) check() (err error) {
 		return errors.New(`"headers" and "ca" are for a URL: give a command its secrets in "env"`)
 	case !isCommand && (len(s.Env) > 0 || s.Dir != "" || s.Roots || s.MaxProcesses != nil):
 		return errors.New(`"env", "dir", "roots" and "max_processes" are for a command`)
+	case mcpwire.CheckURL(cmp.Or(s.MCP, s.HTTP)) != nil:
+		return mcpwire.CheckURL(cmp.Or(s.MCP, s.HTTP))
 	case s.MCP != "" && !IsPlainURL(s.MCP):
 		return errors.New(`"mcp" must start with http:// or https://, and name a host and no user`)
 	case s.MaxBody != nil && *s.MaxBody < 1, s.MaxProcesses != nil && *s.MaxProcesses < 1:
