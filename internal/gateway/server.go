@@ -101,6 +101,7 @@ func (s *server) guardHTTP(next settings) (http.Handler, error) {
 	return httpguard.New(httpguard.Config{
 		Verifier: s.verifier, Upstream: next.upstream.HTTP, Transport: next.upstream.Transport, Secret: next.upstream.Secret,
 		Tools: next.tools, Relay: s.shared.relay, MaxBody: s.checking.maxBody, Log: s.log,
+		Room: s.shared.room(s.checking.maxBody), PublicRoom: s.shared.publicRoom,
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mandat/mandat/internal/gateway/httpguard"
 	"github.com/mandat/mandat/internal/gateway/relay"
 	"github.com/mandat/mandat/internal/sys/watch"
 	"github.com/mandat/mandat/internal/wire/client"
@@ -22,16 +23,17 @@ import (
 // shared is what the servers of a process have in common, so that their number
 // multiplies no bound on memory.
 type shared struct {
-	check     verify.Config
-	authority atomic.Pointer[http.Transport]
-	redis     *redis.Client  // nil without one
-	replays   *sharedReplays // nil unless they are in Redis
-	relay     *relay.Relay
-	rooms     sync.Map // the longest body to an *intake.Pool
+	check      verify.Config
+	authority  atomic.Pointer[http.Transport]
+	redis      *redis.Client  // nil without one
+	replays    *sharedReplays // nil unless they are in Redis
+	relay      *relay.Relay
+	rooms      sync.Map // the longest body to an *intake.Pool
+	publicRoom *intake.Pool
 }
 
 func newShared(ctx context.Context, config Config) (*shared, error) {
-	s := &shared{check: config.Check}
+	s := &shared{check: config.Check, publicRoom: intake.NewPool(httpguard.PublicRoomBytes, intake.Patience)}
 	// Used proofs outlast a verifier, whose successor would refuse those of the last second.
 	s.check.Transport, s.check.Replays = s, dpop.NewMemory(time.Now())
 	if config.Metrics != "" {
