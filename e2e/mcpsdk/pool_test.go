@@ -24,6 +24,10 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
+	if quirk := os.Getenv("QUIRK"); quirk != "" {
+		serveQuirkOnStdio(quirk)
+		return
+	}
 	fmt.Println("a banner that is not JSON")
 	var cancelled atomic.Int32
 	server := mcp.NewServer(&mcp.Implementation{Name: "test"}, nil)

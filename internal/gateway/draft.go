@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -88,26 +89,29 @@ func ListTools(ctx context.Context, up Upstream, file toolsfile.File) (tools []L
 func definitions(ctx context.Context, up Upstream) (usable []mcpwire.Object, skipped []string, err error) {
 	config, stop := reachMCP(func() *Upstream { return &up }, slog.New(slog.DiscardHandler)) // a failure here is returned
 	defer stop()
-	listed, err := mcpguard.ListTools(ctx, config.Server)
+	listed, notes, err := mcpguard.ListTools(ctx, config.Server)
 	if err != nil {
 		return nil, nil, fmt.Errorf("list the server's tools: %w", err)
 	}
 	usable, skipped = nameable(listed)
-	return usable, skipped, nil
+	return usable, append(notes, skipped...), nil
 }
 
+// nameable leaves out what a gateway could not know by its name.
 func nameable(listed []mcpwire.Object) (usable []mcpwire.Object, skipped []string) {
+	count := map[string]int{}
 	for _, definition := range listed {
-		if name := definition.Text("name"); canList(name) {
-			usable = append(usable, definition)
-		} else {
+		count[definition.Text("name")]++
+	}
+	for _, definition := range listed {
+		switch name := definition.Text("name"); {
+		case !toolsfile.IsName(name) || mcpguard.IsReserved(name):
 			skipped = append(skipped, fmt.Sprintf("skipped %q: no grant or tools file can name it", terminal.Shorten(name, 80)))
+		case count[name] > 1:
+			skipped = append(skipped, fmt.Sprintf("skipped %q: it has several definitions, so it cannot be pinned, and is critical unless the file gives a tier", name))
+		default:
+			usable = append(usable, definition)
 		}
 	}
-	return usable, skipped
-}
-
-func canList(name string) bool {
-	_, err := toolsfile.Parse(mcpwire.JSON(map[string]any{"version": 1, "tools": map[string]struct{}{name: {}}}))
-	return err == nil && !mcpguard.IsReserved(name)
+	return usable, slices.Compact(skipped)
 }

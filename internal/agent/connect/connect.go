@@ -8,13 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/time/rate"
 
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/sdk"
 )
@@ -30,6 +34,10 @@ const (
 	maxCalls = 256
 	// farewell is the time given to end sessions at the gateway.
 	farewell = 3 * time.Second
+	// startTime is how long a proxy waits for a gateway that is started with it. Some
+	// hosts give up on a server after ten seconds, and would not show the cause.
+	startTime  = 8 * time.Second
+	startPause = 200 * time.Millisecond
 )
 
 // toolUseKey is where Claude Code repeats the id that it gave its hooks.
@@ -54,6 +62,10 @@ type Config struct {
 type Proxy struct {
 	config      Config
 	lastAnswers time.Duration
+	// Until startedBy, a gateway that was never reached is waited for.
+	startedBy   time.Time
+	reached     atomic.Bool
+	lostWarning rate.Sometimes
 }
 
 // New checks the configuration. It makes no request.
@@ -72,7 +84,14 @@ func New(config Config) (*Proxy, error) {
 	if config.Logger == nil {
 		config.Logger = slog.Default()
 	}
-	return &Proxy{config, lastAnswers}, nil
+	return &Proxy{config: config, lastAnswers: lastAnswers, startedBy: time.Now().Add(startTime), lostWarning: rate.Sometimes{Interval: time.Minute}}, nil
+}
+
+func (p *Proxy) noteLost() {
+	p.lostWarning.Do(func() {
+		p.config.Logger.Warn("the gateway lost the session and the server's state, so a new one is opened: " +
+			"it was idle, the gateway restarted, or its replicas take turns")
+	})
 }
 
 // signer is the gateway as one agent calls it.
@@ -83,11 +102,10 @@ type signer struct {
 
 // Send repeats a refused call once it is approved.
 func (s signer) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, error) {
-	gateway := mcpwire.Endpoint{URL: s.config.URL, Transport: s.agent.Client().Transport}
 	waiting, stop := context.WithTimeout(ctx, s.config.Wait)
 	defer stop()
 	for awaited := ""; ; {
-		reply, err := gateway.Send(ctx, req)
+		reply, err := s.reach(ctx, req)
 		if err != nil {
 			return nil, err
 		}
@@ -101,6 +119,31 @@ func (s signer) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, 
 		}
 		reply.Close()
 		awaited = approval
+	}
+}
+
+// reach waits for a gateway or an authority that is starting. It repeats only
+// what cannot have run: a request that found nobody, or the handshake.
+func (s signer) reach(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, error) {
+	gateway := mcpwire.Endpoint{URL: s.config.URL, Transport: s.agent.Client().Transport}
+	greets := req.Message.IsRequest() && (req.Message.Method == mcpwire.Initialize || req.Message.Method == mcpwire.Discover)
+	for {
+		reply, err := gateway.Send(ctx, req)
+		failed, ok := errors.AsType[*net.OpError](err)
+		absent := ok && failed.Op == "dial"
+		if !absent && (err != nil || !greets || reply.Status != http.StatusServiceUnavailable) {
+			s.reached.Store(true)
+			return reply, err
+		}
+		if s.reached.Load() || time.Now().After(s.startedBy) || !client.Sleep(ctx, startPause) {
+			if absent && !errors.Is(err, client.ErrUnreachable) {
+				err = fmt.Errorf("no gateway is listening for %s: %w", s.config.URL, err)
+			}
+			return reply, err
+		}
+		if reply != nil {
+			reply.Close()
+		}
 	}
 }
 

@@ -57,6 +57,7 @@ func (c *conversation) newLink(s signer) *link {
 		return &link{Server: s}
 	}
 	session := mcpwire.NewSession(s, c.hello)
+	session.Lost = c.proxy.noteLost
 	return &link{session, session}
 }
 
@@ -78,6 +79,9 @@ func (p *Proxy) begin(ctx context.Context, req mcpwire.Request) (*conversation, 
 	c := p.newConversation(req.Message.Params.With("_meta", nil))
 	reply, err := c.own.session.Begin(ctx, req)
 	if reply = inBand(req.Message, reply, err); reply.Message == nil || reply.Message.Result == nil {
+		if err != nil { // a host shows a server's log more readily than this answer
+			p.config.Logger.Error("could not open an MCP session", "error", err)
+		}
 		return nil, reply
 	}
 	return c, reply

@@ -2,7 +2,6 @@ package connect
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,8 +18,8 @@ const (
 	// lastAnswers is how long calls may go on after the input ends, for hosts
 	// that write their messages into a pipe and close it.
 	lastAnswers = 30 * time.Second
-	// reconnectPause comes before a broken stream is opened again.
-	reconnectPause = time.Second
+	// maxPause is the longest wait before a stream that keeps failing is tried again.
+	maxPause = 30 * time.Second
 )
 
 // stdioHost is the one host on standard input and output.
@@ -180,14 +179,9 @@ func (h *stdioHost) start(ctx context.Context, c *conversation, req mcpwire.Requ
 
 // answer writes a reply's messages, and makes sure that the last is a response.
 func (h *stdioHost) answer(ctx context.Context, m *mcpwire.Message, reply *mcpwire.Reply, resume func(string) (*mcpwire.Reply, error)) {
-	var lastEvent string
-	response, err := watchIDs(reply, &lastEvent).Response(h.write)
-	// A server may close a stream and expect its client to come back for the rest.
-	for errors.Is(err, mcpwire.ErrUnanswered) && lastEvent != "" && resume != nil && client.Sleep(ctx, reconnectPause) {
-		if reply, err = resume(lastEvent); err == nil {
-			response, err = watchIDs(reply, &lastEvent).Response(h.write)
-			reply.Close()
-		}
+	response, err := reply.Await(ctx, h.write, resume)
+	if errors.Is(err, mcpwire.ErrNotMCP) && len(reply.Text) > 0 {
+		err = fmt.Errorf("%w: %.200q", err, bytes.TrimSpace(reply.Text))
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -203,19 +197,23 @@ func (h *stdioHost) answer(ctx context.Context, m *mcpwire.Message, reply *mcpwi
 // listen passes on what the server says outside any request.
 func (h *stdioHost) listen(ctx context.Context, c *conversation) {
 	var lastEvent string
-	for offered := true; offered; offered = offered && client.Sleep(ctx, reconnectPause) {
+	for offered, pause := true, mcpwire.ResumePause; offered; offered = offered && client.Sleep(ctx, pause) {
 		c.send(ctx, resumption(lastEvent), func(reply *mcpwire.Reply, _ *link) {
 			if reply.Next == nil {
-				offered, lastEvent = reply.Status != http.StatusMethodNotAllowed && !isFinal(reply), ""
+				offered, lastEvent, pause = !isFinal(reply), "", min(2*pause, maxPause)
 				return
 			}
-			_, _ = watchIDs(reply, &lastEvent).Response(h.write) // there is none to wait for
+			pause = mcpwire.ResumePause
+			_, _ = reply.WatchIDs(&lastEvent).Response(h.write) // there is none to wait for
 		})
 	}
 }
 
 // isFinal reports a refusal that trying again would only repeat.
 func isFinal(reply *mcpwire.Reply) bool {
+	if reply.Status == http.StatusMethodNotAllowed || reply.Status == http.StatusNotFound && !reply.IsNoSession() {
+		return true
+	}
 	if reply.Message == nil {
 		return false
 	}
@@ -224,20 +222,5 @@ func isFinal(reply *mcpwire.Reply) bool {
 }
 
 func resumption(lastEvent string) mcpwire.Request {
-	req := mcpwire.Request{Verb: http.MethodGet, Header: http.Header{}}
-	if lastEvent != "" {
-		req.Header.Set(mcpwire.HeaderLastEvent, lastEvent)
-	}
-	return req
-}
-
-func watchIDs(reply *mcpwire.Reply, last *string) *mcpwire.Reply {
-	if next := reply.Next; next != nil {
-		reply.Next = func() (mcpwire.Event, error) {
-			e, err := next()
-			*last = cmp.Or(e.ID, *last)
-			return e, err
-		}
-	}
-	return reply
+	return mcpwire.Request{Header: http.Header{}}.Resuming(lastEvent)
 }

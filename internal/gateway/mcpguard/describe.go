@@ -3,7 +3,6 @@ package mcpguard
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -55,7 +54,7 @@ func (x *exchange) describe(sender verify.Sender) (verify.Call, error) {
 	if _, refusal := errors.AsType[*verify.Error](err); err == nil || refusal {
 		return x.call, err
 	}
-	if refused, ok := errors.AsType[listRefused](err); ok { // the call would fare no better
+	if refused, ok := errors.AsType[refusedRequest](err); ok { // the call would fare no better
 		x.fault = &mcpwire.Reply{Status: refused.Status, Message: refused.Message.With("id", x.req.Message.ID)}
 		return x.call, errors.New("the server would not list its tools")
 	}
@@ -67,7 +66,7 @@ func (x *exchange) describe(sender verify.Sender) (verify.Call, error) {
 			Hint: "try again shortly; the gateway's log has the cause",
 		}
 	}
-	x.fault = mcpwire.Failure(x.req.Message, fault)
+	x.fault = x.guard.worded(x.req.Message, fault)
 	if fault.Status == http.StatusOK && mcpwire.IsStateless(x.r.Header, x.req.Message) {
 		x.fault.Status = x.fault.Message.Status()
 	}
@@ -165,12 +164,15 @@ func (x *exchange) join(delegation string) (err error) {
 	case verb != http.MethodPost:
 		return mcpwire.ErrPostOnly
 	case x.opensSession():
-		key.session, hello = rand.Text(), x.req.Message.Params.With("_meta", nil)
+		key.session, hello = x.guard.replica.newSessionID(), x.req.Message.Params.With("_meta", nil)
 	default:
 		key.kind = implicit
 	}
 	x.req.Owner = key.owner()
-	if x.channel, err = x.guard.acquire(key, hello); err == nil && hello == nil && x.opensSession() {
+	switch x.channel, err = x.guard.acquire(key, hello); {
+	case errors.Is(err, mcpwire.ErrNoSession):
+		x.guard.noteUnknown(session)
+	case err == nil && hello == nil && x.opensSession():
 		return mcpwire.Invalid(mcpwire.CodeInvalidRequest, "the session is initialized already")
 	}
 	return err

@@ -105,6 +105,9 @@ func (x *exchange) send(ctx context.Context, req mcpwire.Request) (reply *mcpwir
 	if reply, err = c.server.Send(ctx, req); err != nil {
 		return nil, err
 	}
+	if req.Message == nil && offersNoStream(req, reply) {
+		return nil, errNoStream
+	}
 	if req.Message.IsRequest() && !strings.Contains(strings.Join(x.r.Header.Values("Accept"), ","), "text/event-stream") {
 		defer reply.Close()
 		if reply, err = reply.Collapse(ctx, c.server, req); err != nil {
@@ -113,6 +116,15 @@ func (x *exchange) send(ctx context.Context, req mcpwire.Request) (reply *mcpwir
 	}
 	x.filterReply(ctx, reply, req)
 	return reply, checkStatus(reply)
+}
+
+var errNoStream = &mcpwire.Error{Status: http.StatusMethodNotAllowed, Code: mcpwire.CodeInvalidRequest, Text: "the MCP server offers no stream"}
+
+// offersNoStream reports what a server may send for a GET in place of 405. A client
+// could take it for the end of its session, or try again for ever.
+func offersNoStream(get mcpwire.Request, reply *mcpwire.Reply) bool {
+	refused := reply.Status == http.StatusBadRequest && get.Header.Get(mcpwire.HeaderLastEvent) == "" || reply.Status == http.StatusNotFound
+	return reply.Next == nil && (refused || reply.Status < http.StatusMultipleChoices)
 }
 
 // begin keeps the channel only if the server opened a session. The client gets
@@ -152,8 +164,8 @@ func (x *exchange) failure(ctx context.Context, err error) *mcpwire.Reply {
 	if refusal, ok := errors.AsType[*verify.Error](err); ok {
 		return mcpwire.RefusalReply(m, inBand(refusal))
 	}
-	if _, worded := errors.AsType[*mcpwire.Error](err); worded {
-		return mcpwire.Failure(m, err)
+	if fault, ok := errors.AsType[*mcpwire.Error](err); ok {
+		return x.guard.worded(m, fault)
 	}
 	switch {
 	case errors.Is(err, mcpwire.ErrTooLarge):
@@ -165,6 +177,14 @@ func (x *exchange) failure(ctx context.Context, err error) *mcpwire.Reply {
 		err = errors.New("the MCP server did not answer; the request may have taken effect, and the gateway's log has the cause")
 	}
 	return mcpwire.Failure(m, err)
+}
+
+// worded answers with an error that is meant for clients. The operator hears of it too if it is the server's fault.
+func (g *Guard) worded(m *mcpwire.Message, fault *mcpwire.Error) *mcpwire.Reply {
+	if fault.Status == http.StatusBadGateway {
+		g.config.Log.Warn("the MCP server cannot be used", "error", fault)
+	}
+	return mcpwire.Failure(m, fault)
 }
 
 // stopped looks afresh, since the channel may hear of a stop before the call does.

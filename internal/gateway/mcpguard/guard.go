@@ -14,8 +14,10 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/time/rate"
 
 	"github.com/mandat/mandat/internal/gateway/relay"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
@@ -56,13 +58,15 @@ func (c *Config) withholdsRoots() bool { return c.Resolve != nil && !c.PassRoots
 
 // Guard is the handler of an MCP endpoint and of its RFC 9728 metadata.
 type Guard struct {
-	config   Config
-	tools    atomic.Pointer[map[string]toolsfile.Tool]
-	public   audience.URL
-	draining context.Context
-	drain    context.CancelFunc
-	states   *lru.Cache[stateKey, struct{}]
-	closing  sync.WaitGroup
+	config      Config
+	tools       atomic.Pointer[map[string]toolsfile.Tool]
+	public      audience.URL
+	draining    context.Context
+	drain       context.CancelFunc
+	states      *lru.Cache[stateKey, struct{}]
+	closing     sync.WaitGroup
+	replica     *replica
+	lostWarning rate.Sometimes
 
 	mu       sync.Mutex
 	channels map[channelKey]*channel // nil once closed
@@ -81,6 +85,7 @@ func New(config Config) (*Guard, error) {
 		config.Room = intake.NewRoom(config.MaxRequest)
 	}
 	g := &Guard{config: config, public: public, channels: map[channelKey]*channel{}}
+	g.replica, g.lostWarning.Interval = newReplica(), time.Minute
 	g.draining, g.drain = context.WithCancel(context.Background())
 	g.states, err = lru.New[stateKey, struct{}](maxStates)
 	g.SetTools(config.Tools)

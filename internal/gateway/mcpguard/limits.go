@@ -21,8 +21,12 @@ const (
 	// maxStates bounds the record of who was given which requestState.
 	maxStates = 1 << 16
 
-	// listTime allows for a server that downloads itself at its first start.
-	listTime = time.Minute
+	// listTime allows a running gateway's server to download itself at its first start.
+	listTime = 5 * time.Minute
+	// secondListTime keeps a draft from waiting twice for a server that is always slow to start.
+	secondListTime = 15 * time.Second
+	// undeclaredTime is given to a server that declares no tools to list some all the same.
+	undeclaredTime = 3 * time.Second
 	// listLife is how long the definition of a tool that is not pinned is trusted.
 	listLife = 5 * time.Second
 	// maxPages ends a list whose cursor never does.

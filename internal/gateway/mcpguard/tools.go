@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
@@ -114,106 +112,4 @@ func (c *catalog) checkSpelling(name string) error {
 		}
 	}
 	return nil
-}
-
-// listRefused holds the server's error for tools/list.
-type listRefused struct{ *mcpwire.Reply }
-
-func (e listRefused) Error() string {
-	code, text := e.Message.Failure()
-	return fmt.Sprintf("the MCP server refused tools/list: %.200q (%d)", text, code)
-}
-
-// list asks for every tool, in the revision and with the capabilities of like.
-func list(ctx context.Context, server mcpwire.Server, like mcpwire.Request) (tools []mcpwire.Object, err error) {
-	params := protocolParams(like.Message)
-	for pages, size := 0, 0; pages < maxPages && size <= mcpwire.MaxMessage; pages++ {
-		reply, err := mcpwire.Ask(ctx, server, like.WithMessage(mcpwire.NewRequest(mcpwire.ListTools, params)))
-		if err == nil {
-			err = checkStatus(reply)
-		}
-		if err != nil {
-			return nil, err
-		}
-		page, err := reply.Response(nil)
-		if err != nil {
-			return nil, err
-		}
-		if page.Result == nil {
-			if code, _ := page.Failure(); code == mcpwire.CodeNoMethod {
-				return nil, nil
-			}
-			return nil, listRefused{reply}
-		}
-		for _, item := range page.Result.List("tools") {
-			if tool, err := mcpwire.ParseObject(item); err == nil {
-				tools, size = append(tools, tool), size+len(item)
-			}
-		}
-		if page.Result.Text("nextCursor") == "" {
-			return tools, nil
-		}
-		params = params.With("cursor", page.Result["nextCursor"])
-	}
-	return nil, errors.New("the MCP server's list of tools does not end")
-}
-
-// protocolParams returns the parameters that put another request in m's revision.
-func protocolParams(m *mcpwire.Message) mcpwire.Object {
-	meta := mcpwire.Object{}
-	for key, value := range m.Meta() {
-		if strings.HasPrefix(key, mcpwire.MetaPrefix) && key != mcpwire.MetaTask {
-			meta[key] = value
-		}
-	}
-	if len(meta) == 0 {
-		return nil
-	}
-	return mcpwire.Object{"_meta": meta.Value()}
-}
-
-// ListTools returns the tools of a server of either revision.
-func ListTools(ctx context.Context, server mcpwire.Server) ([]mcpwire.Object, error) {
-	ctx, cancel := context.WithTimeout(ctx, listTime)
-	defer cancel()
-	session := mcpwire.NewSession(server, mcpwire.Hello())
-	defer session.Close(ctx)
-	like := mcpwire.Request{Header: http.Header{}, Message: mcpwire.NewRequest(mcpwire.ListTools, nil)}
-	tools, err := list(ctx, session, like)
-	if err == nil {
-		return tools, nil
-	}
-	meta := mcpwire.Object{mcpwire.MetaVersion: mcpwire.JSON(mcpwire.StatelessRevision), mcpwire.MetaCapabilities: mcpwire.Object{}.Value()}
-	like.Message = like.Message.WithParam("_meta", meta.Value())
-	if tools, statelessErr := list(ctx, server, like); statelessErr == nil {
-		return tools, nil
-	}
-	return nil, err
-}
-
-// Survey logs where the operator's list and the server's disagree. A misspelt
-// name would otherwise leave a tool with the tier that the server claims.
-func (g *Guard) Survey(ctx context.Context) {
-	listed, err := ListTools(ctx, g.config.Server)
-	if g.config.Forget != nil {
-		g.config.Forget("")
-	}
-	if err != nil {
-		if ctx.Err() == nil {
-			g.config.Log.Warn("could not compare the tools file with the MCP server", "error", err)
-		}
-		return
-	}
-	hashes := map[string]string{}
-	for _, tool := range listed {
-		hashes[tool.Text("name")] = Hash(tool)
-	}
-	for name, stated := range g.stated() {
-		switch hash, ok := hashes[name]; {
-		case !ok && reserved[name] == nil:
-			g.config.Log.Warn("the tools file names a tool that the server does not list", "tool", name)
-		case stated.Definition != "" && stated.Definition != hash:
-			g.config.Log.Warn("a pinned tool has changed, and is denied until it is pinned again", "tool", name)
-		}
-	}
 }

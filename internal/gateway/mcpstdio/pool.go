@@ -30,6 +30,12 @@ const (
 	keepAlive = 15 * time.Second
 	// backlog is how many messages wait for a slow client before the server has to.
 	backlog = 4
+	// A server may speak right after the handshake, before its client has opened a
+	// stream. Up to maxEarly messages wait for one, each for earlyTime.
+	maxEarly  = 16
+	earlyTime = 5 * time.Second
+	// discoverTime is how long a server that is up may take over server/discover.
+	discoverTime = time.Second
 )
 
 // Config sets up a [Pool].
@@ -93,7 +99,11 @@ func (p *Pool) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, e
 		p.stop(key)
 		return &mcpwire.Reply{Status: http.StatusNoContent}, nil
 	}
-	reply, err := w.exchange(ctx, m, sync.OnceFunc(func() { p.release(w, req) }))
+	exchange := w.exchange
+	if m.IsRequest() && m.Method == mcpwire.Discover {
+		exchange = w.discover
+	}
+	reply, err := exchange(ctx, m, sync.OnceFunc(func() { p.release(w, req) }))
 	refused := err != nil || reply.Message != nil && reply.Message.Result == nil
 	switch {
 	case refused && opens:

@@ -16,6 +16,7 @@ import (
 // those of a session that concern none.
 type stream struct {
 	request  *mcpwire.Message
+	early    []*mcpwire.Message // they come before messages
 	messages chan *mcpwire.Message
 	ctx      context.Context
 	end      context.CancelFunc
@@ -26,7 +27,10 @@ type stream struct {
 func (w *worker) exchange(ctx context.Context, m *mcpwire.Message, done func()) (*mcpwire.Reply, error) {
 	if m != nil && !m.IsRequest() {
 		defer done()
-		if s := w.find(hasID(m.Params["requestId"])); s != nil && m.Method == mcpwire.Cancelled {
+		w.mu.Lock()
+		s := w.find(hasID(m.Params["requestId"]))
+		w.mu.Unlock()
+		if s != nil && m.Method == mcpwire.Cancelled {
 			w.remove(s) // no response will come
 			defer s.end()
 		}
@@ -75,6 +79,11 @@ func (w *worker) exchange(ctx context.Context, m *mcpwire.Message, done func()) 
 }
 
 func (w *worker) next(s *stream) (mcpwire.Event, error) {
+	if len(s.early) > 0 {
+		m := s.early[0]
+		s.early = s.early[1:]
+		return mcpwire.Event{Message: m}, nil
+	}
 	select {
 	case m := <-s.messages:
 		return mcpwire.Event{Message: m}, nil
@@ -96,7 +105,9 @@ func (w *worker) add(s *stream) bool {
 	if s.request != nil && slices.ContainsFunc(w.streams, hasID(s.request.ID)) {
 		return false
 	}
-	w.streams = append(w.streams, s)
+	if w.streams = append(w.streams, s); isSessions(s) || isWork(s) {
+		s.early, w.early = w.early, nil
+	}
 	return true
 }
 
@@ -109,10 +120,8 @@ func (w *worker) remove(s *stream) bool {
 	return len(w.streams) < before
 }
 
-// find returns the newest stream that passes the first test that any passes.
+// find returns the newest stream that passes the first test that any passes. It needs w.mu.
 func (w *worker) find(tests ...func(*stream) bool) *stream {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	for _, test := range tests {
 		for _, s := range slices.Backward(w.streams) {
 			if test(s) {
@@ -136,12 +145,12 @@ func isWork(s *stream) bool {
 }
 
 // streamFor guesses where stdio does not say. A wrong guess stays within the
-// one owner that the process serves.
+// one owner that the process serves. It needs w.mu.
 func (w *worker) streamFor(m *mcpwire.Message) *stream {
 	subscription, progress := m.Meta()[mcpwire.MetaSubscription], m.Params["progressToken"]
 	switch {
 	case m.IsResponse():
-		return w.find(hasID(m.ID))
+		return w.find(hasID(m.ID), hasID([]byte(mcpwire.Text(m.ID)))) // some servers quote a number
 	case subscription != nil:
 		return w.find(hasID(subscription))
 	case progress != nil:
@@ -157,22 +166,56 @@ func (w *worker) streamFor(m *mcpwire.Message) *stream {
 }
 
 func (w *worker) deliver(m *mcpwire.Message) {
-	if m.IsRequest() && m.Method == "ping" {
+	if m.IsRequest() && m.Method == mcpwire.Ping {
 		w.tell(mcpwire.NewResult(m.ID, nil))
 		return
 	}
-	if s := w.streamFor(m); s != nil {
-		if m.IsResponse() {
-			w.remove(s)
+	s, held := w.place(m)
+	if s == nil {
+		if !held {
+			w.drop(m)
 		}
-		select {
-		case s.messages <- m:
-			return
-		case <-s.ctx.Done():
-		case <-w.stopping:
-		}
+		return
 	}
+	if m.IsResponse() {
+		w.remove(s)
+	}
+	select {
+	case s.messages <- m:
+	case <-s.ctx.Done():
+		w.drop(m)
+	case <-w.stopping:
+	}
+}
+
+func (w *worker) drop(m *mcpwire.Message) {
 	if m.IsRequest() {
 		w.tell(mcpwire.NewError(m.ID, mcpwire.CodeInternal, "no client is listening", nil))
+	}
+}
+
+// place returns m's stream. With none, it reports whether m waits for the next.
+func (w *worker) place(m *mcpwire.Message) (s *stream, held bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s = w.streamFor(m)
+	worthHolding := w.key.session != "" && (m.IsRequest() || strings.HasSuffix(m.Method, "/list_changed"))
+	if s != nil || !worthHolding || len(w.early) >= maxEarly {
+		return s, false
+	}
+	w.early = append(w.early, m)
+	time.AfterFunc(earlyTime, func() { w.expire(m) })
+	return nil, true
+}
+
+func (w *worker) expire(m *mcpwire.Message) {
+	w.mu.Lock()
+	i := slices.Index(w.early, m)
+	if i >= 0 {
+		w.early = slices.Delete(w.early, i, i+1)
+	}
+	w.mu.Unlock()
+	if i >= 0 {
+		w.drop(m)
 	}
 }

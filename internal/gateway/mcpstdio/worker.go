@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,7 +31,8 @@ type worker struct {
 	cause error // set before gone is closed
 
 	mu      sync.Mutex
-	streams []*stream // the oldest first
+	streams []*stream          // the oldest first
+	early   []*mcpwire.Message // what came while no stream could take it
 
 	// These are guarded by the pool's lock.
 	lead      string
@@ -108,14 +110,19 @@ func (w *worker) read() error {
 		if err != nil {
 			return err
 		}
-		if m, err := mcpwire.Parse(line); err == nil {
-			w.deliver(m)
-		} else if !warned && len(bytes.TrimSpace(line)) > 0 {
+		messages, _ := mcpwire.ParseAll(line)
+		if messages = slices.DeleteFunc(messages, isLogLine); len(messages) == 0 && !warned && len(bytes.TrimSpace(line)) > 0 {
 			w.log.Warn("ignoring lines on the MCP server's standard output that are not JSON-RPC")
 			warned = true
 		}
+		for _, m := range messages {
+			w.deliver(m)
+		}
 	}
 }
+
+// isLogLine reports JSON that only happens to have a member "method".
+func isLogLine(m *mcpwire.Message) bool { return !m.IsResponse() && m.Members["jsonrpc"] == nil }
 
 // finish fails the requests under way, and returns the cause once the process is gone.
 func (w *worker) finish(cause error) error {

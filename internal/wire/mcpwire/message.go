@@ -9,9 +9,11 @@ package mcpwire
 import (
 	"bytes"
 	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -21,6 +23,8 @@ import (
 // MaxMessage bounds a message in either direction. Servers often send a result
 // twice, as text and as structured content, so this leaves room for 10 MB.
 const MaxMessage = 32 << 20
+
+const maxBatch = 1024
 
 // ErrTooLarge reports a message over [MaxMessage].
 var ErrTooLarge = fmt.Errorf("the message is over the limit of %d MiB", MaxMessage>>20)
@@ -36,6 +40,7 @@ const (
 	MetaPrefix       = "io.modelcontextprotocol/"
 	MetaVersion      = MetaPrefix + "protocolVersion"
 	MetaCapabilities = MetaPrefix + "clientCapabilities"
+	MetaClient       = MetaPrefix + "clientInfo"
 	MetaSubscription = MetaPrefix + "subscriptionId"
 	MetaTask         = MetaPrefix + "related-task"
 )
@@ -45,6 +50,7 @@ const (
 	Initialize  = "initialize"
 	Initialized = "notifications/initialized"
 	Cancelled   = "notifications/cancelled"
+	Ping        = "ping"
 	Discover    = "server/discover"
 	Listen      = "subscriptions/listen"
 	ListTools   = "tools/list"
@@ -92,6 +98,30 @@ func Parse(data []byte) (*Message, error) {
 	return m, nil
 }
 
+// ParseAll reads a server's message, or the batch that revision 2025-03-26 allows.
+// Responses come last, since nothing is read after one.
+func ParseAll(data []byte) ([]*Message, error) {
+	items := []jsontext.Value{data}
+	if items[0].Kind() == '[' {
+		items = Object{"batch": data}.List("batch")
+	}
+	if len(items) == 0 || len(items) > maxBatch {
+		return nil, fmt.Errorf("not a batch of 1 to %d messages", maxBatch)
+	}
+	var others, responses []*Message
+	for _, item := range items {
+		switch m, err := Parse(item); {
+		case err != nil:
+			return nil, err
+		case m.IsResponse():
+			responses = append(responses, m)
+		default:
+			others = append(others, m)
+		}
+	}
+	return append(others, responses...), nil
+}
+
 func build(members Object) *Message {
 	return &Message{
 		Members: members, ID: members["id"], Method: members.Text("method"),
@@ -101,8 +131,13 @@ func build(members Object) *Message {
 
 var version = jsontext.Value(`"2.0"`)
 
-// NewID returns a request id that no peer uses.
-func NewID() jsontext.Value { return JSON("mandat-" + rand.Text()) }
+// NewID returns a request id that a peer is unlikely to use or to guess. It is
+// an integer of 31 bits, because some servers take nothing else.
+func NewID() jsontext.Value {
+	var random [4]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	return strconv.AppendUint(nil, uint64(1<<30|binary.BigEndian.Uint32(random[:])>>2), 10)
+}
 
 // NewRequest returns a request with a new id.
 func NewRequest(method string, params Object) *Message {
@@ -111,7 +146,11 @@ func NewRequest(method string, params Object) *Message {
 
 // NewNotification returns a message that gets no answer.
 func NewNotification(method string, params Object) *Message {
-	return build(Object{"jsonrpc": version, "method": JSON(method), "params": params.Value()})
+	members := Object{"jsonrpc": version, "method": JSON(method)}
+	if params != nil {
+		members["params"] = params.Value()
+	}
+	return build(members)
 }
 
 // NewResult answers the request with that id.
@@ -196,10 +235,14 @@ func (m *Message) Bytes() []byte {
 	return data
 }
 
-// Key returns a map key for an id or a progress token, however it is escaped.
+// Key returns a map key for an id or a progress token, however it is spelt.
 func Key(id jsontext.Value) string {
 	if id.Kind() == '"' {
 		return `"` + Text(id)
+	}
+	if id.Kind() == '0' && bytes.ContainsAny(id, ".eE") { // from a server that reads every number as a float
+		number, _ := strconv.ParseFloat(string(id), 64)
+		return strconv.FormatFloat(number, 'f', -1, 64)
 	}
 	return string(id)
 }

@@ -1,12 +1,16 @@
 package mcpwire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"net/http"
+	"time"
+
+	"github.com/mandat/mandat/internal/wire/client"
 )
 
 // Request is one exchange of the Streamable HTTP transport.
@@ -26,6 +30,15 @@ func (r Request) WithMessage(m *Message) Request {
 	r.Verb, r.Message, r.Header = http.MethodPost, m, r.Header.Clone()
 	r.Header.Del(HeaderLastEvent)
 	Mirror(r.Header, m, nil)
+	return r
+}
+
+// Resuming returns a GET of the session's stream, or of what follows an event.
+func (r Request) Resuming(lastEvent string) Request {
+	r.Verb, r.Message, r.Header = http.MethodGet, nil, r.Header.Clone()
+	if lastEvent != "" {
+		r.Header.Set(HeaderLastEvent, lastEvent)
+	}
 	return r
 }
 
@@ -82,13 +95,20 @@ func (r *Reply) Rewrite(change func(*Message) *Message) {
 // ErrUnanswered reports a stream that ended before its response.
 var ErrUnanswered = errors.New("the MCP server ended the stream without an answer")
 
+// ErrNotMCP reports an answer that holds no message.
+var ErrNotMCP = errors.New("is not MCP")
+
+func notMCP(status int) error {
+	return fmt.Errorf("the answer, with HTTP status %d, %w", status, ErrNotMCP)
+}
+
 // Response waits for the response. Each message before it goes to other.
 func (r *Reply) Response(other func(*Message)) (*Message, error) {
 	if r.Message.IsResponse() {
 		return r.Message, nil
 	}
 	if r.Next == nil {
-		return nil, fmt.Errorf("the answer, with HTTP status %d, is not MCP", r.Status)
+		return nil, notMCP(r.Status)
 	}
 	for {
 		switch e, err := r.Next(); {
@@ -175,10 +195,43 @@ func (r *Reply) Collapse(ctx context.Context, server Server, req Request) (*Repl
 	if r.Next == nil {
 		return r, nil
 	}
-	response, err := r.Response(func(m *Message) {
-		if m.IsRequest() {
+	other := func(m *Message) {
+		switch {
+		case m.IsRequest() && m.Method == Ping:
+			Tell(ctx, server, req.WithMessage(NewResult(m.ID, nil)))
+		case m.IsRequest():
 			Tell(ctx, server, req.WithMessage(NewError(m.ID, CodeNoMethod, "this client takes no requests", nil)))
 		}
-	})
+	}
+	response, err := r.Await(ctx, other, func(lastEvent string) (*Reply, error) { return server.Send(ctx, req.Resuming(lastEvent)) })
 	return &Reply{Status: r.Status, Header: r.Header, Message: response}, err
+}
+
+// ResumePause comes before a broken stream is opened again.
+const ResumePause = time.Second
+
+// Await is [Reply.Response] for a server that may close the stream, and expect its
+// client to come back for the rest.
+func (r *Reply) Await(ctx context.Context, other func(*Message), resume func(lastEvent string) (*Reply, error)) (*Message, error) {
+	var lastEvent string
+	response, err := r.WatchIDs(&lastEvent).Response(other)
+	for errors.Is(err, ErrUnanswered) && lastEvent != "" && client.Sleep(ctx, ResumePause) {
+		if r, err = resume(lastEvent); err == nil {
+			response, err = r.WatchIDs(&lastEvent).Response(other)
+			r.Close()
+		}
+	}
+	return response, err
+}
+
+// WatchIDs keeps the id of the latest event that has one in last, and returns r.
+func (r *Reply) WatchIDs(last *string) *Reply {
+	if next := r.Next; next != nil {
+		r.Next = func() (Event, error) {
+			e, err := next()
+			*last = cmp.Or(e.ID, *last)
+			return e, err
+		}
+	}
+	return r
 }

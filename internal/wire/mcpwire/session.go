@@ -1,6 +1,7 @@
 package mcpwire
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"sync"
@@ -9,6 +10,9 @@ import (
 // Session is a [Server] that holds a session with another for its user. It
 // opens the session when first needed, and again if the server has lost it.
 type Session struct {
+	// Lost, if set before the first use, hears that the server has lost the session.
+	Lost func()
+
 	server Server
 	hello  Object
 	turn   chan struct{} // held during the handshake
@@ -19,8 +23,9 @@ type Session struct {
 
 // opened is the result of a handshake. A server need not give an id.
 type opened struct {
-	id, version string
-	owner       string
+	id, version  string
+	owner        string
+	capabilities Object
 }
 
 // Hello returns the parameters of initialize for a client with no capabilities.
@@ -58,7 +63,7 @@ func (s *Session) initialize(ctx context.Context, req Request) (*Reply, *opened,
 		s.end(ctx, state) // a stream gives the id before it gives the answer
 		return reply, &opened{}, err
 	}
-	state.version = reply.Message.Result.Text("protocolVersion")
+	state.version, state.capabilities = reply.Message.Result.Text("protocolVersion"), reply.Message.Result.Object("capabilities")
 	return reply, state, nil
 }
 
@@ -73,18 +78,28 @@ func (s *Session) Send(ctx context.Context, req Request) (*Reply, error) {
 			return refused, err
 		}
 		reply, err := s.server.Send(ctx, state.address(req))
-		if err != nil || reply.Status != http.StatusNotFound || state.id == "" {
-			return reply, err
+		if err != nil {
+			return nil, err
 		}
-		if reply.Message != nil && reply.Message.Status() == http.StatusNotFound { // no such method
-			return reply, nil
+		lost, untouched := s.isLost(ctx, state, req, reply)
+		if lost && s.replace(state, nil) && s.Lost != nil {
+			s.Lost()
 		}
-		// The server did nothing with the message, so it is safe to repeat.
-		if s.replace(state, nil); retried {
+		if !untouched || retried {
 			return reply, nil
 		}
 		reply.Close()
 	}
+}
+
+// Open opens the session for a sender like that one. It returns the server's
+// capabilities, or else the reply that refused it.
+func (s *Session) Open(ctx context.Context, like Request) (capabilities Object, refusal *Reply, err error) {
+	state, refusal, err := s.open(ctx, like)
+	if state == nil {
+		return nil, refusal, err
+	}
+	return state.capabilities, nil, nil
 }
 
 // open returns the session, or else the reply that refused it.
@@ -101,6 +116,10 @@ func (s *Session) open(ctx context.Context, req Request) (*opened, *Reply, error
 	hello := req.WithMessage(NewRequest(Initialize, s.hello))
 	hello.Header.Del(HeaderVersion)
 	reply, state, err := s.initialize(ctx, hello)
+	if older := olderRevision(reply, s.hello.Text("protocolVersion")); err == nil && older != "" {
+		hello.Message = NewRequest(Initialize, s.hello.With("protocolVersion", JSON(older)))
+		reply, state, err = s.initialize(ctx, hello)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
@@ -122,6 +141,24 @@ func (s *Session) open(ctx context.Context, req Request) (*opened, *Reply, error
 	return state, nil, nil
 }
 
+// olderRevision returns the newest revision before asked that a refusal names, or "".
+// A server should offer its own in a result, but some list theirs in an error.
+func olderRevision(reply *Reply, asked string) string {
+	if reply == nil {
+		return ""
+	}
+	said := reply.Text
+	if reply.Message != nil {
+		said = reply.Message.Members["error"]
+	}
+	for _, revision := range []string{"2025-06-18", "2025-03-26", "2024-11-05"} {
+		if revision < asked && bytes.Contains(said, []byte(revision)) {
+			return revision
+		}
+	}
+	return ""
+}
+
 func (o *opened) address(req Request) Request {
 	req.Header = req.Header.Clone()
 	if o.id != "" {
@@ -139,12 +176,15 @@ func (s *Session) state() *opened {
 	return s.current
 }
 
-func (s *Session) replace(old, next *opened) {
+// replace reports whether old was still the session.
+func (s *Session) replace(old, next *opened) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.current == old {
-		s.current = next
+	if s.current != old {
+		return false
 	}
+	s.current = next
+	return true
 }
 
 // Close ends the session, if one is open.

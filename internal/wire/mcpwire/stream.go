@@ -8,10 +8,13 @@ import (
 	"net"
 )
 
+var byteOrderMark = []byte("\uFEFF")
+
 // Lines reads the lines of stdio and of event streams.
 type Lines struct {
 	reader   *bufio.Reader
 	skipping bool
+	batch    []Event // what is left of one
 }
 
 // NewLines returns the lines of r.
@@ -38,7 +41,7 @@ func (l *Lines) Next() ([]byte, error) {
 		if len(line) == 0 || l.skipping {
 			return nil, err
 		}
-		return bytes.TrimPrefix(bytes.TrimRight(line, "\r\n"), []byte("\uFEFF")), nil
+		return bytes.TrimPrefix(bytes.TrimRight(line, "\r\n"), byteOrderMark), nil
 	}
 }
 
@@ -58,7 +61,7 @@ type Event struct {
 func (l *Lines) event() (Event, error) {
 	var e Event
 	var data []byte
-	for {
+	for len(l.batch) == 0 {
 		line, err := l.Next()
 		if err != nil {
 			return Event{}, err
@@ -68,8 +71,10 @@ func (l *Lines) event() (Event, error) {
 		switch {
 		case len(line) == 0:
 			// What is not a message cannot be filtered, so it is not passed on.
-			e.Message, _ = Parse(data)
-			return e, nil
+			messages, _ := ParseAll(data)
+			l.batch = events(messages, e)
+		case string(field) == "event" && string(value) == "endpoint":
+			return Event{}, errSSEServer
 		case string(field) == "data" && data == nil:
 			data = value
 		case string(field) == "data":
@@ -83,6 +88,19 @@ func (l *Lines) event() (Event, error) {
 			e.Retry = string(value)
 		}
 	}
+	e, l.batch[0] = l.batch[0], Event{}
+	l.batch = l.batch[1:]
+	return e, nil
+}
+
+// events gives each message an event. The last has the id, which stands for all.
+func events(messages []*Message, last Event) []Event {
+	all := make([]Event, max(1, len(messages)))
+	all[len(all)-1] = last
+	for i, m := range messages {
+		all[i].Message = m
+	}
+	return all
 }
 
 func (e Event) write(w io.Writer) error {
