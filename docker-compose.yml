@@ -115,7 +115,7 @@ services:
       site: {condition: service_healthy}
     healthcheck:
       <<: *health
-      test: [CMD-SHELL, "wget -q -O - http://127.0.0.1:9471/metrics | grep -q '^mandat_verifier_ready{.*} 1'"]
+      test: [CMD-SHELL, wget -q -O /dev/null http://127.0.0.1:9471/readyz]
 
   # Not a server: "docker compose run --rm agent COMMAND" acts as the lead.
   agent:
