@@ -59,10 +59,12 @@ func TestBadMessagesAreNotForwarded(t *testing.T) {
 		{"[" + look + "]", `400 {"error":{"code":-32600`, nil},
 		{look + look, `400 {"error":{"code":-32700`, nil},
 		{"\uFEFF" + look, `400 {"error":{"code":-32700`, nil},
-		{call("look", `{"a":1,"a":2}`), "duplicate name", nil},
-		{call("look", `{"path":1,"PATH":2}`), "duplicate name", nil},
-		{call("look", `{"a":"\ud800"}`), "lone surrogate", nil},
-		{call("look", "{\"a\":\"\xff\"}"), "UTF-8", nil},
+		{request("tools/call", `"name":"look","arguments":{},"arguments":{}`), "duplicate name", nil},
+		{request("tools/call", `"name":"look","_meta":{"a":1,"A":2}`), "duplicate name", nil},
+		{request("tools/call", `"name":"look\ud800"`), "lone surrogate", nil},
+		{request("tools/call", "\"name\":\"look\xff\""), "UTF-8", nil},
+		{request("tools/call", `"name":"look","inputResponses":{"a":{"roots":[]},"a":{}}`), "duplicate name", nil},
+		{call("look", `{"a":`+strings.Repeat("[", 64)+strings.Repeat("]", 64)+"}"), "nested", nil},
 		{call("look", `"{}"`), "must be an object", nil},
 		{request("tools/call", `"name":"look","Arguments":{}`), "letter case", nil},
 		{request("tools/call", `"name":"look","argumentſ":{}`), "letter case", nil},
@@ -85,6 +87,26 @@ func TestBadMessagesAreNotForwarded(t *testing.T) {
 	}
 	if f.saw("") != 0 {
 		t.Errorf("the server saw %q", f.seen)
+	}
+}
+
+func TestDoubtfulArgumentsPassWhereNoLimitLooks(t *testing.T) {
+	f := newFixture(t, mcpguard.Config{})
+	open := f.Lead("open", "tools: {srv/*: {args: {n: {max: 5}}, other_args: allow}, srv/prompts/get: {}}")
+	limited := f.Lead("limited", "tools: {srv/*: {args: {env: {nullable: true, max_length: 99}}, other_args: allow}}")
+	for _, env := range []string{`{"HTTP_PROXY":"a","http_proxy":"b"}`, `{"a":1,"a":2}`, `"cut \ud83d"`, "\"\xff\""} {
+		args := `{"n":5,"env":` + env + "}"
+		want(t, f.post(limited, call("look", args)), "Denied by Mandat (argument)")
+		want(t, f.post(open, call("look", strings.Replace(args, "5", "6", 1))), "Denied by Mandat (argument)")
+		want(t, f.post(open, call("look", args)), `"result":{}`)
+		want(t, f.post(open, request("prompts/get", `"name":"greet","arguments":`+args)), `"result":{}`)
+		want(t, f.post(open, request("tools/call", `"name":"look","arguments":{"n":1},"inputResponses":{"a":{"content":`+env+"}},"+modern)), `"result":{}`)
+		if f.saw(args) != 2 || f.saw(env) != 3 {
+			t.Errorf("of %s the server saw %q", env, f.seen)
+		}
+	}
+	for _, args := range []string{`{"n":5,"n":6}`, `{"n":5,"N":6}`} {
+		want(t, f.post(open, call("look", args)), "Denied by Mandat (argument)", "duplicate name")
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/intake"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
@@ -102,11 +103,18 @@ func (x *exchange) read() error {
 	if err := mcpwire.CheckMirror(x.r.Header, x.req.Message, nil); err != nil {
 		return err
 	}
+	doubtful := x.req.Message.Doubtful
 	x.req.Message = withoutOnward(x.req.Message)
-	if x.call, err = callOf(x.req.Message); err != nil || !x.guard.config.withholdsRoots() {
+	if x.call, err = callOf(x.req.Message); err != nil {
 		return err
 	}
-	x.req.Message = withoutRoots(x.req.Message)
+	if doubtful && x.call.Tool != "" { // the message goes on as it is, if no limit looks at what is in doubt
+		x.call.Args, x.call.Unchecked = api.SoundArguments(x.call.Args)
+		x.call.Modifiable = x.call.Unchecked == ""
+	}
+	if x.guard.config.withholdsRoots() {
+		x.req.Message = withoutRoots(x.req.Message)
+	}
 	return nil
 }
 

@@ -68,13 +68,6 @@ type workerKey struct{ session, owner string }
 // New returns a pool, which has started nothing yet.
 func New(config Config) *Pool { return &Pool{config: config, workers: map[workerKey]*worker{}} }
 
-// SetEnv replaces [Config.Env] for the processes that start from now on.
-func (p *Pool) SetEnv(env []string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.config.Env = env
-}
-
 // Send implements [mcpwire.Server].
 func (p *Pool) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, error) {
 	m := req.Message

@@ -20,6 +20,7 @@ func FuzzParseStrict(f *testing.F) {
 		"{\"jsonrpc\":\"2.0\",\r\n\"id\":\"\\u0061\",\"method\":\"tools\\/call\",\"params\":{\"n\\u0061me\":\"a\"}}",
 		`{"jsonrpc":"2.0","id":1,"method":"ping","METHOD":"tools/call"}`,
 		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"Name":"a"}}`,
+		`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"a","arguments":{"env":{"A":1,"a":2}}}}`,
 		`{"jsonrpc":"2.0","id":1,"result":{}}`, `[]`,
 	} {
 		f.Add([]byte(seed))

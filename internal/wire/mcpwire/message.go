@@ -78,7 +78,9 @@ type Message struct {
 	Method  string
 	Params  Object
 	Result  Object
-	raw     []byte
+	// Doubtful is set by [ParseStrict] if two parsers could read a payload differently.
+	Doubtful bool
+	raw      []byte
 }
 
 // Parse reads a message as tolerantly as is safe for routing it.

@@ -71,7 +71,7 @@ func ReadBody(body io.Reader, length int64) ([]byte, error) {
 var validID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(0|-?[1-9][0-9]{0,15}|".{0,256}")$`) })
 
 // ParseStrict reads a client's message, and refuses one that a server could
-// read differently. With an error it may still return the message, for its id.
+// read differently, except in its [payloads]. With an error it may still return the message, for its id.
 func ParseStrict(data []byte) (*Message, error) {
 	if jsontext.Value(data).Kind() == '[' {
 		return nil, Invalid(CodeInvalidRequest, "batches are not supported: send one message at a time")
@@ -84,7 +84,10 @@ func ParseStrict(data []byte) (*Message, error) {
 		if m == nil {
 			return nil, Invalid(CodeParse, "%v", err)
 		}
-		return m, Invalid(CodeInvalidRequest, "%v", err)
+		if strictjson.CheckDepth(data) != nil || strictjson.Check(withoutPayloads(data)) != nil {
+			return m, Invalid(CodeInvalidRequest, "%v", err)
+		}
+		m.Doubtful = true
 	}
 	if unreadable != nil {
 		return nil, Invalid(CodeInvalidRequest, "the message is %v", unreadable)
@@ -105,6 +108,36 @@ func ParseStrict(data []byte) (*Message, error) {
 		return m, Invalid(CodeInvalidParams, "params must be an object")
 	}
 	return m, nil
+}
+
+// payloads are the paths to a user's own data, where "*" is any name. No proxy acts
+// on them: the grant judges arguments, and nothing judges answers.
+var payloads = [][]string{{"params", "arguments"}, {"result", "content"}, {"params", "inputResponses", "*", "content"}}
+
+func withoutPayloads(message []byte) []byte {
+	for _, path := range payloads {
+		message = withNullAt(message, path)
+	}
+	return message
+}
+
+// withNullAt keeps every name as it is written, even one that comes twice.
+func withNullAt(value []byte, path []string) []byte {
+	if len(path) == 0 {
+		return []byte("null")
+	}
+	object := []byte("{")
+	for name, member := range strictjson.Members(value) {
+		if path[0] == "*" || Text(name) == path[0] {
+			member = withNullAt(member, path[1:])
+		}
+		object = append(append(append(append(object, name...), ':'), member...), ',')
+	}
+	if len(object) == 1 { // an empty object, or none
+		return value
+	}
+	object[len(object)-1] = '}'
+	return object
 }
 
 // CheckSpelling refuses a member that differs from one of names only in letter
