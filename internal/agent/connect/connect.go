@@ -66,6 +66,8 @@ type Proxy struct {
 	startedBy   time.Time
 	reached     atomic.Bool
 	lostWarning rate.Sometimes
+	// lastToken is what Agent held at the latest answer.
+	lastToken atomic.Pointer[string]
 }
 
 // New checks the configuration. It makes no request.
@@ -105,7 +107,7 @@ func (s signer) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, 
 	waiting, stop := context.WithTimeout(ctx, s.config.Wait)
 	defer stop()
 	for awaited := ""; ; {
-		reply, err := s.reach(ctx, req)
+		reply, err := s.followGrant(ctx, req)
 		if err != nil {
 			return nil, err
 		}
