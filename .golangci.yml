@@ -40,7 +40,7 @@ linters:
             - "**"
             - "!$test"
             - "!${base-path}/{bench,cmd,did,e2e,examples,exchange,grant,issuer,revocation,sdk,verify}/**"
-            - "!${base-path}/internal/{agent,audit,check,cli,demo,draft,gateway,metrics,server,stop,sys,test,text,verifier,wire}/**"
+            - "!${base-path}/internal/{agent,audit,check,cli,demo,draft,gateway,mcpinit,metrics,server,stop,sys,test,text,verifier,wire}/**"
           list-mode: strict
           allow: [nothing]
         # Text and sys are plumbing, and know nothing of Mandat.
@@ -199,7 +199,7 @@ linters:
             - github.com/mandat/mandat/internal/sys/
         # Programs put the wings together.
         programs:
-          files: ["!$test", "${base-path}/{bench,cmd,sdk/mandattest,internal/cli,internal/demo}/**"]
+          files: ["!$test", "${base-path}/{bench,cmd,sdk/mandattest,internal/cli,internal/demo,internal/mcpinit}/**"]
           deny: [{pkg: github.com/mandat/mandat/internal/test/, desc: only tests may}]
         tests:
           files: ["!$test", "${base-path}/{e2e,internal/test}/**"]

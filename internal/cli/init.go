@@ -20,7 +20,8 @@ import (
 )
 
 func (a *app) initCommand() *cobra.Command {
-	return group("init", "Put a coding agent in this folder under a grant", a.hostInitCommand(project.ClaudeCode), a.hostInitCommand(project.Cursor))
+	return group("init", "Put a coding agent, or a host's MCP servers, under a grant",
+		a.hostInitCommand(project.ClaudeCode), a.hostInitCommand(project.Cursor), a.mcpInitCommand())
 }
 
 func (a *app) hostInitCommand(host project.Host) *cobra.Command {
@@ -81,7 +82,7 @@ func (a *app) initProject(ctx context.Context, p *project.Project) error {
 		return err
 	}
 	s := setUp{Authority: operator.Issuer, PID: pid, Credential: p.Credential(), Grant: p.Grant(), Settings: p.Settings()}
-	if s.Lead, s.Applied, err = a.enrolProject(ctx, operator, p, ceiling); err != nil {
+	if s.Lead, s.Applied, err = a.enrolLead(ctx, operator, p.Credential(), p.Name, ceiling); err != nil {
 		return err
 	}
 	if err := p.Install(ctx, p.Command(program, flags...)); err != nil {
@@ -91,6 +92,9 @@ func (a *app) initProject(ctx context.Context, p *project.Project) error {
 		return failf("the hooks are installed, but %v", err).withHint("after \"mandat revoke\", run \"mandat resume %s\"; to remove the hooks, give --undo", s.Lead)
 	}
 	s.Warnings = p.Warnings(ctx, program)
+	if file := a.mcpFileOf(p); file != nil && file.Grant() != p.Grant() {
+		s.Warnings = append(s.Warnings, "the hooks deny the project's MCP servers until: mandat init mcp .mcp.json")
+	}
 	return a.report(s, func() { a.printSetUp(s, p.Host.Name) })
 }
 
@@ -142,12 +146,12 @@ func isSameFile(one, other string) bool {
 	return errX == nil && errY == nil && os.SameFile(x, y)
 }
 
-// enrolProject makes sure that the project's lead exists, and has the grant.
-func (a *app) enrolProject(ctx context.Context, operator *client.Client, p *project.Project, ceiling grant.Request) (name string, applied bool, err error) {
-	lead, err := credential.Load(p.Credential())
+// enrolLead makes sure that the lead whose credential is at path exists, and has the grant.
+func (a *app) enrolLead(ctx context.Context, operator *client.Client, path, name string, ceiling grant.Request) (enrolled string, applied bool, err error) {
+	lead, err := credential.Load(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		lead = credential.Credential{Issuer: operator.Issuer, Key: did.NewKey()}
-		err = lead.Save(p.Credential())
+		err = lead.Save(path)
 	}
 	if err != nil {
 		return "", false, err
@@ -156,7 +160,7 @@ func (a *app) enrolProject(ctx context.Context, operator *client.Client, p *proj
 		return "", false, failf("this project belongs to the authority at %s", lead.Issuer).withHint("to move it, first run init with --undo")
 	}
 	id := lead.Key.DID().String()
-	e := api.Enrolment{Kind: api.Lead, Name: p.Name + "-" + strings.ToLower(id[len(id)-4:]), DID: lead.Key.DID()}
+	e := api.Enrolment{Kind: api.Lead, Name: name + "-" + strings.ToLower(id[len(id)-4:]), DID: lead.Key.DID()}
 	if e.Grant, err = ceiling.MarshalJSON(); err != nil {
 		return "", false, err
 	}
@@ -171,7 +175,26 @@ func (a *app) enrolProject(ctx context.Context, operator *client.Client, p *proj
 	if err := sessions.EndAll(ctx); err != nil {
 		a.notef("warning: a session keeps its old grant, or is stopped: %s\n", err)
 	}
-	return e.Name, true, a.regrant(ctx, e)
+	if err := a.regrant(ctx, e); err != nil {
+		return "", false, err
+	}
+	return e.Name, true, a.endOwnRoots(ctx, e)
+}
+
+// endOwnRoots stops the roots that bear the lead's own name, which are connect's.
+// It takes new ones, and so gets a wider grant too. The hooks name theirs otherwise.
+func (a *app) endOwnRoots(ctx context.Context, lead api.Enrolment) error {
+	for query := (api.DelegationQuery{Under: lead.DID.String()}); ; {
+		page, err := ask(ctx, a, api.Delegations, query)
+		for _, d := range page.Delegations {
+			if err == nil && d.Depth == 0 && d.State == api.Live && d.Name == lead.Name {
+				_, err = ask(ctx, a, api.Revoke, api.StopRequest{Target: api.Target{Name: d.ID}, Reason: "mandat init applied another grant"})
+			}
+		}
+		if query.After = page.Next; err != nil || page.Next == "" {
+			return err
+		}
+	}
 }
 
 func (a *app) undoInit(ctx context.Context, p *project.Project) error {
@@ -191,6 +214,9 @@ func (a *app) undoInit(ctx context.Context, p *project.Project) error {
 		if err := os.Remove(p.Credential()); err != nil {
 			return err
 		}
+	}
+	if file := a.mcpFileOf(p); file != nil && file.Grant() == p.Grant() {
+		a.notef("warning: the project's MCP servers used this lead, and fail until: mandat init mcp .mcp.json\n")
 	}
 	return a.report(map[string]string{"settings": p.Settings(), "grant": p.Grant()}, func() {
 		a.printf("%s has no hooks of Mandat's now.\n", p.Settings())

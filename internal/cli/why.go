@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/agent/project"
+	"github.com/mandat/mandat/internal/mcpinit"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/internal/wire/journal"
@@ -53,22 +54,34 @@ func (a *app) whyCommand() *cobra.Command {
 	return cmd
 }
 
-// whySources fills in what the flags leave out from the project, where each host has a hook.
+// whySources fills in what the flags leave out from the project, where each host
+// has a hook, and from what "init mcp" has set up.
 func (a *app) whySources(given whySource) (sources []whySource) {
-	var hooks []whySource
+	var hooks, gateways []whySource
 	if data, err := a.dataDir(); err == nil {
 		for _, p := range project.Around(data) {
 			hooks = append(hooks, whySource{project.HookJournal(p.Profile), p.Grant(), "mandat init " + p.Host.Name})
+		}
+		for _, p := range mcpinit.Profiles(data) {
+			source := whySource{p.Journal(), p.Grant(), initMCPLine(p.File)}
+			info, err := os.Stat(source.calls)
+			switch {
+			case isSameFile(given.calls, source.calls):
+				hooks = []whySource{source}
+			case err != nil || info.Size() == 0:
+			case hooks == nil || slices.ContainsFunc(hooks, func(hook whySource) bool { return hook.grant == source.grant }):
+				gateways = append(gateways, source)
+			}
 		}
 	}
 	if hooks == nil {
 		hooks = []whySource{{calls: project.HookJournal("")}}
 	}
 	if given.calls != "" { // a journal that the hook was told to keep elsewhere, or another's
-		hooks = hooks[:1]
+		hooks, gateways = hooks[:1], nil
 		hooks[0].calls = given.calls
 	}
-	for _, s := range hooks {
+	for _, s := range append(hooks, gateways...) {
 		if given.grant != "" {
 			s.grant, s.apply = given.grant, ""
 		}

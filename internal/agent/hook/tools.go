@@ -17,7 +17,7 @@ const (
 	CredentialFile = "lead.json"
 	SubagentsDir   = "subagents"
 	DefaultType    = "default"
-	toolsFile      = "tools.yaml"
+	ToolsFile      = "tools.yaml"
 )
 
 // A nature is how risky a tool is, and what the Rule of Two counts for it.
@@ -52,7 +52,7 @@ func natureOf(profile, tool string) (nature, error) {
 		Tools   map[string]nature `yaml:"tools"`
 	}
 	if profile != "" {
-		err := yamlfile.Read(filepath.Join(profile, toolsFile), &file)
+		err := yamlfile.Read(filepath.Join(profile, ToolsFile), &file)
 		if err = cmp.Or(err, yamlfile.CheckVersion(file.Version)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nature{}, err
 		}

@@ -43,8 +43,11 @@ type Project struct {
 var unsuitable = regexp.MustCompile(`[^a-z0-9]+`)
 
 // At returns the project in the working folder, whose profile is below data.
-func At(host Host, data string) (*Project, error) {
-	dir, err := resolve(".")
+func At(host Host, data string) (*Project, error) { return In(".", host, data) }
+
+// In is [At] for another folder.
+func In(dir string, host Host, data string) (*Project, error) {
+	dir, err := resolve(dir)
 	if err != nil {
 		return nil, err
 	}

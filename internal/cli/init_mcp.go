@@ -1,0 +1,228 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/mandat/mandat/internal/agent/project"
+	"github.com/mandat/mandat/internal/mcpinit"
+	"github.com/mandat/mandat/internal/wire/yamlfile"
+)
+
+func (a *app) mcpInitCommand() *cobra.Command {
+	var o mcpinit.Options
+	var dryRun, yes bool
+	cmd := &cobra.Command{
+		Use:   "mcp FILE",
+		Short: "Put the servers in an MCP host's file behind a gateway",
+		Long: "Enrol each server in a host's mcpServers file, pin its tools, draft a grant, move its\n" +
+			"secrets to the data folder, start a gateway and point the host at it. Run it again to\n" +
+			"apply an edited grant, to take in new servers, and after a reboot.",
+		Example: "  mandat init mcp .mcp.json --dry-run\n  mandat init mcp ~/.cursor/mcp.json",
+		Args:    exactly("FILE"),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if err := mcpinit.CheckListen(o.Listen); err != nil && cmd.Flags().Changed("listen") {
+				return usagef("--listen: %v", err)
+			}
+			if o.Undo && (o.Repin || o.Listen != "") {
+				return usagef("--undo goes with neither --repin nor --listen")
+			}
+			if o.Data, err = a.dataDir(); err != nil {
+				return err
+			}
+			if o.Program, o.Flags, err = a.hookInvocation(); err != nil {
+				return err
+			}
+			o.File, o.CA = args[0], a.ca
+			o.Reach = func(ctx context.Context) (*mcpinit.Authority, error) { return a.authorityFor(ctx, o.Program) }
+			return a.initMCP(cmd.Context(), o, dryRun, yes)
+		},
+	}
+	flags := cmd.Flags()
+	flags.BoolVar(&dryRun, "dry-run", false, "only show what would change; start no server")
+	flags.BoolVarP(&yes, "yes", "y", false, "do not ask first")
+	flags.BoolVar(&o.Undo, "undo", false, "give the file its own entries back, and stop the lead and the gateway")
+	flags.BoolVar(&o.Repin, "repin", false, "accept the tools that have changed, and grant the new ones")
+	flags.StringVar(&o.Listen, "listen", "", "have the gateway listen on the loopback `ADDR` (default: a free port, then the same)")
+	return cmd
+}
+
+func (a *app) authorityFor(ctx context.Context, program string) (*mcpinit.Authority, error) {
+	pid, err := a.ensureAuthority(ctx, program)
+	if err != nil {
+		return nil, err
+	}
+	operator, err := a.operator()
+	enrolLead := func(ctx context.Context, credential, name, grantFile string) (string, bool, error) {
+		ceiling, err := yamlfile.ReadGrant(grantFile)
+		if err != nil {
+			return "", false, err
+		}
+		return a.enrolLead(ctx, operator, credential, name, ceiling)
+	}
+	return &mcpinit.Authority{Client: operator, PID: pid, Parties: a.parties, EnrolLead: enrolLead}, err
+}
+
+func (a *app) initMCP(ctx context.Context, o mcpinit.Options, dryRun, yes bool) error {
+	s, err := mcpinit.Open(ctx, o)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		for _, warning := range s.Warnings {
+			a.notef("warning: %s\n", warning)
+		}
+	}()
+	if s.DryRun = dryRun; dryRun {
+		return a.report(s.Report, func() {
+			a.printMCPPlan(s.Report, o.Undo)
+			a.printf("Dry run: nothing was changed or started.\n")
+		})
+	}
+	before := *a
+	if a.json { // standard output is for the one value
+		before.stdout = a.stderr
+	}
+	before.printMCPPlan(s.Report, o.Undo)
+	if !yes && slices.ContainsFunc(s.Servers, isChanged) && !a.agrees(ctx) {
+		return failf("nothing was changed")
+	}
+	if o.Undo {
+		if err := s.Undo(ctx); err != nil {
+			return err
+		}
+		return a.report(s.Report, func() { a.printMCPUndone(s.Report) })
+	}
+	defer a.noteIfSlow("waiting for the servers; one that downloads itself may take minutes")()
+	if err = s.Apply(ctx); errors.Is(err, mcpinit.ErrNoServer) {
+		before.printMCPServers(s.Servers)
+	}
+	if err != nil {
+		return err
+	}
+	return a.report(s.Report, func() { a.printMCPSetUp(s.Report) })
+}
+
+func isChanged(server *mcpinit.Server) bool { return server.Changed }
+
+// agrees asks only on a terminal.
+func (a *app) agrees(ctx context.Context) bool {
+	if in, ok := a.stdin.(*os.File); !ok || !isTerminal(in) {
+		return true
+	}
+	a.notef("Go on? [y/N] ")
+	typed := interruptible(ctx, a.stdin)
+	defer typed.Close()
+	answer, _ := bufio.NewReader(typed).ReadString('\n') // no answer is a no
+	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
+}
+
+func (a *app) printMCPPlan(r mcpinit.Report, undo bool) {
+	a.printf("In %s:\n", r.File)
+	var rows [][]string
+	for _, server := range r.Servers {
+		what := "stays as it is"
+		switch {
+		case undo && server.Changed:
+			what = "gets its own entry back, with its secrets"
+		case server.Changed && len(server.Moved) > 0:
+			what = "will run mandat connect in place of " + server.Runs + "; moves out " + strings.Join(server.Moved, ", ")
+		case server.Changed:
+			what = "will run mandat connect in place of " + server.Runs
+		case server.Guarded:
+			what = "stays guarded"
+		case !undo:
+			what = "stays as it is, NOT GUARDED: " + server.Reason
+		}
+		rows = append(rows, []string{"  " + server.Name, what})
+	}
+	a.table(rows)
+	if !undo && slices.ContainsFunc(r.Servers, isChanged) {
+		a.printf("Each is started once, to pin its tools and draft a grant. What moves out goes to %s.\n", r.Profile)
+		a.printf("An authority and a gateway will run in the background.\n")
+	}
+	if r.Hooks {
+		a.printf("Claude Code's hooks are installed, so the servers' tools go in their grant, %s.\n", r.Grant)
+	}
+	a.printf("\n")
+}
+
+func (a *app) printMCPServers(servers []*mcpinit.Server) {
+	var rows [][]string
+	for _, server := range servers {
+		what := "NOT GUARDED, and left as it is: " + server.Reason
+		if server.Guarded {
+			what = "guarded as " + server.Verifier
+		}
+		if server.Guarded && server.Tools > 0 {
+			what += ", with " + count(server.Tools, "tool")
+		}
+		rows = append(rows, []string{"  " + server.Name, what})
+	}
+	a.table(rows)
+}
+
+func (a *app) printMCPSetUp(r mcpinit.Report) {
+	a.printf("The gateway runs at %s, as process %d.\n", r.Gateway, r.GatewayPID)
+	a.printMCPServers(r.Servers)
+	if r.PID != 0 {
+		a.printf("Started the authority at %s in the background, as process %d.\n", r.Authority, r.PID)
+	}
+	if r.Applied {
+		a.printf("Applied the changed grant. An open host gets it with its next call.\n")
+	}
+	a.printf("\n")
+	again := initMCPLine(r.File)
+	var rows [][]string
+	if slices.ContainsFunc(r.Servers, isChanged) {
+		rows = append(rows, []string{"Now", "restart the host"})
+	}
+	a.table(append(rows, [][]string{
+		{"The grant", r.Grant},
+		{"To narrow it", "delete tools, add limits where it says OPEN, then: " + again},
+		{"To draft one from real calls", "mandat grant draft --calls " + shellWord(r.Journal)},
+		{"To see the record", "mandat audit list; after a denial: mandat why"},
+		{"To stop all calls at once", "mandat revoke " + r.Lead},
+		{"After a reboot", "the servers fail until: " + again},
+		{"To undo this", again + " --undo"},
+	}...))
+}
+
+func (a *app) printMCPUndone(r mcpinit.Report) {
+	if !slices.ContainsFunc(r.Servers, isChanged) && r.Authority == "" {
+		a.printf("There was nothing to undo.\n")
+		return
+	}
+	a.printf("The file has its own entries back: restart the host. The gateway is stopped, and its keys are withdrawn.\n")
+	a.printf("The grant, the pins and the journal stay in %s.\nThe authority is left running, since others may use it.\n", r.Profile)
+}
+
+func initMCPLine(file string) string { return "mandat init mcp " + shellWord(file) }
+
+func shellWord(text string) string {
+	word, err := syntax.Quote(text, syntax.LangPOSIX)
+	if err != nil {
+		return strconv.Quote(text)
+	}
+	return word
+}
+
+// mcpFileOf returns what "init mcp" runs for a Claude Code project's own servers, if anything.
+func (a *app) mcpFileOf(p *project.Project) *mcpinit.Profile {
+	data, _ := a.dataDir() // the project's profile is there
+	for _, file := range mcpinit.Profiles(data) {
+		if p.Host.Name == project.ClaudeCode.Name && file.Address != "" && isSameFile(file.File, filepath.Join(p.Dir, ".mcp.json")) {
+			return file
+		}
+	}
+	return nil
+}

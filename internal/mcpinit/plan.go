@@ -1,0 +1,237 @@
+package mcpinit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mandat/mandat/internal/agent/hostfile"
+	"github.com/mandat/mandat/internal/agent/reach"
+	"github.com/mandat/mandat/internal/gateway"
+	"github.com/mandat/mandat/internal/gateway/configfile"
+	"github.com/mandat/mandat/internal/sys/realpath"
+)
+
+// Options are the command line.
+type Options struct {
+	File, Data string
+	// Listen is empty for the address of the last run, or a free one.
+	Listen      string
+	Undo, Repin bool
+	// Program is Mandat, and Flags are what it needs to reach the authority.
+	Program string
+	Flags   []string
+	CA      string
+	// Reach starts the authority if need be.
+	Reach func(context.Context) (*Authority, error)
+}
+
+// A Report says what a run will do, and after it what it did. It holds no secret.
+type Report struct {
+	File       string `json:"file"`
+	DryRun     bool   `json:"dry_run,omitzero"`
+	Profile    string `json:"profile"`
+	Authority  string `json:"authority,omitzero"`
+	PID        int    `json:"pid,omitzero"` // if this run started the authority
+	Gateway    string `json:"gateway,omitzero"`
+	GatewayPID int    `json:"gateway_pid,omitzero"`
+	Config     string `json:"config,omitzero"`
+	Journal    string `json:"journal,omitzero"`
+	Lead       string `json:"lead,omitzero"`
+	Credential string `json:"credential,omitzero"`
+	Grant      string `json:"grant,omitzero"`
+	Applied    bool   `json:"applied"` // the lead had another grant
+	// Hooks says that the lead and the grant are those of Claude Code's hooks.
+	Hooks    bool      `json:"hooks"`
+	Servers  []*Server `json:"servers"`
+	Warnings []string  `json:"warnings"`
+}
+
+// A Server is an entry of the host's file.
+type Server struct {
+	Name    string `json:"name"`
+	Guarded bool   `json:"guarded"`
+	// Changed says that this run changes the entry.
+	Changed bool `json:"changed"`
+	// Reason says why it is not guarded.
+	Reason string `json:"reason,omitzero"`
+	// Runs is its program or its URL's host.
+	Runs string `json:"runs,omitzero"`
+	// Moved names what leaves the host's file.
+	Moved     []string `json:"moved,omitempty"`
+	Verifier  string   `json:"verifier,omitzero"`
+	URL       string   `json:"url,omitzero"`
+	Tools     int      `json:"tools,omitzero"`
+	ToolsFile string   `json:"tools_file,omitzero"`
+
+	// entry is as the file has it, and own as it would be without Mandat.
+	entry, own hostfile.Entry
+	// wasGuarded says that entry runs connect.
+	wasGuarded bool
+	launch     hostfile.Launch
+	config     configfile.Server
+	offer      *gateway.Offer // if it answered
+	// unpinned are the tools that its tools file lacks.
+	unpinned []gateway.ListedTool
+}
+
+// A Setup is one run for one host's file.
+type Setup struct {
+	Report
+
+	options   Options
+	file      *hostfile.File
+	profile   *Profile
+	authority *Authority
+	// hooked is the project whose hooks see this file's calls.
+	hooked *hooks
+}
+
+// Open changes nothing, and starts nothing.
+func Open(ctx context.Context, o Options) (*Setup, error) {
+	path, err := filepath.Abs(o.File)
+	if err != nil {
+		return nil, err
+	}
+	target, err := realpath.Resolve(path)
+	if err != nil {
+		return nil, err
+	}
+	if o.Data, err = filepath.Abs(o.Data); err != nil {
+		return nil, err
+	}
+	s := &Setup{options: o}
+	var unread error
+	if s.file, unread = hostfile.Read(path); unread != nil {
+		s.file = &hostfile.File{Path: path}
+	}
+	if s.profile, err = profileFor(s.file, target, o.Data); err != nil {
+		return nil, err
+	}
+	// What was set up for a file that is gone can still be stopped.
+	if unread != nil && (!o.Undo || !errors.Is(unread, fs.ErrNotExist) || s.profile.read == nil) {
+		return nil, unread
+	}
+	s.profile.File, s.profile.Target, s.File, s.Profile = path, target, path, s.profile.dir
+	s.profile.Name = cmp.Or(s.profile.Name, leadName(s.file))
+	s.recognise()
+	if o.Undo {
+		for _, server := range s.Servers {
+			server.Changed = server.wasGuarded
+		}
+		return s, nil
+	}
+	if len(s.Servers) == 0 && s.profile.read == nil {
+		return nil, fmt.Errorf(`%s lists no server under "mcpServers" or "servers"`, path)
+	}
+	for _, server := range s.Servers {
+		s.plan(server)
+	}
+	s.findHooks()
+	return s, s.checkProject(ctx)
+}
+
+// guarding returns the verifier at which init has pointed an entry, if any.
+func (p *Profile) guarding(e hostfile.Entry) string {
+	command := e.Connect()
+	for verifier, saved := range p.Servers {
+		if slices.ContainsFunc(saved.URLs, func(url string) bool { return slices.Contains(command, url) }) {
+			return verifier
+		}
+	}
+	return ""
+}
+
+func (p *Profile) guardsAny(file *hostfile.File) bool {
+	return slices.ContainsFunc(file.Entries, func(e hostfile.Entry) bool { return p.guarding(e) != "" })
+}
+
+// recognise matches the file's entries with what is saved.
+func (s *Setup) recognise() {
+	unclaimed := maps.Clone(s.profile.Servers)
+	for _, e := range s.file.Entries {
+		server := &Server{Name: e.Name, Verifier: s.profile.guarding(e), entry: e, own: e}
+		if saved := s.profile.Servers[server.Verifier]; saved != nil {
+			server.wasGuarded, server.own.Text = true, saved.Original
+			if e.Text != saved.Guarded {
+				server.own = e.Restored(saved.Original)
+			}
+			delete(unclaimed, server.Verifier)
+		}
+		s.Servers = append(s.Servers, server)
+	}
+	for _, verifier := range slices.Sorted(maps.Keys(unclaimed)) {
+		for _, server := range s.Servers {
+			if server.Verifier == "" && server.entry.ID == unclaimed[verifier].ID {
+				server.Verifier = verifier
+			}
+		}
+	}
+}
+
+func (s *Setup) plan(server *Server) {
+	var err error
+	server.launch, err = server.own.Launch()
+	if server.own.Connect() != nil {
+		err = errors.New(`it runs "mandat connect" already, for a gateway that was not set up from this file`)
+	}
+	switch {
+	case err != nil && !server.wasGuarded:
+		server.leave(err)
+		return
+	case err != nil:
+		server.launch = s.profile.Servers[server.Verifier].Launch
+		if !errors.Is(err, hostfile.ErrDisabled) {
+			s.warn("%s keeps the settings of the last run: %v", server.Name, err)
+		}
+	}
+	server.Guarded = true
+	if len(server.launch.Command) > 0 {
+		server.Runs, _, _ = strings.Cut(filepath.Base(server.launch.Command[0]), " ") // what follows may be a secret
+	} else if u, err := url.Parse(server.launch.URL); err == nil {
+		server.Runs = u.Host
+	}
+	server.Moved = server.entry.Private(server.wasGuarded)
+	server.Changed = !server.wasGuarded || len(server.Moved) > 0
+}
+
+func (server *Server) leave(why error) {
+	server.Guarded, server.Changed, server.Moved, server.Reason = false, false, nil, why.Error()
+}
+
+func (s *Setup) guarded() []*Server {
+	return slices.DeleteFunc(slices.Clone(s.Servers), func(server *Server) bool { return !server.Guarded })
+}
+
+func (s *Setup) warn(format string, args ...any) {
+	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
+}
+
+// checkProject keeps the secrets from git.
+func (s *Setup) checkProject(ctx context.Context) error {
+	dir, name := filepath.Split(s.File)
+	if _, err := reach.Git(ctx, dir, "ls-files", "--error-unmatch", "--", name); err == nil && s.profile.Address == "" {
+		s.warn("git tracks %s: do not commit paths that only this machine has, and replace any secret that its history holds", name)
+	}
+	folder, _ := realpath.Resolve(s.file.Project)
+	data, _ := realpath.Resolve(s.options.Data)
+	home, _ := os.UserHomeDir()
+	home, _ = realpath.Resolve(home)
+	if rest, err := filepath.Rel(folder, data); s.file.Project == "" || folder == home || err != nil || !filepath.IsLocal(rest) {
+		return nil
+	}
+	const inside = "the data folder is in the project, where its secrets could reach an agent or git; give --data DIR"
+	if exists(filepath.Join(folder, ".git")) {
+		return errors.New(inside)
+	}
+	s.warn(inside)
+	return nil
+}
