@@ -23,21 +23,25 @@ http {
 	fastcgi_temp_path fastcgi;
 	uwsgi_temp_path uwsgi;
 	scgi_temp_path scgi;
-	server {
-		listen %s;
-		location / { proxy_pass http://%s; }
-	}
+	%s
 }
 `
 
 // Nginx starts nginx as a reverse proxy for a host:port, and returns its own URL.
 func Nginx(t testing.TB, upstream string) string {
 	t.Helper()
+	addr := FreeAddr(t)
+	return NginxAt(t, addr, fmt.Sprintf("server { listen %s; location / { proxy_pass http://%s; } }", addr, upstream))
+}
+
+// NginxAt starts nginx with directives for its http block, which listen at addr, and returns its URL.
+func NginxAt(t testing.TB, addr, directives string) string {
+	t.Helper()
 	program, err := find("nginx", "/usr/sbin")
 	Need(t, "nginx", err)
-	addr, dir := FreeAddr(t), t.TempDir()
+	dir := t.TempDir()
 	config := filepath.Join(dir, "nginx.conf")
-	if err := os.WriteFile(config, fmt.Appendf(nil, nginxConfig, addr, upstream), 0o600); err != nil {
+	if err := os.WriteFile(config, fmt.Appendf(nil, nginxConfig, directives), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	p := Start(t, exec.Command(program, "-p", dir, "-c", config, "-e", "stderr"))
