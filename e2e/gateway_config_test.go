@@ -231,6 +231,7 @@ func TestAGatewayWaitsForTheAuthority(t *testing.T) {
 		for path, want := range map[string]string{"/healthz": "200 ", "/readyz": "503 ", "/api/x": "503 "} {
 			wantText(t, fetch(http.DefaultClient, g.url+path), want)
 		}
+		wantText(t, fetch(http.DefaultClient, g.url+"/healthz", "Dpop", "an agent's"), "503 ")
 		if g.Stdout() != "" {
 			t.Errorf("a ready line: %s", g.Stdout())
 		}

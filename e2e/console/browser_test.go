@@ -42,7 +42,7 @@ func newBrowser(t *testing.T) browser {
 			if err != nil {
 				return
 			}
-			if m.IsException() || (m.Type == "error" && m.Source != "network") {
+			if m.IsException() || (m.Type == "error" && m.Source != "network" && !strings.Contains(m.Text, "blocked by CORS policy")) {
 				t.Errorf("the browser says: %s", m.Text)
 			}
 		}

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"reflect"
 	"slices"
@@ -124,8 +125,10 @@ func (f *fleet) poll(ctx context.Context, asked bool) {
 	// Every key is read before any is used, so that no order decides a conflict.
 	var due []*slot
 	for _, s := range f.slots {
-		if f.read(ctx, s, asked) {
+		if (asked || s.isDue()) && f.read(ctx, s, asked) {
 			due = append(due, s)
+		} else if f.config.Only == nil && s.mayHaveMoved() {
+			f.ask(ctx, s)
 		}
 	}
 	for _, s := range due {
@@ -139,6 +142,9 @@ func (f *fleet) configure() error {
 	file, err := configfile.Load(f.config.File)
 	if err != nil {
 		return err
+	}
+	if len(f.slots) > 0 && f.file.Changed() {
+		return errors.New("it changed while it was read")
 	}
 	f.origins = slices.Concat(f.config.Origins, file.Origins)
 	left := f.slots

@@ -66,7 +66,14 @@ func (s *server) guardMCP(ctx context.Context, first settings) error {
 		guard.SetTools(next.tools.Tools)
 		board.connect(next.upstream)
 		if len(next.tools.Tools) > 0 {
-			surveys.Go(func() { guard.Survey(ctx) })
+			surveys.Go(func() {
+				select {
+				case s.shared.surveys <- struct{}{}:
+					guard.Survey(ctx)
+					<-s.shared.surveys
+				case <-ctx.Done():
+				}
+			})
 		}
 		return handler, nil
 	}

@@ -137,51 +137,62 @@ func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // serve answers, unless the table is out of date.
 func (rt *router) serve(t *table, w http.ResponseWriter, r *http.Request, path string) bool {
-	to, own := t.find(r.Host, path), http.HandlerFunc(nil)
-	resource, isMetadata := strings.CutPrefix(path, metadataPath)
-	switch isRead := r.Method == http.MethodGet || r.Method == http.MethodHead; {
-	case isMetadata && (resource == "" || resource[0] == '/') && !to.claims(r, path):
-		if to = t.find(r.Host, resource); isRead && to.isAPI() && strings.TrimSuffix(resource, "/") == to.place.path {
-			own = func(w http.ResponseWriter, r *http.Request) {
-				mcpguard.ServeMetadata(w, r, to.server.verifier, to.server.verifier.Audience())
-			}
-		}
-	case path == healthPath && isRead && !to.claims(r, path):
-		own = serveHealth
-	case path == readyPath && isRead && !to.claims(r, path):
-		own = rt.serveReadiness
+	to, handler := rt.choose(t, r, path)
+	switch {
+	case handler != nil:
+	case to == nil && !slices.ContainsFunc(t.routes, func(to route) bool { return to.place.host == "" }):
+		handler = serveNotFound
+	case to == nil || to.server == nil:
+		handler = serveUnavailable
+	case !to.server.calls.begin():
+		return false
+	default:
+		defer to.server.calls.end()
+		handler = to.server.current.Load().ServeHTTP
 	}
 	origins := t.origins
 	if to != nil {
 		origins = to.origins
 	}
-	switch {
-	case own != nil:
-	case to == nil && !slices.ContainsFunc(t.routes, func(to route) bool { return to.place.host == "" }):
-		own = serveNotFound
-	case to == nil || to.server == nil:
-		own = serveUnavailable
-	case !to.server.calls.begin():
-		return false
-	default:
-		defer to.server.calls.end()
-		own = to.server.current.Load().ServeHTTP
-	}
-	serveOrigins(origins, own, w, r, !to.isAPI())
+	serveOrigins(origins, handler, w, r, !to.isAPI())
 	return true
+}
+
+// choose returns a request's route, if it has one, and a handler if the gateway answers by itself.
+func (rt *router) choose(t *table, r *http.Request, path string) (*route, http.HandlerFunc) {
+	to := t.find(r.Host, path)
+	resource, isMetadata := strings.CutPrefix(path, metadataPath)
+	if isMetadata && (resource == "" || resource[0] == '/') {
+		described := t.find(r.Host, resource)
+		switch {
+		case !described.isAPI(): // an MCP guard serves its own
+			return described, nil
+		case strings.TrimSuffix(resource, "/") != described.place.path, described == to && to.claims(r, path):
+			return to, nil
+		}
+		return described, func(w http.ResponseWriter, r *http.Request) {
+			mcpguard.ServeMetadata(w, r, described.server.verifier, described.server.verifier.Audience())
+		}
+	}
+	switch {
+	case path != healthPath && path != readyPath, r.Method != http.MethodGet && r.Method != http.MethodHead, to.claims(r, path):
+		return to, nil
+	case path == healthPath:
+		return to, serveHealth
+	}
+	return to, rt.serveReadiness
 }
 
 func (to *route) isAPI() bool { return to != nil && to.server != nil && to.server.isAPI }
 
-// claims reports whether a request for one of the gateway's own paths is an
-// API's all the same: an agent has signed it, or it is for a public route.
+// claims reports whether a request for one of the gateway's own paths is a
+// server's all the same: an agent has signed it, or it is for a public route.
 func (to *route) claims(r *http.Request, path string) bool {
-	if !to.isAPI() {
-		return false
-	}
-	for _, tool := range to.server.current.Load().tools.Tools {
-		if tool.Public && tool.Route == r.Method+" "+strings.TrimPrefix(path, to.place.path) {
-			return true
+	if to.isAPI() {
+		for _, tool := range to.server.current.Load().tools.Tools {
+			if tool.Public && tool.Route == r.Method+" "+strings.TrimPrefix(path, to.place.path) {
+				return true
+			}
 		}
 	}
 	return r.Header.Get("Dpop") != ""

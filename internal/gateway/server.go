@@ -44,8 +44,9 @@ func (up *Upstream) hangUp() {
 // settings are all that one reading of a source says of a server.
 type settings struct {
 	basis
-	upstream Upstream
-	tools    toolsfile.File
+	credential string // its path
+	upstream   Upstream
+	tools      toolsfile.File
 }
 
 // A basis is what a running server cannot change. For another, it is replaced.

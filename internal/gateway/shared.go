@@ -20,6 +20,9 @@ import (
 	"github.com/mandat/mandat/verify/metrics"
 )
 
+// maxSurveys bounds the MCP servers that are started at once, to compare them with their tools files.
+const maxSurveys = 4
+
 // shared is what the servers of a process have in common, so that their number
 // multiplies no bound on memory.
 type shared struct {
@@ -30,10 +33,11 @@ type shared struct {
 	relay      *relay.Relay
 	rooms      sync.Map // the longest body to an *intake.Pool
 	publicRoom *intake.Pool
+	surveys    chan struct{} // holds a place for each that runs
 }
 
 func newShared(ctx context.Context, config Config) (*shared, error) {
-	s := &shared{check: config.Check, publicRoom: intake.NewPool(httpguard.PublicRoomBytes, intake.Patience)}
+	s := &shared{check: config.Check, surveys: make(chan struct{}, maxSurveys), publicRoom: intake.NewPool(httpguard.PublicRoomBytes, intake.Patience)}
 	// Used proofs outlast a verifier, whose successor would refuse those of the last second.
 	s.check.Transport, s.check.Replays = s, dpop.NewMemory(time.Now())
 	if config.Metrics != "" {

@@ -68,25 +68,30 @@ func (f *fleet) describe(s *slot, source *Source) {
 	}
 }
 
-// read reads a slot's source if that is due, and reports whether it did.
+// isDue reports whether a slot's source should be read now.
+func (s *slot) isDue() bool {
+	if s.files == nil || s.files.Poll() {
+		return true
+	}
+	return s.fault != nil && s.asking == nil && (s.isRested() || mayPass(s.fault)) && !s.files.Changed()
+}
+
+func (s *slot) isRested() bool { return time.Since(s.triedAt) > retryPause }
+
+// mayHaveMoved reports whether to ask where a verifier that has lost its lease is enrolled now.
+func (s *slot) mayHaveMoved() bool {
+	return s.server != nil && s.fault == nil && s.asking == nil && s.isRested() && !s.server.verifier.Status().Ready
+}
+
+// read reads a slot's source. It is false if a file changed meanwhile, and so may have been half written.
 func (f *fleet) read(ctx context.Context, s *slot, asked bool) bool {
-	switch {
-	case asked:
+	if asked {
 		s.log.Forget()
-	case s.files == nil, s.files.Poll():
-	case s.asking != nil || s.files.Changed():
-		return false
-	case s.fault != nil && (mayPass(s.fault) && s.unusable == nil || time.Since(s.triedAt) > retryPause):
-	case s.server != nil && f.config.Only == nil && !s.server.verifier.Status().Ready && time.Since(s.triedAt) > retryPause:
-		f.ask(ctx, s) // it may have been enrolled at another URL
-		return false
-	default:
-		return false
 	}
 	first := s.files == nil
 	s.files = watch.Note(slices.Concat(s.source.Files, []string{s.source.Credential, f.config.CA})...)
 	next, err := f.readSource(ctx, s)
-	if !asked && !first && s.files.Changed() { // it may be half written
+	if !asked && !first && s.files.Changed() {
 		return false
 	}
 	s.abandon()
@@ -96,6 +101,7 @@ func (f *fleet) read(ctx context.Context, s *slot, asked bool) bool {
 
 func (f *fleet) readSource(ctx context.Context, s *slot) (next settings, err error) {
 	next.upstream, next.tools, err = s.source.Read(ctx)
+	next.credential = s.source.Credential
 	up := next.upstream
 	next.basis = basis{name: s.source.name, checking: f.config.checkingOf(s.source.entry, up), isAPI: up.HTTP != "", isCommand: len(up.Command) > 0, roots: up.Roots}
 	if watch.ReadsOnce(s.source.Credential) {
@@ -105,7 +111,7 @@ func (f *fleet) readSource(ctx context.Context, s *slot) (next settings, err err
 	switch {
 	case keyErr == nil:
 		next.issuer, next.key = own.Issuer, own.Key.DID().String()
-	case s.server != nil && err == nil: // to remove a credential once it is read holds up no reload
+	case s.server != nil && err == nil && s.server.current.Load().credential == next.credential: // it may be removed once it is read
 		s.log.Once(slog.LevelWarn, "cannot reload the credential; what was read before stays in use", keyErr)
 		next.issuer, next.key, keyErr = s.server.issuer, s.server.key, nil
 	}
@@ -114,20 +120,17 @@ func (f *fleet) readSource(ctx context.Context, s *slot) (next settings, err err
 
 // apply acts on what a slot has read.
 func (f *fleet) apply(ctx context.Context, s *slot) {
-	for _, other := range f.slots {
-		if other != s && s.wanted.key != "" && other.wanted.key == s.wanted.key && (s.server == nil || s.server.key != s.wanted.key) {
-			s.unusable = cmp.Or(s.unusable, errors.New("another server has the same credential: enrol a verifier for each"))
-		}
-	}
+	s.unusable = cmp.Or(s.unusable, f.keyConflict(s))
 	if s.source.entry.Problem == nil {
 		s.origins = s.source.entry.Origins
 	}
 	switch {
 	case s.unusable != nil:
-		if f.fail(s, s.unusable); s.server == nil && s.located != s.wanted.key && s.wanted.key != "" && f.config.Only == nil {
+		f.fail(s, s.unusable)
+		if s.server == nil && s.located != s.wanted.key && s.wanted.key != "" && f.config.Only == nil {
 			f.ask(ctx, s) // to learn where to answer 503
 		}
-	case s.server != nil && s.server.basis == s.wanted.basis && s.server.verifier.Audience() == s.audience.String():
+	case s.keepsServer():
 		s.fault = s.server.reload(s.wanted)
 		s.log.Reloaded(s.fault)
 	default:
@@ -178,13 +181,12 @@ func (f *fleet) take(ctx context.Context, l lease) {
 		s.audience, l.err = audience.Parse(l.verifier.Audience())
 		s.located = s.wanted.key
 	}
-	isCurrent := s.server != nil && s.server.basis == s.wanted.basis && s.server.verifier.Audience() == s.audience.String()
-	if s.unusable != nil || isCurrent {
+	if s.unusable != nil || s.keepsServer() {
 		f.giveBack(l)
 		return
 	}
 	var next *server
-	err := cmp.Or(l.err, f.conflict(s))
+	err := cmp.Or(l.err, f.placeConflict(s))
 	if err == nil {
 		next, err = newServer(ctx, f.shared, l.verifier, s.log.Logger, s.wanted)
 	}
@@ -203,10 +205,24 @@ func (f *fleet) take(ctx context.Context, l lease) {
 	f.replace(s, next)
 }
 
-// conflict refuses an audience that no request could tell from a running server's.
-func (f *fleet) conflict(s *slot) error {
+// keyConflict refuses a credential that another entry has too, but to the server that already runs with it.
+func (f *fleet) keyConflict(s *slot) error {
+	var others []string
 	for name, other := range f.slots {
-		if other != s && other.server != nil && other.place() == placeOf(s.audience.String()) {
+		if other != s && other.wanted.key == s.wanted.key {
+			others = append(others, name)
+		}
+	}
+	if others == nil || (s.server != nil && s.server.key == s.wanted.key) {
+		return nil
+	}
+	return fmt.Errorf("the server %s has the same credential: enrol a verifier for each", slices.Min(others))
+}
+
+// placeConflict refuses an audience that no request could tell from a running server's.
+func (f *fleet) placeConflict(s *slot) error {
+	for name, other := range f.slots {
+		if other != s && other.server != nil && other.server.place == placeOf(s.audience.String()) {
 			return fmt.Errorf("the server %s already answers at %s: enrol each at a path or a host of its own", name, s.audience)
 		}
 	}
@@ -226,6 +242,11 @@ func (f *fleet) fail(s *slot, err error) {
 	case f.config.Only == nil: // or the gateway ends with it
 		s.log.Once(slog.LevelError, "the server cannot start, and answers 503 until this is mended", err)
 	}
+}
+
+// keepsServer reports whether the server that runs can take what is wanted.
+func (s *slot) keepsServer() bool {
+	return s.server != nil && s.server.basis == s.wanted.basis && s.server.verifier.Audience() == s.audience.String()
 }
 
 func (s *slot) isWaiting() bool { return s.server == nil && (s.fault == nil || mayPass(s.fault)) }
