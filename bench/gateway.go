@@ -23,6 +23,8 @@ const (
 	gatewayClients = 16
 	gatewayTurns   = 20
 	gatewayBatch   = 1000
+
+	shipped = time.Second // by when the last records have left the spool
 )
 
 // gateway compares the CPU time of "mandat gateway --http", shipping included,
@@ -39,7 +41,6 @@ func (r *run) gateway() {
 	}
 	turn(gatewayURL, len(agents))
 	turn(proxyURL, len(agents))
-	const shipped = time.Second // by when the last records have left the spool
 	time.Sleep(shipped)
 
 	defer r.profile(gateway, "gateway")()

@@ -24,6 +24,7 @@ type run struct {
 	ctx      context.Context
 	dir      string
 	binary   string
+	npm      string
 	postgres string
 	profiles string
 	scale    float64
@@ -45,6 +46,8 @@ var parts = []part{
 	{"closes", (*run).closes},
 	{"statements", (*run).statements},
 	{"gateway", (*run).gateway},
+	{"mcp", (*run).mcp},
+	{"stdio", (*run).stdio},
 	{"hook", (*run).hook},
 }
 
@@ -62,11 +65,12 @@ func main() {
 }
 
 func (r *run) main() (err error) {
-	only := flag.String("only", "check,exchange,upkeep,stop,closes,statements,gateway,hook", "measure these `PARTS`")
+	only := flag.String("only", "check,exchange,upkeep,stop,closes,statements,gateway,mcp,stdio,hook", "measure these `PARTS`")
 	chart := flag.String("chart", "", "draw the check beside its peers in the SVG `FILE`")
 	soak := flag.Duration("soak", 0, "instead, run a mixed load for this long")
 	flag.Float64Var(&r.scale, "scale", 1, "multiply the agents and the stops by this")
 	flag.StringVar(&r.binary, "mandat", "bin/mandat", "the `BINARY` whose hook is timed")
+	flag.StringVar(&r.npm, "npm", "bench/npm", "the `DIR` in which mcp-proxy is installed")
 	flag.StringVar(&r.postgres, "postgres", "", "make and drop databases in the Postgres at `URL`, in place of SQLite")
 	flag.StringVar(&r.profiles, "profile", "", "write a CPU profile of each measured process to `DIR`; the figures of that run are then unreliable")
 	flag.Parse()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mandat/mandat/internal/cli"
 )
@@ -23,6 +25,13 @@ import (
 const roleVariable = "BENCH_ROLE"
 
 func playRole(role string) int {
+	switch role {
+	case "mcp":
+		ok(mcpServer().Run(context.Background(), &mcp.StdioTransport{}))
+		return 0
+	case "command":
+		return cli.Main()
+	}
 	go answer(os.NewFile(3, "questions"))
 	if role == "proxy" {
 		return bareProxy(os.Args[1], os.Args[2])
@@ -75,16 +84,24 @@ type process struct {
 	answers *jsontext.Decoder
 }
 
-// start returns once the server accepts connections at an address.
+func (r *run) command(role string, env []string, args ...string) *exec.Cmd {
+	cmd := exec.Command(must(os.Executable()), args...) //nolint:gosec // this program
+	cmd.Env = append([]string{roleVariable + "=" + role, "HOME=" + r.dir}, env...)
+	return cmd
+}
+
 func (r *run) start(role, address string, env []string, args ...string) *process {
+	return r.launch(r.command(role, env, args...), address)
+}
+
+// launch returns once the server accepts connections at an address.
+func (r *run) launch(cmd *exec.Cmd, address string) *process {
 	syscall.ForkLock.RLock()
 	pair := must(syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0))
 	syscall.CloseOnExec(pair[0])
 	syscall.CloseOnExec(pair[1])
 	syscall.ForkLock.RUnlock()
-	ours, theirs := os.NewFile(uintptr(pair[0]), role), os.NewFile(uintptr(pair[1]), role)
-	cmd := exec.Command(must(os.Executable()), args...) //nolint:gosec // this program
-	cmd.Env = append([]string{roleVariable + "=" + role, "HOME=" + r.dir}, env...)
+	ours, theirs := os.NewFile(uintptr(pair[0]), "answers"), os.NewFile(uintptr(pair[1]), "questions")
 	cmd.Stderr, cmd.ExtraFiles = os.Stderr, []*os.File{theirs}
 	ok(cmd.Start())
 	ok(theirs.Close())
