@@ -96,7 +96,12 @@ func bareProxy(address, upstream string) int {
 		Transport:  &http.Transport{MaxIdleConnsPerHost: 128, DisableCompression: true},
 		BufferPool: &buffers{sync.Pool{New: func() any { return new(buffer) }}},
 	}
-	fmt.Fprintln(os.Stderr, http.ListenAndServe(address, proxy)) //nolint:gosec // bare means no time-outs
+	duplex := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Or a stream that begins at once closes the body under the transport, now and then.
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		proxy.ServeHTTP(w, r)
+	})
+	fmt.Fprintln(os.Stderr, http.ListenAndServe(address, duplex)) //nolint:gosec // bare means no time-outs
 	return 1
 }
 
