@@ -27,7 +27,8 @@ var ErrTooWide = fmt.Errorf("a JSON object and those around it have more than %d
 // lone surrogate, at most MaxDepth levels and MaxMembers members, and no object
 // with two names that are equal in any letter case.
 func Check(data []byte) error {
-	c := checker{jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))}
+	c := checker{Open(data, jsontext.AllowDuplicateNames(true))}
+	defer c.decoder.Close()
 	if err := c.value(1, 0); err != nil {
 		return err
 	}
@@ -43,7 +44,7 @@ func Fold(name string) string {
 	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, name)
 }
 
-type checker struct{ decoder *jsontext.Decoder }
+type checker struct{ decoder *Decoder }
 
 func (c checker) value(depth, around int) error {
 	kind := c.decoder.PeekKind()
