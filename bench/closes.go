@@ -47,7 +47,7 @@ func (r *run) closesAt(a *authority, lead *agent, reach, narrower string) {
 			defer time.Sleep(stopPause)
 			victim := victims[0].client.Key.DID().String()
 			victims = victims[1:]
-			return timed(func() { a.revokeAtAll(victim) })
+			return timed(func() { a.revokeAt(victim, verifiers) })
 		}
 		a.catchUp()
 		r.await("the stops are stamped", a.records.stamped)

@@ -48,6 +48,7 @@ var parts = []part{
 	{"gateway", (*run).gateway},
 	{"mcp", (*run).mcp},
 	{"stdio", (*run).stdio},
+	{"servers", (*run).servers},
 	{"hook", (*run).hook},
 }
 
@@ -65,7 +66,7 @@ func main() {
 }
 
 func (r *run) main() (err error) {
-	only := flag.String("only", "check,exchange,upkeep,stop,closes,statements,gateway,mcp,stdio,hook", "measure these `PARTS`")
+	only := flag.String("only", "check,exchange,upkeep,stop,closes,statements,gateway,mcp,stdio,servers,hook", "measure these `PARTS`")
 	chart := flag.String("chart", "", "draw the check beside its peers in the SVG `FILE`")
 	soak := flag.Duration("soak", 0, "instead, run a mixed load for this long")
 	flag.Float64Var(&r.scale, "scale", 1, "multiply the agents and the stops by this")

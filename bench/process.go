@@ -80,6 +80,7 @@ func answer(parent io.ReadWriter) {
 
 // process is a server in a process of its own.
 type process struct {
+	cmd     *exec.Cmd
 	line    *os.File
 	answers *jsontext.Decoder
 }
@@ -109,13 +110,19 @@ func (r *run) launch(cmd *exec.Cmd, address string) *process {
 		_ = ours.Close()
 		_ = cmd.Wait()
 	})
-	p := &process{ours, jsontext.NewDecoder(ours)}
+	p := &process{cmd, ours, jsontext.NewDecoder(ours)}
 	r.await("the server listens", func() bool {
 		p.cpu() // fails if it has exited
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
 	})
 	return p
+}
+
+// end lets a gateway give its leases back.
+func (p *process) end() {
+	ok(p.cmd.Process.Signal(syscall.SIGTERM))
+	ok(p.cmd.Wait())
 }
 
 func (p *process) ask(q question) (u usage) {

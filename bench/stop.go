@@ -45,7 +45,7 @@ func (r *run) stop() {
 
 	var head uint64
 	revoke := func(delegation string) time.Duration {
-		return timed(func() { head = a.revokeAtAll(delegation) })
+		return timed(func() { head = a.revokeAt(delegation, verifiers) })
 	}
 	var syncs, smalls, larges []time.Duration
 	endProfile := r.profile(a.process, "stop")
@@ -77,8 +77,8 @@ func (r *run) stop() {
 	})
 }
 
-// revokeAtAll returns the number of a stop that every verifier acknowledged.
-func (a *authority) revokeAtAll(name string) uint64 {
+// revokeAt returns the number of a stop that so many verifiers acknowledged.
+func (a *authority) revokeAt(name string, verifiers int) uint64 {
 	stop := a.revoke(name)
 	if len(stop.Verifiers) != verifiers || slices.ContainsFunc(stop.Verifiers, func(c api.Confirmation) bool { return !c.Acknowledged }) {
 		ok(fmt.Errorf("stop %d was not acknowledged by exactly %d verifiers", stop.Number, verifiers))

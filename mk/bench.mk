@@ -6,7 +6,11 @@
 build-bench:
 	go build -o bin/bench ./bench
 
-bench: build build-bench
+# Only the part "stdio" needs these, so the others run even if they cannot be had.
+bench/npm/node_modules: bench/npm/package-lock.json
+	-bash scripts/setup node && cd bench/npm && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+
+bench: build build-bench bench/npm/node_modules
 	bin/bench $(BENCH)
 
 soak: build-bench
