@@ -40,7 +40,8 @@ func (c *content) read(reads toolsfile.Reads) (p part) {
 	switch {
 	case len(c.data) == 0 && !c.encoded:
 		return part{readings: []reading{{}}}
-	case c.mediaType == "" && c.sent != "" && !isJSON:
+	case c.mediaType == "" && c.sent != "" && !isJSON,
+		isJSON && reads.Body == "" && (strings.Contains(c.sent, "urlencoded") || strings.Contains(c.sent, "multipart")):
 		return unreadBody("needs one valid Content-Type")
 	case !isJSON && c.mediaType != formType && (c.mediaType != textType || !c.isUTF8() || !utf8.Valid(c.data)) && !c.encoded:
 		return part{readings: []reading{unread}} // an upload
@@ -92,7 +93,7 @@ func startsLikeJSON(data []byte) bool {
 
 // readJSON has a reading for each value: a server may take the first, the last or all.
 func (c *content) readJSON() (p part) {
-	problem := c.checkJSON()
+	problem := strictjson.Check(c.data)
 	if problem == nil {
 		return part{readings: []reading{{c.data, string(c.data) == null}}}
 	}

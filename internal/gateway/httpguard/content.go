@@ -11,10 +11,8 @@ import (
 	"mime"
 	"net/http"
 	"strings"
-	"sync"
 
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
-	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/intake"
 )
 
@@ -48,38 +46,26 @@ type content struct {
 	data []byte
 	// inflated says that data is the whole of what an encoded body holds.
 	encoded, inflated bool
-	// checkJSON is [strictjson.Check] of data, which is done once.
-	checkJSON func() error
-}
-
-func newContent(l label, data []byte) *content {
-	return &content{label: l, data: data, checkJSON: sync.OnceValue(func() error { return strictjson.Check(data) })}
 }
 
 // openContent inflates a body that has been read, and refuses one that could change the method.
 func openContent(r *http.Request, body *intake.Body, reads toolsfile.Reads) (*content, error) {
 	data, err := body.Bytes()
-	c := newContent(labelOf(r.Header), data)
+	c := &content{label: labelOf(r.Header), data: data}
 	if err != nil || len(data) == 0 {
 		return c, err
 	}
 	formats := c.formats(r.Method, reads)
-	if c.overrides(formats) {
-		return nil, fmt.Errorf("the body %w", errMethodField)
-	}
 	encoding := strings.ToLower(strings.Join(r.Header["Content-Encoding"], ","))
-	if c.encoded = encoding != "" && encoding != "identity"; !c.encoded || formats == (fieldFormats{}) {
-		return c, nil
+	c.encoded = encoding != "" && encoding != "identity"
+	if err := c.checkOverride(formats, r.Method); err != nil || !c.encoded || formats == (fieldFormats{}) {
+		return c, err
 	}
-	plain, whole, err := inflate(encoding, data, body)
-	if errors.Is(err, intake.ErrBusy) || err != nil && r.Method == http.MethodPost { // servers let no other method be replaced
-		return nil, fmt.Errorf("the body cannot be searched for a method override: %w", err)
+	c.data, c.inflated, err = inflate(encoding, data, body)
+	if errors.Is(err, intake.ErrBusy) || err != nil && r.Method == http.MethodPost {
+		return nil, fmt.Errorf("%w: %w", errUnsearched, err)
 	}
-	c = newContent(c.label, plain)
-	if c.encoded, c.inflated = true, whole; c.overrides(formats) {
-		return nil, fmt.Errorf("the body %w", errMethodField)
-	}
-	return c, nil
+	return c, c.checkOverride(formats, r.Method)
 }
 
 // inflate returns what can be had of a compressed body, and whether that is all.

@@ -3,6 +3,7 @@ package httpguard
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"net/url"
 	"regexp"
 	"slices"
@@ -15,7 +16,11 @@ import (
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 )
 
-const maxFields = 1000
+const (
+	maxFields = 1000
+	// maxRespelledBytes bounds the readings of a form besides its first.
+	maxRespelledBytes = 1 << 20
+)
 
 // fields is a query or a form, in the order sent.
 type fields []field
@@ -27,16 +32,11 @@ type field struct {
 
 // readFields reads a query or a form, which subject names.
 func readFields(subject, encoded string, reads toolsfile.Reads) (p part) {
-	spellings := []string{encoded}
-	if strings.Contains(encoded, ";") && reads.QuerySemicolon != "text" {
-		separated := strings.ReplaceAll(encoded, ";", "&")
-		if spellings = []string{separated}; reads.QuerySemicolon == "" {
-			p.doubts.add(subject+" has a semicolon", "query_semicolon: text or separator")
-			spellings = []string{encoded, separated, withSemicolon.ReplaceAllString(encoded, "")} // Go drops such a field
-		}
-	}
-	for _, spelling := range spellings {
+	for spelling := range p.respell(subject, encoded, reads) {
 		all, err := parseFields(spelling)
+		if err == nil && len(p.readings)*len(encoded) > maxRespelledBytes {
+			err = errors.New("is too long to judge each reading")
+		}
 		if err != nil {
 			p.doubts.add(subject+" "+err.Error(), "")
 			p.readings = []reading{unread}
@@ -51,7 +51,70 @@ func readFields(subject, encoded string, reads toolsfile.Reads) (p part) {
 	return p
 }
 
+// respell yields a spelling for each way in which servers split fields, and notes the doubts.
+func (p *part) respell(subject, encoded string, reads toolsfile.Reads) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		spellings := []string{encoded}
+		if strings.Contains(encoded, ";") && reads.QuerySemicolon != "text" {
+			separated := strings.ReplaceAll(encoded, ";", "&")
+			if spellings = []string{separated}; reads.QuerySemicolon == "" {
+				p.doubts.add(subject+" has a semicolon", "query_semicolon: text or separator")
+				spellings = []string{encoded, separated, withSemicolon.ReplaceAllString(encoded, "")} // Go drops such a field
+			}
+		}
+		for _, spelling := range spellings {
+			if !yield(spelling) {
+				return
+			}
+			for _, n := range namings {
+				if other := respellFields(spelling, n.respell); other != spelling {
+					if p.doubts.add(subject+" "+n.cause, ""); !yield(other) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+func respellFields(encoded string, respell func(pair string) string) string {
+	if !strings.ContainsAny(encoded, "%]") {
+		return encoded
+	}
+	pairs := strings.Split(encoded, "&")
+	for i, pair := range pairs {
+		pairs[i] = respell(pair)
+	}
+	return strings.Join(pairs, "&")
+}
+
 var withSemicolon = regexp.MustCompile(`[^&;]*;[^&]*`)
+
+// namings are other ways to find a field's name. Each writes a field anew, so that the usual way finds that name.
+var namings = []struct {
+	cause   string
+	respell func(pair string) string
+}{
+	{`has "]=" in a value, where Express ends the name`, func(pair string) string {
+		end := strings.Index(closingBracket.Replace(pair), "]=")
+		if end < 0 {
+			return pair
+		}
+		return strings.ReplaceAll(pair[:end], "=", "%3D") + pair[end:]
+	}},
+	{"has a name with a needless escape, which nginx does not decode", func(pair string) string {
+		name, _, _ := strings.Cut(pair, "=")
+		if !needlessEscape.MatchString(name) {
+			return pair
+		}
+		return strings.ReplaceAll(name, "%", "%25") + pair[len(name):]
+	}},
+}
+
+var (
+	closingBracket = strings.NewReplacer("%5D=", "..]=", "%5d=", "..]=") // of the same length
+	needlessEscape = regexp.MustCompile(`(?i)%(2[DE]|3\d|[46][1-9A-F]|[57][\dA]|5F)`)
+)
 
 // parseFields fails if servers differ over the names. Its errors complete "the query …".
 func parseFields(encoded string) (fields, error) {

@@ -51,6 +51,8 @@ func TestAnOpenGrantForwardsWhatWasSent(t *testing.T) {
 		{"POST /run {}", "Content-Type: Application/JSON ;Charset=\"UTF-8\""},
 		{"POST /run {}", "Content-Type: json"},
 		{"POST /run untyped", ""},
+		{"POST /run a=%82%A0&b=+", asForm + "; charset=Shift_JIS"},
+		{"POST /run \uFEFF" + `{"a":{"_method":"x"},"a":1}`, asJSON},
 		{"POST /run", asJSON},
 		{"POST /run cut short", asParts},
 		{"POST /run " + fmt.Sprintf(onePart, `"payment_method"; filename="my .method"`), asParts},
@@ -93,7 +95,9 @@ func TestDotSegmentsAndOverridesNeverPass(t *testing.T) {
 	refuse(changes, asForm, "POST / _method=DELETE", "POST / a=%;_method=DELETE", `POST / {"_method":"DELETE"}`)
 	refuse(changes, asJSON, `POST / {"_method":"DELETE"}`, `POST / {}{"\u005fmethod" :"DELETE"}`, `POST / {"a":1,"a":1,"_method":"DELETE"}`)
 	refuse(changes, asJSON+"; charset=utf-16le", "POST / "+strings.Join(strings.Split(`{"_method":"DELETE"}`, ""), "\x00")+"\x00")
-	refuse(changes, asJSON+"; charset=utf-7", `POST / {"+AF8-method":"DELETE"}`)
+	for _, charset := range []string{"utf-7", "utf--7", "utf-7-imap", "utf-8; charset=utf-7"} {
+		refuse("its charset", asJSON+"; charset="+charset, `POST / {"+AF8-method":"DELETE"}`, `POST / {"_method+":"DELETE"}`, `POST / {"&AF8-method":"DELETE"}`)
+	}
 	refuse(changes, asJSON+"\n"+asForm, "POST / _method=DELETE")
 	refuse(changes, asForm+zipped, "POST / "+gzipped("_method=DELETE"), "POST / _method=DELETE", "POST / "+gzipped("_method=DELETE")+"junk")
 	refuse(changes, asJSON+zipped, "POST / "+gzipped(`{"_method":"DELETE"}`))

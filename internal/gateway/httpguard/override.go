@@ -3,6 +3,7 @@ package httpguard
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
@@ -21,7 +22,11 @@ var overrideHeaders = []string{
 	"X-Original-Url", "X-Original-Uri", "X-Rewrite-Url",
 }
 
-var errMethodField = errors.New("has a field that could change the method")
+var (
+	errMethodField = errors.New("has a field that could change the method")
+	// errUnsearched is only for a POST, since servers let no field replace another method.
+	errUnsearched = errors.New("the body cannot be searched for a method override")
+)
 
 // fieldFormats are those in which some server may look for fields in a body.
 // The searches are lenient, since what is malformed here may be whole to it.
@@ -33,25 +38,57 @@ func (l label) formats(method string, reads toolsfile.Reads) fieldFormats {
 	return fieldFormats{form, form || reads.Body == "json" || strings.Contains(l.sent, "json"), strings.Contains(l.sent, "multipart")}
 }
 
-func (c *content) overrides(in fieldFormats) bool {
-	if in == (fieldFormats{}) {
-		return false
+// checkOverride refuses a body that could change the method.
+func (c *content) checkOverride(in fieldFormats, method string) error {
+	switch {
+	case in == (fieldFormats{}):
+		return nil
+	case c.overrides(in):
+		return fmt.Errorf("the body %w", errMethodField)
+	case method == http.MethodPost && c.mayHideNames():
+		return fmt.Errorf("%w: the gateway does not know its charset", errUnsearched)
 	}
+	return nil
+}
+
+func (c *content) overrides(in fieldFormats) bool {
 	data := c.data
 	if bytes.IndexByte(data[:min(len(data), 4)], 0) >= 0 || strings.Contains(c.sent, "utf-16") { // this leaves the ASCII of UTF-16 and UTF-32
 		data = bytes.ReplaceAll(data, []byte{0}, nil)
+		if in.json && methodMember.Match(data) {
+			return true
+		}
 	}
-	return strings.Contains(c.sent, "utf-7") && bytes.Contains(data, []byte("+A")) || // any name may be hidden so
-		in.form && formOverrides(data) || in.json && c.jsonOverrides(data) || in.multipart && c.partsOverride()
+	return in.form && formOverrides(data) || in.json && jsonOverrides(data) || in.multipart && c.partsOverride()
+}
+
+// searchableCharset is one in which a name's letters have their ASCII bytes.
+var searchableCharset = regexp.MustCompile(
+	`charset="?(utf-?8|utf-(16|32)([lb]e)?|(us-)?ascii|latin-?\d|iso-?8859-\d+|(windows-|cp)125\d|koi8-[ru]|shift[-_]jis|euc-(jp|kr)|gb(k|2312|18030)|big5)"?\s*(;|,|$)`)
+
+// mayHideNames reports a body in another charset, such as UTF-7, unless it has
+// nothing that could start an escape there.
+func (c *content) mayHideNames() bool {
+	if stated := strings.Count(c.sent, "charset"); stated == 0 || stated == 1 && c.charset == "utf-8" || stated == len(searchableCharset.FindAllString(c.sent, -1)) {
+		return false
+	}
+	return bytes.ContainsFunc(c.data, func(r rune) bool {
+		return r < ' ' && r != '\n' && r != '\r' || r >= '~' || strings.ContainsRune(`+&\%`, r)
+	})
 }
 
 func overridesMethod(name []byte) bool {
 	if bytes.IndexByte(name, '%') < 0 && !mentionsMethod(name) {
 		return false
 	}
-	plain, _, _ := strings.Cut(urlpath.Unescape(strings.ReplaceAll(string(name), "+", " ")), "\x00")
-	plain = fold(stem(strings.Trim(plain, byteOrderMark+"? \t\r\n")))
-	return plain == "_method" || plain == "x-http-method-override" || plain == "$httpmethod"
+	decoded := urlpath.Unescape(strings.ReplaceAll(string(name), "+", " "))
+	beforeNUL, _, _ := strings.Cut(decoded, "\x00")
+	return isOverride(beforeNUL) || isOverride(strings.ReplaceAll(decoded, "\x00", "")) // as PHP reads it, and UTF-16
+}
+
+func isOverride(name string) bool {
+	name = fold(stem(strings.Trim(name, byteOrderMark+"\uFFFD? \t\r\n")))
+	return name == "_method" || name == "x-http-method-override" || name == "$httpmethod"
 }
 
 // mentionsMethod spares the work for nearly every name.
@@ -78,20 +115,20 @@ func formOverrides(form []byte) bool {
 var methodMember = regexp.MustCompile(`(?i)"(_|\\u005f)(m|\\u00[46]d)(e|\\u00[46]5)(t|\\u00[57]4)(h|\\u00[46]8)(o|\\u00[46]f)(d|\\u00[46]4)"\s*:`)
 
 // jsonOverrides looks for _method at the top, where Laravel and Express take it
-// from. In JSON that is not plain, it cannot tell where the top is.
-func (c *content) jsonOverrides(data []byte) bool {
+// from. In malformed JSON, it cannot tell where the top is.
+func jsonOverrides(data []byte) bool {
 	if !mentionsMethod(data) && !bytes.Contains(data, []byte(`\u00`)) {
 		return false
 	}
-	if c.checkJSON() != nil {
-		return methodMember.Match(data)
-	}
-	for name := range strictjson.Members(data) {
-		if plain, _ := jsontext.AppendUnquote(nil, name); strictjson.Fold(string(plain)) == "_method" {
-			return true
+	values := strictjson.Values(bytes.TrimPrefix(data, []byte(byteOrderMark)), maxReadings)
+	for _, value := range values {
+		for name := range strictjson.Members(value) {
+			if plain, _ := jsontext.AppendUnquote(nil, name); strictjson.Fold(string(plain)) == "_method" {
+				return true
+			}
 		}
 	}
-	return false
+	return values == nil && methodMember.Match(data)
 }
 
 // partsOverride searches the head of each part, and keeps nothing of it. Where

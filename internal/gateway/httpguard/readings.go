@@ -123,7 +123,8 @@ func (r *readings) call(t target, query, body reading) verify.Call {
 	default:
 		args = append(appendName(args, "body"), body.json...)
 	}
-	call.Args = append(args, '}')
+	args = append(args, '}')
+	call.Args = args
 
 	ambiguous, sent := slices.Clone(t.unread), ""
 	if query.unread {
@@ -232,7 +233,7 @@ func (d doubts) explain(err error) error {
 	}
 	refusal.Message += "; servers may read this request in more than one way: " + strings.Join(causes, ", and ")
 	if settings != nil {
-		advice := `to settle it, add to "reads" in the gateway's tools file ` + strings.Join(settings, ", and ")
+		advice := "the gateway's tools file can say which way the API takes, with reads: {" + strings.Join(settings, ", ") + "}"
 		refusal.Hint = strings.TrimPrefix(refusal.Hint+"; ", "; ") + advice
 	}
 	return refusal

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
+
+	"github.com/mandat/mandat/internal/wire/intake"
 )
 
 // sending is a request's body on its way upstream. Once closed it holds no bytes.
@@ -15,6 +17,9 @@ type sending struct {
 }
 
 func (r *request) send() io.ReadCloser {
+	if len(r.body) <= intake.Short { // it holds no room, and in this form net/http sends it with the header
+		return io.NopCloser(bytes.NewReader(r.body))
+	}
 	s := &sending{of: r}
 	s.rest.Store(bytes.NewReader(r.body))
 	r.unsent.add(1)

@@ -140,6 +140,8 @@ func TestARequestIsSignedForTheVerifierItNames(t *testing.T) {
 	for path, parts := range map[string][]string{
 		"/back":                 {"200 GET / "},
 		"/back/a%2Fb/..c?q=a+b": {"200 GET /a%2Fb/..c?q=a+b "},
+		"/back//a%2f;b/.../c?":  {"200 GET //a%2f;b/.../c? "},
+		"/back/a?b=go;http&c=%": {"200 GET /a?b=go;http&c=% "},
 		"/other/a":              {"403 ", `no tool of a verifier named \"other\"`},
 		"/nobody":               {"403 ", "/VERIFIER/PATH"},
 		"":                      {"403 ", "/VERIFIER/PATH"},

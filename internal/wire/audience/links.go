@@ -63,7 +63,8 @@ func (a URL) Cut(reference string) (rest string, found bool) {
 	if written := origin.FindString(reference); written != "" {
 		reference = reference[len(written):]
 		if strings.HasPrefix(written, "//") {
-			written = a.origin[:strings.Index(a.origin, "//")] + written
+			scheme, _, _ := strings.Cut(a.origin, "//")
+			written = scheme + written
 		}
 		if other, err := Parse(written); err != nil || other.origin != a.origin {
 			return "", false
