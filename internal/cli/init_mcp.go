@@ -77,11 +77,13 @@ func (a *app) initMCP(ctx context.Context, o mcpinit.Options, dryRun, yes bool) 
 	if err != nil {
 		return err
 	}
-	defer func() {
-		for _, warning := range s.Warnings {
-			a.notef("warning: %s\n", warning)
+	shown := 0
+	showWarnings := func() {
+		for ; shown < len(s.Warnings); shown++ {
+			a.notef("warning: %s\n", s.Warnings[shown])
 		}
-	}()
+	}
+	defer showWarnings()
 	if s.DryRun = dryRun; dryRun {
 		return a.report(s.Report, func() {
 			a.printMCPPlan(s.Report, o.Undo)
@@ -93,6 +95,7 @@ func (a *app) initMCP(ctx context.Context, o mcpinit.Options, dryRun, yes bool) 
 		before.stdout = a.stderr
 	}
 	before.printMCPPlan(s.Report, o.Undo)
+	showWarnings()
 	if !yes && slices.ContainsFunc(s.Servers, isChanged) && !a.agrees(ctx) {
 		return failf("nothing was changed")
 	}

@@ -119,7 +119,9 @@ func (s *Setup) connect(server *Server) []string {
 		return slices.Concat([]string{s.options.Program, "connect", "--as", s.profile.credential()}, s.options.Flags, []string{server.URL})
 	}
 	command := server.entry.Connect()
-	command[0] = s.options.Program
+	if command[1] == "connect" { // and not a program that runs it
+		command[0] = s.options.Program
+	}
 	for i, word := range command[1:] {
 		if command[i] == "--as" {
 			command[i+1] = s.profile.credential()
@@ -135,7 +137,7 @@ func (s *Setup) connect(server *Server) []string {
 func (s *Setup) Undo(ctx context.Context) error {
 	p := s.profile
 	if p.read == nil {
-		if slices.ContainsFunc(s.file.Entries, func(e hostfile.Entry) bool { return e.Connect() != nil }) {
+		if slices.ContainsFunc(s.file.Entries, hostfile.Entry.RunsConnect) {
 			return fmt.Errorf("%s has nothing saved for %s; if init had another --data, or this file is a copy, give that", s.options.Data, s.File)
 		}
 		return nil
@@ -164,8 +166,8 @@ func (s *Setup) Undo(ctx context.Context) error {
 
 func (s *Setup) restoreHost() error {
 	config, err := s.profile.readConfig()
-	if err != nil {
-		return err
+	if err != nil { // it may lead to a newer secret
+		return fmt.Errorf("%w; mend that file, or delete it", err)
 	}
 	var changed []hostfile.Entry
 	for _, server := range s.Servers {
@@ -185,10 +187,10 @@ func (s *Setup) forget() error {
 	p := s.profile
 	for _, verifier := range slices.Sorted(maps.Keys(p.Servers)) {
 		kept := p.Servers[verifier]
-		if slices.ContainsFunc(s.Servers, func(server *Server) bool { return server.Verifier == verifier }) {
+		if slices.ContainsFunc(s.Servers, func(server *Server) bool { return server.Verifier == verifier && !server.own.RunsConnect() }) {
 			p.Servers[verifier] = &saved{ID: kept.ID, Drafted: kept.Drafted, Retired: kept.Retired, Hook: kept.Hook}
 		} else if kept.Original != "" {
-			s.warn("%s is no longer in the file, so its entry and secrets stay in %s", verifier, p.path(savedFile))
+			s.warn("the file no longer has %s as init wrote it, so its entry and secrets stay in %s", verifier, p.path(savedFile))
 		}
 		if err := os.RemoveAll(p.path(secretsDir(verifier))); err != nil {
 			return err

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-json-experiment/json"
@@ -20,7 +21,13 @@ const oneServer = `{"mcpServers": {"files": {"command": "./server", "args": ["se
 
 func TestGuardsAndUndoes(t *testing.T) {
 	d := newDesk(t)
-	remote := httptest.NewServer(http.HandlerFunc(d.remote))
+	var broken atomic.Bool
+	remote := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if broken.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		d.remote(w, r)
+	}))
 	t.Cleanup(remote.Close)
 	original := "\uFEFF" + strings.NewReplacer("\n", "\r\n", "URL", remote.URL).Replace(`{
 	"big": 12345678901234567890123, // stays
@@ -59,13 +66,16 @@ func TestGuardsAndUndoes(t *testing.T) {
 	guarded := d.read(real)
 	d.has(guarded, original[:strings.Index(original, `"./server"`)], "// relative", `"type": "stdio"`, `"timeout": 60`, original[strings.Index(original, `"login"`):],
 		"not SECRET-arg", "not SECRET-env", "not SECRET-url", "not SECRET-header")
-	d.has(d.secrets(), "servers.json 640", "not /app/", "not .log")
 	files, far := d.open("My Files.é"), d.open("remote")
 	d.has(files(call("change")), "['--key=SECRET-arg' 'safe'] 'from-shell-SECRET-env' in app")
 	d.has(files("resources/read", `{"uri":"any://thing"}`), "in app")
 	d.has(files("prompts/get", `{"name":"p"}`), "in app")
 	d.has(files("completion/complete", `{"ref":{"type":"ref/prompt","name":"p"},"argument":{"name":"a","value":""}}`), "in app")
 	d.has(far(call("look")), `"key=SECRET-url SECRET-header"`)
+	broken.Store(true)
+	d.has(far(call("look")), "not SECRET")
+	d.has(d.secrets(), "servers.json 640", "not /app/", "not .log")
+	broken.Store(false)
 
 	first := d.report
 	d.env = d.env[:len(d.env)-1]
@@ -167,13 +177,14 @@ func TestTwoFilesAndManyTools(t *testing.T) {
 
 	// A copy is not wrapped again, and an entry that was taken out keeps its secret.
 	d.write(d.file, d.read(file))
+	d.edit(d.file, `{"files"`, `{"shell": {"command": "sh", "args": ["-c", "mandat connect URL"]}, "files"`)
 	_, said := d.run(1, "", "init", "mcp", d.file, "--data", filepath.Join(d.home, "elsewhere"))
-	d.has(said, `runs "mandat connect" already`)
+	d.has(said, `runs "mandat connect" already`, "not will run")
 	d.file = file
 	d.write(file, `{"mcpServers": {}}`)
 	d.init()
 	d.has(d.mandat("verifier", "list"), "not 127.0.0.1")
-	d.has(d.init("--undo"), "no longer in the file")
+	d.has(d.init("--undo"), "no longer has files")
 	d.has(d.secrets(), "saved.json")
 }
 

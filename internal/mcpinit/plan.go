@@ -132,10 +132,10 @@ func Open(ctx context.Context, o Options) (*Setup, error) {
 	if len(s.Servers) == 0 && s.profile.read == nil {
 		return nil, fmt.Errorf(`%s lists no server under "mcpServers" or "servers"`, path)
 	}
+	s.findHooks()
 	for _, server := range s.Servers {
 		s.plan(server)
 	}
-	s.findHooks()
 	return s, s.checkProject(ctx)
 }
 
@@ -143,7 +143,8 @@ func Open(ctx context.Context, o Options) (*Setup, error) {
 func (p *Profile) guarding(e hostfile.Entry) string {
 	command := e.Connect()
 	for verifier, saved := range p.Servers {
-		if slices.ContainsFunc(saved.URLs, func(url string) bool { return slices.Contains(command, url) }) {
+		if slices.ContainsFunc(saved.URLs, func(url string) bool { return slices.Contains(command, url) }) ||
+			saved.ID == e.ID && saved.Original != "" && slices.Contains(command, p.credential()) {
 			return verifier
 		}
 	}
@@ -180,7 +181,7 @@ func (s *Setup) recognise() {
 func (s *Setup) plan(server *Server) {
 	var err error
 	server.launch, err = server.own.Launch()
-	if server.own.Connect() != nil {
+	if server.own.RunsConnect() {
 		err = errors.New(`it runs "mandat connect" already, for a gateway that was not set up from this file`)
 	}
 	switch {
@@ -200,7 +201,8 @@ func (s *Setup) plan(server *Server) {
 		server.Runs = u.Host
 	}
 	server.Moved = server.entry.Private(server.wasGuarded)
-	server.Changed = !server.wasGuarded || len(server.Moved) > 0
+	server.Changed = !server.wasGuarded || len(server.Moved) > 0 ||
+		s.Hooks != (s.profile.Hooks != nil) || s.options.Listen != "" && s.options.Listen != s.profile.Address
 }
 
 func (server *Server) leave(why error) {

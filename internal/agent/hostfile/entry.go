@@ -3,6 +3,7 @@ package hostfile
 import (
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -41,6 +42,14 @@ func (e Entry) Connect() []string {
 		return nil
 	}
 	return append([]string{way.Command}, way.Args...)
+}
+
+var inShellLine = regexp.MustCompile(`mandat\S* connect `)
+
+// RunsConnect also finds it in a shell line.
+func (e Entry) RunsConnect() bool {
+	d := parse(e.Text)
+	return e.Connect() != nil || inShellLine.Match(d.Value(d.Root()))
 }
 
 // Running returns the entry with a command in place of its own way to the server.

@@ -33,6 +33,7 @@ func TestLaunch(t *testing.T) {
 		{"app/.mcp.json", `{"command": "x", "args": ["${SET}", "${UNSET:-d}", "$SET", 8080, "${CLAUDE_PROJECT_DIR}"]}`, `{[x shell d $SET 8080 ~/app] ~/app map[]`},
 		{"app/.mcp.json", `{"command": "x", "env": {"UNSET": "${UNSET}"}}`, `UNSET, which is not set`},
 		{"app/.mcp.json", `{"url": "https://h/${SET}", "headers": {"A": "Bearer ${SET}", "accept": "x"}}`, `https://h/shell map[A:Bearer shell]}`},
+		{"app/.mcp.json", `{"command": "x", "env": {"PATH": "./bin"}}`, `map[PATH:~/app/bin]`},
 		{"app/.mcp.json", `{"url": "https://u:p@h/"}`, `https://h/ map[Authorization:Basic dTpw]`},
 		{"app/.mcp.json", `{"url": "https://h", "oauth": {}}`, `signs in`},
 		{"app/.mcp.json", `{"url": "https://h", "headersHelper": "x"}`, `runs a program`},
@@ -83,11 +84,11 @@ func TestFindsEachList(t *testing.T) {
 
 func TestRefusesABadFile(t *testing.T) {
 	for text, want := range map[string]string{
-		"{\n\"a\": SECRET}":               "line 2",
-		"{\"a\": 1,\n\n\"a\": 2}":         "line 3",
-		`{"a": 1} /* SECRET`:              "line 1",
-		`[]`:                              "not a JSON object",
-		"{\x00}\x00":                      "UTF-16",
+		"{\n\"a\": SECRET}":             "line 2",
+		"{\"a\": 1,\n\n\"a\": 2}":       "line 3",
+		`{"a": 1} /* SECRET`:            "line 1",
+		`[]`:                            "not a JSON object",
+		"{\x00}\x00":                    "UTF-16",
 		strings.Repeat(`{"a":`, 20_000): "depth",
 	} {
 		if _, err := read(t, filepath.Join(t.TempDir(), "f.json"), text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {

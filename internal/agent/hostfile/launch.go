@@ -108,6 +108,13 @@ func (x *expander) local(d *jsondoc.Document, program string) (l Launch, err err
 		}
 	}
 	maps.Copy(l.Env, x.expandAll(x.own))
+	if path, isSet := l.Env["PATH"]; isSet {
+		folders := filepath.SplitList(path)
+		for i, folder := range folders {
+			folders[i] = within(l.Dir, folder)
+		}
+		l.Env["PATH"] = strings.Join(folders, string(filepath.ListSeparator))
+	}
 	return l, nil
 }
 
