@@ -48,6 +48,7 @@ const (
 	notified200   = "answers a notification with 200"
 	notified204   = "answers a notification with 204"
 	polls         = "closes each stream before its answer"
+	refusesPings  = "answers a ping with 400"
 	sessionless   = "has no sessions"
 )
 
@@ -156,7 +157,7 @@ func (q *quirky) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		q.post(w, m, session)
 	case !opens && !known && q.forgotten != nil:
 		q.forgotten(w, m)
-	case !opens && (!known || version != q.revision() && q.quirk != sessionless):
+	case !opens && (!known || version != q.revision() && q.quirk != sessionless), q.quirk == refusesPings && m.IsRequest() && m.Method == mcpwire.Ping:
 		http.Error(w, "Bad Request", http.StatusBadRequest)
 	case m != nil:
 		q.post(w, m, session)

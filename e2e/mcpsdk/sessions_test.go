@@ -118,8 +118,13 @@ func TestACallThatRanIsNotRepeated(t *testing.T) {
 	w := before(t, overHTTP(t, q), mcpguard.Config{})
 	q.forgotten = refusing(http.StatusBadRequest, "id", "no valid session")
 	for name, ran := range map[string]answering{
-		"400 as text":      refusing(http.StatusBadRequest, "text", "the browser's session is gone"),
-		"400 as an error":  refusing(http.StatusBadRequest, "error", "no valid session"),
+		"400 as text":     refusing(http.StatusBadRequest, "text", "the browser's session is gone"),
+		"400 as an error": refusing(http.StatusBadRequest, "error", "no valid session"),
+		"404 as text":     refusing(http.StatusNotFound, "text", "not found"),
+		"400 for a ping too": func(w http.ResponseWriter, m *mcpwire.Message) {
+			q.quirk = refusesPings
+			refusing(http.StatusBadRequest, "text", "Bad Request\n")(w, m)
+		},
 		"404 for the call": refusing(http.StatusNotFound, "id", "session not found"),
 		"400, and the session ends": func(w http.ResponseWriter, m *mcpwire.Message) {
 			clear(q.sessions)
@@ -131,7 +136,7 @@ func TestACallThatRanIsNotRepeated(t *testing.T) {
 		if got := say(t.Context(), host); got == "hello" || q.count(mcpwire.CallTool) != 1 {
 			t.Errorf("%s: %q, and it ran %d times", name, got, q.count(mcpwire.CallTool))
 		}
-		if q.change(func() { q.ran = nil }); say(t.Context(), host) != "hello" {
+		if q.change(func() { q.ran, q.quirk = nil, "" }); say(t.Context(), host) != "hello" {
 			t.Errorf("%s: the next call failed", name)
 		}
 	}

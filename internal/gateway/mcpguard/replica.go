@@ -49,6 +49,6 @@ func (g *Guard) noteUnknown(session string) {
 // noteLost hears that the server no longer knows a session.
 func (g *Guard) noteLost() {
 	g.lostWarning.Do(func() {
-		g.config.Log.Warn("the MCP server lost a session and its state, so a new one is opened: it restarted, or has replicas that take turns")
+		g.config.Log.Warn("the MCP server lost a session and its state, as in a restart, so a new one is opened")
 	})
 }

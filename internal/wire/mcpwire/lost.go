@@ -6,25 +6,48 @@ import (
 	"net/http"
 )
 
-// isLost reports whether a reply to req means that the server has lost the
-// session, and if so whether it is sure to have done nothing with req.
+// mayRepeat drops a session that a reply to req shows to be lost, and reports
+// whether the server is sure to have done nothing with req.
 //
 // The specification's sign is 404. Many servers send 400, and some use either
-// for other faults, even those of a tool that has run. A ping tells them apart.
-func (s *Session) isLost(ctx context.Context, state *opened, req Request, reply *Reply) (lost, untouched bool) {
-	said := complaint(reply)
-	if state.id == "" || said == "" {
-		return false, false
+// for other faults, even those of a tool that has run. So the fault is the
+// session's only if a ping meets it too, and does not in a new session.
+func (s *Session) mayRepeat(ctx context.Context, state *opened, req Request, reply *Reply) bool {
+	if state.id == "" || complaint(reply) == "" {
+		return false
 	}
-	answersIt := req.Message.IsRequest() && reply.Message != nil && Key(reply.Message.ID) == Key(req.Message.ID)
-	if reply.IsNoSession() || reply.Status == http.StatusNotFound && req.Message != nil && !answersIt {
-		return true, true
+	if reply.IsNoSession() {
+		s.lose(state)
+		return true
 	}
-	pong, err := Ask(ctx, s.server, state.address(req.WithMessage(NewRequest(Ping, nil))))
-	if err != nil || complaint(pong) == "" {
-		return false, false
+	ping := func(in *opened) (*Reply, error) {
+		return Ask(ctx, s.server, in.address(req.WithMessage(NewRequest(Ping, nil))))
 	}
-	return true, complaint(pong) == said
+	old, err := ping(state)
+	if err != nil || complaint(old) == "" {
+		return false
+	}
+	s.lose(state)
+	if !req.Message.IsRequest() { // which does no work
+		return true
+	}
+	answersIt := reply.Message != nil && Key(reply.Message.ID) == Key(req.Message.ID)
+	asSpecified := reply.Status == http.StatusNotFound && old.Status == http.StatusNotFound && !answersIt
+	if !asSpecified && complaint(old) != complaint(reply) {
+		return false
+	}
+	state, _, _ = s.open(ctx, req)
+	if state == nil {
+		return false
+	}
+	fresh, err := ping(state)
+	return err == nil && complaint(fresh) != complaint(old)
+}
+
+func (s *Session) lose(state *opened) {
+	if s.replace(state, nil) && s.Lost != nil {
+		s.Lost()
+	}
 }
 
 // complaint returns the words of a reply that may stand for a lost session, or "".

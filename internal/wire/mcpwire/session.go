@@ -78,15 +78,8 @@ func (s *Session) Send(ctx context.Context, req Request) (*Reply, error) {
 			return refused, err
 		}
 		reply, err := s.server.Send(ctx, state.address(req))
-		if err != nil {
-			return nil, err
-		}
-		lost, untouched := s.isLost(ctx, state, req, reply)
-		if lost && s.replace(state, nil) && s.Lost != nil {
-			s.Lost()
-		}
-		if !untouched || retried {
-			return reply, nil
+		if err != nil || retried || !s.mayRepeat(ctx, state, req, reply) {
+			return reply, err
 		}
 		reply.Close()
 	}
