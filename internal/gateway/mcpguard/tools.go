@@ -57,7 +57,7 @@ func (g *Guard) classify(call verify.Call, definition mcpwire.Object) (verify.Ca
 	call.Tier, call.Definition = cmp.Or(call.Tier, TierOf(definition)), Hash(definition)
 	if pin := g.stated()[call.Tool].Definition; pin != "" && pin != call.Definition {
 		return call, &verify.Error{
-			Reason: verify.ReasonTool, Message: "the tool's definition has changed since the operator pinned it",
+			Reason: verify.ReasonTool, Message: "the tool's definition has changed since the operator pinned it, or the server does not list it to this client",
 			Hint: `the operator must review it and pin it again, with "mandat gateway tools"`,
 		}
 	}
