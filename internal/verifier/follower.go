@@ -63,7 +63,8 @@ func Follow(ctx context.Context, c *client.Client, stream revocation.Stream, log
 	ctx, f.stop = context.WithCancel(context.WithoutCancel(ctx))
 	f.running.Go(func() { f.renew(ctx) })
 	f.running.Go(func() {
-		for client.Sleep(ctx, watchEvery) {
+		// On the clock's beat, so that a gateway's many verifiers wake their process once.
+		for client.Sleep(ctx, watchEvery-time.Duration(time.Now().Nanosecond())%watchEvery) {
 			f.Replica.CancelStopped()
 		}
 	})
