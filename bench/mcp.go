@@ -13,8 +13,6 @@ import (
 const (
 	mcpTurns = 10
 	mcpBatch = 800
-	// firstCalls is the batch of those that each need a session of their own.
-	firstCalls = 48
 )
 
 // A front is a process before an MCP server, with the sessions that call through it.
@@ -23,7 +21,6 @@ type front struct {
 	name     string
 	agents   []*agent
 	sessions []*session
-	batch    int
 	each     time.Duration // its CPU time for a call
 }
 
@@ -37,11 +34,11 @@ func (r *run) mcp() {
 	proxy := r.start("proxy", address, nil, address, strings.TrimSuffix(upstream, "/mcp"))
 	plain := a.gatewayFront("mcp-unpinned", gatewayClients, "--mcp", upstream)
 	pinned := a.gatewayFront("mcp-pinned", gatewayClients, "--tools", pins, "--mcp", upstream)
-	first := a.gatewayFront("mcp-first", (mcpTurns+1)*firstCalls, "--tools", pins, "--mcp", upstream)
-	first.batch = firstCalls
+	// With one call in each turn, no session is quick enough to share a list.
+	listing := a.gatewayFront("mcp-listing", mcpBatch, "--tools", pins, "--mcp", upstream)
 	bare := newFront("mcp-bare", proxy, address, plain.agents)
 
-	v := r.takeTurns(bare, plain, pinned, first)
+	v := r.takeTurns(bare, plain, pinned, listing)
 	above := func(work string, f *front, target float64) {
 		r.report(figure{
 			work: work, value: v.in(f.each - bare.each), unit: "V", target: target,
@@ -50,7 +47,7 @@ func (r *run) mcp() {
 	}
 	above("MCP gateway: CPU above a bare proxy", plain, 3)
 	above("MCP gateway: the same for a pinned tool", pinned, 3)
-	above("MCP gateway: the same for a call that lists the tools first", first, 0)
+	above("MCP gateway: the same for a call that lists the tools first", listing, 0)
 }
 
 // stdio compares the gateway with mcp-proxy, which fronts only a command.
@@ -87,7 +84,7 @@ func (a *authority) gatewayFront(name string, sessions int, args ...string) *fro
 }
 
 func newFront(name string, p *process, address string, agents []*agent) *front {
-	f := &front{process: p, name: name, agents: agents, batch: mcpBatch}
+	f := &front{process: p, name: name, agents: agents}
 	for _, agent := range agents {
 		f.sessions = append(f.sessions, agent.openSession("http://"+address+"/mcp"))
 	}
@@ -99,12 +96,12 @@ func grantAt(name string) string { return strings.ReplaceAll(filesGrant, "files/
 
 // takeTurns measures the fronts, after one turn each to warm up.
 func (r *run) takeTurns(fronts ...*front) (v yardstick) {
-	round := func(n int) {
+	round := func() {
 		for _, f := range fronts {
-			parallel(gatewayClients, f.batch, func(i int) { f.sessions[(n*f.batch+i)%len(f.sessions)].callTool() })
+			parallel(gatewayClients, mcpBatch, func(i int) { f.sessions[i%len(f.sessions)].callTool() })
 		}
 	}
-	round(0)
+	round()
 	time.Sleep(shipped)
 	began := make([]time.Duration, len(fronts))
 	for i, f := range fronts {
@@ -112,13 +109,13 @@ func (r *run) takeTurns(fronts ...*front) (v yardstick) {
 		began[i] = f.cpu()
 	}
 	v.during(func() {
-		for n := range mcpTurns {
-			round(n + 1)
+		for range mcpTurns {
+			round()
 		}
 	})
 	time.Sleep(shipped)
 	for i, f := range fronts {
-		f.each = (f.cpu() - began[i]) / time.Duration(mcpTurns*f.batch)
+		f.each = (f.cpu() - began[i]) / (mcpTurns * mcpBatch)
 	}
 	return v
 }
