@@ -77,7 +77,7 @@ func (d *desk) remote(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusAccepted)
 	} else {
 		w.Header().Set("Content-Type", "application/json")
-		w.Write(reply)
+		_, _ = w.Write(reply)
 	}
 }
 
@@ -95,7 +95,8 @@ func newDesk(t *testing.T) *desk {
 	home := filepath.Join(t.TempDir(), "O'Neil")
 	d := &desk{t: t, home: home, dir: filepath.Join(home, "app"), running: map[int]bool{}}
 	d.file = filepath.Join(d.dir, ".mcp.json")
-	d.env = append(e2etest.Command(t).Env, "HOME="+home, "MANDAT_DATA="+filepath.Join(home, "data"),
+	d.env = e2etest.Command(t).Env
+	d.env = append(d.env, "HOME="+home, "MANDAT_DATA="+filepath.Join(home, "data"),
 		"XDG_STATE_HOME="+filepath.Join(home, "state"), "MANDAT_LISTEN="+testenv.FreeAddr(t))
 	d.write(filepath.Join(d.dir, "tools"), "look at it\nchange it\n")
 	self, err := os.Executable()

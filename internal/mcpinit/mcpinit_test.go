@@ -47,13 +47,13 @@ func TestGuardsAndUndoes(t *testing.T) {
 	},
 }
 `)
-	real := filepath.Join(d.home, "dotfiles", "servers.json")
-	d.write(real, original)
-	d.ok(os.Symlink(real, d.file))
+	target := filepath.Join(d.home, "dotfiles", "servers.json")
+	d.write(target, original)
+	d.ok(os.Symlink(target, d.file))
 	d.env = append(d.env, "PART=from-shell")
 
 	d.has(d.mandat("init", "mcp", ".mcp.json", "--dry-run"), "env.TOKEN", "headers.Authorization", "SSE", "disabled")
-	if _, err := os.Stat(filepath.Join(d.home, "data")); err == nil || d.read(real) != original {
+	if _, err := os.Stat(filepath.Join(d.home, "data")); err == nil || d.read(target) != original {
 		t.Fatal("a dry run changed something")
 	}
 
@@ -63,8 +63,10 @@ func TestGuardsAndUndoes(t *testing.T) {
 			t.Errorf("%+v", server)
 		}
 	}
-	guarded := d.read(real)
-	d.has(guarded, original[:strings.Index(original, `"./server"`)], "// relative", `"type": "stdio"`, `"timeout": 60`, original[strings.Index(original, `"login"`):],
+	guarded := d.read(target)
+	head, _, _ := strings.Cut(original, `"./server"`)
+	_, tail, _ := strings.Cut(original, `"login"`)
+	d.has(guarded, head, "// relative", `"type": "stdio"`, `"timeout": 60`, tail,
 		"not SECRET-arg", "not SECRET-env", "not SECRET-url", "not SECRET-header")
 	files, far := d.open("My Files.é"), d.open("remote")
 	d.has(files(call("change")), "['--key=SECRET-arg' 'safe'] 'from-shell-SECRET-env' in app")
@@ -79,13 +81,13 @@ func TestGuardsAndUndoes(t *testing.T) {
 
 	first := d.report
 	d.env = d.env[:len(d.env)-1]
-	if d.has(d.init(), "keeps the settings of the last run"); d.read(real) != guarded || d.report.GatewayPID != first.GatewayPID || d.report.Applied {
+	if d.has(d.init(), "keeps the settings of the last run"); d.read(target) != guarded || d.report.GatewayPID != first.GatewayPID || d.report.Applied {
 		t.Errorf("a second run did something: %+v", d.report)
 	}
 
 	d.init("--undo")
-	if info, _ := os.Lstat(d.file); d.read(real) != original || info.Mode().IsRegular() {
-		t.Errorf("undo left:\n%s", d.read(real))
+	if info, _ := os.Lstat(d.file); d.read(target) != original || info.Mode().IsRegular() {
+		t.Errorf("undo left:\n%s", d.read(target))
 	}
 	d.has(d.secrets(), "not /data/")
 	d.has(files(call("look")), "isError")

@@ -227,7 +227,8 @@ func (s *Setup) checkProject(ctx context.Context) error {
 	data, _ := realpath.Resolve(s.options.Data)
 	home, _ := os.UserHomeDir()
 	home, _ = realpath.Resolve(home)
-	if rest, err := filepath.Rel(folder, data); s.file.Project == "" || folder == home || err != nil || !filepath.IsLocal(rest) {
+	rest, _ := filepath.Rel(folder, data) // on another drive there is none
+	if s.file.Project == "" || folder == home || !filepath.IsLocal(rest) {
 		return nil
 	}
 	const inside = "the data folder is in the project, where its secrets could reach an agent or git; give --data DIR"

@@ -110,7 +110,10 @@ func (s *Setup) ask(ctx context.Context, server *Server) (notes []string, err er
 func (s *Setup) pin() error {
 	for _, server := range s.guarded() {
 		server.ToolsFile = s.profile.path(toolsFile(server.Verifier))
-		if server.offer == nil || exists(server.ToolsFile) && !(s.options.Repin && len(server.offer.Pins.Notes) > 0) {
+		if server.offer == nil {
+			continue
+		}
+		if isCurrent := len(server.offer.Pins.Notes)+len(server.unpinned) == 0; exists(server.ToolsFile) && (isCurrent || !s.options.Repin) {
 			continue
 		}
 		var text bytes.Buffer

@@ -72,21 +72,21 @@ func (x *expander) valueOf(written string) (string, error) {
 	if !x.syntax.braced || !variableName.MatchString(name) {
 		return written, nil
 	}
-	value, err := lookUp(name)
+	value, set := os.LookupEnv(name)
 	// Some servers, such as mcp-remote, fill in the variables of their own entry.
 	own, isOwn := x.own[name]
 	isOwn = isOwn && !hasFallback && own != written
 	switch {
-	case isOwn && (x.syntax.editor || err != nil):
+	case isOwn && (x.syntax.editor || !set):
 		return written, nil
-	case err == nil:
+	case set:
 		return value, nil
 	case hasFallback:
 		return fallback, nil
 	case name == "CLAUDE_PROJECT_DIR" && x.project != "":
 		return x.project, nil
 	}
-	return "", err
+	return lookUp(name)
 }
 
 func lookUp(name string) (string, error) {
