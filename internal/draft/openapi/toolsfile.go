@@ -123,8 +123,9 @@ func (d *drafter) merge(routes []*route, operations []operation) {
 		described[shapeOf(r.String())] = true
 		uses[strictjson.Fold(r.ownName())]++
 	}
-	for name, tool := range d.earlier.Tools {
-		owners[shapeOf(tool.Route)], taken[strictjson.Fold(name)] = name, true
+	names := slices.Sorted(maps.Keys(d.earlier.Tools))
+	for _, name := range names {
+		owners[shapeOf(d.Tools[name].Route)], taken[strictjson.Fold(name)] = name, true
 	}
 	for _, r := range routes {
 		name, held := r.ownName(), cmp.Or(owners[shapeOf(r.String())], before.routed[r.operations[0].Name])
@@ -135,7 +136,9 @@ func (d *drafter) merge(routes []*route, operations []operation) {
 		switch namesake, known := d.earlier.Tools[name]; {
 		// The operator may have made a route wider or narrower than any operation.
 		case holder.Route != "" && (owners[shapeOf(r.String())] == held || !described[shapeOf(holder.Route)]):
-			name = held
+			if name = held; before.reached[held] == nil && spelling(holder.Route) != spelling(r.String()) {
+				d.notef("differs: %s has %s, so the gateway refuses the description's %s", name, holder.Route, r)
+			}
 		case known && before.reached[name] == nil && !namesake.Public && !described[shapeOf(namesake.Route)] && d.Comments[name] == nil:
 			d.notef("changed: %s was %s, and is now %s", name, cmp.Or(namesake.Route, "without a route"), r)
 			d.Tools[name] = entry(r, namesake, holder)
@@ -147,7 +150,7 @@ func (d *drafter) merge(routes []*route, operations []operation) {
 		}
 		d.Comments[name] = append(d.Comments[name], r.comments(d.Tools[name].Route == r.String())...)
 	}
-	for _, name := range slices.Sorted(maps.Keys(d.earlier.Tools)) {
+	for _, name := range names {
 		if route := d.Tools[name].Route; route != "" && d.Comments[name] == nil && before.reached[name] == nil {
 			d.notef("gone: %s, %s. Its entry is kept", name, route)
 			d.Comments[name] = []string{"CHECK: the description has no such operation"}

@@ -127,6 +127,7 @@ func TestAnEarlierFileIsKept(t *testing.T) {
   admin: {route: "POST /admin/{rest...}", tier: critical}
   health: {route: GET /healthz, public: true}
   retired: {route: "DELETE /tickets/{id}", scope: [admin]}
+  slashed: {route: GET /users/}
   PUT: {tier: critical}`
 	file, text, notes := draftedTools(t, []byte(`
 openapi: 3.1.0
@@ -137,6 +138,7 @@ paths:
   /admin/users: {post: {}}
   /admin/keys: {post: {}}
   /healthz: {get: {}}
+  /users: {get: {}}
   /v2/refunds: {post: {operationId: refund}}
   /notes: {get: {operationId: renamed}}`), "reads: {escaped_slash: text}\ntools:"+kept+`
   refund: {route: POST /v1/refunds, tier: critical, scope: [billing]}`)
@@ -148,6 +150,7 @@ paths:
 	wantIn(t, text, "\nreads: {escaped_slash: text}\n", "no such operation\n  retired:")
 	if want := `new: replace, PUT /tickets/{id}. Its requests were those of PUT, whose settings it has
 new: search, GET /tickets/search. Its requests were those of renamed, whose settings it has
+differs: slashed has GET /users/, so the gateway refuses the description's GET /users
 changed: refund was POST /v1/refunds, and is now POST /v2/refunds
 new: renamed_2, GET /notes
 gone: retired, DELETE /tickets/{id}. Its entry is kept`; notes != want {
