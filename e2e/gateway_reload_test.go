@@ -5,8 +5,10 @@ package e2e
 import (
 	"context"
 	"crypto/tls"
+	"encoding/pem"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -141,6 +143,23 @@ func TestAServerFollowsItsVerifier(t *testing.T) {
 	g.wantLogged(1, "the server api already answers at "+g.url+"/after")
 	later := g.a.Lead("later", "tools: [api/*]").Client()
 	testenv.Eventually(t, "the new key", func() bool { return strings.HasPrefix(fetch(later, g.url+"/after/x"), "200 rekeyed") })
+}
+
+func TestAServerTrustsItsOwnCA(t *testing.T) {
+	t.Parallel()
+	g, upstream := configure(t), httptest.NewTLSServer(http.NotFoundHandler())
+	t.Cleanup(upstream.Close)
+	g.enrol("own", "/own")
+	g.enrol("other", "/other")
+	g.write("own.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: upstream.Certificate().Raw})))
+	certify(t, filepath.Join(g.dir, "all.pem"), filepath.Join(g.dir, "key"))
+	g.servers("own: {as: own.json, ca: own.pem, http: "+upstream.URL+"}", "other: {as: other.json, http: "+upstream.URL+"}")
+	g.start("--ca", filepath.Join(g.dir, "all.pem"))
+	agent := g.a.Lead("lead", "tools: [own/*, other/*]").Client()
+	wantText(t, fetch(agent, g.url+"/own"), "404 page not found")
+	wantText(t, fetch(agent, g.url+"/other"), "502 ")
+	must(t, os.Rename(filepath.Join(g.dir, "own.pem"), filepath.Join(g.dir, "all.pem")))
+	testenv.Eventually(t, "the new --ca", func() bool { return strings.Contains(fetch(agent, g.url+"/other"), "404 page not found") })
 }
 
 // Kubernetes writes a new folder, and swaps one link to it.

@@ -5,6 +5,7 @@ import os
 import sys
 import threading
 import time
+from pathlib import Path
 
 
 def answer(request):
@@ -20,10 +21,10 @@ def answer(request):
         if arguments.get("crash"):
             os._exit(1)
         if gate := arguments.get("gate"):
-            open(gate, "w").close()
-            while os.path.exists(gate):
+            Path(gate).touch()
+            while Path(gate).exists():
                 time.sleep(0.01)
-        who = f"arg={sys.argv[1]} token={os.environ.get('TOKEN')} dir={os.getcwd()} pid={os.getpid()}"
+        who = f"arg={sys.argv[1]} token={os.environ.get('TOKEN')} dir={Path.cwd()} pid={os.getpid()}"
         result = {"content": [{"type": "text", "text": who}]}
     os.write(1, json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}).encode() + b"\n")
 

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/go-json-experiment/json"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/mandat/mandat/internal/wire/api"
@@ -70,7 +71,8 @@ func (rt *router) serveReadiness(w http.ResponseWriter, r *http.Request) {
 	case len(states) == 0 && started && query.Has("server"):
 		code = http.StatusNotFound
 	}
-	api.Write(w, code, map[string]any{"ready": code == http.StatusOK, "servers": states})
+	body, _ := json.Marshal(map[string]any{"ready": code == http.StatusOK, "servers": states}, json.Deterministic(true)) // names are UTF-8
+	api.Write(w, code, api.Verbatim(body))
 }
 
 var serverReady = prometheus.NewDesc("mandat_gateway_server_ready", "1 while a server of the gateway admits calls.", []string{"server"}, nil)
