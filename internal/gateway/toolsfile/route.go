@@ -34,7 +34,9 @@ type segment struct {
 type namedRoute struct {
 	tool, method string
 	segments     []segment
-	line         int
+	// folded is segments in one letter case, so that a file of many routes costs a request little.
+	folded []segment
+	line   int
 }
 
 // Parameter is the part of a path that a route's {Name} matched.
@@ -69,16 +71,19 @@ func (f *File) addRoute(tool string, n *yaml.Node) (string, error) {
 			route.segments = append(route.segments, segment{kind, found[1]})
 		}
 	}
+	for _, s := range route.segments {
+		route.folded = append(route.folded, segment{s.kind, strictjson.Fold(s.text)})
+	}
 	f.routes = append(f.routes, route)
 	return strings.Join(words, " "), nil
 }
 
 func compareRoutes(a, b namedRoute) int {
-	return cmp.Or(cmp.Compare(a.method, b.method), slices.CompareFunc(a.segments, b.segments, func(a, b segment) int {
+	return cmp.Or(cmp.Compare(a.method, b.method), slices.CompareFunc(a.folded, b.folded, func(a, b segment) int {
 		if a.kind != literal || b.kind != literal {
 			return cmp.Compare(a.kind, b.kind)
 		}
-		return cmp.Compare(strictjson.Fold(a.text), strictjson.Fold(b.text))
+		return cmp.Compare(a.text, b.text)
 	}))
 }
 
@@ -107,11 +112,18 @@ func (f File) Match(method, path string) (tool string, parameters []Parameter, e
 
 // MatchSegments is [File.Match] for decoded segments, which may hold slashes.
 func (f File) MatchSegments(method string, parts []string) (tool string, parameters []Parameter, err error) {
+	if len(f.routes) == 0 {
+		return "", nil, nil
+	}
+	folded := make([]string, len(parts))
+	for i, part := range parts {
+		folded[i] = strictjson.Fold(part)
+	}
 	for _, route := range f.routes {
-		if route.method != method || !fits(route.segments, parts, sameFolded, true) {
+		if route.method != method || !fits(route.folded, folded, true) {
 			continue
 		}
-		if !fits(route.segments, parts, func(a, b string) bool { return a == b }, false) {
+		if !fits(route.segments, parts, false) {
 			return "", nil, fmt.Errorf("the path differs from the route of %s only in letter case or a final slash", route.tool)
 		}
 		for i, s := range route.segments {
@@ -142,16 +154,14 @@ func Path(segments []string) string {
 	return path.String()
 }
 
-func sameFolded(a, b string) bool { return strictjson.Fold(a) == strictjson.Fold(b) }
-
-func fits(segments []segment, parts []string, equal func(a, b string) bool, anySlash bool) bool {
+func fits(segments []segment, parts []string, anySlash bool) bool {
 	for i, s := range segments {
 		switch {
 		case s.kind == rest:
 			return i < len(parts) || anySlash
 		case i == len(parts):
 			return anySlash && s == segment{literal, ""}
-		case s.kind == one && parts[i] == "", s.kind == literal && !equal(s.text, parts[i]):
+		case s.kind == one && parts[i] == "", s.kind == literal && s.text != parts[i]:
 			return false
 		}
 	}
