@@ -125,7 +125,7 @@ func TestReloadsFailNoCall(t *testing.T) {
 
 func TestAServerFollowsItsVerifier(t *testing.T) {
 	t.Parallel()
-	g := configure(t)
+	g := configure(t, "--lease", "3s") // which a rekey waits out
 	g.enrol("api", "/before")
 	g.servers("api: {as: api.json, http: " + mirror(t, "api") + "}")
 	g.start()
