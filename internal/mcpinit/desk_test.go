@@ -97,7 +97,7 @@ func newDesk(t *testing.T) *desk {
 	d.file = filepath.Join(d.dir, ".mcp.json")
 	d.env = e2etest.Command(t).Env
 	d.env = append(d.env, "HOME="+home, "MANDAT_DATA="+filepath.Join(home, "data"),
-		"XDG_STATE_HOME="+filepath.Join(home, "state"), "MANDAT_LISTEN="+testenv.FreeAddr(t))
+		"XDG_STATE_HOME="+filepath.Join(home, "state"), "MANDAT_LISTEN="+testenv.FreeAddr(t), "MANDAT_LEASE=5s")
 	d.write(filepath.Join(d.dir, "tools"), "look at it\nchange it\n")
 	self, err := os.Executable()
 	d.ok(err)
