@@ -38,6 +38,10 @@ type Call struct {
 	// Unchecked describes any input that the tool gets besides Args, such as an
 	// upload. Approvers see it, and an approval releases only a call with the same.
 	Unchecked string
+	// Ambiguous names the arguments in which a null stands for input that has no
+	// single reading. A limit, a cost or a policy rule that uses it denies the
+	// call. Put what was sent in Unchecked.
+	Ambiguous []string
 	// Modifiable promises that the tool runs with [Caller.Args]. Without it, a
 	// call that policy would modify is refused.
 	Modifiable bool
@@ -172,7 +176,7 @@ func (v *Verifier) asked(call Call) check.Call {
 	return check.Call{
 		Call: grant.Call{
 			Scope: call.Scope, Tool: check.ToolID(v.Name(), call.Tool), Tier: call.Tier,
-			Args: call.Args, Resolve: call.Resolve, Unread: api.Unread(call.Unchecked),
+			Args: call.Args, Resolve: call.Resolve, Unread: api.Unread(call.Unchecked, call.Ambiguous),
 		},
 		Discovery: call.Discovery,
 	}

@@ -100,7 +100,7 @@ func (o *onwardCall) exchange(c *Caller) (*Onward, error) {
 	reply, err := client.Call(ctx, v.client, api.Onward, api.OnwardRequest{
 		Decision: c.Decision, Token: string(c.token.Compact), Proof: o.proof, OmitProof: v.config.Recording.OmitProofs,
 		Scope: call.Scope, Tool: call.Tool, Tier: call.Tier, Args: call.Args, Modified: o.modified,
-		Definition: call.Definition, Unchecked: call.Unchecked,
+		Definition: call.Definition, Unchecked: call.Unchecked, Ambiguous: call.Ambiguous,
 	})
 	var held *holder.Holding
 	if err == nil {

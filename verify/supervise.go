@@ -38,7 +38,8 @@ func (v *Verifier) supervise(ctx context.Context, sender check.Sender, id string
 	request := api.Supervision{
 		Decision: id, Token: string(sender.Token.Compact), Proof: sender.Proof.Compact,
 		Scope: call.Scope, Tool: call.Tool, Tier: call.Tier, Args: call.Args, Definition: call.Definition,
-		Unchecked: call.Unchecked, Modifiable: call.Modifiable, OmitProof: v.config.Recording.OmitProofs, Demand: api.NewDemand(demand),
+		Unchecked: call.Unchecked, Ambiguous: call.Ambiguous, Modifiable: call.Modifiable,
+		OmitProof: v.config.Recording.OmitProofs, Demand: api.NewDemand(demand),
 	}
 	for _, label := range call.Labels {
 		request.Labels = append(request.Labels, string(label))

@@ -126,21 +126,17 @@ func (r *readings) call(t target, query, body reading) verify.Call {
 	args = append(args, '}')
 	call.Args = args
 
-	ambiguous, sent := slices.Clone(t.unread), ""
-	if query.unread {
-		ambiguous = append(ambiguous, "query")
+	if call.Ambiguous = slices.Clone(t.unread); query.unread {
+		call.Ambiguous = append(call.Ambiguous, "query")
 	}
-	if len(ambiguous) > 0 {
-		sent = r.showHead()
+	if len(call.Ambiguous) > 0 {
+		call.Unchecked = r.showHead()
 	}
 	if body.unread {
-		sent += r.showBody()
-	}
-	if body.unread && len(ambiguous)+len(r.body.doubts) > 0 { // an upload alone is a plain null to policy
-		ambiguous = append(ambiguous, "body")
-	}
-	if call.Unchecked = sent; len(ambiguous) > 0 {
-		call.Unchecked = api.Ambiguity(ambiguous, sent)
+		call.Unchecked += r.showBody()
+		if len(call.Ambiguous)+len(r.body.doubts) > 0 { // an upload alone is a plain null to policy
+			call.Ambiguous = append(call.Ambiguous, "body")
+		}
 	}
 	return call
 }

@@ -109,8 +109,11 @@ func (x *exchange) read() error {
 		return err
 	}
 	if doubtful && x.call.Tool != "" { // the message goes on as it is, if no limit looks at what is in doubt
-		x.call.Args, x.call.Unchecked = api.SoundArguments(x.call.Args)
-		x.call.Modifiable = x.call.Unchecked == ""
+		sent := x.call.Args
+		if x.call.Args, x.call.Ambiguous = api.SoundArguments(sent); x.call.Ambiguous != nil {
+			x.call.Unchecked = api.Show(sent)
+		}
+		x.call.Modifiable = x.call.Ambiguous == nil
 	}
 	if x.guard.config.withholdsRoots() {
 		x.req.Message = withoutRoots(x.req.Message)

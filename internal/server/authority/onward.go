@@ -127,7 +127,7 @@ func (a *Authority) judgeAgain(verifier store.Party, caller check.Sender, reques
 	at := check.Verifier{Name: verifier.Name, Audience: verifier.Audience, Stops: a.Stopped, Now: came}
 	verdict := check.Judge(at, caller.Token, check.Call{Call: grant.Call{
 		Scope: request.Scope, Tool: check.ToolID(verifier.Name, request.Tool), Tier: request.Tier,
-		Args: request.Args, Unread: api.Unread(request.Unchecked),
+		Args: request.Args, Unread: api.Unread(request.Unchecked, request.Ambiguous),
 	}})
 	if refusal := verdict.Refusal(); refusal != nil {
 		return event.Decision{}, api.AccessDenied.Errorf("the call is not allowed: %s", refusal.Message).WithReason(refusal.Reason).WithHint("%s", refusal.Hint)

@@ -38,12 +38,12 @@ func (s *Supervisor) Supervise(ctx context.Context, by authority.Requester, requ
 	c := s.judge(verifier.Name, verifier.Audience, t, check.Call{
 		Call: grant.Call{
 			Scope: request.Scope, Tool: check.ToolID(verifier.Name, request.Tool), Tier: request.Tier,
-			Args: request.Args, Unread: api.Unread(request.Unchecked),
+			Args: request.Args, Unread: api.Unread(request.Unchecked, request.Ambiguous),
 		},
 		Demand: request.Demand.Value(),
 	})
 	c.ID, c.repeats, c.labels, c.definition = request.Decision, request.Decision, request.Labels, request.Definition
-	c.unchecked, c.fixed = request.Unchecked, !request.Modifiable
+	c.unchecked, c.ambiguous, c.fixed = request.Unchecked, request.Ambiguous, !request.Modifiable
 	if !request.OmitProof {
 		c.Proof = request.Proof
 	}

@@ -29,6 +29,7 @@ type call struct {
 	labels     []string
 	definition string
 	unchecked  string
+	ambiguous  []string
 	fixed      bool // the tool cannot be given other arguments
 	// repeats is what the copies of one attempt share. Without it, each counts.
 	repeats string
@@ -124,7 +125,7 @@ func (s *Supervisor) policyCall(c *call) policy.Call {
 	return policy.Call{
 		Agent: c.token.Holder.String(), Name: c.token.Name, Lead: c.lead.Name, Subject: c.token.Subject, Intent: c.token.Intent,
 		Chain: chain, Tool: c.toolID(), Tier: cmp.Or(c.Call.Tier, grant.Critical).String(), Scope: c.Call.Scope,
-		Labels: c.labels, Now: s.a.Now(), Args: c.Call.Args, Ambiguous: strings.Fields(api.Ambiguous(c.unchecked)),
+		Labels: c.labels, Now: s.a.Now(), Args: c.Call.Args, Ambiguous: c.ambiguous,
 	}
 }
 

@@ -44,6 +44,8 @@ type Supervision struct {
 	// Unchecked and Modifiable are as in verify.Call.
 	Unchecked  string `json:"unchecked,omitzero"`
 	Modifiable bool   `json:"modifiable,omitzero"`
+	// Ambiguous is too. An authority that would ignore it refuses the unknown member.
+	Ambiguous []string `json:"ambiguous,omitempty"`
 	// OmitProof keeps Proof, which is still checked, out of the record.
 	OmitProof bool   `json:"omit_proof,omitzero"`
 	Demand    Demand `json:"demand,omitzero"`

@@ -25,6 +25,7 @@ type OnwardRequest struct {
 	Args       []byte     `json:"arguments,omitempty"`
 	Definition string     `json:"definition,omitzero"`
 	Unchecked  string     `json:"unchecked,omitzero"`
+	Ambiguous  []string   `json:"ambiguous,omitempty"`
 	OmitProof  bool       `json:"omit_proof,omitzero"`
 	// Modified is the arguments that the call's ruling put in the place of Args.
 	Modified []byte `json:"modified_arguments,omitempty"`

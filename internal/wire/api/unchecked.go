@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"strings"
@@ -14,31 +13,12 @@ import (
 	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
-// ambiguousPrefix starts a call's unchecked input if some of its arguments have
-// no single reading. So the names travel, and are approved, with that text.
-const ambiguousPrefix = "Ambiguous: "
-
-// Ambiguity returns the unchecked input of a call with such arguments. Sent
-// describes their bytes.
-func Ambiguity(arguments []string, sent string) string {
-	return ambiguousPrefix + strings.Join(arguments, " ") + "\n" + sent
-}
-
-// Ambiguous returns the names that [Ambiguity] was given, with spaces between.
-func Ambiguous(unchecked string) string {
-	if rest, found := strings.CutPrefix(unchecked, ambiguousPrefix); found {
-		names, _, _ := strings.Cut(rest, "\n")
-		return names
-	}
-	return ""
-}
-
 // Unread names the arguments in which a null stands for a call's unchecked input, if it has any.
-func Unread(unchecked string) string {
-	if unchecked == "" {
-		return ""
+func Unread(unchecked string, ambiguous []string) string {
+	if unchecked != "" && len(ambiguous) == 0 {
+		return "body"
 	}
-	return cmp.Or(Ambiguous(unchecked), "body")
+	return strings.Join(ambiguous, " ")
 }
 
 // maxShownBytes fits a request for approval even if every byte is escaped.
@@ -53,23 +33,22 @@ func Show(sent []byte) string {
 }
 
 // SoundArguments returns a tool's arguments with a null for what two parsers could
-// read differently, and the unchecked input that goes with them. Where that does
+// read differently, and the names of those that hold one. Where that does
 // not help, they come back as they are, for the grant to refuse.
-func SoundArguments(sent []byte) (args []byte, unchecked string) {
+func SoundArguments(sent []byte) (args []byte, ambiguous []string) {
 	if args = strictjson.Sound(sent); bytes.Equal(args, sent) || args[0] != '{' {
-		return sent, ""
+		return sent, nil
 	}
-	var ambiguous []string
 	for quoted, value := range strictjson.Members(sent) {
 		if name, _ := jsontext.AppendUnquote(nil, quoted); strictjson.Check(value) != nil {
 			if len(name) == 0 || bytes.ContainsFunc(name, unicode.IsSpace) {
-				return sent, ""
+				return sent, nil
 			}
 			ambiguous = append(ambiguous, string(name))
 		}
 	}
 	if ambiguous == nil {
-		return sent, ""
+		return sent, nil
 	}
-	return args, Ambiguity(ambiguous, Show(sent))
+	return args, ambiguous
 }

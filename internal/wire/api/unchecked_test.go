@@ -15,8 +15,8 @@ func TestSoundArguments(t *testing.T) {
 		if want[0] == "" {
 			want[0] = sent
 		}
-		if args, unchecked := SoundArguments([]byte(sent)); string(args) != want[0] || Unread(unchecked) != want[1] {
-			t.Errorf("%s: got %s and %q", sent, args, unchecked)
+		if args, ambiguous := SoundArguments([]byte(sent)); string(args) != want[0] || Unread("", ambiguous) != want[1] {
+			t.Errorf("%s: got %s and %q", sent, args, ambiguous)
 		}
 	}
 }
