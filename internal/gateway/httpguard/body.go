@@ -47,7 +47,7 @@ func (c *content) read(reads toolsfile.Reads) (p part) {
 		return part{readings: []reading{unread}} // an upload
 	// A server that inflates nothing finds no JSON in those bytes, but may find a form's fields.
 	case c.encoded && (!c.inflated || !isJSON):
-		return unreadBody("has a Content-Encoding, which is read only for JSON in gzip or deflate")
+		return unreadBody("has a Content-Encoding, which is read only for JSON that inflates within the limit on a body")
 	case isJSON:
 		p = c.readJSON()
 	case c.mediaType == formType:

@@ -1,13 +1,7 @@
 package httpguard
 
 import (
-	"bytes"
-	"compress/flate"
-	"compress/gzip"
-	"compress/zlib"
 	"errors"
-	"fmt"
-	"io"
 	"mime"
 	"net/http"
 	"strings"
@@ -43,9 +37,12 @@ func (l label) extendsASCII() bool {
 // content is a body as a server gets it, after any Content-Encoding.
 type content struct {
 	label
-	data []byte
+	formats fieldFormats
+	data    []byte
 	// inflated says that data is the whole of what an encoded body holds.
 	encoded, inflated bool
+	// partial says that data is a piece from anywhere in the body.
+	partial bool
 }
 
 // openContent inflates a body that has been read, and refuses one that could change the method.
@@ -55,47 +52,16 @@ func openContent(r *http.Request, body *intake.Body, reads toolsfile.Reads) (*co
 	if err != nil || len(data) == 0 {
 		return c, err
 	}
-	formats := c.formats(r.Method, reads)
-	encoding := strings.ToLower(strings.Join(r.Header["Content-Encoding"], ","))
-	c.encoded = encoding != "" && encoding != "identity"
-	if err := c.checkOverride(formats, r.Method); err != nil || !c.encoded || formats == (fieldFormats{}) {
-		return c, err
+	codings := codingsOf(r.Header)
+	c.formats, c.encoded = c.formatsFor(r.Method, reads), len(codings) > 0
+	if c.formats == (fieldFormats{}) {
+		return c, nil
 	}
-	c.data, c.inflated, err = inflate(encoding, data, body)
-	if errors.Is(err, intake.ErrBusy) || err != nil && r.Method == http.MethodPost {
-		return nil, fmt.Errorf("%w: %w", errUnsearched, err)
+	if err = c.checkOverride(); err == nil && c.encoded {
+		err = c.inflate(codings, body)
 	}
-	return c, c.checkOverride(formats, r.Method)
-}
-
-// inflate returns what can be had of a compressed body, and whether that is all.
-// It measures first, to take room for it: a short body can hold a long one.
-func inflate(encoding string, data []byte, body *intake.Body) (plain []byte, whole bool, err error) {
-	if encoding != "gzip" && encoding != "x-gzip" && encoding != "deflate" {
-		return nil, false, fmt.Errorf("its Content-Encoding is %.40q, and the gateway reads gzip and deflate", encoding)
+	if errors.Is(err, errUnsearched) && r.Method != http.MethodPost { // servers let no field replace another method
+		return c, nil
 	}
-	size, broken := io.Copy(io.Discard, io.LimitReader(inflater(data), body.Limit+1))
-	if size > body.Limit {
-		return nil, false, fmt.Errorf("it inflates to over %d bytes", body.Limit)
-	}
-	if err := body.Grow(inflatedCopies * size); err != nil {
-		return nil, false, err
-	}
-	plain = make([]byte, size)
-	_, _ = io.ReadFull(inflater(data), plain) // as far as it went before
-	return plain, broken == nil, nil
-}
-
-// inflatedCopies is the text, and the arguments that are made of it.
-const inflatedCopies = 2
-
-// inflater goes by the first bytes, as many servers do.
-func inflater(data []byte) io.Reader {
-	if r, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
-		return r
-	}
-	if r, err := zlib.NewReader(bytes.NewReader(data)); err == nil {
-		return r
-	}
-	return flate.NewReader(bytes.NewReader(data))
+	return c, err
 }

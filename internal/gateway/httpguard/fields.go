@@ -66,9 +66,12 @@ func (p *part) respell(subject, encoded string, reads toolsfile.Reads) iter.Seq[
 			if !yield(spelling) {
 				return
 			}
+			if reads.FieldNames == "standard" {
+				continue
+			}
 			for _, n := range namings {
 				if other := respellFields(spelling, n.respell); other != spelling {
-					if p.doubts.add(subject+" "+n.cause, ""); !yield(other) {
+					if p.doubts.add(subject+" "+n.cause, "field_names: standard"); !yield(other) {
 						return
 					}
 				}
@@ -90,7 +93,7 @@ func respellFields(encoded string, respell func(pair string) string) string {
 
 var withSemicolon = regexp.MustCompile(`[^&;]*;[^&]*`)
 
-// namings are other ways to find a field's name. Each writes a field anew, so that the usual way finds that name.
+// namings are other ways to find a field's name. Each writes a field anew, so that the usual way finds the same.
 var namings = []struct {
 	cause   string
 	respell func(pair string) string
@@ -102,12 +105,12 @@ var namings = []struct {
 		}
 		return strings.ReplaceAll(pair[:end], "=", "%3D") + pair[end:]
 	}},
-	{"has a name with a needless escape, which nginx does not decode", func(pair string) string {
+	{"has a name with a needless escape, so that nginx does not find it", func(pair string) string {
 		name, _, _ := strings.Cut(pair, "=")
-		if !needlessEscape.MatchString(name) {
-			return pair
+		if needlessEscape.MatchString(name) {
+			return ""
 		}
-		return strings.ReplaceAll(name, "%", "%25") + pair[len(name):]
+		return pair
 	}},
 }
 

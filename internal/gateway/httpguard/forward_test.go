@@ -1,10 +1,7 @@
 package httpguard
 
 import (
-	"bytes"
-	"compress/gzip"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -24,14 +21,6 @@ const (
 	zipped  = "\nContent-Encoding: gzip"
 )
 
-func gzipped(text string) string {
-	var out bytes.Buffer
-	w := gzip.NewWriter(&out)
-	_, _ = io.WriteString(w, text)
-	_ = w.Close()
-	return out.String()
-}
-
 func TestAnOpenGrantForwardsWhatWasSent(t *testing.T) {
 	requests := [][2]string{
 		{`POST /issues {"title":"C++ build; 100%"}`, asForm},
@@ -43,6 +32,7 @@ func TestAnOpenGrantForwardsWhatWasSent(t *testing.T) {
 		{"POST /metrics \x01\x02", "Content-Type: application/x-protobuf\nContent-Encoding: snappy"},
 		{"POST /bulk {\"a\":1}\n{\"a\":2}\n", asJSON},
 		{"POST /bulk " + strings.Repeat("{}", 200), asJSON},
+		{"POST /bulk " + strings.Repeat("{}\n", 200) + `{"params":{"_method":"patch"},"key":"_method"}`, "Content-Type: application/x-ndjson"},
 		{`POST /run {"env":{"HTTP_PROXY":"a","http_proxy":"a"}}`, asJSON},
 		{`POST /run {"a":1,"a":2}`, asJSON},
 		{`POST /run 1,"path":"/x"`, asJSON},
@@ -101,8 +91,8 @@ func TestDotSegmentsAndOverridesNeverPass(t *testing.T) {
 	refuse(changes, asJSON+"\n"+asForm, "POST / _method=DELETE")
 	refuse(changes, asForm+zipped, "POST / "+gzipped("_method=DELETE"), "POST / _method=DELETE", "POST / "+gzipped("_method=DELETE")+"junk")
 	refuse(changes, asJSON+zipped, "POST / "+gzipped(`{"_method":"DELETE"}`))
-	refuse("inflates to over 1000 bytes", asForm+zipped, "POST / "+gzipped(strings.Repeat("x", 1001)))
-	refuse("cannot be searched", asForm+"\nContent-Encoding: br", "POST / x")
+	refuse(changes, asForm, "POST / \x00&_method\x00x=DELETE")
+	refuse(changes, asJSON, "POST / "+strings.Repeat("{}", 200)+`{"_method":"DELETE"}`)
 	for _, name := range []string{"_method", "a; name=_method", "_method; name*=utf-8''a", `"\_method"`, "a; name*=utf-8''%5Fmethod", "\"_met\r\nhod\"", "a; name*0=_me; name*1=thod"} {
 		refuse(changes, asParts, "POST / "+fmt.Sprintf(onePart, name))
 	}

@@ -143,6 +143,7 @@ tools:
 `, "", mirror).expect(t, []exchange{
 		{"GET /docs/a%20b?user=al+x", "", 200, "GET /base/docs/a%20b?user=al+x "},
 		{"GET /%64ocs/what%3F", "", 200, "GET /base/%64ocs/what%3F "},
+		{"GET /docs?us%65r=al", "", 200, "?us%65r=al "},
 		{"GET /docsx", "", 403, "outside"},
 		{"GET /docs?user=%72oot", "", 403, "excluded"},
 		{"GET /docs?user=al&user=root", "", 403, "list"},

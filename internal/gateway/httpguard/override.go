@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/text/strictjson"
@@ -24,7 +23,6 @@ var overrideHeaders = []string{
 
 var (
 	errMethodField = errors.New("has a field that could change the method")
-	// errUnsearched is only for a POST, since servers let no field replace another method.
 	errUnsearched = errors.New("the body cannot be searched for a method override")
 )
 
@@ -32,34 +30,41 @@ var (
 // The searches are lenient, since what is malformed here may be whole to it.
 type fieldFormats struct{ form, json, multipart bool }
 
-func (l label) formats(method string, reads toolsfile.Reads) fieldFormats {
+func (l label) formatsFor(method string, reads toolsfile.Reads) fieldFormats {
 	mediaType, _, _ := strings.Cut(l.sent, ";")
 	form := strings.Contains(l.sent, "urlencoded") || strings.TrimSpace(mediaType) == "" && method == http.MethodPost // as Rack does
 	return fieldFormats{form, form || reads.Body == "json" || strings.Contains(l.sent, "json"), strings.Contains(l.sent, "multipart")}
 }
 
 // checkOverride refuses a body that could change the method.
-func (c *content) checkOverride(in fieldFormats, method string) error {
+func (c *content) checkOverride() error {
 	switch {
-	case in == (fieldFormats{}):
-		return nil
-	case c.overrides(in):
+	case c.overrides():
 		return fmt.Errorf("the body %w", errMethodField)
-	case method == http.MethodPost && c.mayHideNames():
+	case c.mayHideNames():
 		return fmt.Errorf("%w: the gateway does not know its charset", errUnsearched)
 	}
 	return nil
 }
 
-func (c *content) overrides(in fieldFormats) bool {
-	data := c.data
-	if bytes.IndexByte(data[:min(len(data), 4)], 0) >= 0 || strings.Contains(c.sent, "utf-16") { // this leaves the ASCII of UTF-16 and UTF-32
-		data = bytes.ReplaceAll(data, []byte{0}, nil)
-		if in.json && methodMember.Match(data) {
+func (c *content) overrides() bool {
+	in := c.formats
+	if c.mayBeWide() { // this leaves the ASCII of UTF-16 and UTF-32
+		narrow := bytes.ReplaceAll(c.data, []byte{0}, nil)
+		if in.form && formOverrides(narrow) || in.json && hasMethodMember(narrow) {
 			return true
 		}
 	}
-	return in.form && formOverrides(data) || in.json && jsonOverrides(data) || in.multipart && c.partsOverride()
+	return in.form && formOverrides(c.data) || in.multipart && c.partsOverride() ||
+		in.json && hasMethodMember(c.data) && (c.partial || mayBeAtTop(c.data))
+}
+
+func (c *content) mayBeWide() bool {
+	telling := c.data
+	if !c.partial && !strings.Contains(c.sent, "utf-16") {
+		telling = telling[:min(len(telling), 4)]
+	}
+	return bytes.IndexByte(telling, 0) >= 0
 }
 
 // searchableCharset is one in which a name's letters have their ASCII bytes.
@@ -111,24 +116,41 @@ func formOverrides(form []byte) bool {
 	return false
 }
 
-// methodMember is the name "_method" in any spelling that JSON allows.
-var methodMember = regexp.MustCompile(`(?i)"(_|\\u005f)(m|\\u00[46]d)(e|\\u00[46]5)(t|\\u00[57]4)(h|\\u00[46]8)(o|\\u00[46]f)(d|\\u00[46]4)"\s*:`)
+// methodName is _method in any spelling that JSON allows.
+var methodName = regexp.MustCompile(`(?i)^(_|\\u005f)(m|\\u00[46]d)(e|\\u00[46]5)(t|\\u00[57]4)(h|\\u00[46]8)(o|\\u00[46]f)(d|\\u00[46]4)$`)
 
-// jsonOverrides looks for _method at the top, where Laravel and Express take it
-// from. In malformed JSON, it cannot tell where the top is.
-func jsonOverrides(data []byte) bool {
-	if !mentionsMethod(data) && !bytes.Contains(data, []byte(`\u00`)) {
-		return false
+// hasMethodMember finds that name at any depth, and in malformed JSON too.
+func hasMethodMember(data []byte) bool {
+	named := false
+	for word := range bytes.SplitSeq(data, []byte(`"`)) {
+		if named && bytes.HasPrefix(bytes.TrimSpace(word), []byte(":")) {
+			return true
+		}
+		if named && len(word) > overlapBytes/8 && len(bytes.TrimSpace(word)) == 0 { // the colon may be in a later piece
+			return true
+		}
+		named = len(word) >= len("_method") && (word[0] == '_' || word[0] == '\\') && methodName.Match(word)
 	}
-	values := strictjson.Values(bytes.TrimPrefix(data, []byte(byteOrderMark)), maxReadings)
-	for _, value := range values {
-		for name := range strictjson.Members(value) {
-			if plain, _ := jsontext.AppendUnquote(nil, name); strictjson.Fold(string(plain)) == "_method" {
-				return true
-			}
+	return false
+}
+
+// mayBeAtTop looks for _method where Laravel and Express take it from. In
+// malformed JSON, it cannot tell where the top is.
+func mayBeAtTop(data []byte) bool {
+	decoder := strictjson.Open(bytes.TrimPrefix(data, []byte(byteOrderMark)), strictjson.Lenient)
+	defer decoder.Close()
+	for {
+		token, err := decoder.ReadToken()
+		if err != nil {
+			return !errors.Is(err, io.EOF)
+		}
+		if decoder.StackDepth() != 1 || token.Kind() != '"' {
+			continue
+		}
+		if kind, read := decoder.StackIndex(1); kind == '{' && read%2 == 1 && strings.EqualFold(token.String(), "_method") {
+			return true
 		}
 	}
-	return values == nil && methodMember.Match(data)
 }
 
 // partsOverride searches the head of each part, and keeps nothing of it. Where

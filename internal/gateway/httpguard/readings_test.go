@@ -68,6 +68,7 @@ func TestEveryReadingMustBeAllowed(t *testing.T) {
 		{"REPORT /?user=al&a%5Bb%5D=1&q=c[d]=e", "", 200, ""},
 		{"REPORT /?user=al%5d=x", "", 403, "where Express ends the name"},
 		{"REPORT /?%75ser=al", "", 403, "needless escape"},
+		{"REPORT /?user=al&%72ole=root", "", 403, "excluded"},
 		{"REPORT /?user=al%", "", 403, "not percent-encoded"},
 		{"REPORT /?user=al&USER=x", "", 403, "two ways"},
 		{"REPORT /?user=al&user[x]=1", "", 403, "brackets"},
@@ -116,7 +117,7 @@ func TestTheToolsFileSaysHowTheAPIReads(t *testing.T) {
 		{`POST / {"to":"eve"}`, "Content-Type: text/plain", 403, "not the allowed"},
 		{`POST / {"_method":"PUT"}`, "Content-Type: text/plain", 403, "change the method"},
 	})
-	start(t, limited, "reads: {escaped_slash: text, semicolon: text, double_slash: kept, backslash: text, decoded: once, query_semicolon: text, body: labelled}", mirror).expect(t, []exchange{
+	start(t, limited, "reads: {escaped_slash: text, semicolon: text, double_slash: kept, backslash: text, decoded: once, query_semicolon: text, field_names: standard, body: labelled}", mirror).expect(t, []exchange{
 		{"OPTIONS /admin%2Fkeys", "", 200, ""},
 		{"OPTIONS /admin%252Fkeys", "", 200, ""},
 		{"OPTIONS /admin;x", "", 200, ""},
@@ -124,6 +125,7 @@ func TestTheToolsFileSaysHowTheAPIReads(t *testing.T) {
 		{"GET /repo%2Fa", "", 403, "outside"},
 		{`POST / {"to":"eve"}`, asForm, 200, ""},
 		{"POST / x=1;to=eve", asForm, 200, ""},
+		{"REPORT /?%75ser=al[0]=x", "", 200, "?%75ser=al[0]=x "},
 	})
 }
 

@@ -49,7 +49,7 @@ func (r *readings) describe(body *intake.Body, sender verify.Sender) (call verif
 		return call, err
 	}
 	call = r.callOf(r.targets[0].tool)
-	if intake.IsLong(r.from) {
+	if intake.IsLong(r.from) || r.from.Header["Content-Encoding"] != nil {
 		// Only a refused argument could turn out otherwise with the body.
 		if refusal, ok := errors.AsType[*verify.Error](sender.Screen(call)); ok && refusal.Reason != verify.ReasonArgument {
 			return call, refusal

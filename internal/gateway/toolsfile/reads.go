@@ -16,6 +16,8 @@ type Reads struct {
 	Semicolon string `json:"semicolon,omitzero" yaml:"semicolon,omitempty"`
 	// QuerySemicolon is about a query or a form: "text" or "separator".
 	QuerySemicolon string `json:"query_semicolon,omitzero" yaml:"query_semicolon,omitempty"`
+	// FieldNames is "standard" if a name in a query or a form ends at the first = and is decoded.
+	FieldNames string `json:"field_names,omitzero" yaml:"field_names,omitempty"`
 	// DoubleSlash is "kept" or "merged".
 	DoubleSlash string `json:"double_slash,omitzero" yaml:"double_slash,omitempty"`
 	// Backslash is "text" or "separator".
@@ -40,6 +42,8 @@ func (r *Reads) set(key, value *yaml.Node) error {
 		return choose(&r.Semicolon, "text", "parameter")
 	case "query_semicolon":
 		return choose(&r.QuerySemicolon, "text", "separator")
+	case "field_names":
+		return choose(&r.FieldNames, "standard")
 	case "double_slash":
 		return choose(&r.DoubleSlash, "kept", "merged")
 	case "backslash":
@@ -49,5 +53,5 @@ func (r *Reads) set(key, value *yaml.Node) error {
 	case "body":
 		return choose(&r.Body, "json", "labelled")
 	}
-	return at(key, "unknown key %.40q; the keys here are escaped_slash, semicolon, query_semicolon, double_slash, backslash, decoded and body", key.Value)
+	return at(key, "unknown key %.40q; the keys here are escaped_slash, semicolon, query_semicolon, field_names, double_slash, backslash, decoded and body", key.Value)
 }

@@ -20,7 +20,7 @@ func sound(value []byte, depth int) []byte {
 	if Check(value) == nil {
 		return value
 	}
-	if depth == 0 || jsontext.Value(value).Kind() != '{' || !jsontext.Value(value).IsValid(lenient) {
+	if depth == 0 || jsontext.Value(value).Kind() != '{' || !jsontext.Value(value).IsValid(Lenient) {
 		return null
 	}
 	object, count := []byte{'{'}, 0
@@ -36,13 +36,14 @@ func sound(value []byte, depth int) []byte {
 	return object
 }
 
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+// Lenient reads all that is well-formed.
+var Lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // Members yields the names, still in JSON, and the values of a well-formed object.
 // Of any other value it yields nothing.
 func Members(object []byte) iter.Seq2[[]byte, []byte] {
 	return func(yield func(name, value []byte) bool) {
-		decoder := jsontext.NewDecoder(bytes.NewBuffer(object), lenient)
+		decoder := jsontext.NewDecoder(bytes.NewBuffer(object), Lenient)
 		if first, _ := decoder.ReadToken(); first.Kind() != '{' {
 			return
 		}
@@ -57,7 +58,7 @@ func Members(object []byte) iter.Seq2[[]byte, []byte] {
 
 // Values splits a sequence of at most limit well-formed values. It returns nil for anything else.
 func Values(data []byte, limit int) (values [][]byte) {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), lenient)
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), Lenient)
 	for len(bytes.TrimLeft(data[decoder.InputOffset():], " \t\r\n")) > 0 {
 		value, err := next(decoder, data)
 		if err != nil || len(values) == limit {
