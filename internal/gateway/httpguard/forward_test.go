@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mandat/mandat/internal/wire/audience"
 	"github.com/mandat/mandat/internal/wire/urlpath"
 	"github.com/mandat/mandat/sdk/mandattest"
 	"github.com/mandat/mandat/verify"
@@ -168,6 +169,31 @@ func TestAPathThatNetURLWouldRewriteIsSentAsItIs(t *testing.T) {
 		must(t, err)
 		if got := text(t, resp); !strings.HasPrefix(got, "GET "+path+" ") {
 			t.Errorf("%s arrived as %q", path, got)
+		}
+	}
+}
+
+func TestATargetThatHTTP1CannotCarryIsEscaped(t *testing.T) {
+	targets := make(chan string, 1)
+	g := &gateway{Config: Config{Upstream: "http://api.example/v3/"}}
+	front := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		targets <- g.sentPath(r) + "?" + sentQuery(r)
+	}))
+	front.EnableHTTP2 = true
+	front.StartTLS()
+	defer front.Close()
+	var err error
+	g.public, err = audience.Parse(front.URL + "/gh")
+	must(t, err)
+	for sent, want := range map[string]string{"/gh/admin ?a=b c#d": "/admin%20?a=b%20c%23d", "/gh?a": "/?a"} {
+		path, query, _ := strings.Cut(sent, "?")
+		resp, err := front.Client().Do(&http.Request{URL: &url.URL{Scheme: "https", Host: front.Listener.Addr().String(), Opaque: path, RawQuery: query}})
+		must(t, err)
+		if text(t, resp); resp.StatusCode != http.StatusOK {
+			t.Fatalf("%q got %s", sent, resp.Status)
+		}
+		if got := <-targets; got != want {
+			t.Errorf("%q goes on as %q", sent, got)
 		}
 	}
 }

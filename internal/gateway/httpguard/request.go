@@ -22,13 +22,20 @@ type request struct {
 	body        []byte
 }
 
+// unsendable escapes what no request may hold. Some servers would end the query
+// at a "#", and the request line at a space, which HTTP/2 can bring.
+var unsendable = strings.NewReplacer("#", "%23", " ", "%20")
+
 // sentPath returns a request's path below the audience, as the proof covers it.
 func (g *gateway) sentPath(r *http.Request) string {
-	return strings.TrimPrefix(g.public.Public(r), g.public.String())
+	path := strings.TrimPrefix(g.public.Public(r), g.public.String())
+	if path == "" && strings.HasSuffix(g.Upstream, "/") { // the audience itself is the API's URL as it is written
+		return "/"
+	}
+	return unsendable.Replace(path)
 }
 
-// sentQuery escapes a "#", which no request may hold: some servers would end the query there.
-func sentQuery(r *http.Request) string { return strings.ReplaceAll(r.URL.RawQuery, "#", "%23") }
+func sentQuery(r *http.Request) string { return unsendable.Replace(r.URL.RawQuery) }
 
 // check decides a request, and completes what is to be forwarded.
 func (g *gateway) check(r *http.Request, body *intake.Body, out *request) (*verify.Caller, error) {
