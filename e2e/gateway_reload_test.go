@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -76,7 +77,7 @@ func TestReloadsFailNoCall(t *testing.T) {
 	callWho, callSame, callGone := whoSession(t, lead, g.url+"/who"), whoSession(t, lead, g.url+"/same"), whoSession(t, lead, g.url+"/gone")
 	awaitAPI := underLoad(t, "200 ", func() string { return fetch(lead.Client(), g.url+"/api/x") })
 	awaitWho := underLoad(t, "pid=", func() string { return callWho("{}") })
-	pidOf := func(answer string) string { return strings.Split(answer[strings.Index(answer, "pid="):], `"`)[0] }
+	pidOf := regexp.MustCompile(`pid=\d+`).FindString
 	untouched := pidOf(callSame("{}"))
 	hold := func(call func(string) string) (finish func() string) {
 		gate, answer := filepath.Join(t.TempDir(), "gate"), make(chan string, 1)
@@ -114,7 +115,7 @@ func TestReloadsFailNoCall(t *testing.T) {
 	g.await("/readyz", `"renamed":"ready"`, `"thief":"misconfigured"`)
 	hangUp(t, g.Process, "server=same")
 	awaitWho("arg=two")
-	if now := pidOf(callSame("{}")); now != untouched {
+	if now := pidOf(callSame("{}")); now != untouched || now == "" {
 		t.Errorf("an unchanged server went from %s to %s", untouched, now)
 	}
 	g.wantLogged(1, "cannot reload the configuration")
