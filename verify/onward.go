@@ -89,8 +89,8 @@ func (o *onwardCall) exchange(c *Caller) (*Onward, error) {
 	switch {
 	case life.Err() != nil:
 		return nil, errHopOver(life)
-	case len(call.Args)+len(call.Unchecked)+len(o.modified) > maxSupervisedArgs:
-		return nil, afterAdmission(api.ReasonTooLarge, fmt.Sprintf("a call that goes onward may have %d bytes of arguments", maxSupervisedArgs), "send less at once")
+	case len(call.Args)+len(call.Unchecked)+len(o.modified) > api.MaxSupervisedArgs:
+		return nil, afterAdmission(api.ReasonTooLarge, fmt.Sprintf("a call that goes onward may have %d bytes of arguments", api.MaxSupervisedArgs), "send less at once")
 	case !v.hops.add():
 		return nil, afterAdmission(api.ReasonUnavailable, "the verifier is closed", "")
 	}

@@ -22,18 +22,14 @@ const (
 	ExternalEffect Label = "external_effect"
 )
 
-const (
-	// superviseTimeout outlasts the locks that a frozen replica can hold.
-	superviseTimeout = 10 * time.Second
-	// maxSupervisedArgs fits the authority's limit on a request, in base64.
-	maxSupervisedArgs = 2 << 20
-)
+// superviseTimeout outlasts the locks that a frozen replica can hold.
+const superviseTimeout = 10 * time.Second
 
 // supervise has the authority decide too. It charges for the call and records its
 // ruling, which is returned. Without one, there is a refusal.
 func (v *Verifier) supervise(ctx context.Context, sender check.Sender, id string, call Call, demand grant.Demand) (api.Ruling, *api.Refusal) {
-	if len(call.Args)+len(call.Unchecked) > maxSupervisedArgs {
-		return api.Ruling{}, api.Refuse(api.ReasonTooLarge, fmt.Sprintf("a supervised call's arguments are limited to %d bytes", maxSupervisedArgs), "send less at once")
+	if len(call.Args)+len(call.Unchecked) > api.MaxSupervisedArgs {
+		return api.Ruling{}, api.Refuse(api.ReasonTooLarge, fmt.Sprintf("a supervised call's arguments are limited to %d bytes", api.MaxSupervisedArgs), "send less at once")
 	}
 	request := api.Supervision{
 		Decision: id, Token: string(sender.Token.Compact), Proof: sender.Proof.Compact,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/text/strictjson"
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/intake"
 )
 
@@ -18,7 +19,7 @@ const (
 	byteOrderMark   = "\uFEFF"
 )
 
-func (r *readings) readBody(body *intake.Body) (err error) {
+func (r *readings) readBody(body *intake.Body, supervised bool) (err error) {
 	if label := labelOf(r.from.Header); label.mediaType == formType || label.mediaType == textType || len(r.doubts()) > 0 {
 		body.Copies = rewrittenCopies
 	}
@@ -28,10 +29,15 @@ func (r *readings) readBody(body *intake.Body) (err error) {
 	}
 	r.sent.body = r.inPlace[len(head):]
 	content, err := openContent(r.from, body, r.Tools.Reads)
-	if err == nil {
+	switch {
+	case err != nil:
+		return err
+	case supervised && content.inflated && len(head)+len(content.data) >= api.MaxSupervisedArgs:
+		r.body = unreadBody("inflates to more than the authority reads")
+	default:
 		r.body = content.read(r.Tools.Reads)
 	}
-	return err
+	return nil
 }
 
 // read returns the readings of a body.

@@ -63,7 +63,7 @@ func (r *readings) describe(body *intake.Body, sender verify.Sender) (call verif
 		}
 	}
 	r.query = readFields("the query", sentQuery(r.from), r.Tools.Reads)
-	if err := r.readBody(body); err != nil {
+	if err := r.readBody(body, sender.Supervised()); err != nil {
 		return call, err
 	}
 	return r.judge(sender)

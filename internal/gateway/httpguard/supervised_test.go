@@ -1,6 +1,9 @@
 package httpguard
 
 import (
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +15,8 @@ import (
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/issuer"
+	"github.com/mandat/mandat/sdk/mandattest"
+	"github.com/mandat/mandat/verify"
 )
 
 func TestAPolicyRuleThatUsesAnAmbiguousPartDenies(t *testing.T) {
@@ -43,4 +48,21 @@ func TestAnApprovalReleasesOnlyTheBytesThatWereShown(t *testing.T) {
 		{sent, asForm, 403, "approv"},
 		{sent, asJSON, 200, ""},
 	})
+}
+
+func TestABodyThatInflatesPastWhatTheAuthorityReadsIsUnread(t *testing.T) {
+	authority, upstream := mandattest.New(t), httptest.NewServer(http.HandlerFunc(mirror))
+	defer upstream.Close()
+	f := &fixture{url: authority.Tool("api", func(v *verify.Verifier) http.Handler {
+		gateway, err := New(Config{Verifier: v, Upstream: upstream.URL, Transport: &http.Transport{}, MaxBody: 8 << 20, Log: slog.Default()})
+		must(t, err)
+		return gateway
+	})}
+	f.client = authority.Lead("lead", "{budget: {usd: 9}, tools: {api/POST: {}, api/PUT: {cost: {usd: body.amount}}}}").Client().Transport
+	sent := gzipped(`{"amount":1,"logs":"` + strings.Repeat("x", api.MaxSupervisedArgs) + `"}`)
+	for method, want := range map[string]string{"POST": sent, "PUT": "more than the authority reads"} {
+		if got := text(t, f.send(t, method+" / "+sent, asJSON, "Content-Encoding: gzip")); !strings.Contains(got, want) {
+			t.Errorf("%s got %.300q", method, got)
+		}
+	}
 }

@@ -28,6 +28,9 @@ var (
 // Labels are what the Rule of Two counts.
 var Labels = []string{"untrusted_input", "sensitive_data", "external_effect"}
 
+// MaxSupervisedArgs fits the authority's limit on a request, in base64.
+const MaxSupervisedArgs = 2 << 20
+
 // Supervision is a call whose sender the verifier has identified.
 type Supervision struct {
 	// Decision is the attempt's id: asked again, the authority answers alike
