@@ -8,6 +8,7 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/time/rate"
 
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
@@ -44,6 +45,7 @@ type channel struct {
 	running sync.WaitGroup
 	calls   sync.Map // a client's request id → *context.CancelFunc
 	catalog atomic.Pointer[catalog]
+	relist  *rate.Limiter // paces the lists before calls of pinned tools
 
 	// tasks says whether each task may still run, and taskParams puts a request
 	// about one in the right revision.
@@ -107,7 +109,7 @@ func (c *channel) release() {
 }
 
 func (g *Guard) newChannel(key channelKey, hello mcpwire.Object) *channel {
-	c := &channel{channelKey: key, guard: g, server: g.config.Server}
+	c := &channel{channelKey: key, guard: g, server: g.config.Server, relist: rate.NewLimiter(rate.Every(pinLife), pinBurst)}
 	if key.kind != stateless {
 		c.session = mcpwire.NewSession(c.server, hello)
 		c.server, c.session.Lost = c.session, g.noteLost

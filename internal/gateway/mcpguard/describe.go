@@ -23,10 +23,10 @@ type exchange struct {
 	r     *http.Request
 	body  *intake.Body
 
-	req        mcpwire.Request
-	call       verify.Call
-	definition mcpwire.Object
-	channel    *channel
+	req     mcpwire.Request
+	call    verify.Call
+	listed  listing
+	channel *channel
 	// fault answers a message that broke the protocol rather than the grant.
 	fault *mcpwire.Reply
 
@@ -130,33 +130,33 @@ func (x *exchange) examine(sender verify.Sender) (err error) {
 		return err
 	}
 	if x.req.Message.Method == mcpwire.CallTool {
-		if x.definition, err = x.lookUp(sender); err != nil {
+		if x.listed, err = x.lookUp(sender); err != nil {
 			return err
 		}
-		if err := mcpwire.CheckMirror(x.r.Header, x.req.Message, x.definition); err != nil {
+		if err := mcpwire.CheckMirror(x.r.Header, x.req.Message, x.listed.mirrored); err != nil {
 			return err
 		}
 	}
-	x.call, err = x.guard.classify(x.call, x.definition)
+	x.call, err = x.guard.classify(x.call, x.listed)
 	return err
 }
 
-// lookUp returns the called tool's definition. Asking may start the server, so
+// lookUp returns what the server says of the tool. Asking may start the server, so
 // a call that would be denied whatever the server says is denied first.
-func (x *exchange) lookUp(sender verify.Sender) (mcpwire.Object, error) {
-	if known := x.channel.remembered(x.call.Tool); known != nil {
-		return known, nil
+func (x *exchange) lookUp(sender verify.Sender) (listing, error) {
+	if listed, known := x.channel.remembered(x.call.Tool); known {
+		return listed, nil
 	}
 	x.call = x.guard.asStated(x.call)
 	mildest := x.call
 	mildest.Tier = cmp.Or(mildest.Tier, grant.Read)
 	if err := sender.Screen(mildest); err != nil {
-		return nil, err
+		return listing{}, err
 	}
 	ctx, cancel := context.WithTimeout(x.r.Context(), listTime)
 	defer cancel()
 	defer context.AfterFunc(x.channel.ctx, cancel)()
-	return x.channel.definition(ctx, x.req, x.call.Tool)
+	return x.channel.ask(ctx, x.req, x.call.Tool)
 }
 
 func (x *exchange) opensSession() bool {

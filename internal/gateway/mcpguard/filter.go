@@ -74,6 +74,9 @@ func restoreID(m *mcpwire.Message, alias, id jsontext.Value) *mcpwire.Message {
 // brings the answers to earlier ones.
 func (x *exchange) filterResult(m *mcpwire.Message) *mcpwire.Message {
 	x.noteHandles(m)
+	if m.Result["tools"] != nil { // no call is judged by a list older than its client's
+		x.channel.catalog.Store(nil)
+	}
 	result, changed := m.Result, m.Result["cacheScope"] != nil
 	for name, shown := range map[string]func(mcpwire.Object) bool{
 		"tools":             x.mayCall,
@@ -157,7 +160,7 @@ func (x *exchange) narrowListen(m *mcpwire.Message) *mcpwire.Message {
 }
 
 func (x *exchange) mayCall(definition mcpwire.Object) bool {
-	call, err := x.guard.classify(verify.Call{Tool: definition.Text("name")}, definition)
+	call, err := x.guard.classify(verify.Call{Tool: definition.Text("name")}, listingOf(definition))
 	held := x.caller.Grant.Scope()
 	return err == nil && !IsReserved(call.Tool) && x.caller.Offers(call.Tool, call.Tier) &&
 		!slices.ContainsFunc(call.Scope, func(scope string) bool { return !slices.Contains(held, scope) })
@@ -171,7 +174,7 @@ func (x *exchange) may(tool, name string, value jsontext.Value) bool {
 }
 
 func (x *exchange) demand(tool, name string, value jsontext.Value) (_ grant.Demand, allowed bool) {
-	call, err := x.guard.classify(verify.Call{Tool: tool, Tier: grant.Read}, nil)
+	call, err := x.guard.classify(verify.Call{Tool: tool, Tier: grant.Read}, listing{})
 	if err != nil || value == nil {
 		return 0, false
 	}

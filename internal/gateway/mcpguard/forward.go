@@ -93,7 +93,7 @@ func (x *exchange) outgoing() (req mcpwire.Request, err error) {
 	if req.Message.IsRequest() && x.channel.kind != inSession {
 		req.Message = req.Message.With("id", mcpwire.NewID())
 	}
-	mcpwire.Mirror(req.Header, req.Message, x.definition)
+	mcpwire.Mirror(req.Header, req.Message, x.listed.mirrored)
 	return x.withOnward(req)
 }
 

@@ -29,6 +29,10 @@ const (
 	undeclaredTime = 3 * time.Second
 	// listLife is how long the definition of a tool that is not pinned is trusted.
 	listLife = 5 * time.Second
+	// Each call of a pinned tool lists the tools anew, up to pinBurst in a row and then
+	// once in pinLife. Calls that come faster share a list for that long.
+	pinLife  = time.Second
+	pinBurst = 8
 	// maxPages ends a list whose cursor never does.
 	maxPages = 256
 

@@ -2,15 +2,11 @@ package mcpguard
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"fmt"
-	"strings"
-	"time"
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
-	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
 )
@@ -52,9 +48,9 @@ func (g *Guard) asStated(call verify.Call) verify.Call {
 }
 
 // classify completes a call from what the operator and the server say of its tool.
-func (g *Guard) classify(call verify.Call, definition mcpwire.Object) (verify.Call, error) {
+func (g *Guard) classify(call verify.Call, listed listing) (verify.Call, error) {
 	call = g.asStated(call)
-	call.Tier, call.Definition = cmp.Or(call.Tier, TierOf(definition)), Hash(definition)
+	call.Tier, call.Definition = cmp.Or(call.Tier, listed.tier, grant.Critical), listed.hash
 	if pin := g.stated()[call.Tool].Definition; pin != "" && pin != call.Definition {
 		return call, &verify.Error{
 			Reason: verify.ReasonTool, Message: "the tool's definition has changed since the operator pinned it, or the server does not list it to this client",
@@ -62,54 +58,4 @@ func (g *Guard) classify(call verify.Call, definition mcpwire.Object) (verify.Ca
 		}
 	}
 	return call, nil
-}
-
-// catalog is a server's tools as one channel sees them.
-type catalog struct {
-	tools map[string]mcpwire.Object
-	read  time.Time
-}
-
-// remembered returns a tool that the server listed lately, or nil. A pinned tool
-// is never remembered, because a server need not announce a change.
-func (c *channel) remembered(name string) mcpwire.Object {
-	known := c.catalog.Load()
-	if known == nil || time.Since(known.read) >= listLife || c.guard.stated()[name].Definition != "" {
-		return nil
-	}
-	return known.tools[name]
-}
-
-// definition asks, in the caller's own session, for the tool that req calls. It
-// is nil if the server lists none of that name.
-func (c *channel) definition(ctx context.Context, req mcpwire.Request, name string) (mcpwire.Object, error) {
-	listed, err := list(ctx, c.server, req)
-	if err != nil {
-		return nil, err
-	}
-	known := &catalog{map[string]mcpwire.Object{}, time.Now()}
-	for _, tool := range listed {
-		name := tool.Text("name")
-		if _, ambiguous := known.tools[name]; ambiguous {
-			tool = nil
-		}
-		known.tools[name] = tool
-	}
-	c.catalog.Store(known)
-	return known.tools[name], known.checkSpelling(name)
-}
-
-// checkSpelling refuses a name that a lenient server would take for a listed
-// tool's, whose limits in the grant and the tools file it would escape.
-func (c *catalog) checkSpelling(name string) error {
-	if _, listed := c.tools[name]; listed {
-		return nil
-	}
-	folded := strictjson.Fold(strings.TrimSpace(name))
-	for listed := range c.tools {
-		if strictjson.Fold(listed) == folded {
-			return &verify.Error{Reason: verify.ReasonTool, Message: "the server spells this tool's name differently", Hint: "write it exactly as it is listed"}
-		}
-	}
-	return nil
 }

@@ -108,6 +108,12 @@ func CheckMirror(header http.Header, m *Message, tool Object) (err error) {
 	return err
 }
 
+// HasMirror reports whether a tool's definition has an argument repeated in a header.
+func HasMirror(tool Object) (has bool) {
+	mirrored(tool.Object("inputSchema"), nil, func(string, string, bool) { has = true })
+	return has
+}
+
 var headerToken = regexp.MustCompile("^[0-9A-Za-z!#$%&'*+.^_`|~-]+$")
 
 // mirrored visits each argument that a schema marks with x-mcp-header.
