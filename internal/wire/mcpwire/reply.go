@@ -150,19 +150,41 @@ func (r *Reply) stream(w http.ResponseWriter) error {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no")
 	w.WriteHeader(r.Status)
-	_ = http.NewResponseController(w).Flush() // the next write tells
 	for {
-		e, err := r.Next()
-		if errors.Is(err, io.EOF) {
+		e, err := r.nextOrFlush(w)
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		}
-		if err == nil {
+		case err != nil:
+		case e.Message.IsResponse():
+			err = e.write(w)
+		default:
 			err = WriteEvent(w, e)
 		}
 		if err != nil {
 			return err
 		}
 	}
+}
+
+// flushDelay is the longest that a header or a response waits for what follows it.
+// So a prompt answer leaves in one piece, and not in three.
+const flushDelay = 5 * time.Millisecond
+
+func (r *Reply) nextOrFlush(w http.ResponseWriter) (Event, error) {
+	flushed := make(chan struct{})
+	timer := time.AfterFunc(flushDelay, func() {
+		defer close(flushed)
+		_ = http.NewResponseController(w).Flush() // the next write tells
+	})
+	e, err := r.Next()
+	if errors.Is(err, io.EOF) {
+		r.Close() // which may wait for the server
+	}
+	if !timer.Stop() {
+		<-flushed
+	}
+	return e, err
 }
 
 // WriteEvent sends an event at once.
