@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -164,8 +165,10 @@ func (x *exchange) opensSession() bool {
 	return m.IsRequest() && m.Method == mcpwire.Initialize && !mcpwire.IsStateless(x.r.Header, m)
 }
 
+var ownHello = sync.OnceValue(mcpwire.Hello)
+
 func (x *exchange) join(delegation string) (err error) {
-	key, hello := channelKey{delegation: delegation}, mcpwire.Hello()
+	key, hello := channelKey{delegation: delegation}, ownHello()
 	session := x.r.Header.Get(mcpwire.HeaderSession)
 	switch verb := x.r.Method; {
 	case verb == http.MethodPost && mcpwire.IsStateless(x.r.Header, x.req.Message):

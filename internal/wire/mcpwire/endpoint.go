@@ -1,6 +1,7 @@
 package mcpwire
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -142,7 +143,7 @@ func (r *Reply) read(resp *http.Response, responseDue bool) error {
 
 // follow reads events from body, until the response if one is due.
 func (r *Reply) follow(body io.ReadCloser, responseDue bool) {
-	lines, answered := NewLines(body), false
+	lines, answered := &Lines{reader: bufio.NewReader(body)}, false // a small buffer, as each answer has its own
 	r.Next = func() (Event, error) {
 		if answered {
 			return Event{}, io.EOF

@@ -104,7 +104,9 @@ func CheckMirror(header http.Header, m *Message, tool Object) (err error) {
 	} else if required && err == nil {
 		return Invalid(CodeInvalidParams, "params._meta must state %s", MetaVersion)
 	}
-	mirrored(tool.Object("inputSchema"), m.Params.Object("arguments"), check)
+	if tool != nil {
+		mirrored(tool.Object("inputSchema"), m.Params.Object("arguments"), check)
+	}
 	return err
 }
 

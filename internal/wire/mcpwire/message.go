@@ -80,6 +80,7 @@ type Message struct {
 	Result  Object
 	// Doubtful is set by [ParseStrict] if two parsers could read a payload differently.
 	Doubtful bool
+	meta     Object
 	raw      []byte
 }
 
@@ -125,9 +126,10 @@ func ParseAll(data []byte) ([]*Message, error) {
 }
 
 func build(members Object) *Message {
+	params := members.Object("params")
 	return &Message{
 		Members: members, ID: members["id"], Method: members.Text("method"),
-		Params: members.Object("params"), Result: members.Object("result"),
+		Params: params, meta: params.Object("_meta"), Result: members.Object("result"),
 	}
 }
 
@@ -191,7 +193,7 @@ func (m *Message) IsRequest() bool { return m != nil && m.Method != "" && m.ID !
 func (m *Message) IsResponse() bool { return m != nil && m.Method == "" }
 
 // Meta returns the _meta of the parameters.
-func (m *Message) Meta() Object { return m.Params.Object("_meta") }
+func (m *Message) Meta() Object { return m.meta }
 
 // Version returns the revision that a stateless message states, or "".
 func (m *Message) Version() string { return m.Meta().Text(MetaVersion) }

@@ -1,7 +1,6 @@
 package mcpwire
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"maps"
@@ -24,7 +23,8 @@ var errNotObject = errors.New("not one JSON object")
 
 // ParseObject returns the members of data, which it does not copy.
 func ParseObject(data []byte) (Object, error) {
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), tolerant)
+	decoder := strictjson.Open(data, tolerant)
+	defer decoder.Close()
 	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
 		return nil, errNotObject
 	}

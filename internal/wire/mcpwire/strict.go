@@ -144,9 +144,12 @@ func withNullAt(value []byte, path []string) []byte {
 // case. A server might act on it, while the check saw nothing there.
 func (o Object) CheckSpelling(names ...string) error {
 	for member := range o {
+		if slices.Contains(names, member) {
+			continue
+		}
 		folded := strictjson.Fold(member)
 		for _, name := range names {
-			if member != name && folded == strictjson.Fold(name) {
+			if folded == strictjson.Fold(name) {
 				return Invalid(CodeInvalidParams, "write the member %q in exactly that letter case", name)
 			}
 		}
