@@ -66,8 +66,6 @@ type Proxy struct {
 	startedBy   time.Time
 	reached     atomic.Bool
 	lostWarning rate.Sometimes
-	// lastToken is what Agent held at the latest answer.
-	lastToken atomic.Pointer[string]
 }
 
 // New checks the configuration. It makes no request.
@@ -107,7 +105,7 @@ func (s signer) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, 
 	waiting, stop := context.WithTimeout(ctx, s.config.Wait)
 	defer stop()
 	for awaited := ""; ; {
-		reply, err := s.followGrant(ctx, req)
+		reply, err := s.reach(ctx, req)
 		if err != nil {
 			return nil, err
 		}
@@ -127,7 +125,7 @@ func (s signer) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, 
 // reach waits for a gateway or an authority that is starting. It repeats only
 // what cannot have run: a request that found nobody, or the handshake.
 func (s signer) reach(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, error) {
-	gateway := mcpwire.Endpoint{URL: s.config.URL, Transport: s.agent.Client().Transport}
+	gateway := mcpwire.Endpoint{URL: s.config.URL, Transport: s}
 	greets := req.Message.IsRequest() && (req.Message.Method == mcpwire.Initialize || req.Message.Method == mcpwire.Discover)
 	for {
 		reply, err := gateway.Send(ctx, req)

@@ -2,42 +2,49 @@ package connect
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"reflect"
+	"strings"
 	"time"
 
-	"github.com/mandat/mandat/internal/wire/mcpwire"
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // regrantTime bounds the look at a new root, for which a refusal waits.
 const regrantTime = 3 * time.Second
 
-// followGrant repeats a message whose root was stopped because the lead got
-// another grant. The model would otherwise hear that it must stop for good.
-// A root that was revoked for any other cause has a successor with the same grant.
-func (s signer) followGrant(ctx context.Context, req mcpwire.Request) (*mcpwire.Reply, error) {
-	last := s.lastToken.Load()
-	reply, err := s.reach(ctx, req)
-	if err != nil || s.agent != s.config.Agent {
-		return reply, err
+// RoundTrip signs a request, and sends it once more if its root is stopped and the
+// lead has got another grant since. The model would otherwise hear that it must stop
+// for good. A gateway answers 401 only before it admits a call, so none runs twice.
+func (s signer) RoundTrip(req *http.Request) (*http.Response, error) {
+	signing := s.agent.Client().Transport
+	resp, err := signing.RoundTrip(req)
+	if err != nil || resp.StatusCode != http.StatusUnauthorized || !s.isRegranted(req.Context(), resp) {
+		return resp, err
 	}
-	briefly, cancel := context.WithTimeout(ctx, regrantTime)
-	defer cancel()
-	held, noToken := s.agent.Token(briefly)
-	if noToken != nil {
-		return reply, nil //nolint:nilerr // the gateway's answer stands
+	_ = resp.Body.Close() // replaced by the second try
+	again := req.Clone(req.Context())
+	if again.Body, err = req.GetBody(); err != nil {
+		return nil, err
 	}
-	s.lastToken.Store(&held)
-	if reply.Status != http.StatusUnauthorized || last == nil || sameGrant(*last, held) {
-		return reply, nil
-	}
-	reply.Close()
-	return s.reach(ctx, req)
+	return signing.RoundTrip(again)
 }
 
-func sameGrant(one, other string) bool {
-	x, errX := token.PeekInsecure(one)
-	y, errY := token.PeekInsecure(other)
-	return errX != nil || errY != nil || reflect.DeepEqual(x.Details, y.Details)
+// isRegranted never holds for a stopped lead or a sub-agent, which get no other token.
+func (s signer) isRegranted(ctx context.Context, refused *http.Response) bool {
+	var refusal api.Refusal
+	if json.Unmarshal(client.Peek(refused), &refusal) != nil || refusal.Reason != api.ReasonRevoked || s.agent != s.config.Agent {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, regrantTime)
+	defer cancel()
+	held, err := s.agent.Token(ctx)
+	was, errWas := token.PeekInsecure(strings.TrimPrefix(refused.Request.Header.Get("Authorization"), "DPoP "))
+	is, errIs := token.PeekInsecure(held)
+	return errors.Join(err, errWas, errIs) == nil && !reflect.DeepEqual(was.Details, is.Details)
 }
