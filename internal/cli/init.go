@@ -85,6 +85,12 @@ func (a *app) initProject(ctx context.Context, p *project.Project) error {
 	if s.Lead, s.Applied, err = a.enrolLead(ctx, operator, p.Credential(), p.Name, ceiling); err != nil {
 		return err
 	}
+	mcp := a.mcpFileOf(p)
+	if s.Applied && mcp != nil && mcp.Grant() == p.Grant() {
+		if err := a.endConnectRoots(ctx, s.Lead); err != nil {
+			return err
+		}
+	}
 	if err := p.Install(ctx, p.Command(program, flags...)); err != nil {
 		return err
 	}
@@ -92,7 +98,7 @@ func (a *app) initProject(ctx context.Context, p *project.Project) error {
 		return failf("the hooks are installed, but %v", err).withHint("after \"mandat revoke\", run \"mandat resume %s\"; to remove the hooks, give --undo", s.Lead)
 	}
 	s.Warnings = p.Warnings(ctx, program)
-	if file := a.mcpFileOf(p); file != nil && file.Grant() != p.Grant() {
+	if mcp != nil && mcp.Grant() != p.Grant() {
 		s.Warnings = append(s.Warnings, "the hooks deny the project's MCP servers until: mandat init mcp .mcp.json")
 	}
 	return a.report(s, func() { a.printSetUp(s, p.Host.Name) })
@@ -175,26 +181,7 @@ func (a *app) enrolLead(ctx context.Context, operator *client.Client, path, name
 	if err := sessions.EndAll(ctx); err != nil {
 		a.notef("warning: a session keeps its old grant, or is stopped: %s\n", err)
 	}
-	if err := a.regrant(ctx, e); err != nil {
-		return "", false, err
-	}
-	return e.Name, true, a.endOwnRoots(ctx, e)
-}
-
-// endOwnRoots stops the roots that bear the lead's own name, which are connect's.
-// It takes new ones, and so gets a wider grant too. The hooks name theirs otherwise.
-func (a *app) endOwnRoots(ctx context.Context, lead api.Enrolment) error {
-	for query := (api.DelegationQuery{Under: lead.DID.String()}); ; {
-		page, err := ask(ctx, a, api.Delegations, query)
-		for _, d := range page.Delegations {
-			if err == nil && d.Depth == 0 && d.State == api.Live && d.Name == lead.Name {
-				_, err = ask(ctx, a, api.Revoke, api.StopRequest{Target: api.Target{Name: d.ID}, Reason: "mandat init applied another grant"})
-			}
-		}
-		if query.After = page.Next; err != nil || page.Next == "" {
-			return err
-		}
-	}
+	return e.Name, true, a.regrant(ctx, e)
 }
 
 func (a *app) undoInit(ctx context.Context, p *project.Project) error {

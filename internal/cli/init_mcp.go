@@ -15,6 +15,7 @@ import (
 
 	"github.com/mandat/mandat/internal/agent/project"
 	"github.com/mandat/mandat/internal/mcpinit"
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
@@ -33,8 +34,8 @@ func (a *app) mcpInitCommand() *cobra.Command {
 			if err := mcpinit.CheckListen(o.Listen); err != nil && cmd.Flags().Changed("listen") {
 				return usagef("--listen: %v", err)
 			}
-			if o.Undo && (o.Repin || o.Listen != "") {
-				return usagef("--undo goes with neither --repin nor --listen")
+			if o.Undo && (o.Repin || o.Listen != "" || o.Skip != nil) {
+				return usagef("--undo goes with none of --repin, --listen and --skip")
 			}
 			if o.Data, err = a.dataDir(); err != nil {
 				return err
@@ -52,6 +53,7 @@ func (a *app) mcpInitCommand() *cobra.Command {
 	flags.BoolVarP(&yes, "yes", "y", false, "do not ask first")
 	flags.BoolVar(&o.Undo, "undo", false, "give the file its own entries back, and stop the lead and the gateway")
 	flags.BoolVar(&o.Repin, "repin", false, "accept the tools that have changed, and grant the new ones")
+	flags.StringArrayVar(&o.Skip, "skip", nil, "leave the server `NAME` unguarded, in later runs too; repeat it for more, or give \"\" for none")
 	flags.StringVar(&o.Listen, "listen", "", "have the gateway listen on the loopback `ADDR` (default: a free port, then the same)")
 	return cmd
 }
@@ -67,9 +69,29 @@ func (a *app) authorityFor(ctx context.Context, program string) (*mcpinit.Author
 		if err != nil {
 			return "", false, err
 		}
-		return a.enrolLead(ctx, operator, credential, name, ceiling)
+		lead, applied, err := a.enrolLead(ctx, operator, credential, name, ceiling)
+		if applied && err == nil {
+			err = a.endConnectRoots(ctx, lead)
+		}
+		return lead, applied, err
 	}
 	return &mcpinit.Authority{Client: operator, PID: pid, Parties: a.parties, EnrolLead: enrolLead}, err
+}
+
+// endConnectRoots has each connect take a new root, and so get a wider grant too.
+// Its roots bear the lead's own name, and the hooks' do not.
+func (a *app) endConnectRoots(ctx context.Context, lead string) error {
+	for query := (api.DelegationQuery{Under: lead}); ; {
+		page, err := ask(ctx, a, api.Delegations, query)
+		for _, d := range page.Delegations {
+			if err == nil && d.Depth == 0 && d.State == api.Live && d.Name == lead {
+				_, err = ask(ctx, a, api.Revoke, api.StopRequest{Target: api.Target{Name: d.ID}, Reason: "mandat init applied another grant"})
+			}
+		}
+		if query.After = page.Next; err != nil || page.Next == "" {
+			return err
+		}
+	}
 }
 
 func (a *app) initMCP(ctx context.Context, o mcpinit.Options, dryRun, yes bool) error {
@@ -135,7 +157,7 @@ func (a *app) printMCPPlan(r mcpinit.Report, undo bool) {
 	for _, server := range r.Servers {
 		what := "stays as it is"
 		switch {
-		case undo && server.Changed:
+		case server.Changed && !server.Guarded:
 			what = "gets its own entry back, with its secrets"
 		case server.Changed && len(server.Moved) > 0:
 			what = "will run mandat connect in place of " + server.Runs + "; moves out " + strings.Join(server.Moved, ", ")
@@ -162,7 +184,7 @@ func (a *app) printMCPPlan(r mcpinit.Report, undo bool) {
 func (a *app) printMCPServers(servers []*mcpinit.Server) {
 	var rows [][]string
 	for _, server := range servers {
-		what := "NOT GUARDED, and left as it is: " + server.Reason
+		what := "NOT GUARDED: " + server.Reason
 		if server.Guarded {
 			what = "guarded as " + server.Verifier
 		}

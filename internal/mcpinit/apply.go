@@ -1,12 +1,15 @@
 package mcpinit
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
+	"path/filepath"
 	"slices"
+
+	"github.com/rogpeppe/go-internal/lockedfile"
 
 	"github.com/mandat/mandat/internal/agent/hostfile"
 )
@@ -17,7 +20,7 @@ var ErrNoServer = errors.New("no server can be guarded, so nothing was changed")
 // Apply guards the servers. After an error the host's file is as it was.
 func (s *Setup) Apply(ctx context.Context) error {
 	p := s.profile
-	unlock, err := p.lock()
+	unlock, err := s.lock()
 	if err != nil {
 		return err
 	}
@@ -39,7 +42,7 @@ func (s *Setup) Apply(ctx context.Context) error {
 		s.chooseAddress,
 		func() error { return s.reach(ctx) },
 		func() error { return s.nameVerifiers(ctx) },
-		s.keepEntries,
+		func() error { return s.keepEntries(config) },
 		func() error { return s.enrolVerifiers(ctx) },
 		func() error { return s.followHooks(ctx) },
 		s.draftGrant, s.passHooks, p.save, s.pin,
@@ -64,6 +67,22 @@ func (s *Setup) Apply(ctx context.Context) error {
 	return nil
 }
 
+// lock keeps out other runs, also for other files, which could pick the same names.
+func (s *Setup) lock() (unlock func(), err error) {
+	p := s.profile
+	if err := os.MkdirAll(filepath.Dir(p.dir), 0o700); err != nil {
+		return nil, err
+	}
+	if unlock, err = lockedfile.MutexAt(filepath.Join(filepath.Dir(p.dir), "lock")).Lock(); err != nil {
+		return nil, err
+	}
+	if now, _ := os.ReadFile(p.path(savedFile)); !bytes.Equal(now, p.read) || !s.file.IsCurrent() {
+		unlock()
+		return nil, errors.New("this file's servers have just been changed, by you or by another run; run this again")
+	}
+	return unlock, nil
+}
+
 func (s *Setup) reach(ctx context.Context) (err error) {
 	if err := os.MkdirAll(s.options.Data, 0o700); err != nil {
 		return err
@@ -72,23 +91,6 @@ func (s *Setup) reach(ctx context.Context) (err error) {
 		s.Authority, s.PID = s.authority.Issuer, s.authority.PID
 	}
 	return err
-}
-
-// keepEntries saves each entry, and what will stand in its place.
-func (s *Setup) keepEntries() error {
-	for _, server := range s.guarded() {
-		saved := s.profile.Servers[server.Verifier]
-		server.URL = "http://" + s.profile.Address + "/" + server.Verifier
-		if !slices.Contains(saved.URLs, server.URL) {
-			saved.URLs = append(saved.URLs, server.URL)
-		}
-		// The host's file may stay as it is, and must then still be known.
-		saved.ID, saved.Original, saved.Guarded = server.entry.ID, server.own.Text, ""
-		if server.wasGuarded {
-			saved.Guarded = server.entry.Text
-		}
-	}
-	return s.profile.save()
 }
 
 func (s *Setup) keepLaunches() error {
@@ -107,8 +109,21 @@ func (s *Setup) pointHost() error {
 		}
 		s.profile.Servers[server.Verifier].Guarded = e.Text
 	}
-	if err := s.profile.save(); err != nil || changed == nil {
+	if err := s.profile.save(); err != nil {
 		return err
+	}
+	return s.writeHost(changed)
+}
+
+// writeHost also gives their own entries to the servers that are no longer guarded.
+func (s *Setup) writeHost(changed []hostfile.Entry) error {
+	for _, server := range s.Servers {
+		if server.Changed && !server.Guarded {
+			changed = append(changed, server.own)
+		}
+	}
+	if changed == nil {
+		return nil
 	}
 	return s.file.Write(changed)
 }
@@ -130,84 +145,4 @@ func (s *Setup) connect(server *Server) []string {
 		}
 	}
 	return command
-}
-
-// Undo gives the host its entries back, and then ends all that served them. The
-// grant, the pins and the journal stay.
-func (s *Setup) Undo(ctx context.Context) error {
-	p := s.profile
-	if p.read == nil {
-		if slices.ContainsFunc(s.file.Entries, hostfile.Entry.RunsConnect) {
-			return fmt.Errorf("%s has nothing saved for %s; if init had another --data, or this file is a copy, give that", s.options.Data, s.File)
-		}
-		return nil
-	}
-	unlock, err := p.lock()
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	if err := s.restoreHost(); err != nil {
-		return err
-	}
-	isEnrolled := exists(p.ownCredential()) || p.Hooks != nil
-	for verifier := range p.Servers {
-		isEnrolled = isEnrolled || exists(p.path(keyFile(verifier)))
-	}
-	err = errors.Join(p.stopGateway(), s.forget())
-	if err == nil && isEnrolled {
-		err = s.withdraw(ctx)
-	}
-	if s.Grant = p.Grant(); err != nil {
-		return fmt.Errorf("%s has its own entries back, but run this again to finish: %w", s.File, err)
-	}
-	return nil
-}
-
-func (s *Setup) restoreHost() error {
-	config, err := s.profile.readConfig()
-	if err != nil { // it may lead to a newer secret
-		return fmt.Errorf("%w; mend that file, or delete it", err)
-	}
-	var changed []hostfile.Entry
-	for _, server := range s.Servers {
-		if server.wasGuarded {
-			c, written := config.Servers[server.Verifier].In(s.profile.dir), s.profile.Servers[server.Verifier].Launch
-			changed = append(changed, server.own.With("env", edits(c.Env, written.Env)).With("headers", edits(c.Headers, written.Headers)))
-		}
-	}
-	if changed == nil {
-		return nil
-	}
-	return s.file.Write(changed)
-}
-
-// forget deletes the secrets that the host's file has again.
-func (s *Setup) forget() error {
-	p := s.profile
-	for _, verifier := range slices.Sorted(maps.Keys(p.Servers)) {
-		kept := p.Servers[verifier]
-		if slices.ContainsFunc(s.Servers, func(server *Server) bool { return server.Verifier == verifier && !server.own.RunsConnect() }) {
-			p.Servers[verifier] = &saved{ID: kept.ID, Drafted: kept.Drafted, Retired: kept.Retired, Hook: kept.Hook}
-		} else if kept.Original != "" {
-			s.warn("the file no longer has %s as init wrote it, so its entry and secrets stay in %s", verifier, p.path(savedFile))
-		}
-		if err := os.RemoveAll(p.path(secretsDir(verifier))); err != nil {
-			return err
-		}
-	}
-	p.Address = ""
-	return errors.Join(os.RemoveAll(p.config()), os.RemoveAll(p.log()), p.save())
-}
-
-func (s *Setup) withdraw(ctx context.Context) error {
-	if err := s.reach(ctx); err != nil {
-		return err
-	}
-	if s.profile.Hooks != nil {
-		if err := s.leaveHooks(ctx); err != nil {
-			return err
-		}
-	}
-	return errors.Join(s.stopOwnLead(ctx, "mandat init mcp --undo"), s.retire(ctx))
 }

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -22,34 +20,6 @@ import (
 const configHeader = `# Written by "mandat init mcp", which keeps your settings here but not your comments.
 # A command's arguments and a URL may hold secrets.
 `
-
-// inherited describe the machine. A host hands them on with the rest of its environment, and a gateway only if told.
-var inherited = strings.Fields(`PATH HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY http_proxy https_proxy no_proxy all_proxy
-	SSL_CERT_FILE SSL_CERT_DIR REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS NODE_OPTIONS NODE_PATH NPM_CONFIG_REGISTRY npm_config_registry
-	PYTHONPATH VIRTUAL_ENV PIP_INDEX_URL UV_INDEX_URL UV_DEFAULT_INDEX JAVA_HOME DOTNET_ROOT LD_LIBRARY_PATH
-	XDG_CONFIG_HOME XDG_CACHE_HOME XDG_DATA_HOME XDG_RUNTIME_DIR DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_SESSION_BUS_ADDRESS
-	SSH_AUTH_SOCK DOCKER_HOST DOCKER_CONTEXT KUBECONFIG AWS_PROFILE AWS_REGION`)
-
-// inherit adds to a command's variables those that it had from its host.
-func inherit(l hostfile.Launch) hostfile.Launch {
-	if len(l.Command) == 0 {
-		return l
-	}
-	names, env := slices.Clone(inherited), map[string]string{}
-	for i, word := range l.Command[1:] {
-		if flag := l.Command[i]; flag == "-e" || flag == "--env" { // as docker has it
-			names = append(names, word)
-		}
-	}
-	for _, name := range names {
-		if value, set := os.LookupEnv(name); set {
-			env[name] = value
-		}
-	}
-	maps.Copy(env, l.Env)
-	l.Env = env
-	return l
-}
 
 func (p *Profile) readConfig() (configfile.File, error) {
 	text, err := textfile.Read(p.config(), yamlfile.MaxBytes)
@@ -147,15 +117,4 @@ func marshal(file configfile.File) ([]byte, error) {
 	encoder.SetIndent(2)
 	err := encoder.Encode(file)
 	return text.Bytes(), err
-}
-
-// edits returns the values that their owner has changed in the gateway's files.
-func edits(values map[string]configfile.Value, written map[string]string) map[string]string {
-	edited := map[string]string{}
-	for name, value := range values {
-		if text, err := value.Read(); err == nil && value.Env == "" && text != written[name] {
-			edited[name] = text
-		}
-	}
-	return edited
 }

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -95,7 +96,7 @@ func newDesk(t *testing.T) *desk {
 	home := filepath.Join(t.TempDir(), "O'Neil")
 	d := &desk{t: t, home: home, dir: filepath.Join(home, "app"), running: map[int]bool{}}
 	d.file = filepath.Join(d.dir, ".mcp.json")
-	d.env = e2etest.Command(t).Env
+	d.env = slices.DeleteFunc(e2etest.Command(t).Env, func(variable string) bool { return strings.Contains(variable, "SECRET") })
 	d.env = append(d.env, "HOME="+home, "MANDAT_DATA="+filepath.Join(home, "data"),
 		"XDG_STATE_HOME="+filepath.Join(home, "state"), "MANDAT_LISTEN="+testenv.FreeAddr(t), "MANDAT_LEASE=5s")
 	d.write(filepath.Join(d.dir, "tools"), "look at it\nchange it\n")

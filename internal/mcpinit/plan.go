@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -26,6 +25,8 @@ type Options struct {
 	// Listen is empty for the address of the last run, or a free one.
 	Listen      string
 	Undo, Repin bool
+	// Skip, unless it is nil, replaces the names of the entries that are left alone.
+	Skip []string
 	// Program is Mandat, and Flags are what it needs to reach the authority.
 	Program string
 	Flags   []string
@@ -132,53 +133,34 @@ func Open(ctx context.Context, o Options) (*Setup, error) {
 	if len(s.Servers) == 0 && s.profile.read == nil {
 		return nil, fmt.Errorf(`%s lists no server under "mcpServers" or "servers"`, path)
 	}
+	if err := s.takeSkips(); err != nil {
+		return nil, err
+	}
 	s.findHooks()
 	for _, server := range s.Servers {
 		s.plan(server)
 	}
+	s.warnOfWithheld()
 	return s, s.checkProject(ctx)
 }
 
-// guarding returns the verifier at which init has pointed an entry, if any.
-func (p *Profile) guarding(e hostfile.Entry) string {
-	command := e.Connect()
-	for verifier, saved := range p.Servers {
-		if slices.ContainsFunc(saved.URLs, func(url string) bool { return slices.Contains(command, url) }) ||
-			saved.ID == e.ID && saved.Original != "" && slices.Contains(command, p.credential()) {
-			return verifier
-		}
-	}
-	return ""
-}
-
-func (p *Profile) guardsAny(file *hostfile.File) bool {
-	return slices.ContainsFunc(file.Entries, func(e hostfile.Entry) bool { return p.guarding(e) != "" })
-}
-
-// recognise matches the file's entries with what is saved.
-func (s *Setup) recognise() {
-	unclaimed := maps.Clone(s.profile.Servers)
-	for _, e := range s.file.Entries {
-		server := &Server{Name: e.Name, Verifier: s.profile.guarding(e), entry: e, own: e}
-		if saved := s.profile.Servers[server.Verifier]; saved != nil {
-			server.wasGuarded, server.own.Text = true, saved.Original
-			if e.Text != saved.Guarded {
-				server.own = e.Restored(saved.Original)
-			}
-			delete(unclaimed, server.Verifier)
-		}
-		s.Servers = append(s.Servers, server)
-	}
-	for _, verifier := range slices.Sorted(maps.Keys(unclaimed)) {
-		for _, server := range s.Servers {
-			if server.Verifier == "" && server.entry.ID == unclaimed[verifier].ID {
-				server.Verifier = verifier
+func (s *Setup) takeSkips() error {
+	if s.options.Skip != nil {
+		s.profile.Skipped = slices.DeleteFunc(s.options.Skip, func(name string) bool { return name == "" })
+		for _, name := range s.profile.Skipped {
+			if !slices.ContainsFunc(s.Servers, func(server *Server) bool { return server.Name == name }) {
+				return fmt.Errorf("--skip: %s has no server named %q", s.File, name)
 			}
 		}
 	}
+	return nil
 }
 
 func (s *Setup) plan(server *Server) {
+	if slices.Contains(s.profile.Skipped, server.Name) {
+		server.Changed, server.Reason = server.own.Text != server.entry.Text, `you gave --skip for it; --skip "" skips none`
+		return
+	}
 	var err error
 	server.launch, err = server.own.Launch()
 	if server.own.RunsConnect() {
@@ -195,14 +177,24 @@ func (s *Setup) plan(server *Server) {
 		}
 	}
 	server.Guarded = true
+	server.inherit()
 	if len(server.launch.Command) > 0 {
-		server.Runs, _, _ = strings.Cut(filepath.Base(server.launch.Command[0]), " ") // what follows may be a secret
+		program, _ := cutProgram(server.launch.Command[0])
+		server.Runs = filepath.Base(program)
 	} else if u, err := url.Parse(server.launch.URL); err == nil {
 		server.Runs = u.Host
 	}
 	server.Moved = server.entry.Private(server.wasGuarded)
 	server.Changed = !server.wasGuarded || len(server.Moved) > 0 ||
 		s.Hooks != (s.profile.Hooks != nil) || s.options.Listen != "" && s.options.Listen != s.profile.Address
+}
+
+// cutProgram splits a command that is a whole shell line, whose rest may hold a secret.
+func cutProgram(command string) (program, rest string) {
+	if i := strings.IndexAny(command, " \t="); i >= 0 && !exists(command) {
+		return command[:i], command[i:]
+	}
+	return command, ""
 }
 
 func (server *Server) leave(why error) {

@@ -8,7 +8,6 @@
 package mcpinit
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -16,11 +15,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/rogpeppe/go-internal/lockedfile"
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/agent/hostfile"
@@ -45,6 +44,8 @@ type Profile struct {
 	Name string `json:"name"`
 	// Hooks is set while the servers' tools are in a coding agent's grant.
 	Hooks *hooks `json:"hooks,omitzero"`
+	// Skipped are the names of the entries that their owner wants left alone.
+	Skipped []string `json:"skipped,omitempty"`
 	// Servers are by their verifiers' names.
 	Servers map[string]*saved `json:"servers"`
 
@@ -103,16 +104,31 @@ func load(dir string) (*Profile, error) {
 	return p, nil
 }
 
-// profileFor also finds the profile of a file that has been moved.
+// profileFor also finds the profile of a file that has been moved, whatever is in its old place.
 func profileFor(file *hostfile.File, target, data string) (*Profile, error) {
-	for _, p := range Profiles(data) {
-		_, err := os.Stat(p.Target)
-		if p.Target == target || errors.Is(err, fs.ErrNotExist) && p.guardsAny(file) {
-			return p, nil
+	profiles := Profiles(data)
+	for _, fits := range []func(*Profile) bool{
+		func(p *Profile) bool { return p.Target == target && p.guardsAny(file) },
+		func(p *Profile) bool {
+			if !p.guardsAny(file) {
+				return false
+			}
+			old, err := hostfile.Read(p.Target)
+			return errors.Is(err, fs.ErrNotExist) || err == nil && !p.guardsAny(old)
+		},
+		func(p *Profile) bool { return p.Target == target },
+	} {
+		if i := slices.IndexFunc(profiles, fits); i >= 0 {
+			return profiles[i], nil
 		}
 	}
-	sum := sha256.Sum256([]byte(target))
-	return load(filepath.Join(data, profilesDir, fmt.Sprintf("%s-%x", leadName(file), sum[:4])))
+	// A file that has moved away keeps the folder that was named after this place.
+	for sum := sha256.Sum256([]byte(target)); ; sum = sha256.Sum256(sum[:]) {
+		p, err := load(filepath.Join(data, profilesDir, fmt.Sprintf("%s-%x", leadName(file), sum[:4])))
+		if err != nil || p.read == nil || p.Target == target {
+			return p, err
+		}
+	}
 }
 
 func (p *Profile) save() error {
@@ -121,21 +137,6 @@ func (p *Profile) save() error {
 		return errors.New("a server's settings or a variable's value is not Unicode")
 	}
 	return writePrivate(p.path(savedFile), data)
-}
-
-// lock keeps out other runs, also for other files, which could pick the same names.
-func (p *Profile) lock() (unlock func(), err error) {
-	if err := os.MkdirAll(filepath.Dir(p.dir), 0o700); err != nil {
-		return nil, err
-	}
-	if unlock, err = lockedfile.MutexAt(filepath.Join(filepath.Dir(p.dir), "lock")).Lock(); err != nil {
-		return nil, err
-	}
-	if now, _ := os.ReadFile(p.path(savedFile)); !bytes.Equal(now, p.read) {
-		unlock()
-		return nil, errors.New("another run has just changed this file's servers; run this again")
-	}
-	return unlock, nil
 }
 
 func writePrivate(path string, data []byte) error {

@@ -5,13 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"io"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mandat/mandat/internal/agent/hostfile"
@@ -37,7 +39,6 @@ func (s *Setup) survey(ctx context.Context, config configfile.File) error {
 		if saved := s.profile.Servers[server.Verifier]; saved != nil {
 			was = saved.Launch
 		}
-		server.launch = inherit(server.launch)
 		server.config = updated(config.Servers[server.Verifier], was, server.launch)
 		if !server.entry.Disabled() {
 			group.Go(func() error {
@@ -54,9 +55,9 @@ func (s *Setup) survey(ctx context.Context, config configfile.File) error {
 		case err == nil:
 			s.Warnings = append(s.Warnings, notes[i]...)
 		case server.wasGuarded:
-			s.warn("%s stays behind the gateway, but %s", server.Name, server.explain(err))
+			s.warn("%s stays behind the gateway, but %s", server.Name, err)
 		default:
-			server.leave(errors.New(server.explain(err)))
+			server.leave(err)
 		}
 	}
 	return nil
@@ -70,13 +71,17 @@ func (s *Setup) ask(ctx context.Context, server *Server) (notes []string, err er
 	if entry.Tools = ""; server.Verifier != "" && exists(s.profile.path(toolsFile(server.Verifier))) {
 		entry.Tools = toolsFile(server.Verifier)
 	}
-	up, pins, err := gateway.ReadEntry(entry.In(s.profile.dir), s.options.CA)
+	entry = entry.In(s.profile.dir)
+	up, pins, err := gateway.ReadEntry(entry, s.options.CA)
 	if err != nil {
-		return nil, err
+		return nil, server.explain(err, entry)
 	}
 	offer, err := gateway.AskOffer(ctx, up, pins)
 	if err != nil {
-		return nil, err
+		return nil, server.explain(err, entry)
+	}
+	if !server.wasGuarded && entry.MCP != "" && len(entry.Headers) == 0 && offersSignIn(ctx, up) {
+		return nil, errors.New(`it offers a sign-in, which a call may need and the gateway cannot do; with its key in "headers" it is guarded`)
 	}
 	server.offer, server.Tools = &offer, len(offer.Tools)
 	var changed, added []string
@@ -127,32 +132,61 @@ func (s *Setup) pin() error {
 	return nil
 }
 
+// offersSignIn looks for OAuth's metadata (RFC 9728), since some servers list their tools to anybody.
+func offersSignIn(ctx context.Context, up gateway.Upstream) bool {
+	u, err := url.Parse(up.MCP)
+	if err != nil || u.RawQuery != "" { // which may hold its key
+		return false
+	}
+	client := http.Client{Transport: up.Transport, Timeout: 5 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	defer client.CloseIdleConnections()
+	return slices.ContainsFunc([]string{u.EscapedPath(), ""}, func(path string) bool {
+		req, _ := http.NewRequestWithContext(ctx, http.MethodGet, u.Scheme+"://"+u.Host+"/.well-known/oauth-protected-resource"+path, nil) // its parts have parsed
+		resp, err := client.Do(req)
+		if err != nil {
+			return false
+		}
+		defer resp.Body.Close()
+		var metadata struct {
+			Servers []string `json:"authorization_servers"`
+		}
+		return json.UnmarshalRead(io.LimitReader(resp.Body, 64<<10), &metadata) == nil && len(metadata.Servers) > 0
+	})
+}
+
 // secretLike is long enough to be a secret, or a part of one.
 var secretLike = regexp.MustCompile(`[^\s/=&?:@"',;]{6,}`)
 
 // explain words a failure, in which the server may have quoted what it was given.
-func (server *Server) explain(err error) string {
+func (server *Server) explain(err error, entry configfile.Server) error {
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = request.Err
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Sprintf("it did not answer within %v", startTime)
+		return fmt.Errorf("it did not answer within %v", startTime)
 	}
-	l, text := server.launch, err.Error()
-	_, given, _ := strings.Cut(l.URL, server.Runs)
-	parts := slices.Concat([]string{given}, l.Command[min(1, len(l.Command)):], slices.Collect(maps.Values(l.Headers)))
-	for name, value := range l.Env {
-		if name != "PATH" {
-			parts = append(parts, value)
+	_, path, _ := strings.Cut(entry.MCP, server.Runs)
+	given := []string{path}
+	if len(entry.Command) > 0 {
+		_, rest := cutProgram(server.config.Command[0])
+		given = append(append(given, rest), entry.Command[1:]...)
+	}
+	for _, values := range []map[string]configfile.Value{entry.Env, entry.Headers} {
+		for name, value := range values {
+			if text, _ := value.Read(); name != "PATH" { // one that cannot be read was not given
+				given = append(given, text)
+			}
 		}
 	}
-	for _, part := range secretLike.FindAllString(strings.Join(parts, " "), -1) {
-		if !strings.Contains(server.Runs, part) && !slices.Contains([]string{"server", "Bearer"}, part) {
+	text := err.Error()
+	slices.SortFunc(given, func(a, b string) int { return len(b) - len(a) })
+	for _, part := range append(given, secretLike.FindAllString(strings.Join(given, " "), -1)...) {
+		if len(part) >= 4 && !strings.Contains(server.Runs, part) && !strings.Contains("server Bearer", part) {
 			text = strings.ReplaceAll(text, part, "…")
 		}
 	}
 	if strings.Contains(text, "status 401") {
 		text += "; if the host signs in to it, the gateway cannot"
 	}
-	return "it did not list its tools: " + terminal.Shorten(text, 300)
+	return errors.New("it did not list its tools: " + terminal.Shorten(text, 300))
 }

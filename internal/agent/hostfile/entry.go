@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	typeKeys = []string{"type", "transportType"}
+	typeKeys = []string{"type", "transport", "transportType"}
 	urlKeys  = []string{"httpUrl", "serverUrl", "url"}
 	// wayKeys say how a server is reached. An entry's other keys are the host's.
 	wayKeys = slices.Concat(typeKeys, urlKeys, []string{"command", "args", "env", "envFile", "cwd", "headers"})
@@ -55,14 +55,10 @@ func (e Entry) RunsConnect() bool {
 // Running returns the entry with a command in place of its own way to the server.
 func (e Entry) Running(command []string) Entry {
 	d := parse(e.Text)
-	if env, _ := values(d, "env"); slices.Equal(e.Connect(), command) && len(env) == 0 {
+	if slices.Equal(e.Connect(), command) && first(d, "cwd", "envFile") == "" && e.Private(true) == nil {
 		return e // however the host has laid it out since
 	}
-	var args []string
-	for _, arg := range command[1:] {
-		args = append(args, jsondoc.Quote(arg))
-	}
-	members := []jsondoc.Member{{Name: "command", Text: jsondoc.Quote(command[0])}, {Name: "args", Text: "[" + strings.Join(args, ", ") + "]"}}
+	members := commandMembers(command)
 	for _, key := range typeKeys {
 		if _, stated := d.Find(d.Root(), key); stated {
 			members = append(members, jsondoc.Member{Name: key, Text: `"stdio"`})
@@ -73,11 +69,21 @@ func (e Entry) Running(command []string) Entry {
 	return e
 }
 
+func commandMembers(command []string) []jsondoc.Member {
+	var args []string
+	for _, arg := range command[1:] {
+		args = append(args, jsondoc.Quote(arg))
+	}
+	return []jsondoc.Member{{Name: "command", Text: jsondoc.Quote(command[0])}, {Name: "args", Text: "[" + strings.Join(args, ", ") + "]"}}
+}
+
 // Restored returns the entry with the way to the server that the text original
-// has. The host's own keys stay, and so do variables that were added since.
+// has. The host's own keys stay, and so does what was added for the server since.
 func (e Entry) Restored(original string) Entry {
 	d, old := parse(e.Text), parse(original)
-	added, _ := values(d, "env") // what is no text is no variable
+	added, envFile := Launch{Dir: first(d, "cwd")}, first(d, "envFile")
+	added.Env, _ = values(d, "env") // what is no text is no value
+	added.Headers, _ = values(d, "headers")
 	var members []jsondoc.Member
 	for _, n := range old.Children(old.Root()) {
 		if slices.Contains(wayKeys, n.Name) {
@@ -85,16 +91,39 @@ func (e Entry) Restored(original string) Entry {
 		}
 	}
 	d.Set(d.Root(), members, wayKeys...)
+	setText(d, "envFile", envFile)
 	e.Text = d.String()
-	return e.With("env", added)
+	return e.With(added)
 }
 
-// With returns the entry with these values in its "env" or its "headers".
-func (e Entry) With(key string, values map[string]string) Entry {
-	if len(values) == 0 {
-		return e
-	}
+// With returns the entry with those parts of a launch that are set.
+func (e Entry) With(l Launch) Entry {
 	d := parse(e.Text)
+	if len(l.Command) > 0 {
+		d.Set(d.Root(), commandMembers(l.Command))
+	}
+	stated := slices.IndexFunc(urlKeys, func(key string) bool { return first(d, key) != "" })
+	if stated < 0 {
+		stated = len(urlKeys) - 1
+	}
+	setText(d, urlKeys[stated], l.URL)
+	setText(d, "cwd", l.Dir)
+	setValues(d, "env", l.Env)
+	setValues(d, "headers", l.Headers)
+	e.Text = d.String()
+	return e
+}
+
+func setText(d *jsondoc.Document, key, text string) {
+	if text != "" {
+		d.Set(d.Root(), []jsondoc.Member{{Name: key, Text: jsondoc.Quote(text)}})
+	}
+}
+
+func setValues(d *jsondoc.Document, key string, values map[string]string) {
+	if len(values) == 0 {
+		return
+	}
 	if n, found := d.Find(d.Root(), key); !found || d.Value(n).Kind() != '{' {
 		d.Set(d.Root(), []jsondoc.Member{{Name: key, Text: "{}"}})
 	}
@@ -104,22 +133,43 @@ func (e Entry) With(key string, values map[string]string) Entry {
 	}
 	object, _ := d.Find(d.Root(), key)
 	d.Set(object, members)
-	e.Text = d.String()
-	return e
 }
 
-// Private names the parts of the entry that may hold a secret. With onlyEnv, the rest is connect's.
-func (e Entry) Private(onlyEnv bool) (names []string) {
+// Private names the parts of the entry that may hold a secret. In one that is guarded, the arguments are connect's.
+func (e Entry) Private(isGuarded bool) (names []string) {
 	d := parse(e.Text)
 	for _, n := range d.Children(d.Root()) {
 		switch inner := d.Children(n); {
-		case n.Name == "env", n.Name == "headers" && !onlyEnv:
+		case n.Name == "env", n.Name == "headers":
 			for _, value := range inner {
 				names = append(names, n.Name+"."+value.Name)
 			}
-		case !onlyEnv && (n.Name == "args" && len(inner) > 0 || slices.Contains(urlKeys, n.Name)):
+		case !isGuarded && (n.Name == "args" && len(inner) > 0 || slices.Contains(urlKeys, n.Name)):
 			names = append(names, n.Name)
 		}
 	}
 	return names
 }
+
+// Holds reports whether the entry has each value that may be a secret in the text of another.
+func (e Entry) Holds(other string) bool {
+	own := privateValues(e.Text)
+	return !slices.ContainsFunc(privateValues(other), func(value string) bool { return !slices.Contains(own, value) })
+}
+
+func privateValues(text string) (found []string) {
+	d := parse(text)
+	for _, key := range slices.Concat(urlKeys, []string{"args", "env", "headers"}) {
+		n, _ := d.Find(d.Root(), key)
+		for _, part := range append(d.Children(n), n) {
+			if value, ok := scalar(d.Value(part)); ok {
+				found = append(found, value)
+			}
+		}
+	}
+	return found
+}
+
+// InheritsEnvironment reports whether the host hands all its variables to a command.
+// Claude Desktop, which fills in none, hands on only the likes of PATH.
+func (e Entry) InheritsEnvironment() bool { return e.syntax.braced }

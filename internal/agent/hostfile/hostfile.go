@@ -111,6 +111,15 @@ func Read(path string) (*File, error) {
 	return f, nil
 }
 
+// IsCurrent reports whether the file still has the entries that were read. One that cannot be read has none.
+func (f *File) IsCurrent() bool {
+	now, err := Read(f.Path)
+	if err != nil {
+		now = &File{}
+	}
+	return slices.EqualFunc(f.Entries, now.Entries, func(was, is Entry) bool { return was.ID == is.ID && was.Text == is.Text })
+}
+
 // Write gives the file these versions of its entries. It reads the file again,
 // since a host that is running may have saved it meanwhile.
 func (f *File) Write(changed []Entry) error {

@@ -37,6 +37,9 @@ func TestLaunch(t *testing.T) {
 		{"app/.mcp.json", `{"url": "https://u:p@h/"}`, `https://h/ map[Authorization:Basic dTpw]`},
 		{"app/.mcp.json", `{"url": "https://h", "oauth": {}}`, `signs in`},
 		{"app/.mcp.json", `{"url": "https://h", "headersHelper": "x"}`, `runs a program`},
+		{"app/.mcp.json", `{"url": "https://h", "bearerToken": "SECRET"}`, `its "bearerToken"`},
+		{"app/.mcp.json", `{"url": "https://h", "maxTokens": 5, "autoApprove": []}`, `https://h map[]`},
+		{"app/.mcp.json", `{"url": "https://h", "transport": "sse"}`, `SSE transport`},
 		{"app/.mcp.json", `{"url": "wss://h"}`, `WebSockets`},
 		{"app/.mcp.json", `{"url": "SECRET"}`, `does not start with http`},
 		{"app/.mcp.json", `{"command": "x", "args": "SECRET"}`, `not a list`},
@@ -73,7 +76,7 @@ func TestLaunch(t *testing.T) {
 
 func TestFindsEachList(t *testing.T) {
 	f, err := read(t, filepath.Join(t.TempDir(), ".claude.json"), `{"servers": {"a": {}}, "mcp": {"servers": {"b": {}}},
-		"projects": {"/srv/app": {"mcpServers": {"a": {"command": "x"}}}, "/other": 1}}`)
+		"projects": {"/srv/app": {"mcpServers": {"a": {"command": "x"}}}, "/other": 1}, "history": "cut \ud83d"}`)
 	if err != nil || len(f.Entries) != 3 || f.Entries[0].ID == f.Entries[2].ID {
 		t.Fatal(f, err)
 	}

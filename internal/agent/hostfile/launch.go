@@ -39,6 +39,9 @@ var hostsOwn = [][2]string{
 
 const signsIn = "the host signs in to it, which the gateway cannot"
 
+// credentialKey finds the keys in which some hosts take a secret, each in its own way.
+var credentialKey = regexp.MustCompile(`(?i)token|secret|password|api[_-]?key|.headers$|^(requestInit|requestOptions|environment|authorization)$`)
+
 // Disabled reports whether the entry is switched off.
 func (e Entry) Disabled() bool {
 	d := parse(e.Text)
@@ -54,6 +57,11 @@ func (e Entry) Launch() (l Launch, err error) {
 	for _, own := range hostsOwn {
 		if kind := member(d, own[0]).Kind(); kind != 0 && kind != 'f' && kind != 'n' {
 			return l, fmt.Errorf("%s (%s)", own[1], own[0])
+		}
+	}
+	for _, n := range d.Children(d.Root()) {
+		if kind := d.Value(n).Kind(); (kind == '"' || kind == '{') && credentialKey.MatchString(n.Name) {
+			return l, fmt.Errorf(`only the host knows what to do with its %.40q; give that in "env" or "headers"`, n.Name)
 		}
 	}
 	x := expander{Entry: e}

@@ -63,6 +63,11 @@ func blankExtras(text string) string {
 	return string(plain)
 }
 
+// newDecoder takes half a surrogate pair, which JavaScript writes for a text that it has cut short.
+func newDecoder(text string) *jsontext.Decoder {
+	return jsontext.NewDecoder(strings.NewReader(text), jsontext.AllowInvalidUTF8(true))
+}
+
 func parse(data []byte, toPlain func(string) string, language string) (*Document, error) {
 	clean, err := textfile.Decode(data)
 	if err != nil {
@@ -79,7 +84,7 @@ func parse(data []byte, toPlain func(string) string, language string) (*Document
 		d.splice(0, len(d.text), "{}"+d.newline)
 		return d, nil
 	}
-	decoder := jsontext.NewDecoder(strings.NewReader(toPlain(string(clean))))
+	decoder := newDecoder(toPlain(string(clean)))
 	value, err := decoder.ReadValue()
 	isObject := value.Kind() == '{'
 	if err == nil {
@@ -120,7 +125,7 @@ func (d *Document) Text(n Node) string { return d.text[n.start:n.end] }
 
 // Children returns the members of an object, or the items of an array.
 func (d *Document) Children(parent Node) (children []Node) {
-	decoder := jsontext.NewDecoder(strings.NewReader(d.plain[parent.start:parent.end]))
+	decoder := newDecoder(d.plain[parent.start:parent.end])
 	next := func() (start, end int) {
 		value, _ := decoder.ReadValue() // the document is valid
 		end = parent.start + int(decoder.InputOffset())
