@@ -6,7 +6,7 @@
 
 PYTHON_BIN := $(MANDAT_TEST_TOOLS)/python/bin
 NPM_BIN := sdk/typescript/node_modules/.bin
-RUFF_ARGS := --no-cache --config sdk/python/pyproject.toml sdk/python examples/langchain examples/a2a e2e/sdks e2e/testdata
+RUFF_ARGS := --no-cache --config sdk/python/pyproject.toml sdk/python examples/langchain examples/a2a e2e/sdks e2e/testdata e2e/differential
 
 lint: lint-sdks
 
@@ -25,4 +25,4 @@ lint-sdks:
 	@$(PHASE) mypy "$(PYTHON_BIN)/mypy" --strict --cache-dir "$(MANDAT_TEST_TOOLS)/mypy-cache" \
 		$(filter-out %/_openai_tools.py,$(wildcard sdk/python/src/mandat/_*.py)) sdk/python/src/mandat/testing.py
 	@$(PHASE) tsc $(NPM_BIN)/tsc -p sdk/typescript
-	@$(PHASE) eslint $(NPM_BIN)/eslint -c sdk/typescript/eslint.config.js $(TS_ADAPTERS:%=--ignore-pattern %) sdk/typescript examples/vercel-ai e2e/sdks
+	@$(PHASE) eslint $(NPM_BIN)/eslint -c sdk/typescript/eslint.config.js $(TS_ADAPTERS:%=--ignore-pattern %) sdk/typescript examples/vercel-ai e2e/sdks interop/http-apis.js
