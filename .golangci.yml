@@ -214,7 +214,7 @@ linters:
             - "${base-path}/{did,grant,revocation,sdk,sdk/mandatmcp,verify}/*"
             - "${base-path}/internal/{stop,sys,text,verifier,wire}/**"
             - "${base-path}/internal/gateway/*/**"
-            - "!${base-path}/internal/sys/wholefile/**" # which neither links
+            - "!${base-path}/internal/{sys/wholefile,gateway/httpguard}/**" # which neither links
           list-mode: strict
           allow:
             - $gostd

@@ -92,7 +92,7 @@ func (c *content) searchInPieces(text io.Reader, limit int64) error {
 			return end
 		}
 		if end != nil {
-			return nil
+			return nil //nolint:nilerr // no server gets more of it either
 		}
 		// The next piece starts at a letter if it can, lest the end of http.method pass for a name.
 		tail := buffer[pieceBytes-2*overlapBytes:]

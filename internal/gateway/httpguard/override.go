@@ -23,7 +23,7 @@ var overrideHeaders = []string{
 
 var (
 	errMethodField = errors.New("has a field that could change the method")
-	errUnsearched = errors.New("the body cannot be searched for a method override")
+	errUnsearched  = errors.New("the body cannot be searched for a method override")
 )
 
 // fieldFormats are those in which some server may look for fields in a body.
