@@ -2,6 +2,7 @@ package mcpinit
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,7 +54,8 @@ func (s *Setup) Apply(ctx context.Context) error {
 		s.pointHost,
 	} {
 		if err := step(); err != nil {
-			return fmt.Errorf("%s is as it was: %w", s.File, err)
+			// After Ctrl-C, a step would blame whatever it was waiting for.
+			return fmt.Errorf("%s is as it was; run this again, or with --undo to end what has been set up: %w", s.File, cmp.Or(context.Cause(ctx), err))
 		}
 	}
 	if err = s.retire(ctx); err == nil && p.Hooks != nil {

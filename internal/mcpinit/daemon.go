@@ -46,7 +46,7 @@ func (p *Profile) gateway() (*os.Process, error) {
 	text, _ := os.ReadFile(p.path(pidFile))
 	pid, _ := strconv.Atoi(string(text))
 	if pid <= 0 {
-		return nil, fmt.Errorf("a gateway still writes to %s, but its id is lost; end it, and run this again", p.log())
+		return nil, fmt.Errorf("a gateway still runs, but its id is lost; end the process that has --config %s, and run this again", p.config())
 	}
 	return os.FindProcess(pid)
 }

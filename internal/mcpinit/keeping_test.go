@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/mandat/mandat/internal/mcpinit"
 )
 
@@ -64,6 +66,23 @@ func TestUndoNoticesAChangedFile(t *testing.T) {
 	d.write(d.file, guarded)
 	d.has(fmt.Sprint(s.Undo(t.Context())), "run this again")
 	d.has(d.secrets(), "saved.json")
+
+	// Nor does an undo forget a gateway that it could not end.
+	d.ok(os.Remove(filepath.Join(d.report.Profile, "gateway.pid")))
+	for range 2 {
+		_, said := d.run(1, "", "init", "mcp", d.file, "--undo")
+		d.has(said, "a gateway still runs")
+	}
+}
+
+func TestAWiderGrantForHooksAloneStopsNoDelegate(t *testing.T) {
+	d := newDesk(t)
+	stdout, _ := d.run(0, "", "init", "claude-code", "--json")
+	d.ok(json.Unmarshal([]byte(stdout), &d.report))
+	d.mandat("delegate", "--as", d.report.Credential, "--name", "helper", "--out", filepath.Join(d.home, "helper.json"))
+	d.edit(d.report.Grant, "\ntools:\n", "\ntools:\n  host/Another: {}\n")
+	d.has(d.mandat("init", "claude-code"), "Applied")
+	d.has(strings.Join(strings.Fields(d.mandat("tree")), " "), "helper live")
 }
 
 func TestVariablesSignInsAndSkips(t *testing.T) {

@@ -41,7 +41,9 @@ func (s *Setup) Undo(ctx context.Context) error {
 	for verifier := range p.Servers {
 		isEnrolled = isEnrolled || exists(p.path(keyFile(verifier)))
 	}
-	err = errors.Join(p.stopGateway(), s.forget(config))
+	if err = p.stopGateway(); err == nil { // only its log shows that it runs
+		err = s.forget(config)
+	}
 	if err == nil && isEnrolled {
 		err = s.withdraw(ctx)
 	}

@@ -136,7 +136,10 @@ func (f *File) Write(changed []Entry) error {
 		texts[is.node] = e.Text
 	}
 	now.doc.Replace(texts)
-	return wholefile.Rewrite(f.Path, now.doc.String())
+	if err := wholefile.Rewrite(f.Path, now.doc.String()); err != nil {
+		return fmt.Errorf("%s cannot be replaced: %w", filepath.Base(f.Path), err)
+	}
+	return nil
 }
 
 func (f *File) entry(id string) Entry {
