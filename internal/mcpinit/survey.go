@@ -181,7 +181,7 @@ func (server *Server) explain(err error, entry configfile.Server) error {
 	text := err.Error()
 	slices.SortFunc(given, func(a, b string) int { return len(b) - len(a) })
 	for _, part := range append(given, secretLike.FindAllString(strings.Join(given, " "), -1)...) {
-		if len(part) >= 4 && !strings.Contains(server.Runs, part) && !strings.Contains("server Bearer", part) {
+		if len(part) >= 4 && !strings.Contains(server.Runs, part) && !slices.Contains([]string{"serve", "server", "Bearer"}, part) {
 			text = strings.ReplaceAll(text, part, "…")
 		}
 	}
