@@ -2,7 +2,8 @@
 import { Socket } from "node:net";
 
 const parent = new Socket({ fd: 3 });
-parent.on("data", () => {
+parent.on("data", (piece) => {
+  if (!piece.includes("}")) return; // a question may come in several
   const { user, system } = process.cpuUsage();
   parent.write(JSON.stringify({ CPUNanos: (user + system) * 1000 }));
 });
