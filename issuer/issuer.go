@@ -67,7 +67,10 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	}
 	s := &Server{authority: a, gates: gate.New(a), reports: report.On(a), meters: meters, proofs: dpop.NewMemory(time.Time{})}
 	s.supervisor, s.providers = supervise.New(a, files.supervision), files.providers
+	following, stopFollowing := context.WithCancel(context.WithoutCancel(ctx))
+	files.supervision.Policy.Follow(following, a.Log)
 	s.close = sync.OnceValue(func() error {
+		stopFollowing()
 		a.Close()
 		return a.Store.Close()
 	})

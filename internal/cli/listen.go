@@ -42,9 +42,11 @@ func (f *listenFlags) open() (net.Listener, string, error) {
 		return nil, "", usagef("--tls-cert and --tls-key go together")
 	} else if f.cert != "" {
 		f.files = watch.Note(f.cert, f.key)
-		if err := f.loadPair(); err != nil {
+		pair, err := tls.LoadX509KeyPair(f.cert, f.key)
+		if err != nil {
 			return nil, "", fmt.Errorf("load the TLS certificate: %w", err)
 		}
+		f.pair.Store(&pair)
 	}
 	listener, err := net.Listen("tcp", f.address)
 	if errors.Is(err, syscall.EADDRINUSE) {
@@ -66,24 +68,18 @@ func (f *listenFlags) open() (net.Listener, string, error) {
 	return tls.NewListener(intake.Meter(listener), config), "https://" + address, nil
 }
 
-func (f *listenFlags) loadPair() error {
-	pair, err := tls.LoadX509KeyPair(f.cert, f.key)
-	if err == nil {
-		f.pair.Store(&pair)
-	}
-	return err
-}
-
 // follow keeps the certificate current, for new connections.
 func (f *listenFlags) follow(ctx context.Context, log *slog.Logger) {
-	if f.cert == "" {
-		return
+	if f.cert != "" {
+		watch.Follow(ctx, f.files, &watch.Log{Logger: log, What: "the TLS certificate"}, f.reread, f.pair.Store)
 	}
-	f.files.Follow(ctx, &watch.Log{Logger: log, What: "the TLS certificate"}, func() error {
-		// The library would take a chain that is cut short in its second certificate.
-		if chain, _ := os.ReadFile(f.cert); bytes.Count(chain, []byte("-----BEGIN")) != bytes.Count(chain, []byte("-----END")) {
-			return fmt.Errorf("%s is cut short", f.cert)
-		}
-		return f.loadPair()
-	})
+}
+
+func (f *listenFlags) reread() (*tls.Certificate, error) {
+	// The library would take a chain that is cut short in its second certificate.
+	if chain, _ := os.ReadFile(f.cert); bytes.Count(chain, []byte("-----BEGIN")) != bytes.Count(chain, []byte("-----END")) {
+		return nil, fmt.Errorf("%s is cut short", f.cert)
+	}
+	pair, err := tls.LoadX509KeyPair(f.cert, f.key)
+	return &pair, err
 }

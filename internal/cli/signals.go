@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/internal/sys/watch"
 )
 
 // catchSignals returns a command's context. SIGINT and SIGTERM end it, and a
@@ -17,8 +19,15 @@ func catchSignals(cmd *cobra.Command) (context.Context, context.CancelFunc) {
 	context.AfterFunc(ctx, stop)
 	switch {
 	case isServer(cmd):
-		// Package watch hears SIGHUP. Whatever reads the log may have gone with the terminal.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
+		hangups := make(chan os.Signal, 1)
+		signal.Notify(hangups, syscall.SIGHUP)
+		go func() {
+			for range hangups {
+				watch.Hangup()
+			}
+		}()
+		// Whatever reads the log may have gone with the terminal.
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	case !signal.Ignored(syscall.SIGHUP): // as under nohup
 		ctx, _ = signal.NotifyContext(ctx, syscall.SIGHUP)
 	}

@@ -43,12 +43,8 @@ func newShared(ctx context.Context, config Config) (*shared, error) {
 	if config.Metrics != "" {
 		s.check.Observe = metrics.Observe
 	}
-	trusted := watch.Note(config.CA)
-	if err := s.trust(config.CA); err != nil {
-		return nil, err
-	}
-	if config.CA != "" {
-		trusted.Follow(ctx, &watch.Log{Logger: s.check.Logger, What: "--ca for the authority"}, func() error { return s.trust(config.CA) })
+	if err := s.followCA(ctx, config.CA); err != nil {
+		return nil, fmt.Errorf("--ca: %w", err)
 	}
 	if config.Redis != "" {
 		if err := s.openRedis(ctx, config); err != nil {
@@ -81,15 +77,15 @@ func (s *shared) openRedis(ctx context.Context, config Config) (err error) {
 	return nil
 }
 
-func (s *shared) trust(ca string) error {
-	transport, err := client.Trusting(ca)
-	if err != nil {
-		return fmt.Errorf("--ca: %w", err)
+func (s *shared) followCA(ctx context.Context, ca string) error {
+	files, read := watch.Note(ca), func() (*http.Transport, error) { return client.Trusting(ca) }
+	first, err := read()
+	if s.authority.Store(first); err == nil && ca != "" {
+		watch.Follow(ctx, files, &watch.Log{Logger: s.check.Logger, What: "--ca for the authority"}, read, func(next *http.Transport) {
+			s.authority.Swap(next).CloseIdleConnections()
+		})
 	}
-	if old := s.authority.Swap(transport); old != nil {
-		old.CloseIdleConnections()
-	}
-	return nil
+	return err
 }
 
 // RoundTrip carries every verifier's requests to its authority.

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -109,27 +108,6 @@ func TestTheExampleFilePassesItsTests(t *testing.T) {
 	wrong := p.Examples[0]
 	if wrong.Expect = Defer; func() error { _, err := p.Try(wrong); return err }() == nil {
 		t.Error("a wrong expectation passes")
-	}
-}
-
-func TestAHalfSavedFileIsNotLoaded(t *testing.T) {
-	const first, second = "rules:\n  - {name: a, when: 'true', verdict: ask}\n", "  - {name: b, when: 'true', verdict: deny}\n"
-	path := t.TempDir() + "/policy.yaml"
-	save := func(text string) {
-		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	save("\ufeff" + strings.ReplaceAll(first+second, "\n", "\r\n"))
-	w, err := Load(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	save(first)
-	for _, want := range []Verdict{Deny, Ask} {
-		if _, err := w.Reload(); err != nil || w.Current().Apply(Call{}).Verdict != want {
-			t.Fatalf("want %s; %v", want, err)
-		}
 	}
 }
 

@@ -1,10 +1,12 @@
 package policy
 
 import (
-	"bytes"
+	"context"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 
+	"github.com/mandat/mandat/internal/sys/watch"
 	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
@@ -12,22 +14,18 @@ import (
 // Watched is a policy file that may change. The nil Watched has no policy.
 type Watched struct {
 	path    string
+	files   *watch.Files
 	current atomic.Pointer[Policy]
-	// Only Reload uses these.
-	loaded, seen []byte
-	problem      error
 }
 
 // Load reads and checks a policy file.
 func Load(path string) (*Watched, error) {
-	text, err := textfile.Read(path, yamlfile.MaxBytes)
+	w := &Watched{path: path, files: watch.Note(path)}
+	first, err := w.read()
 	if err != nil {
 		return nil, err
 	}
-	w := &Watched{path: path, seen: text}
-	if !w.load(text) {
-		return nil, w.problem
-	}
+	w.current.Store(first)
 	return w, nil
 }
 
@@ -39,28 +37,21 @@ func (w *Watched) Current() *Policy {
 	return w.current.Load()
 }
 
-// Reload takes up a change once two calls have read the same text, since the
-// first half of a file that is being saved could be a valid, looser policy. It
-// keeps the old rules, and returns an error, for as long as the file is bad.
-func (w *Watched) Reload() (changed bool, err error) {
-	text, err := textfile.Read(w.path, yamlfile.MaxBytes)
-	if err != nil {
-		return false, err
+// Follow takes up each good change until ctx ends. It returns at once.
+func (w *Watched) Follow(ctx context.Context, log *slog.Logger) {
+	if w != nil {
+		watch.Follow(ctx, w.files, &watch.Log{Logger: log, What: "the policy"}, w.read, w.current.Store)
 	}
-	settled := bytes.Equal(text, w.seen)
-	if w.seen = text; !settled {
-		return false, nil
-	}
-	changed = !bytes.Equal(text, w.loaded) && w.load(text)
-	return changed, w.problem
 }
 
-func (w *Watched) load(text []byte) bool {
-	p, err := Parse(text)
-	if w.loaded, w.problem = text, nil; err != nil {
-		w.problem = fmt.Errorf("%s: %w", w.path, err)
-		return false
+func (w *Watched) read() (*Policy, error) {
+	text, err := textfile.Read(w.path, yamlfile.MaxBytes)
+	if err != nil {
+		return nil, err
 	}
-	w.current.Store(p)
-	return true
+	p, err := Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", w.path, err)
+	}
+	return p, nil
 }

@@ -69,24 +69,11 @@ func New(a *authority.Authority, config Config) *Supervisor {
 	if s.Webhook != nil {
 		a.Every(noticeEvery, "call the approvals webhook", s.notify)
 	}
-	if s.Policy != nil {
-		a.Every(reloadEvery, "reload the policy, so the old rules stay", s.reload)
-	}
 	return s
 }
 
 // Unrecorded counts the refusals that were repeats, and so have no entry.
 func (s *Supervisor) Unrecorded() uint64 { return s.refusals.Unrecorded() }
-
-const reloadEvery = 500 * time.Millisecond
-
-func (s *Supervisor) reload(context.Context) error {
-	changed, err := s.Policy.Reload()
-	if changed {
-		s.a.Log.Info("reloaded the policy", "rules", len(s.Policy.Current().Rules))
-	}
-	return err
-}
 
 func (s *Supervisor) forget(ctx context.Context) error {
 	now := s.a.Now()

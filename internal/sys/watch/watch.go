@@ -7,12 +7,12 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"log/slog"
 	"os"
-	"os/signal"
 	"slices"
-	"syscall"
+	"sync"
 	"time"
 )
 
@@ -30,6 +30,13 @@ func Note(paths ...string) *Files {
 	f := &Files{paths: paths}
 	f.noted = f.look()
 	f.polled = f.noted
+	return f
+}
+
+// Unread returns files that are due as soon as they have kept still.
+func Unread(paths ...string) *Files {
+	f := Note(paths...)
+	f.noted = nil
 	return f
 }
 
@@ -68,16 +75,30 @@ func ReadsOnce(path string) bool {
 	return path == "-" || (err == nil && !info.Mode().IsRegular())
 }
 
-// Hangups returns a channel that hears SIGHUP until ctx ends.
-func Hangups(ctx context.Context) <-chan os.Signal {
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	context.AfterFunc(ctx, func() { signal.Stop(hangups) })
+// listeners is the set of channels that hear [Hangup].
+var listeners sync.Map
+
+// Hangup has every file read again. The program calls it on SIGHUP: a library must catch no signal.
+func Hangup() {
+	for listener := range listeners.Range {
+		select {
+		case listener.(chan struct{}) <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Hangups returns a channel that hears [Hangup] until ctx ends.
+func Hangups(ctx context.Context) <-chan struct{} {
+	hangups := make(chan struct{}, 1)
+	listeners.Store(hangups, nil)
+	context.AfterFunc(ctx, func() { listeners.Delete(hangups) })
 	return hangups
 }
 
-// Follow has reload run whenever the files are due, until ctx ends. It returns at once.
-func (f *Files) Follow(ctx context.Context, log *Log, reload func() error) {
+// Follow reads the files whenever they are due, until ctx ends, and uses what
+// was read unless it is bad or they changed meanwhile. It returns at once.
+func Follow[T any](ctx context.Context, f *Files, log *Log, read func() (T, error), use func(T)) {
 	if slices.ContainsFunc(f.paths, ReadsOnce) {
 		return
 	}
@@ -95,7 +116,16 @@ func (f *Files) Follow(ctx context.Context, log *Log, reload func() error) {
 				}
 			}
 			f = Note(f.paths...)
-			log.Reloaded(reload())
+			next, err := read()
+			switch {
+			case f.Changed():
+				continue
+			case err == nil:
+				use(next)
+			case errors.As(err, new(*fs.PathError)): // its mending, as by chown, may not show
+				f = Unread(f.paths...)
+			}
+			log.Reloaded(err)
 		}
 	}()
 }

@@ -2,9 +2,12 @@ package watch
 
 import (
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -24,6 +27,45 @@ func TestFilesAreDueOnceAllKeepStill(t *testing.T) {
 			t.Fatalf("step %d: want due to be %v", i, step.due)
 		}
 	}
+}
+
+func TestFollowUsesOnlyWholeFiles(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "policy")
+		save := func(text string) {
+			if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+				t.Error(err)
+			}
+		}
+		used := make(chan string, 9)
+		read := func() (string, error) {
+			text, err := os.ReadFile(path)
+			switch string(text) {
+			case "bad":
+				err = errors.New("bad")
+			case "overtaken":
+				save("its successor")
+			}
+			return string(text), err
+		}
+		Follow(t.Context(), Note(path), &Log{Logger: slog.New(slog.DiscardHandler)}, read, func(text string) { used <- text })
+		time.Sleep(Interval / 2)
+		save("half")
+		time.Sleep(Interval)
+		for _, text := range []string{"half and half", "bad", "overtaken"} {
+			save(text)
+			time.Sleep(5 * Interval)
+		}
+		Hangup()
+		synctest.Wait()
+		var got []string
+		for len(used) > 0 {
+			got = append(got, <-used)
+		}
+		if want := []string{"half and half", "its successor", "its successor"}; !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	})
 }
 
 func TestAFileOfTheSameSizeAndDateIsAChange(t *testing.T) {
