@@ -79,13 +79,16 @@ func (f *upstreamFlags) readFiles(ctx context.Context, a *app) (err error) {
 	if f.secrets == nil {
 		f.secrets = map[string]string{}
 	}
-	files, err := f.fileOfHeader()
-	if err != nil {
-		return err
+	files := f.fileOfHeader()
+	if !f.wasRead && len(files) < len(f.secretFiles) {
+		a.notef("only the last --upstream-secret-file for a header counts: to send several, give each an --upstream-secret-header of its own\n")
 	}
 	var secret httpguard.Secret
 	for _, header := range slices.Sorted(maps.Keys(files)) {
 		path := files[header]
+		if path == "" {
+			return usagef("--upstream-secret-file is empty")
+		}
 		if wanted(path) {
 			if f.secrets[path], err = a.readText(ctx, path); err != nil {
 				return fmt.Errorf("--upstream-secret-file: %w", err)
@@ -105,22 +108,20 @@ func (f *upstreamFlags) readFiles(ctx context.Context, a *app) (err error) {
 	return nil
 }
 
-// fileOfHeader pairs the secrets with their headers in turn. Of two for one header the last counts.
-func (f *upstreamFlags) fileOfHeader() (map[string]string, error) {
+// fileOfHeader pairs the secrets with their headers in turn. Where their numbers
+// differ the last of each counts, as with any flag that is given twice.
+func (f *upstreamFlags) fileOfHeader() map[string]string {
 	files := map[string]string{}
 	for i, path := range f.secretFiles {
-		switch {
-		case path == "":
-			return nil, usagef("--upstream-secret-file is empty")
-		case len(f.secretHeaders) == 0:
-			files["Authorization"] = path
-		case len(f.secretHeaders) == len(f.secretFiles):
-			files[http.CanonicalHeaderKey(f.secretHeaders[i])] = path
-		default:
-			return nil, usagef("give one --upstream-secret-header for each --upstream-secret-file")
+		header := "Authorization"
+		if n := len(f.secretHeaders); n == len(f.secretFiles) {
+			header = f.secretHeaders[i]
+		} else if n > 0 {
+			header = f.secretHeaders[n-1]
 		}
+		files[http.CanonicalHeaderKey(header)] = path
 	}
-	return files, nil
+	return files
 }
 
 // sendsHeaders reports whether a flag is set that only a server at a URL can use.

@@ -45,7 +45,7 @@ func start(t testing.TB, ceiling, tools string, upstream http.HandlerFunc, confi
 	t.Cleanup(f.upstream.Close)
 	config := Config{Upstream: f.upstream.URL + "/base", Transport: &http.Transport{}, MaxBody: 1000, Log: slog.New(slog.DiscardHandler)}
 	var err error
-	config.Secret, err = NewSecret("X-Api-Key", "s3cret")
+	config.Secret, err = Secret{}.With("X-Api-Key", "s3cret")
 	must(t, err)
 	if tools != "" {
 		config.Tools, err = toolsfile.Parse([]byte(tools))

@@ -9,14 +9,12 @@ import (
 )
 
 // The gateway or the agent sets these, and a request would break or lie with another value.
-var (
-	reservedHeaders = []string{
-		"host", "connection", "keep-alive", "upgrade", "te", "trailer", "transfer-encoding", "expect",
-		"content-length", "content-type", "content-encoding", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto",
-		"mcp-session-id", "mcp-protocol-version", "mcp-method", "mcp-name", "last-event-id",
-	}
-	reservedPrefixes = []string{"mandat-", "x-mandat-", "mcp-param-"}
-)
+var reservedHeaders = []string{
+	"host", "connection", "keep-alive", "upgrade", "te", "trailer", "transfer-encoding", "expect",
+	"content-length", "content-type", "content-encoding", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto",
+	"mcp-session-id", "mcp-protocol-version", "mcp-method", "mcp-name", "last-event-id",
+	"mandat-agent", "mandat-subject", "mandat-decision", "mandat-onward",
+}
 
 // Secret is the upstream's own credentials: the headers that the gateway adds to
 // each admitted call. The zero Secret is none.
@@ -26,10 +24,6 @@ type ownHeader struct {
 	name  string
 	value func() string // so that no printing reveals it
 }
-
-// NewSecret returns a secret to send in the named header. In Authorization, a
-// value that names no scheme is sent as a bearer token.
-func NewSecret(header, value string) (Secret, error) { return Secret{}.WithToken(header, value) }
 
 // WithToken is [Secret.With], but for a single word in Authorization, which it makes a bearer token.
 func (s Secret) WithToken(name, value string) (Secret, error) {
@@ -59,7 +53,7 @@ func CheckHeaderName(name string) error {
 	switch {
 	case name == "" || strings.ContainsFunc(name, func(r rune) bool { return foldHeader(r) == '-' && !strings.ContainsRune("-_.", r) }):
 		return errors.New("an upstream header must have a name such as X-Api-Key")
-	case slices.Contains(reservedHeaders, folded), slices.ContainsFunc(reservedPrefixes, func(p string) bool { return strings.HasPrefix(folded, p) }):
+	case slices.Contains(reservedHeaders, folded), strings.HasPrefix(folded, "mcp-param-"):
 		return fmt.Errorf("%s cannot be an upstream header: it is set for each call", name)
 	}
 	return nil

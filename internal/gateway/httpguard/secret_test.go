@@ -7,7 +7,7 @@ import (
 )
 
 func TestBadUpstreamHeadersAreRefusedUnquoted(t *testing.T) {
-	first, err := NewSecret("X-Api-Key", "s3cret")
+	first, err := Secret{}.With("X-Api-Key", "s3cret")
 	if err != nil || strings.Contains(fmt.Sprintf("%v %#v", first, first), "s3cret") {
 		t.Fatalf("the secret can be printed, or: %v", err)
 	}
