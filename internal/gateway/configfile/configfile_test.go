@@ -52,6 +52,9 @@ func TestABadEntryIsOnlyItsServersProblem(t *testing.T) {
 	for entry, want := range map[string]string{
 		"{as: a, http: 'http://a', tool: x}":                         `line 10: unknown key "tool"; the keys here are as, command,`,
 		"{as: a, http: 'http://a', tools: }":                         `"tools" is empty`,
+		"{as: a, http: 'http://a', require_body_hash: ~}":            `"require_body_hash" is empty`,
+		"{as: a, command: [serve, .], dir: ''}":                      `"dir" is empty`,
+		"{as: a, mcp: 'http://a', connection: github}":               `line 10: this mandat has no "connection": give`,
 		"{as: a, http: 'http://a', max_body: 1MB}":                   "expected a whole number",
 		"{as: a, http: 'http://a', max_body: 0}":                     "above zero",
 		"{as: a, http: 'http://a', headers: {A: {s3cret: x}}}":       "expected text, {file: PATH} or {env: NAME}",

@@ -54,15 +54,19 @@ func (s *Server) UnmarshalYAML(decode func(any) error) error {
 	type entry Server
 	if err := decode((*entry)(s)); err != nil {
 		s.Problem = yamlfile.Reword(err, entry{})
-		return nil
 	}
-	// An unset variable in a template must not drop the pins and tiers.
 	var keys map[string]yaml.Node
-	err := decode(&keys)
-	if tools, written := keys["tools"]; written && s.Tools == "" {
-		s.Problem = fmt.Errorf(`line %d: "tools" is empty`, tools.Line)
+	_ = decode(&keys) // a fault has just been noted
+	if value, written := keys["connection"]; written {
+		s.Problem = fmt.Errorf(`line %d: this mandat has no "connection": give the server its secret as "headers: {Authorization: {file: token.txt}}"`, value.Line)
 	}
-	return err
+	// An unset variable in a template must not drop a limit, or leave a command among the credentials.
+	for _, key := range []string{"tools", "dir", "origins", "journal", "max_body", "max_processes", "require_body_hash"} {
+		if value := keys[key]; s.Problem == nil && value.Kind == yaml.ScalarNode && (value.Value == "" || value.ShortTag() == "!!null") {
+			s.Problem = fmt.Errorf("line %d: %q is empty", value.Line, key)
+		}
+	}
+	return nil
 }
 
 func (s *Server) check() (err error) {
