@@ -168,6 +168,7 @@ func TestABadServerTakesNoOtherDown(t *testing.T) {
 		g.enrol(name, "/v1/"+name)
 	}
 	g.enrol("root", "")
+	g.a.AddVerifier("lost", g.url+"/v1/lost")
 	g.write("bad.yaml", "tools: {x: {tier: raed}}")
 	g.write("copy.json", string(sure(os.ReadFile(filepath.Join(g.dir, "twice.json")))))
 	g.a.Run("keygen", "--issuer", g.a.URL, "--out", filepath.Join(g.dir, "stranger.json"))
@@ -176,7 +177,7 @@ func TestABadServerTakesNoOtherDown(t *testing.T) {
 		return fmt.Sprintf("%s: {as: %[1]s.json, http: %s, %s}", name, api, more)
 	}
 	lasting := []string{
-		entry("good", ""), entry("root", ""), entry("late", ""), entry("stranger", ""), entry("tools", "tools: bad.yaml"), entry("pipe", "tools: pipe"),
+		entry("good", ""), entry("lost", ""), entry("root", ""), entry("late", ""), entry("stranger", ""), entry("tools", "tools: bad.yaml"), entry("pipe", "tools: pipe"),
 		entry("secret", "headers: {X-Key: {file: key.txt}}"), entry("twice", ""), "program: {as: program.json, command: [./serve]}",
 		"crash: {as: crash.json, command: " + whoCommand(t, "one") + "}", "hang: {as: hang.json, command: [sleep, 600], tools: hang.yaml}",
 	}
@@ -184,13 +185,14 @@ func TestABadServerTakesNoOtherDown(t *testing.T) {
 	g.servers(append(lasting, entry("typo", "hedaers: {}"), entry("copy", ""))...)
 	g.start()
 	g.await("/readyz", "200 ", `"good":"ready"`, `"late":"misconfigured"`)
-	lead := g.a.Lead("lead", "tools: [good/*, root/*, tools/*, typo/*, secret/*, twice/*, crash/*]")
-	for _, path := range []string{"/v1/tools", "/v1/typo", "/v1/program/mcp", "/v1/secret", "/v1/pipe", "/v1/twice", "/late/x", "/stranger"} {
+	lead := g.a.Lead("lead", "tools: [good/*, root/*, tools/*, typo/*, secret/*, twice/*, crash/*, lost/*]")
+	for _, path := range []string{"/v1/tools", "/v1/typo", "/v1/program/mcp", "/v1/secret", "/v1/pipe", "/v1/twice", "/v1/lost/x"} {
 		got := fetch(lead.Client(), g.url+path)
 		if wantText(t, got, "503 "); strings.Contains(got, g.dir) {
 			t.Errorf("a local path: %s", got)
 		}
 	}
+	wantText(t, fetch(lead.Client(), g.url+"/late/x"), "200 api /late/x") // a name is no place
 	call := whoSession(t, lead, g.url+"/v1/crash")
 	call(`{"crash":true}`)
 	wantText(t, call("{}"), "arg=one")
@@ -204,7 +206,7 @@ func TestABadServerTakesNoOtherDown(t *testing.T) {
 	g.write("key.txt", "s3cret")
 	must(t, os.WriteFile(filepath.Join(g.dir, "serve"), []byte("#!/bin/sh\n"), 0o700))
 	g.await("/readyz", `"late":"ready"`, `"tools":"ready"`, `"secret":"ready"`, `"program":"ready"`)
-	for _, cause := range []string{"the tier must", `line 14: unknown key \"hedaers\"`, "cannot run the server", "key.txt", "late.json", "not a regular file", "server=stranger"} {
+	for _, cause := range []string{"the tier must", `line 15: unknown key \"hedaers\"`, "cannot run the server", "key.txt", "late.json", "not a regular file", "server=stranger"} {
 		g.wantLogged(1, cause)
 	}
 	g.wantLogged(2, "same credential")
@@ -259,4 +261,23 @@ func TestSeveralUpstreamHeadersByFlags(t *testing.T) {
 		"--upstream-secret-file", tempFile(t, "one"), "--upstream-secret-header", "DD-API-KEY",
 		"--upstream-secret-header", "authorization", "--upstream-secret-file", tempFile(t, "two"))
 	wantText(t, fetch(a.Lead("lead", "tools: [api/*]").Client(), g.URL), "Dd-Api-Key:[one]", "Authorization:[Bearer two]", "X-Tenant:[a, b]")
+
+	g = a.Gateway("last", "--http", mirror(t, "api"), "--upstream-secret-file", tempFile(t, "one"),
+		"--upstream-secret-header", "X-Unused", "--upstream-secret-header", "X-Mandat-Secret")
+	wantText(t, fetch(a.Lead("other", "tools: [last/*]").Client(), g.URL), "X-Mandat-Secret:[one]")
+}
+
+func TestAFullSpoolIsOnlyItsServers(t *testing.T) {
+	t.Parallel()
+	g, api := configure(t), mirror(t, "api")
+	g.enrol("busy", "/busy")
+	g.enrol("calm", "/calm")
+	g.servers("busy: {as: busy.json, http: "+api+"}", "calm: {as: calm.json, http: "+api+"}")
+	g.start("--max-spool", "20000")
+	agent := g.a.Lead("lead", "tools: [busy/*, calm/*]").Client()
+	wantText(t, fetch(agent, g.url+"/busy"), "200 ")
+	g.a.Kill()
+	testenv.Eventually(t, "a full spool", func() bool { return strings.HasPrefix(fetch(agent, g.url+"/busy"), "503 ") })
+	wantText(t, fetch(http.DefaultClient, g.url+"/readyz"), `"busy":"unavailable","calm":"ready"`)
+	wantText(t, fetch(agent, g.url+"/calm"), "200 ")
 }

@@ -33,7 +33,7 @@ func underLoad(t *testing.T, want string, call func() string) (await func(parts 
 		calling.Go(func() {
 			for ctx.Err() == nil {
 				got := call()
-				if last.Store(got); !strings.Contains(got, want) {
+				if last.Store(got); !strings.Contains(got, want) && ctx.Err() == nil {
 					t.Errorf("a call failed: %s", got)
 					return
 				}
@@ -79,21 +79,12 @@ func TestReloadsFailNoCall(t *testing.T) {
 	awaitWho := underLoad(t, "pid=", func() string { return callWho("{}") })
 	pidOf := regexp.MustCompile(`pid=\d+`).FindString
 	untouched := pidOf(callSame("{}"))
-	hold := func(call func(string) string) (finish func() string) {
-		gate, answer := filepath.Join(t.TempDir(), "gate"), make(chan string, 1)
-		go func() { answer <- call(fmt.Sprintf(`{"gate":%q}`, gate)) }()
-		testenv.Eventually(t, "the call", func() bool { return sure(filepath.Glob(gate)) != nil })
-		return func() string {
-			must(t, os.Remove(gate))
-			return <-answer
-		}
-	}
 
 	g.write("key.txt", "second")
 	awaitAPI("X-Key:[second]")
 	awaitWho("token=second")
 
-	finishWho, finishGone := hold(callWho), hold(callGone)
+	finishWho, finishGone := hold(t, gated(callWho)), hold(t, gated(callGone))
 	g.servers(api("api", green, ""), who("who", "two", token), same, "new: {as: new.json, http: "+blue+"}")
 	awaitAPI("green")
 	awaitWho("arg=two")
@@ -122,6 +113,39 @@ func TestReloadsFailNoCall(t *testing.T) {
 
 	g.a.Lead("other", "tools: [api/*, who/*, same/*, gone/*, new/*]")
 	testenv.Eventually(t, "the leases of the three that run", func() bool { return len(g.a.Revoke("other").Verifiers) == 3 })
+}
+
+// hold begins a call of who_mcp.py, and returns what lets it answer.
+func hold(t *testing.T, call func(gate string) string) (finish func() string) {
+	gate, answer := filepath.Join(t.TempDir(), "gate"), make(chan string, 1)
+	go func() { answer <- call(gate) }()
+	testenv.Eventually(t, "the call", func() bool { return sure(filepath.Glob(gate)) != nil })
+	return func() string {
+		must(t, os.Remove(gate))
+		return <-answer
+	}
+}
+
+func gated(call func(arguments string) string) func(gate string) string {
+	return func(gate string) string { return call(fmt.Sprintf(`{"gate":%q}`, gate)) }
+}
+
+func TestAReplacedServerFinishesItsCallsUnlessTheyAreStopped(t *testing.T) {
+	t.Parallel()
+	g := configure(t)
+	g.enrol("who", "/who")
+	g.servers("who: {as: who.json, command: " + whoCommand(t, "one") + "}")
+	g.start()
+	host := mcpHost(t, "--as", g.a.AddLead("lead", "tools: [who/*]"), g.url+"/who")
+	finish := hold(t, func(gate string) string { return host("who", map[string]any{"gate": gate}) })
+	finishStopped := hold(t, gated(whoSession(t, g.a.Lead("stopped", "tools: [who/*]"), g.url+"/who")))
+	await := underLoad(t, "pid=", func() string { return host("who", map[string]any{}) })
+
+	g.servers("who: {as: who.json, journal: calls.jsonl, command: " + whoCommand(t, "two") + "}")
+	await("arg=two")
+	g.a.Revoke("stopped")
+	wantText(t, finishStopped(), "revoked")
+	wantText(t, finish(), "arg=one")
 }
 
 func TestAServerFollowsItsVerifier(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/mandat/mandat/internal/gateway"
 	"github.com/mandat/mandat/internal/gateway/configfile"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
+	"github.com/mandat/mandat/internal/sys/watch"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -75,7 +76,7 @@ func (a *app) gatewayCommand() *cobra.Command {
 	flags.BoolVar(&check.RequireBodyHash, "require-body-hash", false, "refuse a body that its proof does not cover")
 	flags.Int64Var(&check.MaxBody, "max-body", 8<<20, "the largest request body, in `BYTES`; MCP has 32 MiB unless this lowers it")
 	flags.StringVar(&check.Recording.Dir, "spool", "", "keep decisions in `DIR` until they are shipped (default: beside the credential)")
-	flags.Int64Var(&check.Recording.MaxBytes, "max-spool", 256<<20, "refuse calls once the spool holds this many `BYTES`")
+	flags.Int64Var(&check.Recording.MaxBytes, "max-spool", gateway.DefaultMaxSpool, "refuse calls once the spool holds this many `BYTES`")
 	flags.StringVar((*string)(&check.Recording.Durability), "durability", string(verify.Spooled),
 		"admit a call once its decision is in a `STATE`: spooled, synced to disk, or shipped")
 	flags.BoolVar(&check.Recording.OmitProofs, "omit-proofs", false, "keep agents' proofs, which hold the URL's path, out of the record")
@@ -135,7 +136,7 @@ func (a *app) gateway(ctx context.Context, config gateway.Config, listen *listen
 	defer listener.Close()
 	if config.Only != nil {
 		own, err := a.credential()
-		if err == nil {
+		if err == nil && !watch.ReadsOnce(a.ca) {
 			_, err = a.client(own) // for its hints
 		}
 		if err != nil {

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -56,7 +57,7 @@ func newFleet(ctx context.Context, config Config, announce func([]Status) error)
 		return nil, err
 	}
 	f.draining, f.hurry = context.WithCancel(context.WithoutCancel(ctx))
-	f.router = &router{replays: f.shared.replays}
+	f.router = &router{replays: f.shared.replays, maxSpool: cmp.Or(config.Check.Recording.MaxBytes, DefaultMaxSpool)}
 	f.publish()
 	return f, nil
 }
@@ -65,7 +66,7 @@ func newFleet(ctx context.Context, config Config, announce func([]Status) error)
 func (f *fleet) run(ctx context.Context) error {
 	hangups, polls := watch.Hangups(ctx), time.Tick(watch.Interval)
 	tried := sync.OnceFunc(func() { close(f.tried) })
-	for f.poll(ctx, false); ctx.Err() == nil; {
+	for f.refresh(ctx, true); ctx.Err() == nil; {
 		if only := f.slots[""]; f.config.Only != nil && only.server == nil && only.fault != nil && !mayPass(only.fault) {
 			return only.fault
 		}
@@ -118,14 +119,19 @@ func (f *fleet) poll(ctx context.Context, asked bool) {
 			f.fileLog.Reloaded(f.configure())
 		}
 		// A new secret may be for the URL that the configuration is about to name.
-		if !asked && f.announce == nil && f.file.Changed() {
+		if f.file.Changed() {
 			return
 		}
 	}
+	f.refresh(ctx, asked)
+}
+
+// refresh reads the servers' sources that are due, or all of them, and acts on them.
+func (f *fleet) refresh(ctx context.Context, all bool) {
 	// Every key is read before any is used, so that no order decides a conflict.
 	var due []*slot
 	for _, s := range f.slots {
-		if (asked || s.isDue()) && f.read(ctx, s, asked) {
+		if (all || s.isDue()) && f.read(ctx, s, all) {
 			due = append(due, s)
 		} else if f.config.Only == nil && s.mayHaveMoved() {
 			f.ask(ctx, s)

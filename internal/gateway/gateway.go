@@ -23,6 +23,9 @@ import (
 	"github.com/mandat/mandat/verify/metrics"
 )
 
+// DefaultMaxSpool bounds each server's spool, as it does a verifier's that is given no size.
+const DefaultMaxSpool = 256 << 20
+
 const (
 	requestTimeout  = 2 * time.Minute // to read a request; a response may stream for longer
 	shutdownTimeout = 5 * time.Second

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/verify"
 )
 
 const healthPath, readyPath = "/healthz", "/readyz"
@@ -17,7 +18,7 @@ const (
 	ready         = "ready"
 	waiting       = "waiting"       // for its first lease
 	misconfigured = "misconfigured" // it needs a person
-	unavailable   = "unavailable"   // it runs, but has lost its lease or the Redis of its used proofs
+	unavailable   = "unavailable"   // it runs, but lacks its lease, room in its spool or the Redis of its used proofs
 )
 
 // A Status describes a server. One that does not run has no verifier and no audience.
@@ -38,13 +39,21 @@ func (rt *router) statuses() []Status {
 		if to.server != nil {
 			v := to.server.verifier
 			status = Status{to.name, unavailable, v.Name(), v.Audience()}
-			if v.Status().Ready && (rt.replays == nil || !rt.replays.failing.Load()) {
+			if rt.admits(v.Status()) {
 				status.State = ready
 			}
 		}
 		all = append(all, status)
 	}
 	return all
+}
+
+// spoolMargin is the room below which a spool may not hold the next decision.
+const spoolMargin = 16 << 10
+
+// admits never takes refusals for a full spool: they can fill only three quarters of it.
+func (rt *router) admits(v verify.Status) bool {
+	return v.Ready && rt.maxSpool-v.SpoolBytes >= min(spoolMargin, rt.maxSpool/4) && (rt.replays == nil || !rt.replays.failing.Load())
 }
 
 func serveHealth(w http.ResponseWriter, _ *http.Request) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mandat/mandat/internal/gateway/mcpguard"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/token"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -18,8 +19,9 @@ const metadataPath = "/.well-known/oauth-protected-resource"
 
 // A router is the gateway's handler.
 type router struct {
-	table   atomic.Pointer[table]
-	replays *sharedReplays // nil unless they are in Redis
+	table    atomic.Pointer[table]
+	replays  *sharedReplays // nil unless they are in Redis
+	maxSpool int64
 }
 
 // A table is the servers at one moment. It never changes.
@@ -29,6 +31,8 @@ type table struct {
 	// only says that the one route takes every path: a proxy may have stripped its audience's.
 	only    bool
 	started bool
+	// unplaced says that some server's audience is not known.
+	unplaced bool
 }
 
 type route struct {
@@ -39,8 +43,7 @@ type route struct {
 	origins []string
 }
 
-// A place is where a server answers. That of a server whose audience is not known
-// yet is a guess from its name, and has no host.
+// A place is where a server answers. It is zero until the authority has told the audience.
 type place struct{ host, port, path string }
 
 func placeOf(audience string) place {
@@ -55,7 +58,13 @@ func (s *slot) place() place {
 	case s.located != "":
 		return placeOf(s.audience.String())
 	}
-	return place{path: "/" + url.PathEscape(s.source.name)}
+	return place{}
+}
+
+// covers reports whether a path is at or below the place's.
+func (p place) covers(path string) bool {
+	rest, ok := strings.CutPrefix(path, p.path)
+	return p.host != "" && ok && (rest == "" || rest[0] == '/')
 }
 
 func (f *fleet) publish() {
@@ -68,7 +77,7 @@ func (f *fleet) publish() {
 		if t.only && s.server != nil {
 			to.name = s.server.verifier.Name()
 		}
-		t.routes = append(t.routes, to)
+		t.routes, t.unplaced = append(t.routes, to), t.unplaced || to.place == place{}
 	}
 	slices.SortFunc(t.routes, func(a, b route) int { return cmp.Compare(a.name, b.name) })
 	f.router.table.Store(t)
@@ -82,16 +91,12 @@ func (t *table) find(host, path string) *route {
 		return &t.routes[0]
 	}
 	asked := url.URL{Host: strings.ToLower(host)}
-	var best, guess *route
+	var best *route
 	var bestRank []int
 	tied := false
 	for i := range t.routes {
 		to := &t.routes[i]
-		if rest, ok := strings.CutPrefix(path, to.place.path); !ok || (rest != "" && rest[0] != '/') {
-			continue
-		}
-		if to.place.host == "" {
-			guess = to
+		if !to.place.covers(path) {
 			continue
 		}
 		sameHost := to.place.host == asked.Hostname()
@@ -102,13 +107,23 @@ func (t *table) find(host, path string) *route {
 			tied = to.server != nil
 		}
 	}
-	switch {
-	case guess != nil && (best == nil || len(guess.place.path) > len(best.place.path)):
-		return guess
-	case tied:
+	if tied {
 		return nil
 	}
 	return best
+}
+
+// isForNearer reports whether a request's token names an audience that is nearer
+// to its path than the route's. One token can hold both, so without this the calls
+// for an unplaced server would pass at an API above it. The token is not checked
+// here: all that it can bring about is a 503.
+func (to *route) isForNearer(r *http.Request, path string) bool {
+	_, compact, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	claims, _ := token.PeekInsecure(strings.TrimSpace(compact)) // the verifier refuses a bad one
+	return slices.ContainsFunc(claims.Audience, func(audience string) bool {
+		below, ok := strings.CutPrefix(audience, to.server.verifier.Audience()+"/")
+		return ok && place{to.place.host, to.place.port, to.place.path + "/" + below}.covers(path)
+	})
 }
 
 // portOf returns a port as an audience has it, which leaves out the default.
@@ -140,9 +155,9 @@ func (rt *router) serve(t *table, w http.ResponseWriter, r *http.Request, path s
 	to, handler := rt.choose(t, r, path)
 	switch {
 	case handler != nil:
-	case to == nil && !slices.ContainsFunc(t.routes, func(to route) bool { return to.place.host == "" }):
+	case to == nil && !t.unplaced:
 		handler = serveNotFound
-	case to == nil || to.server == nil:
+	case to == nil || to.server == nil, t.unplaced && to.isForNearer(r, path):
 		handler = serveUnavailable
 	case !to.server.calls.begin():
 		return false

@@ -3,7 +3,7 @@ package gateway
 import "testing"
 
 func TestFind(t *testing.T) {
-	routes := &table{routes: []route{{name: "unknown", place: place{path: "/unknown"}}}}
+	routes := &table{routes: []route{{name: "unknown"}}}
 	for name, audience := range map[string]string{
 		"root": "https://a.example", "files": "https://a.example/files", "inner": "https://a.example/files/v2",
 		"b": "https://b.example/shared", "c": "https://c.example/shared", "c8": "https://c.example:8443/shared", "v6": "http://[::1]:81/shared",
@@ -21,7 +21,7 @@ func TestFind(t *testing.T) {
 		{"a.example", "//files", "root"},
 		{"a.example", "/Files", "root"},
 		{"a.example", "/shared", "root"},
-		{"a.example", "/unknown/mcp", "unknown"},
+		{"a.example", "/unknown/mcp", "root"},
 		{"B.example:443", "/shared/x", "b"},
 		{"b.example:8080", "/shared/x", "b"},
 		{"c.example", "/shared", "c"},

@@ -27,7 +27,7 @@ const retryPause = 2 * time.Second
 type slot struct {
 	source *Source
 	log    watch.Log
-	files  *watch.Files // nil until the source has been read
+	files  *watch.Files
 
 	// wanted is what was last read. It is whole only without unusable.
 	wanted   settings
@@ -59,18 +59,24 @@ func (f *fleet) newSlot(source *Source) *slot {
 	return s
 }
 
-// describe gives a slot its source, which the next poll reads.
+// describe gives a slot its source, which is read once its files have kept still.
 func (f *fleet) describe(s *slot, source *Source) {
-	s.source, s.files = source, nil
+	s.abandon()
+	s.source = source
+	s.files = watch.Unread(f.filesOf(s)...)
 	s.log.Logger, s.log.What = f.config.Check.Logger, "the upstream's settings"
 	if source.name != "" {
 		s.log.Logger = s.log.With("server", source.name)
 	}
 }
 
+func (f *fleet) filesOf(s *slot) []string {
+	return slices.Concat(s.source.Files, []string{s.source.Credential, f.config.CA})
+}
+
 // isDue reports whether a slot's source should be read now.
 func (s *slot) isDue() bool {
-	if s.files == nil || s.files.Poll() {
+	if s.files.Poll() {
 		return true
 	}
 	return s.fault != nil && s.asking == nil && (s.isRested() || mayPass(s.fault)) && !s.files.Changed()
@@ -80,7 +86,7 @@ func (s *slot) isRested() bool { return time.Since(s.triedAt) > retryPause }
 
 // mayHaveMoved reports whether to ask where a verifier that has lost its lease is enrolled now.
 func (s *slot) mayHaveMoved() bool {
-	return s.server != nil && s.fault == nil && s.asking == nil && s.isRested() && !s.server.verifier.Status().Ready
+	return s.server != nil && s.fault == nil && s.asking == nil && s.isRested() && !s.server.verifier.Status().Ready && !s.files.Changed()
 }
 
 // read reads a slot's source. It is false if a file changed meanwhile, and so may have been half written.
@@ -88,10 +94,9 @@ func (f *fleet) read(ctx context.Context, s *slot, asked bool) bool {
 	if asked {
 		s.log.Forget()
 	}
-	first := s.files == nil
-	s.files = watch.Note(slices.Concat(s.source.Files, []string{s.source.Credential, f.config.CA})...)
+	s.files = watch.Note(f.filesOf(s)...)
 	next, err := f.readSource(ctx, s)
-	if !asked && !first && s.files.Changed() {
+	if s.files.Changed() {
 		return false
 	}
 	s.abandon()
@@ -177,6 +182,11 @@ func (f *fleet) take(ctx context.Context, l lease) {
 	}
 	s.abandon()
 	s.triedAt = time.Now()
+	if s.files.Changed() { // the verifier may have read another credential than the slot did
+		s.files = watch.Unread(f.filesOf(s)...)
+		f.giveBack(l)
+		return
+	}
 	if l.err == nil {
 		s.audience, l.err = audience.Parse(l.verifier.Audience())
 		s.located = s.wanted.key

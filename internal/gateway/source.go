@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"maps"
 	"os"
 	"os/exec"
@@ -44,7 +43,7 @@ func (c Config) sourceOf(name string, entry configfile.Server) *Source {
 	read := func(context.Context) (Upstream, toolsfile.File, error) {
 		up, tools, err := ReadEntry(entry, c.CA)
 		up.MaxProcesses = valueOr(entry.MaxProcesses, c.MaxProcesses)
-		up.Stderr = lineLog{c.Check.Logger.With("server", name)}
+		up.Stderr = newLineLog(c.Check.Logger.With("server", name))
 		return up, tools, err
 	}
 	return &Source{Credential: entry.As, Read: read, Files: entry.Files(), name: name, entry: entry}
@@ -168,16 +167,4 @@ func readHeaders(headers map[string]configfile.Value) (secret httpguard.Secret, 
 		}
 	}
 	return secret, nil
-}
-
-// lineLog puts a command's standard error in the log, where each line says whose it is.
-type lineLog struct{ log *slog.Logger }
-
-func (l lineLog) Write(data []byte) (int, error) {
-	for line := range strings.Lines(string(data)) {
-		if line = strings.TrimRight(line, " \r\n"); line != "" {
-			l.log.Info("stderr", "line", line)
-		}
-	}
-	return len(data), nil
 }

@@ -33,12 +33,8 @@ func Note(paths ...string) *Files {
 	return f
 }
 
-// Unread returns files that are due as soon as they have kept still.
-func Unread(paths ...string) *Files {
-	f := Note(paths...)
-	f.noted = nil
-	return f
-}
+// Unread returns files that are due once they have kept still between two polls.
+func Unread(paths ...string) *Files { return &Files{paths: paths} }
 
 // Changed reports whether a file is no longer as it was noted.
 func (f *Files) Changed() bool { return !slices.EqualFunc(f.noted, f.look(), same) }

@@ -29,6 +29,12 @@ func TestFilesAreDueOnceAllKeepStill(t *testing.T) {
 	}
 }
 
+func TestUnreadFilesMustKeepStillToo(t *testing.T) {
+	if files := Unread(filepath.Join(t.TempDir(), "tools")); files.Poll() || !files.Poll() {
+		t.Error("want them due at the second poll")
+	}
+}
+
 func TestFollowUsesOnlyWholeFiles(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "policy")

@@ -178,7 +178,7 @@ func (c *Claims) delegation() (Delegation, *GrantRef, error) {
 }
 
 // PeekInsecure reads a token's claims without checking anything. It is for a
-// token's own holder, and for display.
+// token's own holder, for display, and for hints that grant nothing.
 func PeekInsecure(compact string) (Claims, error) {
 	signed, err := jws.Parse(compact, MaxBytes)
 	if err != nil {
