@@ -105,7 +105,7 @@ func (g Grant) tool(id string) (string, tool, *Error) {
 	switch {
 	case !found:
 		return key, t, problem("tool %s is not granted", quote(id)).
-			hint("the grant holds %s", listing(g.terms.tools.held())).as(ErrDenied, "tool")
+			hint("the grant holds %s", listing(g.terms.tools.heldBeside(id))).as(ErrDenied, "tool")
 	case t.isExcluded():
 		return key, t, problem("tool %s is not granted", quote(id)).
 			hint("the grant excludes %s, whatever the arguments", key).by("cases").under("tools", key).as(ErrDenied, "tool")

@@ -61,3 +61,10 @@ func TestALongListIsCutBetweenItems(t *testing.T) {
 		t.Errorf("got %s", e.Hint)
 	}
 }
+
+func TestAHintListsTheCalledVerifiersToolsFirst(t *testing.T) {
+	g := ceiling(t, "tools: [a/1, a/2, a/3, a/4, a/5, a/6, a/7, a/8, a/9, memory/read, z/1]")
+	if hint := denial(t, g, Call{Tool: "memory/write"}).Hint; !strings.HasPrefix(hint, "the grant holds memory/read, ") {
+		t.Errorf("hint = %q", hint)
+	}
+}

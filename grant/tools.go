@@ -48,6 +48,14 @@ func (s toolSet) held() []string {
 	return slices.DeleteFunc(sortedKeys(s), func(id string) bool { return s[id].isExcluded() })
 }
 
+// heldBeside puts the tools of id's verifier first, since a hint lists only a few.
+func (s toolSet) heldBeside(id string) []string {
+	verifier, _, _ := strings.Cut(id, "/")
+	held := s.held()
+	first, _ := slices.BinarySearch(held, verifier+"/")
+	return slices.Concat(held[first:], held[:first])
+}
+
 // regions returns the keys of s and those of other beneath them, sorted. Any
 // call that s matches has the same best entries, in both sets, as one of these
 // keys; so what holds for the keys holds for all calls.
