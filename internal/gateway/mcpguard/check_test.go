@@ -105,8 +105,31 @@ func TestDoubtfulArgumentsPassWhereNoLimitLooks(t *testing.T) {
 			t.Errorf("of %s the server saw %q", env, f.seen)
 		}
 	}
-	for _, args := range []string{`{"n":5,"n":6}`, `{"n":5,"N":6}`} {
-		want(t, f.post(open, call("look", args)), "Denied by Mandat (argument)", "duplicate name")
+	want(t, f.post(open, call("look", `{"m":5,"m":6}`)), "Denied by Mandat (argument)", "duplicate name")
+}
+
+func TestArgumentsThatDifferInLetterCasePassWhereNoLimitLooks(t *testing.T) {
+	f := newFixture(t, mcpguard.Config{})
+	for i, c := range []struct {
+		terms  string
+		passes bool
+	}{
+		{"{}", true},
+		{"{args: {k: {max: 5}}, other_args: allow}", true},
+		{"{args: {k: {max: 0}}, other_args: allow}", false},
+		{"{args: {n: {max: 5, optional: true, nullable: true}}, other_args: allow}", false},
+		{"{args: {k: {}, n: {nullable: true}}}", false},
+		{"{cases: [{args: {n: {max: 5, optional: true, nullable: true}}}]}", false},
+		{"{cost: {usd: n}}", false},
+	} {
+		agent := f.Lead(fmt.Sprint("lead", i), "{budget: {usd: 100}, tools: {srv/look: "+c.terms+"}}")
+		for _, args := range []string{`{"k":1,"n":5,"N":6}`, `{"N":6,"n":5,"k":1}`} {
+			before := f.saw(args)
+			got := f.post(agent, call("look", args))
+			if passed := f.saw(args) > before; passed != c.passes || !passed && !strings.Contains(got, "Denied by Mandat (argument)") {
+				t.Errorf("%s under %s: %s", args, c.terms, got)
+			}
+		}
 	}
 }
 
