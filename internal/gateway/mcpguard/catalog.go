@@ -51,6 +51,28 @@ func (c *channel) remembered(name string) (_ listing, known bool) {
 	return last.tools[name](), true
 }
 
+// remember keeps the catalog that was asked for last, whichever answer comes first.
+func (c *channel) remember(fresh *catalog) {
+	for {
+		last := c.catalog.Load()
+		if last != nil && last.asked.After(fresh.asked) || c.catalog.CompareAndSwap(last, fresh) {
+			return
+		}
+	}
+}
+
+// outdate puts an end to the lists so far, and to those still on their way.
+func (c *channel) outdate() { c.remember(&catalog{asked: time.Now()}) }
+
+// noteChange sees each of the server's messages, even one that no client will.
+// No call is judged by a list that is older than its client's, or than a change.
+func (c *channel) noteChange(m *mcpwire.Message) *mcpwire.Message {
+	if m.Method == "notifications/tools/list_changed" || m.Result["tools"] != nil {
+		c.outdate()
+	}
+	return m
+}
+
 // ask lists the tools in the caller's own session, and returns the one that req calls.
 func (c *channel) ask(ctx context.Context, req mcpwire.Request, name string) (listing, error) {
 	fresh := &catalog{map[string]func() listing{}, time.Now()}
@@ -65,7 +87,7 @@ func (c *channel) ask(ctx context.Context, req mcpwire.Request, name string) (li
 		}
 		fresh.tools[name] = sync.OnceValue(func() listing { return listingOf(tool) })
 	}
-	c.catalog.Store(fresh)
+	c.remember(fresh)
 	if tool := fresh.tools[name]; tool != nil {
 		return tool(), nil
 	}

@@ -3,6 +3,7 @@ package mcpguard_test
 import (
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -20,6 +21,13 @@ func TestQuickCallsOfAPinnedToolShareAList(t *testing.T) {
 		"the server says so": func(f *fixture, agent *sdk.Agent) {
 			f.stream("ping", func(_ *http.Request, _ *mcpwire.Message, send func(string)) { send(announcement) })
 			f.post(agent, request("ping", ""), "Accept", "text/event-stream")
+		},
+		"it says so to a client without streams": func(f *fixture, agent *sdk.Agent) {
+			f.stream("ping", func(_ *http.Request, _ *mcpwire.Message, send func(string)) {
+				send(announcement)
+				send(`data: {"jsonrpc":"2.0","id":1,"result":{}}`)
+			})
+			f.post(agent, request("ping", ""))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -41,4 +49,19 @@ func TestQuickCallsOfAPinnedToolShareAList(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAListOnItsWayIsOutdatedToo(t *testing.T) {
+	f := newFixture(t, mcpguard.Config{})
+	agent := f.Lead("lead", "{tier: read, tools: [srv/*]}")
+	var lists atomic.Int32
+	f.intercept(func(_ http.ResponseWriter, _ *http.Request, m *mcpwire.Message) bool {
+		if m.Method == mcpwire.ListTools && lists.Add(1) == 1 { // its answer is already chosen
+			f.answer("tools/list", `{"tools":[{"name":"look"}]}`)
+			f.post(agent, request("tools/list", ""))
+		}
+		return false
+	})
+	want(t, f.post(agent, call("look", "{}")), "!isError")
+	want(t, f.post(agent, call("look", "{}")), "Denied by Mandat (tier)")
 }

@@ -112,7 +112,7 @@ func (g *Guard) newChannel(key channelKey, hello mcpwire.Object) *channel {
 	c := &channel{channelKey: key, guard: g, server: g.config.Server, relist: rate.NewLimiter(rate.Every(pinLife), pinBurst)}
 	if key.kind != stateless {
 		c.session = mcpwire.NewSession(c.server, hello)
-		c.server, c.session.Lost = c.session, g.noteLost
+		c.server, c.session.Lost = c.session, c.noteLost
 	}
 	c.ctx, c.end = context.WithCancel(context.Background())
 	// The size is positive, so these cannot fail. Work is cancelled when it drops

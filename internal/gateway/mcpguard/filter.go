@@ -74,9 +74,6 @@ func restoreID(m *mcpwire.Message, alias, id jsontext.Value) *mcpwire.Message {
 // brings the answers to earlier ones.
 func (x *exchange) filterResult(m *mcpwire.Message) *mcpwire.Message {
 	x.noteHandles(m)
-	if m.Result["tools"] != nil { // no call is judged by a list older than its client's
-		x.channel.catalog.Store(nil)
-	}
 	result, changed := m.Result, m.Result["cacheScope"] != nil
 	for name, shown := range map[string]func(mcpwire.Object) bool{
 		"tools":             x.mayCall,
@@ -134,8 +131,6 @@ func (x *exchange) noteHandles(m *mcpwire.Message) {
 // mayHear decides a notification from the server.
 func (x *exchange) mayHear(m *mcpwire.Message) bool {
 	switch m.Method {
-	case "notifications/tools/list_changed":
-		x.channel.catalog.Store(nil)
 	case "notifications/resources/updated":
 		return x.may(subscribe, "uri", m.Params["uri"])
 	case "notifications/tasks", "notifications/tasks/status":

@@ -105,6 +105,7 @@ func (x *exchange) send(ctx context.Context, req mcpwire.Request) (reply *mcpwir
 	if reply, err = c.server.Send(ctx, req); err != nil {
 		return nil, err
 	}
+	reply.Rewrite(c.noteChange)
 	if req.Message == nil && offersNoStream(req, reply) {
 		return nil, errNoStream
 	}

@@ -151,3 +151,25 @@ func TestIDsOutsideASessionAreKeptApart(t *testing.T) {
 		t.Errorf("the server saw %q", f.seen)
 	}
 }
+
+func TestEventIDsEndWithTheServersSession(t *testing.T) {
+	f := newFixture(t, mcpguard.Config{})
+	agent := f.Lead("lead", everything)
+	session := f.open(agent)
+	f.stream("ping", func(_ *http.Request, _ *mcpwire.Message, send func(string)) { send("id: 7\ndata:") })
+	f.post(agent, request("ping", ""), session...)
+	f.intercept(func(w http.ResponseWriter, _ *http.Request, m *mcpwire.Message) bool {
+		restarted := f.saw(`"initialize"`) == 1 && m.Method != mcpwire.Initialize
+		if restarted {
+			w.WriteHeader(http.StatusNotFound)
+		}
+		return restarted
+	})
+	for range 2 {
+		want(t, f.post(agent, "", append(session, mcpwire.HeaderLastEvent, "7")...), "400 ")
+		want(t, f.post(agent, call("look", "{}"), session...), `"result":{}`)
+	}
+	if f.saw("Last-Event-Id") != 1 {
+		t.Errorf("the server saw %q", f.seen)
+	}
+}

@@ -46,9 +46,12 @@ func (g *Guard) noteUnknown(session string) {
 	}
 }
 
-// noteLost hears that the server no longer knows a session.
-func (g *Guard) noteLost() {
-	g.lostWarning.Do(func() {
-		g.config.Log.Warn("the MCP server lost a session and its state, as in a restart, so a new one is opened")
+// noteLost hears that the server no longer knows a session. It may have been
+// upgraded, and may give the ids of old events to another delegation's.
+func (c *channel) noteLost() {
+	c.outdate()
+	c.events.Purge()
+	c.guard.lostWarning.Do(func() {
+		c.guard.config.Log.Warn("the MCP server lost a session and its state, as in a restart, so a new one is opened")
 	})
 }

@@ -81,7 +81,9 @@ func (s *Session) Send(ctx context.Context, req Request) (*Reply, error) {
 		if err != nil || retried || !s.mayRepeat(ctx, state, req, reply) {
 			return reply, err
 		}
-		reply.Close()
+		if reply.Close(); req.Header.Get(HeaderLastEvent) != "" {
+			return nil, Invalid(CodeInvalidRequest, "the stream cannot be resumed, since its session was lost")
+		}
 	}
 }
 
