@@ -91,7 +91,11 @@ func (e Endpoint) roundTrip(ctx context.Context, req Request) (*http.Response, e
 
 func redirectTarget(resp *http.Response) (string, error) {
 	from := resp.Request.URL
-	switch to, err := resp.Location(); {
+	to, err := resp.Location()
+	if err == nil && to.Scheme == "http" { // as a server says that does not know of the TLS before it
+		to.Scheme = from.Scheme
+	}
+	switch {
 	case err != nil:
 		return "", notMCP(resp.StatusCode)
 	case to.Scheme != from.Scheme || !strings.EqualFold(to.Host, from.Host):
