@@ -26,7 +26,7 @@ var errRoutes = errors.New("the tools file: in front of an MCP server, a tool ta
 func reachMCP(current func() *Upstream, log *slog.Logger) (config mcpguard.Config, stop func()) {
 	up := current()
 	if up.MCP != "" {
-		config.Server = mcpwire.Endpoint{URL: up.MCP, Transport: vouching{current}}
+		config.Server = &sparing{Server: mcpwire.Endpoint{URL: up.MCP, Transport: vouching{current}}}
 		return config, up.hangUp
 	}
 	pool := mcpstdio.New(mcpstdio.Config{Command: up.Command, Env: up.Env, Dir: up.Dir, MaxProcesses: up.MaxProcesses, Stderr: escaping{up.Stderr}, Log: log})
