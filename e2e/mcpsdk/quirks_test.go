@@ -1,6 +1,7 @@
 package mcpsdk
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -94,7 +96,7 @@ func TestWhatWorksDirectlyWorksThroughMandat(t *testing.T) {
 	servers := map[string]gateway.Upstream{}
 	for _, quirk := range []string{
 		integerIDs, noEmptyParams, sameCursor, emptyCursor, emptyAtEnd, listedTwice, revisionMarch, revisionJune,
-		batches, getIs404, getIsPage, redirects, typeOptions, notified200, notified204, sessionless,
+		batches, getIs404, getIsPage, redirects, typeOptions, notified200, notified204, sessionless, worded,
 	} {
 		servers["HTTP: "+quirk] = overHTTP(t, newQuirky(quirk))
 	}
@@ -140,6 +142,24 @@ func TestDraftsOfOddServers(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestOnlyADefinitionThatFollowsTheClientGetsASecondPin(t *testing.T) {
+	t.Parallel()
+	for quirk, others := range map[string]int{worded: 1, sleeper: 0} {
+		draft, err := gateway.DraftTools(t.Context(), overHTTP(t, newQuirky(quirk)), toolsfile.File{})
+		must(t, err)
+		var text bytes.Buffer
+		must(t, draft.WriteYAML(&text))
+		file, err := toolsfile.Parse(text.Bytes())
+		if err != nil || len(file.Tools["first"].OtherDefinitions) != others {
+			t.Errorf("%s: %s%v", quirk, &text, err)
+		}
+		again, err := gateway.DraftTools(t.Context(), overHTTP(t, newQuirky(quirk)), file)
+		if err != nil || !reflect.DeepEqual(again.Tools, draft.Tools) || (len(again.Notes) == 0) != (quirk == worded) {
+			t.Errorf("%s, drafted again: %+v, %v", quirk, again, err)
+		}
 	}
 }
 

@@ -31,6 +31,8 @@ const (
 	refusesNewer   = "refuses a revision after 2025-03-26"
 	refusesCapable = "refuses a client with capabilities"
 	byCapability   = "lists by the client's capabilities"
+	worded         = "words a tool by the client's capabilities"
+	sleeper        = "changes a tool after its first list"
 	noTools        = "has no tools, and fails on their list"
 	undeclared     = "does not declare its tools"
 
@@ -133,8 +135,9 @@ func (q *quirky) page(later, elicits bool) string {
 	case q.quirk == byCapability:
 		names = append(names, map[bool]string{true: "ask", false: "guess"}[elicits])
 	}
+	differs := q.quirk == worded && !elicits || q.quirk == sleeper && q.counts[mcpwire.ListTools] > 1
 	for i, name := range names {
-		names[i] = fmt.Sprintf(`{"name":%q,"inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}`, name)
+		names[i] = fmt.Sprintf(`{"name":%q,"inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true,"idempotentHint":%t}}`, name, differs)
 	}
 	return `{"tools":[` + strings.Join(names, ",") + "]" + cursor + "}"
 }

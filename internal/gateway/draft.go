@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/gateway/mcpguard"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/text/terminal"
@@ -22,37 +23,60 @@ type Draft = toolsfile.Draft
 // DraftTools pins each tool that an MCP server lists. It keeps what an earlier
 // file, if there is one, says of them.
 func DraftTools(ctx context.Context, up Upstream, earlier toolsfile.File) (Draft, error) {
-	listed, skipped, err := definitions(ctx, up)
+	offer, err := definitions(ctx, up)
 	if err != nil {
-		return Draft{}, err
+		return Draft{}, fmt.Errorf("list the server's tools: %w", err)
 	}
-	return pin(listed, skipped, earlier), nil
+	d := pin(offer, earlier)
+	d.Notes = append(offer.Notes, d.Notes...)
+	return d, nil
 }
 
-func pin(listed []mcpwire.Object, skipped []string, earlier toolsfile.File) Draft {
+// pin notes only what differs from the earlier file.
+func pin(offer mcpguard.Offer, earlier toolsfile.File) Draft {
 	// A tool that is gone keeps its entry, so that it cannot come back unpinned.
-	d := Draft{Version: 1, Notes: skipped, Tools: map[string]toolsfile.Tool{}, Comments: map[string][]string{}}
+	d := Draft{Version: 1, Tools: map[string]toolsfile.Tool{}, Comments: map[string][]string{}}
 	d.Head = []string{"A new entry's tier is the server's own claim: check it. A tool is denied", "when its definition no longer has the hash given here."}
 	for name, tool := range earlier.Tools {
 		tool.Route, tool.Public = "", false // an MCP server has no routes
 		d.Tools[name] = tool
 	}
-	for _, definition := range listed {
-		name, hash := definition.Text("name"), mcpguard.Hash(definition)
+	for _, definition := range offer.Tools {
+		name := definition.Text("name")
 		tool, known := d.Tools[name]
-		switch {
-		case !known && earlier.Tools != nil:
+		if !known && earlier.Tools != nil {
 			d.Notes = append(d.Notes, "new: "+name)
-		case tool.Definition != "" && tool.Definition != hash:
-			d.Notes = append(d.Notes, fmt.Sprintf("changed: %s is now %s", name, definition.Value()))
 		}
-		tool.Tier, tool.Definition = cmp.Or(tool.Tier, mcpguard.TierOf(definition)), hash
+		if hash := mcpguard.Hash(definition); hash != tool.Definition {
+			tool.Definition, tool.OtherDefinitions = hash, nil
+		}
+		plain := offer.Plain[name]
+		if plain != nil && !tool.Admits(mcpguard.Hash(plain)) {
+			tool.OtherDefinitions = []string{mcpguard.Hash(plain)}
+		}
+		for _, each := range []mcpwire.Object{definition, plain} {
+			if each == nil {
+				continue
+			}
+			if !earlier.Tools[name].Admits(mcpguard.Hash(each)) {
+				d.Notes = append(d.Notes, fmt.Sprintf("changed: %s is now %s", name, each.Value()))
+			}
+			if words := strings.Fields(each.Text("description")); len(words) > 0 {
+				d.Comments[name] = append(d.Comments[name], terminal.Shorten(strings.Join(words, " "), 96))
+			}
+		}
+		tool.Tier = cmp.Or(tool.Tier, claimedTier(definition, plain))
 		d.Tools[name] = tool
-		if words := strings.Fields(definition.Text("description")); len(words) > 0 {
-			d.Comments[name] = []string{terminal.Shorten(strings.Join(words, " "), 96)}
-		}
 	}
 	return d
+}
+
+// claimedTier is the riskier of what a tool's definitions claim. plain may be nil.
+func claimedTier(definition, plain mcpwire.Object) grant.Tier {
+	if plain == nil {
+		plain = definition
+	}
+	return max(mcpguard.TierOf(definition), mcpguard.TierOf(plain))
 }
 
 // A ListedTool is an MCP server's tool, with the tier and scopes that a gateway would ask for.
@@ -67,34 +91,35 @@ func ListTools(ctx context.Context, up Upstream, file toolsfile.File) (tools []L
 	if file.HasRoutes() {
 		return nil, nil, errRoutes
 	}
-	listed, notes, err := definitions(ctx, up)
-	claimed := false
-	for _, definition := range listed {
+	offer, err := definitions(ctx, up)
+	if err != nil {
+		return nil, nil, fmt.Errorf("list the server's tools: %w", err)
+	}
+	notes, claimed := offer.Notes, false
+	for _, definition := range offer.Tools {
 		name := definition.Text("name")
 		tool := file.Tools[name]
-		if tool.Definition != "" && tool.Definition != mcpguard.Hash(definition) {
+		if !tool.Admits(mcpguard.Hash(definition)) {
 			notes = append(notes, fmt.Sprintf("Left out %s: it has changed since the tools file pinned it.", name))
 			continue
 		}
-		claimed, tool.Tier = claimed || tool.Tier == 0, cmp.Or(tool.Tier, mcpguard.TierOf(definition))
+		claimed, tool.Tier = claimed || tool.Tier == 0, cmp.Or(tool.Tier, claimedTier(definition, offer.Plain[name]))
 		tools = append(tools, ListedTool{tool, name, definition.Text("description"), definition["inputSchema"]})
 	}
 	if claimed {
 		notes = append(notes, "The tiers and descriptions are the server's own claims: check them.")
 	}
-	return tools, notes, err
+	return tools, notes, nil
 }
 
 // definitions asks a server for its tools, and skips those that cannot be named.
-func definitions(ctx context.Context, up Upstream) (usable []mcpwire.Object, skipped []string, err error) {
+func definitions(ctx context.Context, up Upstream) (mcpguard.Offer, error) {
 	config, stop := reachMCP(func() *Upstream { return &up }, slog.New(slog.DiscardHandler)) // a failure here is returned
 	defer stop()
-	listed, notes, err := mcpguard.ListTools(ctx, config.Server)
-	if err != nil {
-		return nil, nil, fmt.Errorf("list the server's tools: %w", err)
-	}
-	usable, skipped = nameable(listed)
-	return usable, append(notes, skipped...), nil
+	offer, err := mcpguard.AskOffer(ctx, config.Server)
+	usable, skipped := nameable(offer.Tools)
+	offer.Tools, offer.Notes = usable, append(offer.Notes, skipped...)
+	return offer, err
 }
 
 // nameable leaves out what a gateway could not know by its name.

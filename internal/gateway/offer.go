@@ -2,9 +2,7 @@ package gateway
 
 import (
 	"context"
-	"log/slog"
 
-	"github.com/mandat/mandat/internal/gateway/mcpguard"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 )
 
@@ -16,21 +14,18 @@ type Offer struct {
 	Pins Draft
 	// Methods are those beside tools that a grant names, such as resources/read.
 	Methods []string
-	// Skipped says which tools cannot be named.
+	// Skipped says which tools are left out, or may be.
 	Skipped []string
 }
 
-// AskOffer starts a server once, and waits for it until ctx ends.
+// AskOffer waits for a server until ctx ends.
 func AskOffer(ctx context.Context, up Upstream, earlier toolsfile.File) (Offer, error) {
-	config, stop := reachMCP(func() *Upstream { return &up }, slog.New(slog.DiscardHandler)) // a failure here is returned
-	defer stop()
-	listed, methods, err := mcpguard.Offer(ctx, config.Server)
+	offer, err := definitions(ctx, up)
 	if err != nil {
 		return Offer{}, err
 	}
-	listed, skipped := nameable(listed)
-	o := Offer{Pins: pin(listed, nil, earlier), Methods: methods, Skipped: skipped}
-	for _, definition := range listed {
+	o := Offer{Pins: pin(offer, earlier), Methods: offer.Methods, Skipped: offer.Notes}
+	for _, definition := range offer.Tools {
 		name := definition.Text("name")
 		o.Tools = append(o.Tools, ListedTool{o.Pins.Tools[name], name, definition.Text("description"), definition["inputSchema"]})
 	}

@@ -28,7 +28,7 @@ const (
 	atOnce    = 8
 )
 
-// survey starts each server once. A new one that does not answer is left as it is.
+// survey asks each server for its tools. A new one that does not answer is left as it is.
 func (s *Setup) survey(ctx context.Context, config configfile.File) error {
 	servers := s.guarded()
 	failures, notes := make([]error, len(servers)), make([][]string, len(servers))
@@ -88,7 +88,7 @@ func (s *Setup) ask(ctx context.Context, server *Server) (notes []string, err er
 	for _, tool := range offer.Tools {
 		if pinned, known := pins.Tools[tool.Name]; !known {
 			server.unpinned, added = append(server.unpinned, tool), append(added, tool.Name)
-		} else if pinned.Definition != "" && pinned.Definition != tool.Definition {
+		} else if !pinned.Admits(tool.Definition) || !slices.Equal(pinned.OtherDefinitions, tool.OtherDefinitions) && pinned.Definition != "" {
 			changed = append(changed, tool.Name)
 		}
 	}

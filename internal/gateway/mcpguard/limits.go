@@ -23,8 +23,10 @@ const (
 
 	// listTime allows a running gateway's server to download itself at its first start.
 	listTime = 5 * time.Minute
-	// secondListTime keeps a draft from waiting twice for a server that is always slow to start.
-	secondListTime = 15 * time.Second
+	// A draft does not wait twice for a server that is always slow to start. A further list gets
+	// againTime, or one part in againShare of the time that is left, if that is more.
+	againTime  = 15 * time.Second
+	againShare = 20
 	// undeclaredTime is given to a server that declares no tools to list some all the same.
 	undeclaredTime = 3 * time.Second
 	// listLife is how long the definition of a tool that is not pinned is trusted.

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 )
@@ -26,37 +28,53 @@ type offer struct {
 	capabilities mcpwire.Object
 }
 
-// Offer returns the tools that a server of either revision shows a host, and
-// the other methods that it has and a grant must name.
-func Offer(ctx context.Context, server mcpwire.Server) (tools []mcpwire.Object, methods []string, err error) {
-	o, err := askOffer(ctx, server)
-	return o.tools, methodsFor(o.capabilities), err
+// An Offer is what a server of either revision has for its clients.
+type Offer struct {
+	// Tools are those that a host sees, and those that only a client without capabilities does.
+	Tools []mcpwire.Object
+	// Plain has, by name, the definitions that differ for such a client.
+	Plain map[string]mcpwire.Object
+	// Methods are those beside tools that the server has and a grant must name.
+	Methods []string
+	// Notes say what may be missing.
+	Notes []string
 }
 
-// ListTools returns the tools that a server shows a host, and those that it shows
-// only to a client without capabilities. The notes quote the server.
-func ListTools(ctx context.Context, server mcpwire.Server) (tools []mcpwire.Object, notes []string, err error) {
-	o, err := askOffer(ctx, server)
+// AskOffer asks as a host, and then as a client without capabilities.
+func AskOffer(ctx context.Context, server mcpwire.Server) (Offer, error) {
+	first, err := askOffer(ctx, server)
 	if err != nil {
-		return nil, nil, err
+		return Offer{}, err
 	}
-	if !o.role.capable {
-		notes = append(notes, "the server fails for a client with roots, sampling and elicitation, so a tool that needs them is left out")
+	o := Offer{Tools: first.tools, Plain: map[string]mcpwire.Object{}, Methods: methodsFor(first.capabilities)}
+	if !first.role.capable {
+		o.Notes = append(o.Notes, "the server fails for a client with roots, sampling and elicitation, so a tool that needs them is left out")
 	}
-	plain, err := o.plainTools(ctx, server)
+	plain, err := first.askAgain(ctx, server, false)
 	if err != nil {
-		notes = append(notes, "a tool that is listed only to clients without roots, sampling and elicitation is left out: "+err.Error())
+		o.Notes = append(o.Notes, "the server failed or was too slow to be asked twice, so what it lists only to clients without roots, sampling and elicitation is left out")
 	}
-	hashes := hashesByName(o.tools)
+	hashes := hashesByName(first.tools)
 	for _, tool := range plain {
-		switch name := tool.Text("name"); {
-		case hashes[name] == nil:
-			o.tools = append(o.tools, tool)
-		case !slices.Contains(hashes[name], Hash(tool)):
-			notes = append(notes, fmt.Sprintf("%.80q had another definition when a plainer client asked: its pin admits only the first", name))
+		if name := tool.Text("name"); hashes[name] == nil {
+			o.Tools = append(o.Tools, tool)
+		} else if !slices.Contains(hashes[name], Hash(tool)) {
+			o.Plain[name] = tool
 		}
 	}
-	return o.tools, notes, nil
+	if len(o.Plain) == 0 {
+		return o, nil
+	}
+	// A definition that changes with time, and not with the client, is what a pin is to catch.
+	third, _ := first.askAgain(ctx, server, true)
+	again := hashesByName(third)
+	for _, name := range slices.Sorted(maps.Keys(o.Plain)) {
+		if !slices.Equal(again[name], hashes[name]) {
+			delete(o.Plain, name)
+			o.Notes = append(o.Notes, fmt.Sprintf("%.80q changed from one list to the next: its pin admits only the first", name))
+		}
+	}
+	return o, nil
 }
 
 func hashesByName(tools []mcpwire.Object) map[string][]string {
@@ -82,18 +100,19 @@ func askOffer(ctx context.Context, server mcpwire.Server) (offer, error) {
 	return offer{}, first
 }
 
-// plainTools asks again as a client without capabilities, unless o is for one.
-func (o offer) plainTools(ctx context.Context, server mcpwire.Server) ([]mcpwire.Object, error) {
+// askAgain returns the tools for another client. If o is already the plainest, it returns none.
+func (o offer) askAgain(ctx context.Context, server mcpwire.Server, capable bool) ([]mcpwire.Object, error) {
 	if !o.role.capable || len(o.tools) == 0 && o.capabilities["tools"] == nil {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, secondListTime, errors.New("the server was too slow to be asked twice"))
-	defer cancel()
-	plain, err := role{stateless: o.role.stateless}.ask(ctx, server)
-	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), err)
+	wait := againTime
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = max(wait, time.Until(deadline)/againShare)
 	}
-	return plain.tools, nil
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	again, err := role{capable, o.role.stateless}.ask(ctx, server)
+	return again.tools, err
 }
 
 func (as role) ask(ctx context.Context, server mcpwire.Server) (o offer, err error) {

@@ -30,13 +30,16 @@ func (s slowToStart) Send(ctx context.Context, req mcpwire.Request) (*mcpwire.Re
 
 func TestADraftWaitsAsLongAsItsCaller(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		tools, notes, err := ListTools(t.Context(), slowToStart(time.Hour))
-		if err != nil || len(tools) != 1 || len(notes) != 1 || !strings.Contains(notes[0], "too slow to be asked twice") {
-			t.Errorf("got %s, %q, %v", tools, notes, err)
+		for timeout, notes := range map[time.Duration]int{5 * time.Minute: 1, 30 * time.Minute: 0} {
+			ctx, cancel := context.WithTimeout(t.Context(), timeout)
+			o, err := AskOffer(ctx, slowToStart(65*time.Second))
+			if cancel(); err != nil || len(o.Tools) != 1 || strings.Count(strings.Join(o.Notes, ""), "too slow to be asked twice") != notes {
+				t.Errorf("in %v: %s, %q, %v", timeout, o.Tools, o.Notes, err)
+			}
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		if _, _, err := ListTools(ctx, slowToStart(time.Hour)); !errors.Is(err, context.DeadlineExceeded) {
+		if _, err := AskOffer(ctx, slowToStart(time.Hour)); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("past the deadline: %v", err)
 		}
 	})

@@ -18,7 +18,7 @@ func (g *Guard) Survey(ctx context.Context) {
 	defer cancel()
 	o, err := askOffer(listing, g.config.Server)
 	if err == nil && len(g.disagreements(o.tools)) > 0 {
-		plain, _ := o.plainTools(listing, g.config.Server) // failing that, the warnings stand
+		plain, _ := o.askAgain(listing, g.config.Server, false) // failing that, the warnings stand
 		o.tools = append(o.tools, plain...)
 	}
 	if err != nil {
@@ -40,7 +40,7 @@ func (g *Guard) disagreements(listed []mcpwire.Object) map[string]string {
 		switch {
 		case hashes[name] == nil && reserved[name] == nil:
 			found[name] = "the tools file names a tool that the server does not list"
-		case stated.Definition != "" && !slices.Contains(hashes[name], stated.Definition):
+		case stated.Definition != "" && !slices.ContainsFunc(hashes[name], stated.Admits):
 			found[name] = "a pinned tool has changed, and is denied until it is pinned again"
 		}
 	}

@@ -51,7 +51,7 @@ func (g *Guard) asStated(call verify.Call) verify.Call {
 func (g *Guard) classify(call verify.Call, listed listing) (verify.Call, error) {
 	call = g.asStated(call)
 	call.Tier, call.Definition = cmp.Or(call.Tier, listed.tier, grant.Critical), listed.hash
-	if pin := g.stated()[call.Tool].Definition; pin != "" && pin != call.Definition {
+	if !g.stated()[call.Tool].Admits(call.Definition) {
 		return call, &verify.Error{
 			Reason: verify.ReasonTool, Message: "the tool's definition has changed since the operator pinned it, or the server does not list it to this client",
 			Hint: `the operator must review it and pin it again, with "mandat gateway tools"`,

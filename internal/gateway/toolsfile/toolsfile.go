@@ -61,6 +61,13 @@ type Tool struct {
 	Public bool `json:"public,omitzero" yaml:"public,omitempty"`
 	// Definition pins an MCP tool: "sha256:" and the hash of its definition.
 	Definition string `json:"definition,omitzero" yaml:"definition,omitempty"`
+	// OtherDefinitions are those that the server gives to clients with other capabilities.
+	OtherDefinitions []string `json:"other_definitions,omitempty" yaml:"other_definitions,omitempty"`
+}
+
+// Admits reports whether the tool may have the definition with this hash.
+func (t Tool) Admits(hash string) bool {
+	return t.Definition == "" || t.Definition == hash || slices.Contains(t.OtherDefinitions, hash)
 }
 
 // Load reads the file at path.
@@ -129,6 +136,8 @@ func (f *File) add(name, entry *yaml.Node) error {
 			if tool.Definition = text(value); !definition.MatchString(tool.Definition) {
 				return at(value, "the definition must be sha256: and a hash, as \"mandat gateway tools\" prints it")
 			}
+		case "other_definitions":
+			tool.OtherDefinitions, err = list[string](value, definition.MatchString, "sha256: and a hash")
 		case "route":
 			tool.Route, err = f.addRoute(name.Value, value)
 		case "public":
@@ -136,10 +145,13 @@ func (f *File) add(name, entry *yaml.Node) error {
 				return at(value, "public must be true or false")
 			}
 		default:
-			return at(key, "unknown key %.40q; the keys here are route, public, tier, scope, labels and definition", key.Value)
+			return at(key, "unknown key %.40q; the keys here are route, public, tier, scope, labels, definition and other_definitions", key.Value)
 		}
 		return err
 	})
+	if err == nil && tool.OtherDefinitions != nil && tool.Definition == "" {
+		err = at(name, "%s has other_definitions, which pin nothing without a definition", name.Value)
+	}
 	if err == nil && tool.Public {
 		err = checkPublic(name, tool)
 	}
