@@ -172,7 +172,7 @@ func (a *app) printMCPPlan(r mcpinit.Report, undo bool) {
 	}
 	a.table(rows)
 	if !undo && slices.ContainsFunc(r.Servers, isChanged) {
-		a.printf("Each is started once, to pin its tools and draft a grant. What moves out goes to %s.\n", r.Profile)
+		a.printf("Each is started now, to pin its tools and draft a grant. What moves out goes to %s.\n", r.Profile)
 		a.printf("An authority and a gateway will run in the background.\n")
 	}
 	if r.Hooks {
