@@ -285,3 +285,14 @@ func TestTheServersChallengeIsNotPassedOn(t *testing.T) {
 	})
 	want(t, f.post(f.Lead("lead", everything), call("look", "{}")), "503 ", "!s3cret")
 }
+
+func TestAPolicyRuleThatUsesEitherSpellingDenies(t *testing.T) {
+	rules := filepath.Join(t.TempDir(), "policy.yaml")
+	must(t, os.WriteFile(rules, []byte(`rules: [{name: big, when: 'tool == "srv/edit" && has(args.N) && args.N > 5', verdict: deny}]`), 0o600))
+	f := newFixture(t, mcpguard.Config{}, func(c *issuer.Config) { c.PolicyFile = rules })
+	agent := f.Lead("lead", everything)
+	for _, args := range []string{`{"n":1,"N":6}`, `{"N":6,"n":1}`} {
+		want(t, f.post(agent, call("edit", args)), "Denied by Mandat (policy)")
+		want(t, f.post(agent, call("look", args)), `"result":{}`)
+	}
+}
