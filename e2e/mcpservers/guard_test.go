@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -141,8 +142,13 @@ func (s *site) checkSecrets(h *host) {
 }
 
 func (s *site) checkCrash(h *host) {
+	var running []string
+	testenv.Eventually(s.t, "the gateway's own look at the pins to end", func() bool {
+		running = slices.DeleteFunc(strings.Fields(s.read(s.pidFile)), func(pid string) bool { return exec.Command("sh", "-c", `kill -0 "$0"`, pid).Run() != nil })
+		return len(running) == 1
+	})
 	first := s.read(s.pidFile)
-	pid, err := strconv.Atoi(strings.TrimSpace(first))
+	pid, err := strconv.Atoi(running[0])
 	must(s.t, err)
 	s.kill(pid)
 	// Only the process that heard the first two thoughts can count a third.

@@ -35,7 +35,7 @@ type site struct {
 	home, dir, hostFile string
 	// authority is the address at which init will start one.
 	authority string
-	// pidFile has the process id of the memory server's latest start.
+	// pidFile has the process id of each start of the memory server.
 	pidFile string
 	calls   map[string][]call // by server
 }
@@ -70,7 +70,7 @@ func (s *site) writeHostFile() {
 		"files":    {Command: node, Args: []string{fromNPM("server-filesystem"), filepath.Join(s.dir, "project")}},
 		"thinking": {Command: node, Args: []string{fromNPM("server-sequential-thinking")}},
 		"memory": {
-			Command: "sh", Args: []string{"-c", `echo $$ >"$0" && exec "$@"`, s.pidFile, node, fromNPM("server-memory")},
+			Command: "sh", Args: []string{"-c", `echo $$ >>"$0" && exec "$@"`, s.pidFile, node, fromNPM("server-memory")},
 			Env: map[string]string{"MEMORY_FILE_PATH": filepath.Join(s.dir, "memory.jsonl")},
 		},
 		"everything":      {Command: node, Args: []string{fromNPM("server-everything")}, Env: map[string]string{"API_TOKEN": envSecret}},
