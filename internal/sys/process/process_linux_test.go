@@ -121,3 +121,12 @@ func TestCleanEnv(t *testing.T) {
 		t.Error("an unset variable was accepted")
 	}
 }
+
+func TestCleanEnvKeepsCertificatesAndNoProxy(t *testing.T) {
+	t.Setenv("NODE_EXTRA_CA_CERTS", "/etc/company.pem")
+	t.Setenv("HTTPS_PROXY", "http://user:password@proxy.example")
+	env, err := process.CleanEnv()
+	if err != nil || !slices.Contains(env, "NODE_EXTRA_CA_CERTS=/etc/company.pem") || strings.Contains(strings.Join(env, " "), "password") {
+		t.Errorf("got %q, %v", env, err)
+	}
+}
