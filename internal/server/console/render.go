@@ -42,6 +42,7 @@ type frame struct {
 	Operator   store.Party
 	Person     *provider.Identity
 	Token      string
+	Outcome    string
 	May        struct{ Stop, Approve, Audit bool }
 	Pending    int
 	AllStopped bool
@@ -70,7 +71,7 @@ func (c *Console) parsePages() (map[string]*template.Template, error) {
 
 // show writes nothing if it fails.
 func (c *Console) show(v *visit, p page, data any) error {
-	f := frame{page: p, Data: data, Host: c.host, Operator: v.operator, Person: v.person, Token: v.formToken()}
+	f := frame{page: p, Data: data, Host: c.host, Operator: v.operator, Person: v.person, Token: v.formToken(), Outcome: c.takeOutcome(v)}
 	f.May.Stop, f.May.Audit = authority.MayStop.HeldBy(v.operator), authority.MayAudit.HeldBy(v.operator)
 	f.May.Approve = supervise.MayApprove.HeldBy(v.operator)
 	// An error's page must not need the store, which may be the cause.

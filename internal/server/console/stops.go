@@ -142,5 +142,5 @@ func (c *Console) resume(v *visit) error {
 	if _, err := c.a.Resume(v.ctx, v.by, v.target()); err != nil {
 		return err
 	}
-	return c.redirect(v, "/stops")
+	return c.done(v, "/stops", "Resumed.")
 }

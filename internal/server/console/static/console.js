@@ -15,6 +15,7 @@ function load() {
   return new Promise((resolve) => {
     const request = new XMLHttpRequest();
     request.open("GET", location.href);
+    request.setRequestHeader("Mandat-Live", "1");
     request.responseType = "document";
     request.timeout = 10000;
     request.onloadend = () => resolve(request);
