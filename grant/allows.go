@@ -39,7 +39,8 @@ func (g Grant) Allows(c Call) error {
 }
 
 // Demand is [Grant.Allows], and also returns what people must do before the call
-// runs. Of the cases that hold, the least demanding counts.
+// runs. Of the cases that hold, the least demanding counts. It is never [Confirm]
+// for a tool that names its [Approvers].
 func (g Grant) Demand(c Call) (Demand, error) {
 	if len(c.Scope) == 0 && c.Tool == "" {
 		return 0, problem("the call names neither a scope nor a tool").
@@ -146,6 +147,9 @@ func (t tool) price(args value) (amounts map[string]string, demand Demand, err *
 	}
 	if err != nil {
 		return nil, 0, err
+	}
+	if demand == Confirm && t.approvers != nil {
+		demand = Approvals(1) // a host cannot tell whether its user is one of them
 	}
 	return amounts, demand, nil
 }

@@ -161,7 +161,7 @@ func (c *toolCase) readField(n node) *Error {
 		return c.args.readOthers(n)
 	case "confirm", "approvals":
 		return c.demand.read(n)
-	case "cost", "cases", "onward", "onward_ttl":
+	case "cost", "approvers", "cases", "onward", "onward_ttl":
 		return problem("belongs to the tool, not to one case").hint("move it up, beside cases")
 	}
 	return unknownKey(n.key, "args", "other_args", "confirm", "approvals")

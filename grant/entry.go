@@ -25,7 +25,10 @@ type ToolEntry struct {
 	Approvals int
 	// Confirm reports `confirm`. Approvals is then zero.
 	Confirm bool
-	// Cases are the ways to call the tool, without Key, Cost or Onward. It is nil if the
+	// Approvers may give the approvals, those of the cases too. It is nil if the entry
+	// names none. If it names any, `confirm` needs the approval of one of them.
+	Approvers Approvers
+	// Cases are the ways to call the tool, without Key, Cost, Approvers or Onward. It is nil if the
 	// entry has none, and empty if the tool is excluded.
 	Cases []ToolEntry
 	// Onward lists what the tool may call for its caller: see [Grant.Onward].
@@ -43,7 +46,7 @@ func (g Grant) Entry(tool string) (ToolEntry, bool) {
 	}
 	t := g.terms.tools[key]
 	entry := toolCase{t.args, t.demand}.entry()
-	entry.Key, entry.Cost = key, map[string]string{}
+	entry.Key, entry.Cost, entry.Approvers = key, map[string]string{}, slices.Clone(t.approvers)
 	if len(t.onward.tools) > 0 {
 		entry.Onward, entry.OnwardTTL = slices.Clone(t.onward.tools), t.onward.ttl
 	}

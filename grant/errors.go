@@ -129,15 +129,19 @@ func listing(names []string) string {
 
 // unknownKey refuses key, and suggests the known key that it most resembles.
 func unknownKey(key string, known ...string) *Error {
-	err := problem("unknown key").hint("the keys here are %s", strings.Join(known, ", "))
-	nearest := min(len(key)/3+1, 3) + 1
+	return problem("unknown key").hint("the keys here are %s", strings.Join(known, ", ")).suggest(key, known...)
+}
+
+// suggest replaces e's hint if one of known resembles what was written.
+func (e *Error) suggest(written string, known ...string) *Error {
+	nearest := min(len(written)/3+1, 3) + 1
 	for _, candidate := range known {
-		if d := editDistance(strings.ToLower(shorten(key)), candidate); d < nearest {
+		if d := editDistance(strings.ToLower(shorten(written)), candidate); d < nearest {
 			nearest = d
-			err.Hint = "did you mean " + candidate + "?"
+			e.Hint = "did you mean " + candidate + "?"
 		}
 	}
-	return err
+	return e
 }
 
 func editDistance(a, b string) int {

@@ -1,6 +1,9 @@
 package grant
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // filledByHook lists the arguments that a hook adds to a call wherever the grant
 // names them, so that it can judge what the call touches.
@@ -21,7 +24,8 @@ func (s toolSet) keepsFilled(parent toolSet, w *work) *Error {
 		}
 		held, _ := parent.best(id)
 		filled := append([]string{"mentions", "tampers"}, filledByHook[id]...) // those two for every tool
-		if err := own.requiring(filled).casesWithin(held.requiring(filled), w); err != nil {
+		own, held = own.requiring(filled), held.requiring(filled)
+		if err := cmp.Or(own.casesWithin(held, w), own.approversWithin(held, w)); err != nil {
 			return explainWider(id, err)
 		}
 	}

@@ -77,7 +77,7 @@ func (g Grant) Period() time.Duration { return cmp.Or(g.terms.period, defaultPer
 // shared state, so [Grant.Allows] alone does not enforce them.
 func (g Grant) Supervised() bool {
 	for _, t := range g.terms.tools {
-		if t.demand > 0 || len(t.cost) > 0 || slices.ContainsFunc(t.cases, func(c toolCase) bool { return c.demand > 0 }) {
+		if t.demands() || len(t.cost) > 0 {
 			return true
 		}
 	}

@@ -16,6 +16,9 @@ import (
 // grant cannot say that exactly, the result is narrower: the lowest tier, depth,
 // ttl and budget apply, and of two unrelated limits on one tool, the first.
 //
+// An approval must come from someone whom both accept, and a permission that demands
+// one and names no [Approvers] means operators. If that is nobody, the call is left out.
+//
 // The error wraps [ErrWider] if nothing is left, or if the permissions give
 // different rights at different audiences.
 func (g Grant) Intersect(perms ...Request) (Grant, error) {
@@ -33,6 +36,7 @@ type either func(id string, first, second tool) tool
 
 // eitherAsCases keeps g's own limits on the tool, so that the result is within g.
 // A cost belongs to the tool, so it has both's; if they disagree, the first applies.
+// So do approvers: the second's demands count only if it accepts the first's approvers.
 func (g Grant) eitherAsCases(id string, first, second tool) tool {
 	sum, _ := g.terms.tools.best(id)
 	sum.cost = overlay(second.cost, first.cost)
@@ -40,6 +44,11 @@ func (g Grant) eitherAsCases(id string, first, second tool) tool {
 		return first
 	}
 	sum.onward = first.onward.meet(second.onward) // it holds for the cases of both
+	if sum.approvers = first.approvers; !first.demands() {
+		sum.approvers = second.approvers
+	} else if !first.approvers.within(second.approvers) {
+		second = second.unattended()
+	}
 	sum.cases, sum.hasCases = slices.Concat(first.asCases(), second.asCases()), true
 	return sum
 }

@@ -30,11 +30,13 @@ const (
 
 	maxNameBytes     = 63  // verifiers and budgets: one DNS label
 	maxScopeBytes    = 256 // some providers' scopes are URLs
+	maxGroupBytes    = 256 // some directories give a group's whole path
 	maxAudienceBytes = 512
 	maxToolBytes     = 256 // a verifier's name and MCP's 128 characters, with room
 
 	maxDepth     = 16 // every hop adds a link to the token
 	maxApprovals = 16 // more people than ever sign off one call
+	maxApprovers = 16 // of one tool; each is a group of any size
 
 	minDuration = time.Second // tokens count in seconds
 	maxTTL      = 90 * day    // a forgotten delegation ends within a quarter

@@ -73,6 +73,9 @@ func (t tool) appendJSON(out []byte) []byte {
 	if t.hasDemand {
 		out = t.demand.appendJSON(out)
 	}
+	if t.approvers != nil {
+		out = appendSet(appendKey(out, "approvers"), t.approvers)
+	}
 	if t.hasCases {
 		out = append(appendKey(out, "cases"), '[')
 		for _, c := range t.cases {

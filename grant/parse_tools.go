@@ -46,6 +46,8 @@ func (t *tool) readField(n node) (err *Error) {
 		t.cost, err = readCost(n)
 	case "confirm", "approvals":
 		t.hasDemand, err = true, t.demand.read(n)
+	case "approvers":
+		t.approvers, err = readApprovers(n)
 	case "cases":
 		t.hasCases = true
 		t.cases, err = readCases(n)
@@ -55,7 +57,7 @@ func (t *tool) readField(n node) (err *Error) {
 	case "onward_ttl":
 		t.onward.ttl, err = readDuration(n, maxTTL)
 	default:
-		err = unknownKey(n.key, "args", "other_args", "cases", "cost", "confirm", "approvals", "onward", "onward_ttl")
+		err = unknownKey(n.key, "args", "other_args", "cases", "cost", "confirm", "approvals", "approvers", "onward", "onward_ttl")
 	}
 	return err
 }

@@ -10,11 +10,12 @@ import (
 type toolSet map[string]tool
 
 type tool struct {
-	args   object
-	cost   map[string]price // by budget
-	demand Demand
-	cases  []toolCase
-	onward onward
+	args      object
+	cost      map[string]price // by budget
+	demand    Demand
+	approvers Approvers // nil unless stated
+	cases     []toolCase
+	onward    onward
 	// Nothing and no case are values, so their presence is kept apart.
 	hasDemand, hasCases bool
 }
@@ -87,6 +88,9 @@ func (s toolSet) inherit(parent toolSet) (toolSet, *Error) {
 		if !asked.hasDemand {
 			asked.demand, asked.hasDemand = held.demand, held.hasDemand
 		}
+		if asked.approvers == nil {
+			asked.approvers = held.approvers
+		}
 		if held.isExcluded() || !asked.hasCases {
 			asked.cases, asked.hasCases = held.cases, held.hasCases
 		}
@@ -150,17 +154,20 @@ func (t tool) within(parent tool, w *work) *Error {
 	if err := t.args.within(parent.args, argsKeys, w); err != nil {
 		return err
 	}
-	return t.casesWithin(parent, w)
+	if err := t.casesWithin(parent, w); err != nil {
+		return err
+	}
+	return t.approversWithin(parent, w)
 }
 
 // meet returns an entry that allows only what both t and a permission's entry
 // allow, or false if that is nothing or cannot be written down.
 func (t tool) meet(other tool) (tool, bool) {
-	if t.isExcluded() || other.isExcluded() {
+	if t, other = t.agreeOnApprovers(other); t.isExcluded() || other.isExcluded() {
 		return tool{hasCases: true}, true
 	}
 	args, ok := t.args.meet(other.args)
-	both := tool{args: args, cost: overlay(t.cost, other.cost), demand: max(t.demand, other.demand), cases: t.meetCases(other)}
+	both := tool{args: args, cost: overlay(t.cost, other.cost), demand: max(t.demand, other.demand), approvers: t.approvers, cases: t.meetCases(other)}
 	other.onward = other.onward.inherit(t.onward) // what a permission leaves out does not restrict
 	both.onward = t.onward.meet(other.onward)
 	both.hasDemand, both.hasCases = both.demand > 0, t.hasCases || other.hasCases

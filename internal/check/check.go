@@ -100,7 +100,10 @@ func granted(g grant.Grant, call Call) (grant.Demand, *api.Refusal) {
 		call.Tier = grant.Write // only here: to policy a tier that is not stated stays critical
 	}
 	demand, err := g.Demand(call.Call)
-	return max(demand, call.Demand), api.GrantRefusal(err)
+	if demand = max(demand, call.Demand); demand == grant.Confirm && g.Approvers(call.Tool) != nil {
+		demand = grant.Approvals(1) // whatever an earlier check says
+	}
+	return demand, api.GrantRefusal(err)
 }
 
 // Stopped returns a refusal unless the token may act now.
@@ -155,6 +158,14 @@ func (v Verdict) Call() grant.Call { return v.call.Call }
 
 // Demand is what the grant wants of people before a call that it allows runs.
 func (v Verdict) Demand() grant.Demand { return v.demand }
+
+// Approvers may meet the grant's Demand. Nil means operators.
+func (v Verdict) Approvers() grant.Approvers {
+	if !v.allowed {
+		return nil
+	}
+	return v.token.Grant.Approvers(v.call.Tool)
+}
 
 // DemandByLinks is Demand if that exceeds what the call's text alone demands,
 // and otherwise nothing. The authority cannot follow links, and must be told.

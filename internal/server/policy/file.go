@@ -10,7 +10,9 @@ import (
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/ext"
+	"go.yaml.in/yaml/v3"
 
+	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
@@ -49,12 +51,14 @@ type rule struct {
 	Verdict   Verdict           `yaml:"verdict"`
 	Message   string            `yaml:"message"`
 	Approvals int               `yaml:"approvals"`
+	Approvers yaml.Node         `yaml:"approvers"` // a node, so that a key with no value is seen
 	Set       map[string]string `yaml:"set"`
 	Remove    []string          `yaml:"remove"`
 	Observe   bool              `yaml:"observe"`
 
-	when cel.Program
-	set  map[string]cel.Program
+	approvers grant.Approvers
+	when      cel.Program
+	set       map[string]cel.Program
 }
 
 // Parse reads a policy, and compiles and type-checks every rule.
@@ -127,10 +131,15 @@ func (r *rule) compile(env *cel.Env) (err error) {
 		return errors.New("set and remove go with the verdict modify, which needs one of them")
 	case r.Approvals < 0 || r.Approvals > maxApprovals || (r.Approvals > 0 && r.Verdict != Ask):
 		return fmt.Errorf("approvals goes with the verdict ask, and is at most %d", maxApprovals)
+	case !r.Approvers.IsZero() && r.Verdict != Ask:
+		return errors.New("approvers goes with the verdict ask")
 	case len(r.Message) > maxMessage:
 		return fmt.Errorf("the message is over %d bytes", maxMessage)
 	case r.When == "":
 		return errors.New(`when is missing; for every call, write "when: 'true'"`)
+	}
+	if r.approvers, err = yamlfile.ReadApprovers(&r.Approvers); err != nil {
+		return err
 	}
 	if r.when, err = compile(env, r.When, true); err != nil {
 		return fmt.Errorf("when: %w", err)

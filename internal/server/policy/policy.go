@@ -11,6 +11,7 @@ import (
 
 	"cel.dev/cel-go/common/types"
 
+	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
@@ -54,12 +55,22 @@ func (c Call) groups() any {
 type Outcome struct {
 	Verdict Verdict
 	// Message names the rule behind the verdict. It holds no argument's value.
-	Message   string
-	Approvals int
+	Message string
+	// Asks has the demand of each `ask` rule that matched. All must be met.
+	Asks []Demand
 	// Args is set if a rule modified them.
 	Args []byte
 	// Matched and Observed list "RULE:VERDICT" for rules that did and would have acted.
 	Matched, Observed []string
+}
+
+// A Demand is what one `ask` rule wants: so many different people, of its approvers.
+type Demand struct {
+	Approvals int
+	// Approvers is nil for operators, unless the rule names them.
+	Approvers grant.Approvers
+	// Message names the rule, as the outcome's does.
+	Message string
 }
 
 var strictness = []Verdict{Allow, Modify, Ask, Defer, Deny}
@@ -114,17 +125,18 @@ func (out *Outcome) run(r rule, variables map[string]any, args *arguments) {
 	if r.Observe {
 		list = &out.Observed
 	}
-	if !slices.Contains(*list, entry) {
-		*list = append(*list, entry)
-	}
-	if r.Observe {
+	if slices.Contains(*list, entry) {
 		return
 	}
+	if *list = append(*list, entry); r.Observe {
+		return
+	}
+	message = fmt.Sprintf("policy rule %q: %s", r.Name, message)
 	if verdict == Ask {
-		out.Approvals = max(out.Approvals, r.Approvals, 1)
+		out.Asks = append(out.Asks, Demand{max(r.Approvals, 1), r.approvers, message})
 	}
 	if slices.Index(strictness, verdict) > slices.Index(strictness, out.Verdict) {
-		out.Verdict, out.Message = verdict, fmt.Sprintf("policy rule %q: %s", r.Name, message)
+		out.Verdict, out.Message = verdict, message
 	}
 }
 

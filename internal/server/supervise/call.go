@@ -102,8 +102,9 @@ func (s *Supervisor) prepare(r store.Reader, c *call) (err error) {
 	if c.verdict = c.verdict.Unless(api.GrantRefusal(err)); !c.verdict.Allowed() {
 		return nil
 	}
-	if c.demand, c.why = c.verdict.Demand(), "the grant requires it"; outcome.Approvals > 0 {
-		c.demand, c.why = max(c.demand, grant.Approvals(outcome.Approvals)), outcome.Message
+	c.demand, c.why = c.verdict.Demand(), "the grant requires it"
+	for _, ask := range outcome.Asks {
+		c.demand, c.why = max(c.demand, grant.Approvals(ask.Approvals)), outcome.Message
 	}
 	if len(c.token.Grant.Budget()) > 0 { // budgets are inherited, so without one there is none above
 		c.budgets, err = budgetsOf(r, c.lead, c.token.Chain.Path())

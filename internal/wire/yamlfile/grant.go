@@ -1,9 +1,11 @@
 package yamlfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
+	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/grant"
@@ -20,12 +22,33 @@ func (g *Grant) UnmarshalYAML(node *yaml.Node) error {
 	if err == nil {
 		g.Request, err = grant.Parse(text)
 	}
+	return explained("the grant", node, err)
+}
+
+// ReadApprovers reads a list of approvers as a grant has it. It is nil if the key was left out.
+func ReadApprovers(node *yaml.Node) (approvers grant.Approvers, err error) {
+	if node.IsZero() {
+		return nil, nil
+	}
+	value, err := plain(cmp.Or(node.Alias, node))
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.Marshal(value)
+	if err == nil {
+		approvers, err = grant.ParseApprovers(text)
+	}
+	return approvers, explained("approvers", node, err)
+}
+
+// explained gives an error of package grant its hint, and its line in the larger file.
+func explained(what string, node *yaml.Node, err error) error {
 	if e, ok := errors.AsType[*grant.Error](err); ok {
 		message := (&grant.Error{Field: e.Field, Message: e.Message}).Error()
 		if e.Hint != "" {
 			message += " (" + e.Hint + ")"
 		}
-		return fmt.Errorf("the grant at line %d: %s", node.Line, message)
+		return fmt.Errorf("%s at line %d: %s", what, node.Line, message)
 	}
 	return err
 }
