@@ -36,7 +36,7 @@ func TestAThousandToolsWorkBehindNginx(t *testing.T) {
 	for name, database := range map[string]func(*testing.T) []string{
 		"SQLite": func(*testing.T) []string { return nil },
 		"Postgres": func(t *testing.T) []string {
-			return []string{"--postgres", testenv.Postgres(t).URL, "--secret-file", writeSecret(t)}
+			return []string{"--postgres", testenv.Database(t), "--secret-file", writeSecret(t)}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

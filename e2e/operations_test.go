@@ -83,7 +83,7 @@ func twoReplicas(t *testing.T) *e2etest.Authority {
 	})
 	t.Cleanup(balancer.Close)
 	flags := []string{
-		"--postgres", testenv.Postgres(t).URL, "--secret-file", writeSecret(t), "--lease", "6s", "--url", "http://" + balancer.Listener.Addr().String(),
+		"--postgres", testenv.Database(t), "--secret-file", writeSecret(t), "--lease", "6s", "--url", "http://" + balancer.Listener.Addr().String(),
 	}
 	first := e2etest.Serve(t, flags...)
 	addrs = [2]string{first.Link.Addr, testenv.FreeAddr(t)}
@@ -142,7 +142,7 @@ func TestRestoreBringsNoStoppedChainBack(t *testing.T) {
 	for name, flagsOf := range map[string]func(*testing.T) (from, to []string){
 		"SQLite": func(*testing.T) (from, to []string) { return nil, nil },
 		"SQLite to Postgres": func(t *testing.T) (from, to []string) {
-			return nil, []string{"--postgres", testenv.Postgres(t).URL}
+			return nil, []string{"--postgres", testenv.Database(t)}
 		},
 		"Postgres": func(t *testing.T) (from, to []string) {
 			server := testenv.Postgres(t)

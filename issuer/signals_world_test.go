@@ -82,7 +82,7 @@ func inCompanies(t *testing.T, tests map[string]func(*company)) {
 		}
 	}
 	t.Run("sqlite", func(t *testing.T) { t.Parallel(); run(t, "") })
-	t.Run("postgres", func(t *testing.T) { t.Parallel(); run(t, testenv.Postgres(t).NewDatabase(t)) })
+	t.Run("postgres", func(t *testing.T) { t.Parallel(); run(t, testenv.Database(t)) })
 }
 
 func (c company) start(t *testing.T, file, postgres string) *company {

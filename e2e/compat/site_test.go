@@ -100,7 +100,7 @@ func (s *site) verifiedExport(flags ...string) string {
 }
 
 func postgres(t *testing.T) []string {
-	return []string{"--postgres", testenv.Postgres(t).URL, "--secret-file", file(t, rand.Text()+rand.Text())}
+	return []string{"--postgres", testenv.Database(t), "--secret-file", file(t, rand.Text()+rand.Text())}
 }
 
 func file(t *testing.T, text string) string {

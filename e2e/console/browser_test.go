@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -28,13 +30,38 @@ type browser struct {
 	ctx context.Context
 }
 
-// newBrowser fails the test on a script's error or a breach of the content policy.
+// chromium is started by the first test that needs it.
+var chromium struct {
+	sync.Mutex
+	ctx  context.Context
+	stop func()
+}
+
+func TestMain(m *testing.M) {
+	if m.Run(); chromium.stop != nil {
+		chromium.stop()
+	}
+}
+
+func sharedChromium(t *testing.T) context.Context {
+	path := testenv.Chromium(t)
+	chromium.Lock()
+	defer chromium.Unlock()
+	if chromium.ctx == nil {
+		options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU,
+			chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+		ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)
+		chromium.ctx, _ = chromedp.NewContext(ctx)
+		chromium.stop = stop
+		must(0, chromedp.Do(chromium.ctx))
+	}
+	return chromium.ctx
+}
+
+// newBrowser has cookies of its own. It fails the test on a script's error or a breach of the content policy.
 func newBrowser(t *testing.T) browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testenv.Chromium(t)), chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
-	ctx, expire := context.WithTimeout(context.WithoutCancel(t.Context()), 3*time.Minute)
-	ctx, stop := chromedp.NewExecAllocator(ctx, options...)
-	ctx, closeTab := chromedp.NewContext(ctx)
+	ctx, expire := context.WithTimeout(sharedChromium(t), 3*time.Minute)
+	ctx, closeTab := chromedp.NewContext(ctx, chromedp.WithNewBrowserContext())
 	messages, done := chromedp.Console(ctx), make(chan struct{})
 	go func() {
 		defer close(done)
@@ -49,7 +76,6 @@ func newBrowser(t *testing.T) browser {
 	}()
 	t.Cleanup(func() {
 		closeTab()
-		stop()
 		expire()
 		<-done
 	})
@@ -96,6 +122,29 @@ func (b browser) shows(texts ...string) {
 func (b browser) signIn(link string) {
 	b.open(link)
 	b.press("#sign-in")
+}
+
+// signInAs goes through the company's provider, and ends on the console's first page.
+func (b browser) signInAs(c *company, sub string) {
+	b.t.Helper()
+	b.open(c.URL + "/sign-in?provider=corp")
+	b.press(fmt.Sprintf(`button[value=%q]`, sub))
+}
+
+// shot saves the page at a desktop's and a phone's width, if MANDAT_TEST_SCREENSHOTS names a folder.
+func (b browser) shot(name string) {
+	dir := os.Getenv("MANDAT_TEST_SCREENSHOTS")
+	if dir == "" {
+		return
+	}
+	must(0, os.MkdirAll(dir, 0o750))
+	was := must(chromedp.Run(b.ctx, chromedp.Evaluate[[2]int64](`[innerWidth, innerHeight]`)))
+	for _, width := range []int64{1280, 375} {
+		must(0, chromedp.Do(b.ctx, chromedp.EmulateViewport(width, 700)))
+		image := must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))
+		must(0, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s-%d.png", name, width)), image, 0o600))
+	}
+	must(0, chromedp.Do(b.ctx, chromedp.EmulateViewport(was[0], was[1])))
 }
 
 func TestBrowser(t *testing.T) {
@@ -177,16 +226,18 @@ func TestBrowser(t *testing.T) {
 
 func TestBrowserSignsInThroughAProvider(t *testing.T) {
 	t.Parallel()
-	b, c := newBrowser(t), newCompany(t)
-	must(0, chromedp.Do(b.ctx, chromedp.EmulateViewport(375, 800)))
-	b.open(c.URL + api.ConsolePath + "/stops")
-	b.press(`a[href$="provider=corp"]`)
-	b.press(`button[value="ann"]`)
-	b.shows("That page is for operators", "Ann"+markup)
-	b.press(`form[action$="sign-out"] button`)
+	everywhere(t, func(t *testing.T, c *company) {
+		b := newBrowser(t)
+		c.expect(c.agentFor("ann", "errands"), "list", "{}", "")
+		must(0, chromedp.Do(b.ctx, chromedp.EmulateViewport(375, 800)))
+		b.signInAs(c, "ann")
+		b.shows("Ann" + markup)
+		b.press(`form[action$="sign-out"] button`)
 
-	b.open(c.URL + api.ConsolePath + "/stops")
-	b.press(`a[href$="provider=corp"]`)
-	b.press(`button[value="sam"]`)
-	b.shows("Sam", "Latest stops")
+		b.open(c.URL + api.ConsolePath + "/stops")
+		b.press(`a[href$="provider=corp"]`)
+		b.press(`button[value="sam"]`)
+		b.shows("Sam", "Latest stops")
+		b.shot("stops-empty")
+	})
 }

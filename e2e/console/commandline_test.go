@@ -192,7 +192,7 @@ func TestLoginAsOperator(t *testing.T) {
 
 func TestAReleasedReplicaTakesNoPersonForAnOperator(t *testing.T) {
 	t.Parallel()
-	database, secret := testenv.Postgres(t).NewDatabase(t), filepath.Join(t.TempDir(), "secret")
+	database, secret := testenv.Database(t), filepath.Join(t.TempDir(), "secret")
 	must(0, os.WriteFile(secret, []byte(strings.Repeat("0123456789abcdef", 2)), 0o600))
 	old := e2etest.Released(t).Serve(t, "--postgres", database, "--secret-file", secret)
 	c := newCompany(t, func(c *issuer.Config) { c.Postgres, c.Secret, c.DataDir = database, must(os.ReadFile(secret)), old.Dir })

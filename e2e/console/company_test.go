@@ -16,7 +16,12 @@ import (
 
 	"github.com/mandat/mandat/internal/demo/idp"
 	"github.com/mandat/mandat/issuer"
+	"github.com/mandat/mandat/sdk"
 )
+
+const corpUsers = `    leads: [boss]
+    permissions: [{group: staff, grant: {tools: ["pay/*"]}}]
+`
 
 const corpSettings = `
   - name: corp
@@ -24,7 +29,7 @@ const corpSettings = `
     audience: mandat
     client_id: mandat
     client_secret_file: corp.secret
-    operators:
+` + corpUsers + `    operators:
       - {group: sre, roles: [on-call]}
       - {group: finance, roles: [approver]}
       - {group: root, roles: [admin]}
@@ -50,7 +55,7 @@ func newAccounts(t testing.TB, secret, redirectURI string) *accounts {
 	server := httptest.NewUnstartedServer(nil)
 	a := &accounts{url: "http://" + server.Listener.Addr().String()}
 	a.Provider = idp.New(idp.Config{Issuer: a.url, ClientID: "mandat", ClientSecret: secret, RedirectURI: redirectURI, People: []idp.Person{
-		{Sub: "ann", Name: "Ann" + markup}, {Sub: "sam", Name: "Sam", Groups: []string{"sre"}}, {Sub: "ruth", Groups: []string{"root"}},
+		{Sub: "ann", Name: "Ann" + markup}, {Sub: "bob", Name: "Bob"}, {Sub: "sam", Name: "Sam", Groups: []string{"sre"}}, {Sub: "ruth", Groups: []string{"root"}},
 		{Sub: "fay", Groups: []string{"finance"}}, {Sub: "finn", Groups: []string{"finance"}},
 	}})
 	a.add(nil)
@@ -79,8 +84,14 @@ func (a *accounts) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func newCompany(t testing.TB, configure ...func(*issuer.Config)) *company {
+	return companyAt(t, func(*issuer.Config) {}, configure)
+}
+
+// companyAt lets place choose the authority's URL, which the provider must know.
+func companyAt(t testing.TB, place func(*issuer.Config), configure []func(*issuer.Config)) *company {
 	c := &company{}
 	c.site = newSite(t, func(config *issuer.Config) {
+		place(config)
 		c.corp = newAccounts(t, "s3cret/+", config.URL+"/sign-in/callback")
 		config.File = settingsFile(t, fmt.Sprintf(corpSettings, c.corp.url))
 		config.Now = func() time.Time { return time.Now().Add(time.Duration(c.ahead.Load())) }
@@ -99,12 +110,26 @@ func settingsFile(t testing.TB, providers string) string {
 	return filepath.Join(dir, "mandat.yaml")
 }
 
-// also adds to the end of the settings.
+// also adds to the end of the settings. Its leads and permissions replace the usual ones.
 func also(t testing.TB, settings func(issuerURL string) string) func(*issuer.Config) {
 	return func(c *issuer.Config) {
 		_, providers, _ := strings.Cut(string(must(os.ReadFile(c.File))), "providers:")
-		c.File = settingsFile(t, providers+settings(c.URL))
+		more := settings(c.URL)
+		if strings.Contains(more, "\n    permissions:") && !strings.Contains(more, "- name:") {
+			providers = strings.Replace(providers, corpUsers, "", 1)
+		}
+		c.File = settingsFile(t, providers+more)
 	}
+}
+
+// agentFor returns a root of the lead boss that acts for a person.
+func (c *company) agentFor(sub, name string) *sdk.Agent {
+	return must(c.lead.RootFor(c.t.Context(), c.tokenOf(sub), sdk.Request{Name: name}))
+}
+
+func (c *company) tokenOf(sub string) string {
+	now := c.config.Now().Unix()
+	return c.corp.Sign("JWT", map[string]any{"iss": c.corp.url, "aud": "mandat", "sub": sub, "groups": []string{"staff"}, "iat": now, "exp": now + 3600})
 }
 
 // person returns a new browser that is signed in.

@@ -107,7 +107,7 @@ func TestACodeWorksOnce(t *testing.T) {
 	t.Parallel()
 	t.Run("SQLite", func(t *testing.T) { testCodes(t, newAppSite(t, appSettings)) })
 	t.Run("two replicas on Postgres", func(t *testing.T) {
-		database := testenv.Postgres(t).NewDatabase(t)
+		database := testenv.Database(t)
 		replica := func(c *issuer.Config) { c.Postgres, c.Secret = database, []byte(strings.Repeat("s", 32)) }
 		testCodes(t, newAppSite(t, appSettings, replica, replica))
 	})

@@ -101,7 +101,7 @@ func TestRolesFollowGroups(t *testing.T) {
 func TestRolesFollowSettingsAcrossReplicas(t *testing.T) {
 	t.Parallel()
 	c := newCompany(t, func(c *issuer.Config) {
-		c.Postgres, c.Secret = testenv.Postgres(t).NewDatabase(t), []byte(strings.Repeat("0123456789abcdef", 2))
+		c.Postgres, c.Secret = testenv.Database(t), []byte(strings.Repeat("0123456789abcdef", 2))
 	})
 	c.corp.Put(idp.Person{Sub: "ann", Groups: []string{"audit"}})
 	ann, sam, begun := c.person("ann"), c.person("sam"), c.stranger()

@@ -167,7 +167,7 @@ func TestHTTPSBelowAPath(t *testing.T) {
 }
 
 func TestReplicasShareSessionsAndStops(t *testing.T) {
-	shared := issuer.Config{Postgres: testenv.Postgres(t).NewDatabase(t), Secret: []byte(strings.Repeat("0123456789abcdef", 2))}
+	shared := issuer.Config{Postgres: testenv.Database(t), Secret: []byte(strings.Repeat("0123456789abcdef", 2))}
 	s := newSite(t, func(c *issuer.Config) { c.Postgres, c.Secret = shared.Postgres, shared.Secret })
 	shared.URL, shared.DataDir = s.URL, t.TempDir()
 	second := must(issuer.Open(t.Context(), shared))

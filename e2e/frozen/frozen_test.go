@@ -111,5 +111,5 @@ func stillOpens(t *testing.T, original string) {
 		must(client.Call(t.Context(), operator, event.Receipt, event.Reference{ID: known.Recorded}))(t)
 	}
 	t.Run("backup to SQLite", func(t *testing.T) { restores(t, "") })
-	t.Run("backup to Postgres", func(t *testing.T) { restores(t, testenv.Postgres(t).NewDatabase(t)) })
+	t.Run("backup to Postgres", func(t *testing.T) { restores(t, testenv.Database(t)) })
 }

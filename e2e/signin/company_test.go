@@ -60,7 +60,7 @@ func newCompany(t *testing.T) *company {
 
 	write("corp.secret", secret)
 	flags := []string{
-		"--url", c.issuer, "--postgres", testenv.Postgres(t).URL, "--secret-file", write("secret", rand.Text()+rand.Text()),
+		"--url", c.issuer, "--postgres", testenv.Database(t), "--secret-file", write("secret", rand.Text()+rand.Text()),
 		"--config", write("mandat.yaml", fmt.Sprintf(settings, c.provider)),
 	}
 	c.Authority = e2etest.Serve(t, flags...)

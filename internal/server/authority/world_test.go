@@ -50,10 +50,9 @@ func onBothDatabases(t *testing.T, tests map[string]func(*testing.T, *world)) {
 		}
 	})
 	t.Run("postgres", func(t *testing.T) {
-		server := testenv.Postgres(t)
 		for name, test := range tests {
 			t.Run(name, func(t *testing.T) {
-				test(t, newWorld(t, "pgx", server.NewDatabase(t)))
+				test(t, newWorld(t, "pgx", testenv.Database(t)))
 			})
 		}
 	})

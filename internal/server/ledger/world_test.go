@@ -37,7 +37,7 @@ func onSQLite(t testing.TB) *world {
 }
 
 func onPostgres(t testing.TB) *world {
-	url := testenv.Postgres(t).NewDatabase(t)
+	url := testenv.Database(t)
 	return (&world{t: t, open: func(ctx context.Context) (*store.Store, error) { return store.OpenPostgres(ctx, url) }}).replica()
 }
 

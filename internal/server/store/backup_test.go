@@ -34,8 +34,7 @@ func TestBackup(t *testing.T) {
 	}
 	t.Run("sqlite", func(t *testing.T) { suite(t, file) })
 	t.Run("postgres", func(t *testing.T) {
-		server := testenv.Postgres(t)
-		suite(t, func(t *testing.T) Location { return Location{Postgres: server.NewDatabase(t)} })
+		suite(t, func(t *testing.T) Location { return Location{Postgres: testenv.Database(t)} })
 	})
 }
 

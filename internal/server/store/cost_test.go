@@ -169,7 +169,7 @@ func e[T any](_ T, err error) error { return err }
 // kind of plan that it may choose for a prepared statement.
 func TestCostDoesNotGrowWithHistory(t *testing.T) {
 	const fewPages = 100
-	url := testenv.Postgres(t).NewDatabase(t)
+	url := testenv.Database(t)
 	s := opener(func(ctx context.Context) (*Store, error) { return OpenPostgres(ctx, url) }).must(t)
 	conn, err := s.backend.(*postgres).Conn(t.Context())
 	noError(t, err)

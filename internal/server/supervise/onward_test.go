@@ -242,7 +242,7 @@ func (d direct) RoundTrip(r *http.Request) (*http.Response, error) {
 func TestReplicasGiveOneHopBetweenThem(t *testing.T) {
 	t.Parallel()
 	var config issuer.Config
-	url := testenv.Postgres(t).NewDatabase(t)
+	url := testenv.Database(t)
 	d := newWorld(t, func(c *issuer.Config) { c.Postgres, c.Secret = url, bytes.Repeat([]byte("s"), 32); config = *c }).desk()
 	second, err := issuer.Open(t.Context(), config)
 	d.must(err)

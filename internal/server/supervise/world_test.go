@@ -49,7 +49,7 @@ func onBothStores(t *testing.T, test func(*testing.T, *world)) {
 	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) { test(t, newWorld(t)) })
 	t.Run("postgres", func(t *testing.T) {
-		url := testenv.Postgres(t).NewDatabase(t)
+		url := testenv.Database(t)
 		test(t, newWorld(t, func(c *issuer.Config) { c.Postgres, c.Secret = url, bytes.Repeat([]byte("s"), 32) }))
 	})
 }

@@ -6,34 +6,51 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 )
 
-// Postgres starts a new Postgres cluster, which takes about a second; share it
-// between subtests with [Server.NewDatabase]. It never syncs to disk, so its
-// data outlives its process but not the machine.
+var initdb = []string{"initdb", "-U", "mandat", "-A", "trust", "-E", "UTF8", "--locale=C"}
+
+// Postgres starts a new Postgres cluster, which takes about a second: most tests need
+// only a [Database]. It never syncs to disk, so its data outlives its process but not the machine.
 func Postgres(t testing.TB) *Server {
 	t.Helper()
-	initdb, err := find("initdb", "/usr/lib/postgresql/*/bin")
-	if err == nil {
-		initdb, err = filepath.EvalSymlinks(initdb)
-	}
-	Need(t, "Postgres", err)
-	return startPostgres(t, filepath.Dir(initdb), "initdb", "-U", "mandat", "-A", "trust", "-E", "UTF8", "--locale=C")
+	return startPostgres(t, postgresBin(t), initdb...)
 }
 
-// startPostgres runs a server on the data folder that the program fill makes.
-func startPostgres(t testing.TB, bin, fill string, args ...string) *Server {
+func postgresBin(t testing.TB) string {
+	t.Helper()
+	program, err := find("initdb", "/usr/lib/postgresql/*/bin")
+	if err == nil {
+		program, err = filepath.EvalSymlinks(program)
+	}
+	Need(t, "Postgres", err)
+	return filepath.Dir(program)
+}
+
+func startPostgres(t testing.TB, bin string, fill ...string) *Server {
+	t.Helper()
+	s, dir := newPostgres(t, bin, fill...)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	s.Start()
+	t.Cleanup(func() {
+		s.process.stop(syscall.SIGQUIT) // at once, but unlike a kill it frees shared memory
+		s.process.showIfFailed()
+	})
+	return s
+}
+
+// newPostgres returns a server that is not started, and the folder in which the command fill has made its data.
+func newPostgres(t testing.TB, bin string, fill ...string) (*Server, string) {
 	t.Helper()
 	// Postgres refuses to run as root, and another user cannot enter t.TempDir.
 	dir, err := os.MkdirTemp("", "mandat-postgres-")
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-
 	s := &Server{Addr: FreeAddr(t), t: t, readyLine: "database system is ready to accept", postgresBin: bin}
 	s.URL = databaseURL(s.Addr, "postgres")
 	command := func(program string, args ...string) *exec.Cmd {
@@ -44,18 +61,13 @@ func startPostgres(t testing.TB, bin, fill string, args ...string) *Server {
 		}
 		return cmd
 	}
-	run(t, command(fill, append(args, "-D", "data", "--no-sync")...))
+	run(t, command(fill[0], slices.Concat(fill[1:], []string{"-D", "data", "--no-sync"})...))
 	host, port, _ := net.SplitHostPort(s.Addr)
 	s.command = func() *exec.Cmd {
 		return command("postgres", "-D", "data", "-h", host, "-p", port, "-k", "",
-			"-c", "fsync=off", "-c", "shared_buffers=32MB", "-c", "max_connections=200")
+			"-c", "fsync=off", "-c", "shared_buffers=32MB", "-c", "max_connections=400")
 	}
-	s.Start()
-	t.Cleanup(func() {
-		s.process.stop(syscall.SIGQUIT) // at once, but unlike a kill it frees shared memory
-		s.process.showIfFailed()
-	})
-	return s
+	return s, dir
 }
 
 // NewDatabase returns the URL of a new, empty database in a Postgres server.
