@@ -4,9 +4,11 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/grant"
 )
 
-// The routes for approvals: two for agents, the rest for operators.
+// The routes for approvals: two for agents, the rest for people.
 var (
 	AwaitApproval = Route[ApprovalRef, ApprovalStatus]{"/v1/approvals/await"}
 	RequestPlan   = Route[PlanRequest, ApprovalList]{"/v1/approvals/request"}
@@ -60,9 +62,29 @@ type Approval struct {
 	Note     string         `json:"note,omitzero"`
 	Created  time.Time      `json:"created"`
 	Expires  time.Time      `json:"expires"`
+	// Demands must each be met. Needed is the largest of them.
+	Demands []Quorum `json:"demands,omitempty"`
+	// Standing names those of Approved who count through a standing approval.
+	Standing []string `json:"standing,omitempty"`
+	// Calls is the size of the request's plan, and PlanStates counts those calls by state.
+	Calls      int                   `json:"calls,omitzero"`
+	PlanStates map[ApprovalState]int `json:"plan_states,omitempty"`
+	// MayApprove says that the request is open, and that a demand includes whoever asks.
+	MayApprove bool `json:"may_approve,omitzero"`
+	// AsSubject says that a demand includes them as the subject, so their "always" covers only their own chains.
+	AsSubject bool `json:"as_subject,omitzero"`
 }
 
-// Standing is one operator's approval, in advance, of a tool under one lead.
+// Quorum is one demand of a request. It is met by the approvals of so many different people among its approvers.
+type Quorum struct {
+	Approvals int `json:"approvals"`
+	// Approvers are "operators", "subject" and "group:NAME". There is at least one.
+	Approvers grant.Approvers `json:"approvers"`
+	// Approved names those who count toward it now, while the request is open.
+	Approved []string `json:"approved_by,omitempty"`
+}
+
+// Standing is one person's approval, in advance, of a tool under one lead.
 type Standing struct {
 	ID      string         `json:"id"`
 	Lead    string         `json:"lead"`
@@ -70,6 +92,9 @@ type Standing struct {
 	Limit   jsontext.Value `json:"limit,omitzero"`
 	By      string         `json:"by"`
 	Expires time.Time      `json:"expires"`
+	// Subject, if set, is the only one whose chains it covers.
+	Subject     string `json:"subject,omitzero"`
+	MayWithdraw bool   `json:"may_withdraw,omitzero"` // whoever asks
 }
 
 // ApprovalList holds requests, newest first. Next, if set, is the following
@@ -104,6 +129,16 @@ type ApprovalAnswer struct {
 	Approve bool    `json:"approve"`
 	Note    string  `json:"note,omitzero"`
 	Always  *Always `json:"always,omitzero"`
+	// Calls, if set, are the only calls of the plan that are answered, each in its own
+	// way. Approve must then be false, and Note is for those that have none.
+	Calls []CallAnswer `json:"calls,omitempty"`
+}
+
+// CallAnswer approves or denies one call of a plan.
+type CallAnswer struct {
+	ID      string `json:"id"`
+	Approve bool   `json:"approve"`
+	Note    string `json:"note,omitzero"`
 }
 
 // Always makes an approval a standing one as well.
@@ -111,6 +146,8 @@ type Always struct {
 	Seconds int64 `json:"seconds"`
 	// Limit is a grant that must allow the call, too.
 	Limit jsontext.Value `json:"limit,omitzero"`
+	// SubjectOnly covers only the chains that act for the request's subject.
+	SubjectOnly bool `json:"subject_only,omitzero"`
 }
 
 // PlanRequest asks for a list of calls to be reviewed together.

@@ -89,6 +89,14 @@ type Supervision struct {
 	Labels       []string `json:"labels,omitempty"`
 	// LeftToHost says that the host was left to ask its user. The answer is not known.
 	LeftToHost bool `json:"left_to_host,omitzero"`
+	// ApprovedBy has those whose approvals released the call.
+	ApprovedBy []Approver `json:"approved_by,omitempty"`
+}
+
+// Approver is someone whose approval counted.
+type Approver struct {
+	Name     string `json:"name"`              // an operator's, or a person's subject
+	Standing string `json:"standing,omitzero"` // the id of the standing approval by which they did
 }
 
 // Attempt is a call as a verifier saw it.

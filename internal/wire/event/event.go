@@ -101,6 +101,10 @@ type Approval struct {
 	Note     string         `json:"note,omitzero"`
 	Limit    jsontext.Value `json:"limit,omitzero"`
 	Expires  time.Time      `json:"expires,omitzero"`
+	// Subject is whom the chain acts for. A standing approval has one only if it is limited to their chains.
+	Subject string `json:"subject,omitzero"`
+	// Demands are on a step "requested", which comes again if they change.
+	Demands []api.Quorum `json:"demands,omitempty"`
 }
 
 // Restore marks where the record goes on from an earlier state. Entries that
