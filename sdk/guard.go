@@ -2,7 +2,6 @@ package sdk
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -83,7 +82,8 @@ func (a *Agent) decide(ctx context.Context, call Call, onlyAsking bool) ([]byte,
 }
 
 // AwaitApproval waits for people to answer the request that a refusal named, or
-// a plan. After nil, repeat the call exactly. A denial or expiry is an [*Error].
+// a plan. After nil, repeat the call exactly. A denial or expiry is an [*Error],
+// even of one call in a plan: [Agent.AwaitPlan] tells them apart.
 func (a *Agent) AwaitApproval(ctx context.Context, id string) error {
 	return public(a.client.AwaitApproval(ctx, id))
 }
@@ -128,35 +128,4 @@ func (a *Agent) Watch(ctx context.Context) (_ context.Context, cancel context.Ca
 	ctx, end := context.WithCancelCause(ctx)
 	go func() { end(a.Wait(ctx)) }()
 	return ctx, func() { end(nil) }
-}
-
-// PlannedCall is one exact call in a plan.
-type PlannedCall struct {
-	Tool string // "VERIFIER/TOOL"
-	Args []byte // a JSON object
-}
-
-// RequestPlan asks people to review a list of calls together, and returns the id
-// for [Agent.AwaitApproval]. Once approved, each call can be made once.
-func (a *Agent) RequestPlan(ctx context.Context, calls []PlannedCall) (string, error) {
-	held, err := a.hold(ctx, 0)
-	if err != nil {
-		return "", err
-	}
-	request := api.PlanRequest{Token: held.Token}
-	for _, call := range calls {
-		planned := api.PlannedCall{Tool: call.Tool}
-		if len(call.Args) > 0 {
-			planned.Args = call.Args
-		}
-		request.Calls = append(request.Calls, planned)
-	}
-	list, err := client.Call(ctx, a.client, api.RequestPlan, request)
-	if err != nil {
-		return "", public(err)
-	}
-	if len(list.Approvals) == 0 {
-		return "", errors.New("the authority opened no request")
-	}
-	return list.Approvals[0].Plan, nil
 }

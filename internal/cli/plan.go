@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,9 @@ import (
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 	"github.com/mandat/mandat/sdk"
 )
+
+// answersTimeout bounds the look at answers that have been given.
+const answersTimeout = 10 * time.Second
 
 type planFile struct {
 	Version int `yaml:"version"`
@@ -34,7 +38,7 @@ func (a *app) planCommand() *cobra.Command {
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.requestPlan(cmd.Context(), path, wait) },
 	}
 	cmd.Flags().StringVar(&path, "plan", "", "the calls, in `FILE`")
-	cmd.Flags().Var((*span)(&wait), "wait", "wait this long for the answer")
+	cmd.Flags().Var((*span)(&wait), "wait", "wait this long for every call's answer")
 	require(cmd, "plan")
 	return cmd
 }
@@ -70,7 +74,7 @@ func (a *app) requestPlan(ctx context.Context, path string, wait time.Duration) 
 	if wait > 0 {
 		return a.reportAnswer(ctx, holder.Agent, id, wait)
 	}
-	return a.report(planStatus{id, api.Pending}, func() {
+	return a.report(planStatus{ID: id, State: api.Pending}, func() {
 		a.printf("asked for %s as %s\nan approver answers with: mandat approvals approve %s\n", count(len(calls), "call"), id, id)
 	})
 }
@@ -78,6 +82,8 @@ func (a *app) requestPlan(ctx context.Context, path string, wait time.Duration) 
 type planStatus struct {
 	ID    string            `json:"id"`
 	State api.ApprovalState `json:"state"`
+	Calls []api.CallStatus  `json:"calls,omitempty"`
+	*problem
 }
 
 func (a *app) awaitCommand() *cobra.Command {
@@ -101,11 +107,37 @@ func (a *app) awaitCommand() *cobra.Command {
 	return cmd
 }
 
+// reportAnswer waits, and prints each call's answer. Anything but a yes to all is a refusal.
 func (a *app) reportAnswer(ctx context.Context, agent *sdk.Agent, id string, wait time.Duration) error {
-	if err := a.await(ctx, agent, id, wait); err != nil {
-		return err
+	refusal := a.await(ctx, agent, id, wait)
+	status := planStatus{ID: id, State: api.Approved}
+	if refusal != nil {
+		if status.problem = explain(refusal); status.Reason != api.ReasonPolicy {
+			return refusal
+		}
 	}
-	return a.report(planStatus{id, api.Approved}, func() { a.printf("%s is approved\n", id) })
+	ctx, cancel := context.WithTimeout(ctx, answersTimeout)
+	defer cancel()
+	answers, _ := agent.AwaitPlan(ctx, id) // without them, as from an older authority, the verdict still stands
+	rows := [][]string{{"CALL", "ID", "TOOL", "ANSWER", "NOTE"}}
+	for i, answer := range answers {
+		call := api.CallStatus{ID: answer.ID, Tool: answer.Tool, State: api.ApprovalState(answer.State), Note: answer.Note}
+		if status.Calls = append(status.Calls, call); !call.Allowed() && status.State != api.Denied {
+			status.State = call.State
+		}
+		rows = append(rows, []string{strconv.Itoa(i + 1), call.ID, call.Tool, answer.State, call.Note})
+	}
+	if refusal != nil && status.State == api.Approved {
+		return refusal
+	}
+	return cmp.Or(a.report(status, func() {
+		if len(answers) > 1 {
+			a.table(rows)
+		}
+		if refusal == nil {
+			a.printf("%s is approved\n", id)
+		}
+	}), refusal)
 }
 
 // await returns nil once a request is approved. No answer in time is a no.
@@ -116,6 +148,9 @@ func (a *app) await(ctx context.Context, agent *sdk.Agent, id string, wait time.
 	err := agent.AwaitApproval(ctx, id)
 	if errors.Is(err, context.DeadlineExceeded) {
 		p := refusef("nobody answered within %v", wait).withHint("the request stays open until it expires")
+		if api.PlanID.Matches(id) {
+			p.Message = fmt.Sprintf("not every call was answered within %v", wait)
+		}
 		p.Reason, p.Approval = api.ReasonApproval, id
 		return p
 	}

@@ -101,8 +101,8 @@ func (a *Authority) Draining() <-chan struct{} { return a.draining.Done() }
 
 // markSupervised sets the mark that sends a delegation's calls to the authority.
 // It is worked out for every token, so that a lead's new policy reaches its
-// running agents, and it is never taken off.
-func (a *Authority) markSupervised(r store.Reader, v view, d *token.Delegation) error {
+// running agents. A delegation that is made with it keeps it.
+func (a *Authority) markSupervised(r store.Reader, v view, d *token.Delegation) (err error) {
 	lead, known := v.leads.Get(d.Lead())
 	if !known {
 		p, err := r.Party(d.Lead())
@@ -113,7 +113,10 @@ func (a *Authority) markSupervised(r store.Reader, v view, d *token.Delegation) 
 		v.leads.Add(p.DID, lead)
 	}
 	d.Supervised = d.Supervised || d.Grant.Supervised() || lead.ruleOfTwo || (a.HasPolicy != nil && a.HasPolicy(lead.name))
-	return nil
+	if !d.Supervised { // only the authority can refuse a planned call that a person denies
+		d.Supervised, err = r.HasPlan(d.Chain[0].ID, a.Now().UnixMilli())
+	}
+	return err
 }
 
 type leadSettings struct {

@@ -67,6 +67,8 @@ func usualWork(rows int64) map[string]func(*Tx) error {
 		"ApprovalsFor":         func(tx *Tx) error { return e(tx.ApprovalsFor("c", "", now*1000)) },
 		"Approvals pending":    func(tx *Tx) error { return e(tx.Approvals(false, "~", 100)) },
 		"Approvals ended":      func(tx *Tx) error { return e(tx.Approvals(true, "~", 5)) },
+		"Heeded":               func(tx *Tx) error { return e(tx.Heeded(root, "files/read", now*1000)) },
+		"HasPlan":              func(tx *Tx) error { return e(tx.HasPlan(root, now*1000)) },
 		"CountOpen":            func(tx *Tx) error { return e(tx.CountOpen("lead1", root)) },
 		"CountPending":         func(tx *Tx) error { return e(tx.CountPending(now * 1000)) },
 		"Lapsed":               func(tx *Tx) error { return e(tx.Lapsed(now*1000, 1000)) },

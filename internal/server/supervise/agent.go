@@ -3,6 +3,8 @@ package supervise
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/mandat/mandat/grant"
@@ -42,16 +44,11 @@ func (s *Supervisor) Await(ctx context.Context, by authority.Requester, ref api.
 		if err != nil {
 			return api.ApprovalStatus{}, err
 		}
-		status := api.ApprovalStatus{State: api.Approved}
-		for _, row := range rows {
-			switch state := s.stateOf(row, d); state {
-			case api.Approved, api.Used:
-			case api.Pending:
-				status.State = state
-			default:
-				return api.ApprovalStatus{State: state, Note: row.Note}, nil
-			}
+		calls := make([]api.CallStatus, len(rows))
+		for i, row := range rows {
+			calls[i] = api.CallStatus{ID: row.ID, Tool: row.Tool, State: s.stateOf(row, d), Note: row.Note}
 		}
+		status := statusOf(calls)
 		if status.State != api.Pending {
 			return status, nil
 		}
@@ -65,6 +62,28 @@ func (s *Supervisor) Await(ctx context.Context, by authority.Requester, ref api.
 			return status, ctx.Err()
 		}
 	}
+}
+
+// statusOf sums up the calls' answers. Its note tells a client that reads no more
+// which calls of a partly approved plan are refused.
+func statusOf(calls []api.CallStatus) api.ApprovalStatus {
+	status := api.ApprovalStatus{State: api.Approved, Calls: calls}
+	var refused []string
+	for i, call := range calls {
+		switch {
+		case call.State == api.Pending:
+			return api.ApprovalStatus{State: api.Pending, Calls: calls}
+		case call.Allowed():
+			continue
+		case status.State != api.Denied:
+			status.State, status.Note = call.State, call.Note
+		}
+		refused = append(refused, fmt.Sprintf("call %d is %s", i+1, call.State))
+	}
+	if len(refused) > 0 && len(refused) < len(calls) {
+		status.Note = strings.TrimSuffix(strings.Join(refused, ", ")+", and the rest may be made: "+status.Note, ": ")
+	}
+	return status
 }
 
 // RequestPlan opens a request for each of a list of calls, to be answered together.

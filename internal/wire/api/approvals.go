@@ -117,12 +117,6 @@ type ApprovalRef struct {
 	ID string `json:"id"`
 }
 
-// ApprovalStatus is what an agent learns of its request or plan.
-type ApprovalStatus struct {
-	State ApprovalState `json:"state"`
-	Note  string        `json:"note,omitzero"`
-}
-
 // ApprovalAnswer approves or denies a request, or all of a plan.
 type ApprovalAnswer struct {
 	ID      string  `json:"id"`

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"fmt"
-	"net/http"
 
 	"github.com/go-json-experiment/json"
 
@@ -36,24 +35,27 @@ func (c *Client) evaluate(ctx context.Context, path, accessToken string, e api.E
 	return verdict, nil
 }
 
-// AwaitApproval returns nil once a request or a plan is approved, and a refusal
+// AwaitApproval returns nil once a request or a whole plan is approved, and a refusal
 // if it ends in any other way.
 func (c *Client) AwaitApproval(ctx context.Context, id string) error {
+	status, err := c.AwaitAnswers(ctx, id)
+	if err != nil {
+		return err
+	}
+	return status.Refusal()
+}
+
+// AwaitAnswers returns once every call of a request or a plan has its answer.
+func (c *Client) AwaitAnswers(ctx context.Context, id string) (api.ApprovalStatus, error) {
 	for {
 		status, err := Call(ctx, c, api.AwaitApproval, api.ApprovalRef{ID: id})
 		switch {
 		case ctx.Err() != nil:
-			return ctx.Err()
+			return api.ApprovalStatus{}, ctx.Err()
 		case isTransient(err):
 			Sleep(ctx, 2*firstPause)
-		case err != nil:
-			return err
-		case status.State == api.Approved || status.State == api.Used:
-			return nil
-		case status.State != api.Pending:
-			refusal := &api.Error{Status: http.StatusForbidden, Code: "access_denied", Reason: api.ReasonPolicy, Hint: status.Note}
-			refusal.Message = fmt.Sprintf("the request for approval is %s", status.State)
-			return refusal
+		case err != nil || status.State != api.Pending:
+			return status, err
 		}
 	}
 }

@@ -89,6 +89,19 @@ def test_a_plan(lead):
     assert isinstance(refusal(lead.check, "pay", {"amount": 1}), mandat.ApprovalRequired)
 
 
+def test_each_call_of_a_plan_has_its_answer(lead):
+    plan = lead.request_plan([("host/echo", {"n": 1}), ("host/echo", {"n": 2})])
+    second = operator("approvals", "list", plan)["approvals"][1]["id"]
+    operator("approvals", "deny", second, "--note", "not that")
+    operator("approvals", "approve", plan)
+    answers = lead.wait_for_plan(plan)
+    assert [(a.approved, a.state, a.note) for a in answers] == [(True, "approved", ""), (False, "denied", "not that")]
+    assert asyncio.run(lead.await_plan(plan)) == answers
+    assert refusal(lead.wait_for_approval, plan).message == "the plan is only partly approved"
+    assert lead.check("echo", {"n": 1}) == {"n": 1}
+    assert refusal(lead.check, "echo", {"n": 2}).reason == "policy"
+
+
 def test_the_stop_signal(lead):
     parent = lead.delegate("parent")
     child = parent.delegate("child")

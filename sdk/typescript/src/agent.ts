@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { writeFile } from "node:fs/promises";
-import { requestPlan, waitForApproval, type PlannedCall } from "./approvals.js";
+import { requestPlan, waitForApproval, waitForPlan, type Answer, type PlannedCall } from "./approvals.js";
 import { Authority } from "./authority.js";
 import { parseCredential, readCredential, writeCredential, writeHandover, type Credential } from "./credential.js";
 import { Refused, Stopped, text } from "./errors.js";
@@ -270,7 +270,7 @@ export class Agent {
     return (await this.#holder.hold()).claims.supervised === true;
   }
 
-  /** Asks people to review a list of calls together, and returns the id for `waitForApproval`. */
+  /** Asks people to review a list of calls together, and returns the id for `waitForPlan`. */
   requestPlan(calls: readonly PlannedCall[]): Promise<string> {
     return requestPlan(this.#holder, calls);
   }
@@ -278,6 +278,11 @@ export class Agent {
   /** Resolves once people approve; then repeat the call exactly. Rejects if they do not. */
   waitForApproval(id: string, options: { seconds?: number; signal?: AbortSignal | undefined } = {}): Promise<void> {
     return waitForApproval(this.#holder, id, options.seconds ?? Infinity, options.signal);
+  }
+
+  /** Resolves to each call's answer, in the plan's order, once all have one. A denial is an answer, not an error. */
+  waitForPlan(id: string, options: { seconds?: number; signal?: AbortSignal | undefined } = {}): Promise<Answer[]> {
+    return waitForPlan(this.#holder, id, options.seconds ?? Infinity, options.signal);
   }
 
   /** Gives a signal that aborts when the agent must stop working. Release it when the work is done. */

@@ -7,7 +7,7 @@
 
 export { Agent } from "./agent.js";
 export type { AgentOptions, Delegation } from "./agent.js";
-export type { PlannedCall } from "./approvals.js";
+export type { Answer, PlannedCall } from "./approvals.js";
 export { Consent } from "./consent.js";
 export { CredentialError } from "./credential.js";
 export { ApprovalRequired, Refused, Stopped, Unavailable, throwIfRefused } from "./errors.js";

@@ -68,6 +68,21 @@ test("a plan is approved as a whole", async (t) => {
   assert.equal(await reason(lead.check(pay)), "approval_required");
 });
 
+test("each call of a plan has its answer", async (t) => {
+  const { lead } = await enrol(t);
+  const plan = await lead.requestPlan([1, 2].map((n) => ({ tool: "host/a", args: { n } })));
+  const { approvals } = JSON.parse(operator("approvals", "list", plan, "--json"));
+  operator("approvals", "deny", approvals[1].id, "--note", "not that");
+  operator("approvals", "approve", plan);
+  assert.deepEqual(await lead.waitForPlan(plan), [
+    { id: approvals[0].id, tool: "host/a", state: "approved", approved: true, note: "" },
+    { id: approvals[1].id, tool: "host/a", state: "denied", approved: false, note: "not that" },
+  ]);
+  await assert.rejects(lead.waitForApproval(plan), /only partly approved/);
+  assert.deepEqual(await lead.check({ tool: "a", args: { n: 1 } }), { n: 1 });
+  assert.equal(await reason(lead.check({ tool: "a", args: { n: 2 } })), "policy");
+});
+
 test("a consent and a handover cross to the command line and back", async (t) => {
   const { lead, file } = await enrol(t);
   const { issuer } = JSON.parse(readFileSync(file));

@@ -5,6 +5,7 @@ whatever is not their clear yes is raised as `Refused`.
 """
 
 from ._agent import Agent, Delegation
+from ._approvals import Answer
 from ._consent import Consent
 from ._credential import CredentialError
 from ._errors import ApprovalRequired, Refused, Stopped, Unavailable, raise_for_refusal
@@ -14,6 +15,7 @@ from ._team import Team, ToolTerms
 
 __all__ = [
     "Agent",
+    "Answer",
     "ApprovalRequired",
     "Consent",
     "CredentialError",

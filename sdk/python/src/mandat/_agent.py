@@ -291,10 +291,17 @@ class Agent:
 
     def wait_for_approval(self, approval: str, seconds: float = math.inf) -> None:
         """Return once people approve; then repeat the call exactly. Raise if they do not."""
-        _approvals.wait_for_approval(self._holder, approval, seconds)
+        _approvals.require_approved(_approvals.wait_for_status(self._holder, approval, seconds))
 
     async def await_approval(self, approval: str, seconds: float = math.inf) -> None:
-        await _approvals.await_approval(self._holder, approval, seconds)
+        _approvals.require_approved(await _approvals.await_status(self._holder, approval, seconds))
+
+    def wait_for_plan(self, plan: str, seconds: float = math.inf) -> list[_approvals.Answer]:
+        """Return each call's answer, in the plan's order, once all have one. A denial is an answer, not an error."""
+        return _approvals.answers(_approvals.wait_for_status(self._holder, plan, seconds))
+
+    async def await_plan(self, plan: str, seconds: float = math.inf) -> list[_approvals.Answer]:
+        return _approvals.answers(await _approvals.await_status(self._holder, plan, seconds))
 
     def watch(self, seconds: float = math.inf) -> None:
         """Wait this long, but raise `Stopped` at a stop, and `Unavailable` if the authority is silent for a lease."""
