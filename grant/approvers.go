@@ -66,34 +66,56 @@ func (t tool) unattended() tool {
 	return t
 }
 
-// approversWithin lets t name others than the parent's approvers only if the parent
-// would ask nobody about any call of t's. Whoever t names can then only take away.
+// approversWithin lets t name others than operators under a parent that names none
+// only if that would ask nobody about any call of t's. Whoever t names can then only
+// take away. Approvers that a parent names always bind, since a hook that has a
+// doubt asks them about any call.
 func (t tool) approversWithin(parent tool, w *work) *Error {
 	if t.isExcluded() || t.approvers.within(parent.approvers) {
 		return nil
 	}
-	if free := parent.unattended(); !free.isExcluded() && t.casesWithin(free, w) == nil {
+	if free := parent.unattended(); parent.approvers == nil && !free.isExcluded() && t.casesWithin(free, w) == nil {
 		return nil
 	}
 	return wider().hint("the parent's approvals come from %s; pick from those, or leave approvers out", listing(parent.approvers.orDefault())).in("approvers")
 }
 
-// agreeOnApprovers returns t and a permission's entry with approvers whom both
+// agreeOnApprovers returns t and a permission's entry with the approvers whom both
 // accept. If there are none, each keeps only the calls that need nobody.
 func (t tool) agreeOnApprovers(other tool) (tool, tool) {
+	both := common(t.approvers.orDefault(), other.approvers.orDefault())
 	switch {
 	case other.approvers == nil && (t.approvers == nil || !other.demands()):
-		other.approvers = t.approvers
-	case !t.demands():
+	case t.approvers == nil && !t.demands():
 		t.approvers = other.approvers
+	case len(both) > 0:
+		t.approvers = both
 	default:
-		both := common(t.approvers.orDefault(), other.approvers.orDefault())
-		if len(both) == 0 {
-			return t.unattended(), other.unattended()
-		}
-		t.approvers, other.approvers = both, both
+		t, other = t.unattended(), other.unattended()
 	}
+	other.approvers = t.approvers
 	return t, other
+}
+
+// approverWarnings points at approvers who are never asked, and at a pattern's that
+// seem to hold for a tool with an entry of its own.
+func (s toolSet) approverWarnings() (warnings []Warning) {
+	for _, id := range s.held() {
+		t, field := s[id], "tools."+id+".approvers"
+		if t.approvers != nil && !t.demands() {
+			warnings = append(warnings, Warning{field, "the tool demands no approval, so its calls run without these approvers", "add approvals: 1 to the tool, or to a case"})
+		}
+		name := strings.TrimSuffix(id, "*")
+		if name != id {
+			name = name[:len(name)-1] // or the pattern would find itself
+		}
+		if pattern, _ := s.bestKey(name + "*"); t.approvers == nil && t.demands() && s[pattern].approvers != nil {
+			warnings = append(warnings, Warning{
+				field, "operators approve this tool, and not the approvers of " + pattern, "only the best match applies; name its approvers here",
+			})
+		}
+	}
+	return warnings
 }
 
 func readApprovers(n node) (Approvers, *Error) {

@@ -64,18 +64,24 @@ type generator struct {
 	arguments []domain
 	nesting   string // "", "each" or "fields"
 	cases     int    // how many tools in a hundred have them
+	demanding int    // and how many have a demand of their own
 	// hops chooses the onward keys, in the scenarios that have them.
 	hops *rand.Rand
+	// people chooses the approvers, likewise.
+	people *rand.Rand
 }
 
 func newGenerator(seed uint64) generator {
-	g := generator{Rand: rand.New(rand.NewPCG(seed, 0))}
+	g := generator{Rand: rand.New(rand.NewPCG(seed, 0)), demanding: 6}
 	for _, i := range g.Perm(len(domains))[:1+g.IntN(3)/2] {
 		g.arguments = append(g.arguments, domains[i])
 	}
 	g.nesting, g.cases = g.pick("", "", "", "each", "fields"), []int{0, 0, 70}[g.IntN(3)]
 	if seed%4 == 3 {
 		g.hops = rand.New(rand.NewPCG(seed, 1))
+	}
+	if seed%3 == 1 {
+		g.people, g.demanding = rand.New(rand.NewPCG(seed, 2)), 20
 	}
 	return g
 }
@@ -118,10 +124,11 @@ func (g generator) tool() string {
 	}
 	return braces(
 		g.limits(70-g.cases*3/4),
-		g.demand(6),
+		g.demand(g.demanding),
 		g.maybe(g.cases, "cases", "["+strings.Join(cases, ",")+"]"),
 		g.maybe(6, "cost", `{"usd":1}`, `{"usd":2}`, `{"usd":"n"}`),
 		g.onward(),
+		g.approvers(),
 	)
 }
 
@@ -131,6 +138,13 @@ func (g generator) onward() string {
 	}
 	return g.maybe(60, "onward", `[]`, `["v/*"]`, `["v/*","w/*"]`, `["v/*","w/*"]`, `["v/a*"]`, `["v/ab","v/c"]`, `["v/b","w/a"]`) +
 		"\n" + g.maybe(30, "onward_ttl", "60", "600", "900")
+}
+
+func (g generator) approvers() string {
+	if g.Rand = g.people; g.people == nil {
+		return ""
+	}
+	return g.maybe(45, "approvers", `["operators"]`, `["subject"]`, `["subject","operators"]`, `["group:a","subject"]`, `["group:a","operators","subject"]`)
 }
 
 func (g generator) limits(percent int) string {

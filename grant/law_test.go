@@ -57,6 +57,9 @@ func (c *tally) compare(child, parent Grant, calls []Call) error {
 		if demand < held || demand > 0 && !child.Supervised() {
 			return fmt.Errorf("%s %s demands %s, and of the parent %s", call.Tool, call.Args, demand, held)
 		}
+		if who := strangers(child, parent, call.Tool); len(who) > 0 && (held > 0 || parent.Approvers(call.Tool) != nil) {
+			return fmt.Errorf("%s %s may be approved by %s, but not for the parent", call.Tool, call.Args, who)
+		}
 		paid, approvals, _ := child.Charge(call)
 		owed, needed, _ := parent.Charge(call)
 		if approvals < needed || !maps.Equal(overlay(paid, owed), paid) {
@@ -67,6 +70,17 @@ func (c *tally) compare(child, parent Grant, calls []Call) error {
 		}
 	}
 	return nil
+}
+
+// strangers returns who may answer for a tool under child, and not under parent.
+func strangers(child, parent Grant, tool string) []string {
+	answerers := func(g Grant) []string {
+		if named := g.Approvers(tool); named != nil {
+			return named
+		}
+		return []string{"operators", "the person at the host"}
+	}
+	return slices.DeleteFunc(answerers(child), func(who string) bool { return slices.Contains(answerers(parent), who) })
 }
 
 // compareOnward looks for a call that a tool can make for child, and not for parent.
@@ -224,7 +238,7 @@ func testIntersect(t *testing.T, intersect func(Grant, ...Request) (Grant, error
 				demand, err := root.Demand(call)
 				if reaches && err == nil && !slices.ContainsFunc(alone, func(p Grant) bool {
 					held, err := p.Demand(call)
-					return has(p.Audience(), at) && err == nil && held <= demand
+					return has(p.Audience(), at) && err == nil && held <= demand && (held == 0 || len(strangers(root, p, call.Tool)) == 0)
 				}) {
 					t.Fatalf("seed %d: no permission allows %v %s %s at %s", seed, call.Scope, call.Tool, call.Args, at)
 				}

@@ -20,10 +20,10 @@ type Warning struct {
 }
 
 // Warnings lists the costs that limit nothing, the budgets that nothing is
-// charged to, an `onward` that leads nowhere, and the tools and cases that no call
-// can pass or that never count.
+// charged to, an `onward` that leads nowhere, approvers who are not asked, and the
+// tools and cases that no call can pass or that never count.
 func (g Grant) Warnings() []Warning {
-	warnings := append(g.budgetWarnings(), g.onwardWarnings()...)
+	warnings := slices.Concat(g.budgetWarnings(), g.onwardWarnings(), g.terms.tools.approverWarnings())
 	w := new(work)
 	for _, id := range g.Tools() {
 		warnings = append(warnings, g.terms.tools[id].warnings("tools."+id, w)...)

@@ -20,6 +20,7 @@ func TestAReleasedVerifierRefusesNewKeysAndNothingElse(t *testing.T) {
 		"cases":           `"api/PUT":{"cases":[{"args":{"path":{"equals":"/a"}}},{"args":{"path":{"equals":"/b"}}}]}`,
 		"no-cases":        `"api/PUT":{"cases":[]}`,
 		"confirm":         `"api/PUT":{"confirm":true}`,
+		"approvers":       `"api/PUT":{"approvals":1,"approvers":["subject"]}`,
 		"nullable":        `"api/PUT":{"args":{"body":{"max":5,"nullable":true}}}`,
 		"run-not":         `"host/Bash":{"args":{"command":{"command":[{"run":"git push","not":["--force"]}]}}}`,
 		"run-stdin":       `"host/Bash":{"args":{"command":{"command":[{"run":"cat","stdin":true}]}}}`,

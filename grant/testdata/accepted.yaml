@@ -80,3 +80,5 @@ tools: {v/t: {args: {x: {command: {run: rm, not: "-[!i]*"}}}}}
 tools: {v/t: {args: {x: {command: [ls, {run: psql, stdin: true}]}}}}
 ---
 tools: {a/report: {onward: [b/pay, c/*], onward_ttl: 1h}, a/other: {onward: b/pay}, b/pay: {}}
+---
+tools: {a/pay: {approvals: 2, approvers: [subject, operators, "group:Paie et RH"]}, a/mail: {confirm: true, approvers: subject}}

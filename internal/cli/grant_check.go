@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 type checkFlags struct {
@@ -99,7 +100,11 @@ func (a *app) checkCall(ctx context.Context, g grant.Grant, f checkFlags) error 
 		Cost      map[string]string `json:"cost,omitempty"`
 		Approvals int               `json:"approvals,omitzero"`
 		Confirm   bool              `json:"confirm,omitzero"`
-	}{true, entry.Key, cost, demand.Approvals(), demand == grant.Confirm}
+		Approvers grant.Approvers   `json:"approvers,omitempty"`
+	}{true, entry.Key, cost, demand.Approvals(), demand == grant.Confirm, nil}
+	if demand != 0 {
+		verdict.Approvers = entry.Approvers
+	}
 	return a.report(verdict, func() {
 		if verdict.Entry == "" {
 			a.printf("allowed: the grant holds %s\n", strings.Join(call.Scope, ", "))
@@ -110,7 +115,7 @@ func (a *app) checkCall(ctx context.Context, g grant.Grant, f checkFlags) error 
 			a.printf("it would be charged %s to the budget %s\n", cost[budget], budget)
 		}
 		if demand != 0 {
-			a.printf("it would need %s\n", describeDemand(demand))
+			a.printf("it would need %s\n", describeDemand(demand, entry.Approvers))
 		}
 	})
 }
@@ -134,9 +139,9 @@ func try(g grant.Grant, call grant.Call) (grant.Demand, error) {
 	return demand, nil
 }
 
-func describeDemand(d grant.Demand) string {
+func describeDemand(d grant.Demand, approvers grant.Approvers) string {
 	if d == grant.Confirm {
 		return "a confirmation at the host, or else 1 approval"
 	}
-	return count(d.Approvals(), "approval")
+	return wording.Demand(d, approvers)
 }

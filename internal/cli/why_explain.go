@@ -92,7 +92,7 @@ func (e *explanation) judgeBy(f grantFile) bool {
 			e.Rule = f.ruleAt(jsontext.Pointer("/tools").AppendToken(entry.Key))
 		}
 		if demand != 0 && f.path != "" {
-			e.note("Under %s it needs %s.", f.path, describeDemand(demand))
+			e.note("Under %s it needs %s.", f.path, describeDemand(demand, f.grant.Approvers(call.Tool)))
 		}
 		return false
 	}

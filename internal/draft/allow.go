@@ -113,7 +113,7 @@ func (a *allower) step(doubt string) error {
 	denial, _ := errors.AsType[*grant.Error](err) // nil if the grant leaves the call to a person
 	entry, held := a.grant.Entry(a.call.Tool)
 	own := keyPath{"tools", a.call.Tool}
-	needsApproval := func(e grant.ToolEntry) bool { return e.Approvals > 0 }
+	needsApproval := func(e grant.ToolEntry) bool { return e.Approvals > 0 || e.Confirm && entry.Approvers != nil }
 	switch {
 	case err == nil && demand == 0:
 		a.because("The hook looks beyond the call's text, and says: %s.", doubt)

@@ -176,7 +176,7 @@ func speaksOf(text []byte, pattern string) bool {
 	g, _ := draft.Ceiling(text) // it has been read
 	prefix := strings.TrimSuffix(pattern, "*")
 	entry, covered := g.Entry(prefix + "tool")
-	onlyAsks := entry.Key == "host/*" && entry.Confirm && entry.Cases == nil && len(entry.Args) == 0
+	onlyAsks := entry.Key == "host/*" && entry.Confirm && entry.Approvers == nil && entry.Cases == nil && len(entry.Args) == 0
 	return covered && !onlyAsks || slices.ContainsFunc(g.Tools(), func(id string) bool { return strings.HasPrefix(id, prefix) })
 }
 

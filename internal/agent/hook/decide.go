@@ -121,7 +121,7 @@ func (c Config) ask(ctx context.Context, store *session.Store, a *attempt) (p pe
 		return p, denial
 	case !a.mayRun():
 		return p, nil
-	case !a.verdict.Allowed || reading.Doubted && a.canAsk:
+	case !a.verdict.Allowed || reading.Doubted && a.canAsk && a.held.Grant.Approvers(call.ID) == nil:
 		p.question = prompt(reading.Cause)
 	case reading.Doubted && !a.knowsDemands(ctx, question):
 		question.Context.Refused = api.ReasonArgument

@@ -5,9 +5,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
@@ -19,6 +22,8 @@ type Example struct {
 	Expect Verdict `yaml:"expect"`
 	// Modified, if given, is what the arguments should become.
 	Modified yamlfile.Object `yaml:"modified"`
+	// Approvers, if given, are all whom the rules that ask should name.
+	Approvers yaml.Node `yaml:"approvers"`
 }
 
 // Try applies the policy to an example. The error says how the outcome differs
@@ -33,15 +38,30 @@ func (p *Policy) Try(e Example) (Outcome, error) {
 		call.Now = time.Now()
 	}
 	out := p.Apply(call)
+	approvers, err := yamlfile.ReadApprovers(&e.Approvers)
 	switch {
+	case err != nil:
+		return out, err
 	case e.Expect == "":
 		return out, errors.New("the test has no expect")
 	case out.Verdict != e.Expect:
 		return out, fmt.Errorf("expected %s, got %s", e.Expect, out.Verdict)
 	case e.Modified != nil && !sameJSON(out.Args, e.Modified):
 		return out, fmt.Errorf("expected the arguments %s, got %s", e.Modified, cmp.Or(string(out.Args), "them unchanged"))
+	case approvers != nil && !slices.Equal(approvers, out.approvers()):
+		return out, fmt.Errorf("expected the approvers [%s], got [%s]", approvers, strings.Join(out.approvers(), ", "))
 	}
 	return out, nil
+}
+
+// approvers returns those of all the rules that ask, sorted.
+func (out Outcome) approvers() (all []string) {
+	for _, ask := range out.Asks {
+		if all = append(all, ask.Approvers...); ask.Approvers == nil {
+			all = append(all, "operators")
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(all)))
 }
 
 func sameJSON(a, b []byte) bool {

@@ -23,9 +23,9 @@ type Limits struct {
 
 // LimitsOf describes an entry that is not excluded.
 func LimitsOf(entry grant.ToolEntry) Limits {
-	limits := Limits{Always: demands(entry)}
+	limits := Limits{Always: demands(entry, entry.Approvers)}
 	for _, c := range entry.Cases {
-		lines := demands(c)
+		lines := demands(c, entry.Approvers)
 		if len(c.Args) == 0 && c.OtherArgs {
 			lines = slices.Insert(lines, 0, "any arguments")
 		}
@@ -34,7 +34,38 @@ func LimitsOf(entry grant.ToolEntry) Limits {
 	return limits
 }
 
-func demands(entry grant.ToolEntry) (lines []string) {
+// Demand says what people must do, which is not nothing.
+func Demand(d grant.Demand, approvers grant.Approvers) string {
+	words := "1 approval"
+	if d.Approvals() > 1 {
+		words = fmt.Sprintf("%d approvals", d.Approvals())
+	}
+	switch {
+	case approvers != nil:
+		return words + " by " + Approvers(approvers)
+	case d == grant.Confirm:
+		return "confirmation by the person at the host, or else " + words
+	}
+	return words
+}
+
+// Approvers says who may approve, as in `the group "finance" or the agent's user`.
+func Approvers(approvers grant.Approvers) string {
+	if len(approvers) == 0 {
+		return "operators"
+	}
+	words := slices.Clone(approvers)
+	for i, name := range approvers {
+		if group, isGroup := strings.CutPrefix(name, "group:"); isGroup {
+			words[i] = "the group " + strconv.Quote(group)
+		} else if name == "subject" {
+			words[i] = "the agent's user"
+		}
+	}
+	return strings.Join(words, " or ")
+}
+
+func demands(entry grant.ToolEntry, approvers grant.Approvers) (lines []string) {
 	for _, name := range sortedKeys(entry.Args) {
 		lines = append(lines, member(name, entry.Args[name]))
 	}
@@ -46,13 +77,10 @@ func demands(entry grant.ToolEntry) (lines []string) {
 	case !entry.OtherArgs:
 		lines = append(lines, "no arguments")
 	}
-	switch {
-	case entry.Confirm:
-		lines = append(lines, "confirmation by the person at the host, or else 1 approval")
-	case entry.Approvals == 1:
-		lines = append(lines, "1 approval")
-	case entry.Approvals > 1:
-		lines = append(lines, fmt.Sprintf("%d approvals", entry.Approvals))
+	if entry.Confirm {
+		lines = append(lines, Demand(grant.Confirm, approvers))
+	} else if entry.Approvals > 0 {
+		lines = append(lines, Demand(grant.Approvals(entry.Approvals), approvers))
 	}
 	for _, budget := range sortedKeys(entry.Cost) {
 		lines = append(lines, fmt.Sprintf("a charge of %s to the budget %s", entry.Cost[budget], budget))
