@@ -92,7 +92,7 @@ func staffFirst[In, Out any](g gate.Gate, serve operation[In, Out]) gated[In, Ou
 	}
 }
 
-// route serves an operation to enrolled parties, once for each proof.
+// route serves an operation to enrolled parties and people, once for each proof.
 func route[In, Out any](s *Server, e *echo.Echo, r api.Route[In, Out], serve operation[In, Out]) {
 	once := func(ctx context.Context, by authority.Requester, in In) (out Out, err error) {
 		// Anyone can make a key, and strangers must not fill the memory.
@@ -109,7 +109,12 @@ func route[In, Out any](s *Server, e *echo.Echo, r api.Route[In, Out], serve ope
 		}
 		return serve(ctx, by, in)
 	}
-	signed(s, e, r, s.gates.WhoseAmongStaff, maxRequestBytes, staffFirst(s.gates.Tokens, once))
+	signed(s, e, r, s.gates.WhoseAmongStaff, maxRequestBytes, func(ctx context.Context, from gate.Sender, by authority.Requester, in In) (Out, error) {
+		if from.Person {
+			return behind(s.gates.People, once)(ctx, from, by, in)
+		}
+		return staffFirst(s.gates.Tokens, once)(ctx, from, by, in)
+	})
 }
 
 // onBehalf counts a verifier's request against a token's lead, since it asks for all of them.

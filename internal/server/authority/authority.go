@@ -67,6 +67,7 @@ type Authority struct {
 	closeTurns    *semaphore.Weighted
 	closes        batcher[*closing]
 	confirmations batcher[*landing]
+	ownStops      sync.Map // a person's subject to a *rate.Limiter
 
 	upkeep   context.Context
 	draining context.Context

@@ -12,7 +12,7 @@ import (
 	"github.com/mandat/mandat/revocation"
 )
 
-// closing is an agent's wish to end a delegation.
+// closing is an agent's or a person's wish to end a delegation.
 type closing struct {
 	token.Delegation
 	by  Requester
@@ -20,6 +20,8 @@ type closing struct {
 	// mayEnd is the chain of the token that was sent.
 	mayEnd token.Chain
 	why    string // for the record, where no key has asked
+	// subject is set in place of a delegation, by a person who ends all of theirs.
+	subject string
 
 	// The outcome: a refusal, or what to wait for.
 	refusal error
@@ -130,7 +132,15 @@ func (a *Authority) commitCloses(ctx context.Context, batch []*closing) error {
 		if batch, err = spendAll(tx, batch); err != nil || len(batch) == 0 {
 			return err
 		}
-		if err := a.addCloses(tx, batch); err != nil {
+		var single []*closing
+		for _, c := range batch {
+			if c.subject == "" {
+				single = append(single, c)
+			} else if err := a.closeSubject(tx, c); err != nil {
+				return err
+			}
+		}
+		if err := a.addCloses(tx, single); err != nil {
 			return err
 		}
 		committed, err = tx.State()
@@ -179,7 +189,7 @@ func spendAll(tx *store.Tx, batch []*closing) (spent []*closing, err error) {
 // each close it notes the number to wait for, and the audiences to wait at.
 func (a *Authority) addCloses(tx *store.Tx, batch []*closing) error {
 	state, err := tx.State()
-	if err != nil {
+	if err != nil || len(batch) == 0 {
 		return err
 	}
 	killers, err := a.killers(tx.Reader, state, batch)

@@ -15,22 +15,21 @@ import (
 // for people: nothing here decides whether a chain may act.
 
 // preview reports what a stop would halt now.
-func (a *Authority) preview(ctx context.Context, t target, head uint64) (api.Stop, error) {
+func (a *Authority) preview(ctx context.Context, r store.Reader, t target, head uint64) (api.Stop, error) {
 	stop := store.Stop{Entry: revocation.Entry{Number: head + 1, Kind: t.kind, Target: t.id}, CreatedMS: a.Now().UnixMilli()}
 	report := api.Stop{Kind: t.kind, Target: t.id, Name: t.name, DryRun: true}
-	err := a.listHalted(ctx, stop, &report)
+	err := a.listHalted(r, stop, &report)
 	if err != nil || !report.More {
 		return report, err
 	}
 	if err = a.stampBriefly(ctx); err == nil {
-		report.Count, err = a.Store.Read(ctx).CountHalted(stop)
+		report.Count, err = r.CountHalted(stop)
 	}
 	return report, err
 }
 
 // listHalted adds the first halted delegations to a report, and their live parents.
-func (a *Authority) listHalted(ctx context.Context, stop store.Stop, report *api.Stop) error {
-	r := a.Store.Read(ctx)
+func (a *Authority) listHalted(r store.Reader, stop store.Stop, report *api.Stop) error {
 	// Stamps lag behind stops, and an operator must not wait for those of closes.
 	halts, err := r.Halted(stop, listedHalts+1, func(h store.Halt) bool {
 		d, err := chainOf(store.Delegation{Subject: h.Subject, Chain: h.Chain, Generation: h.Generation})
@@ -64,7 +63,7 @@ func (a *Authority) listHalted(ctx context.Context, stop store.Stop, report *api
 		}
 		seen[h.ID], seen[above] = true, true
 	}
-	if stop.Kind == revocation.Subject && len(halts) == 0 {
+	if stop.Kind == revocation.Subject && len(halts) == 0 && r.Subject() == "" {
 		report.UnknownSubject, err = UnknownSubject(r, stop.Target)
 	}
 	return err

@@ -28,15 +28,23 @@ func (a *Authority) Appoint(tx *store.Tx, subject, name string, roles []api.Role
 	return m.create(&p)
 }
 
-// signedInOperator returns the party of a person whose sign-in has not been ended. Its
-// age was checked when the request came.
-func signedInOperator(r store.Reader, by Requester) (p store.Party, err error) {
-	if _, err = r.PersonSignIn(by.SignIn, 0); err == nil {
-		p, err = r.PartyNamed(api.Person, by.Person)
+// SignedIn refuses a person whose sign-in has been ended. Its age was checked when the request came.
+func SignedIn(r store.Reader, by Requester) error {
+	s, err := r.PersonSignIn(by.SignIn, 0)
+	if errors.Is(err, store.ErrNotFound) || (err == nil && s.Subject != by.Person) {
+		return api.AccessDenied.Errorf("%s is not signed in", by.Person).WithHint("sign in again")
 	}
-	if errors.Is(err, store.ErrNotFound) || (err == nil && p.Roles == "") {
-		return p, api.AccessDenied.Errorf("%s is not signed in as an operator", by.Person).
-			WithHint("sign in again: roles come from your groups at the provider")
+	return err
+}
+
+// signedInOperator returns the party of a person who is signed in, and has a role.
+func signedInOperator(r store.Reader, by Requester) (p store.Party, err error) {
+	if err := SignedIn(r, by); err != nil {
+		return p, err
+	}
+	if p, err = r.PartyNamed(api.Person, by.Person); errors.Is(err, store.ErrNotFound) || (err == nil && p.Roles == "") {
+		return p, api.AccessDenied.Errorf("that is for operators, and %s is not signed in as an operator", by.Person).
+			WithHint("roles come from your groups at the provider: if those have changed, sign in again")
 	}
 	return p, err
 }

@@ -23,7 +23,10 @@ type Requester struct {
 	// Serves is the one audience at which a verifier's process says that it admits.
 	Serves string
 	// Person is set for someone who signed in through a provider, and SignIn is that sign-in's holder.
+	// They may have no role, and in a browser then no DID.
 	Person, SignIn string
+	// Own is set by a person who asks as if they had no role.
+	Own bool
 }
 
 // SingleUse is the id of a proof, a consent or an assertion.
@@ -86,10 +89,12 @@ func (a *Authority) newEvent(by Requester, e event.Event) event.Event {
 type Right struct {
 	what  string
 	roles []api.Role
+	// overOwn is set if every person has it over their own.
+	overOwn bool
 }
 
 // NewRight describes a right by what it lets those roles do.
-func NewRight(what string, roles ...api.Role) Right { return Right{what, roles} }
+func NewRight(what string, roles ...api.Role) Right { return Right{what: what, roles: roles} }
 
 // HeldBy reports whether a party is an operator with the right now.
 func (r Right) HeldBy(p store.Party) bool {
@@ -99,10 +104,10 @@ func (r Right) HeldBy(p store.Party) bool {
 
 // The operators' rights.
 var (
-	MayLook   = NewRight("look at agents", api.Roles...)
-	MayStop   = NewRight("stop or resume agents", api.Admin, api.OnCall)
+	MayLook   = Right{"look at agents", api.Roles, true}
+	MayStop   = Right{"stop or resume agents", []api.Role{api.Admin, api.OnCall}, true}
 	MayEnrol  = NewRight("change who is enrolled", api.Admin)
-	MayAudit  = NewRight("read the record", api.Admin, api.OnCall, api.Auditor)
+	MayAudit  = Right{"read the record", []api.Role{api.Admin, api.OnCall, api.Auditor}, true}
 	MayRotate = NewRight("rotate the signing key", api.Admin)
 )
 
@@ -129,8 +134,21 @@ func enrolledOperator(r store.Reader, by Requester) (store.Party, error) {
 	return p, err
 }
 
-// ReadAs returns a reader for an operator who has the right.
+// ReadAs returns a whole reader for an operator who has the right. Any other person who is
+// signed in gets one of their own part, if it is a right that people have over their own.
 func (a *Authority) ReadAs(ctx context.Context, by Requester, right Right) (store.Reader, error) {
+	r, err := a.ReadWhole(ctx, by, right)
+	if by.Person == "" || !right.overOwn || !api.AccessDenied.Is(err) {
+		return r, err
+	}
+	return a.Store.ReadFor(ctx, by.Person), SignedIn(a.Store.Read(ctx), by)
+}
+
+// ReadWhole is ReadAs for what has no part that is one person's.
+func (a *Authority) ReadWhole(ctx context.Context, by Requester, right Right) (store.Reader, error) {
+	if by.Own {
+		return store.Reader{}, api.AccessDenied.Errorf("that is for operators, and no part of your own view")
+	}
 	r := a.Store.Read(ctx)
 	_, err := Operator(r, by, right)
 	return r, err
@@ -139,7 +157,7 @@ func (a *Authority) ReadAs(ctx context.Context, by Requester, right Right) (stor
 // Change runs an operator's change, with the right checked in its transaction.
 func (a *Authority) Change(ctx context.Context, by Requester, right Right, fn func(*store.Tx) error) error {
 	// A stranger must not get as far as the exclusive lock.
-	if _, err := a.ReadAs(ctx, by, right); err != nil {
+	if _, err := a.ReadWhole(ctx, by, right); err != nil {
 		return err
 	}
 	return a.Store.Exclusive(ctx, func(tx *store.Tx) error {

@@ -16,12 +16,15 @@ func (a *Authority) Revoke(ctx context.Context, by Requester, request api.StopRe
 	if err != nil {
 		return api.Stop{}, err
 	}
+	if r.Subject() != "" {
+		return a.revokeOwn(ctx, r, by, request)
+	}
 	if request.DryRun {
 		t, head, err := a.aim(r, request)
 		if err != nil {
 			return api.Stop{}, err
 		}
-		return a.preview(ctx, t, head)
+		return a.preview(ctx, r, t, head)
 	}
 	committed, final := a.operators.begin(a.Lease)
 	defer final()
@@ -32,7 +35,7 @@ func (a *Authority) Revoke(ctx context.Context, by Requester, request api.StopRe
 	if report.Verifiers, err = l.wait(ctx); err != nil {
 		return api.Stop{}, err
 	}
-	err = a.listHalted(ctx, l.stop, &report)
+	err = a.listHalted(r, l.stop, &report)
 	return report, err
 }
 
@@ -40,8 +43,13 @@ func (a *Authority) Revoke(ctx context.Context, by Requester, request api.StopRe
 // once that is committed. The stop is not final until report.Progress finds no one
 // waiting, or the record has its confirmation.
 func (a *Authority) BeginRevoke(ctx context.Context, by Requester, request api.StopRequest) (uint64, error) {
-	if _, err := a.ReadAs(ctx, by, MayStop); err != nil {
+	r, err := a.ReadAs(ctx, by, MayStop)
+	if err != nil {
 		return 0, err
+	}
+	if r.Subject() != "" {
+		report, _, err := a.commitOwn(ctx, r, by, request)
+		return report.Number, err
 	}
 	committed, _ := a.operators.begin(a.Lease) // the landing outlasts this call
 	defer committed()
@@ -156,7 +164,7 @@ func (a *Authority) appendStop(tx *store.Tx, by Requester, t target, reason stri
 
 // Resume allows new delegations to a stopped target. It revives no chain.
 func (a *Authority) Resume(ctx context.Context, by Requester, request api.Target) (result api.Resumption, err error) {
-	if _, err := a.ReadAs(ctx, by, MayStop); err != nil {
+	if _, err := a.ReadWhole(ctx, by, MayStop); err != nil {
 		return result, err
 	}
 	// The cache will not tell this stop's chains from those of the target's next.

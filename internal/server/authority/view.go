@@ -45,8 +45,8 @@ type directory struct {
 // current reads the state and brings the cache up to it. It holds no lock while
 // it reads, so concurrent callers may load the same rows.
 func (a *Authority) current(r store.Reader) (view, error) {
-	if r.Tentative {
-		return view{}, errors.New("the cache cannot be filled from an exclusive transaction")
+	if r.Tentative || r.Subject() != "" {
+		return view{}, errors.New("the cache cannot be filled from an exclusive transaction, or from a person's part of the stops")
 	}
 	state, err := a.readState(r)
 	if err != nil {

@@ -16,15 +16,12 @@ var roleWords = map[api.Role]string{
 	api.Auditor:  "read the record",
 }
 
-// askForRoles is the consent page for a command line that would act as an operator.
+// askForRoles is the consent page for a command line that would act as the person, with any roles that they have.
 func (c *Console) askForRoles(v *visit, z exchange.Authorization) error {
 	s, err := c.findPerson(v)
 	switch {
 	case err != nil:
 		return err
-	case s.Operator.Name == "":
-		return api.AccessDenied.Errorf("none of the groups of %s has an operator's role here", s.Subject).
-			WithHint("To act through an agent, run \"mandat login\" without --operator.")
 	case c.a.Now().Sub(s.Began) > freshSignIn+authority.ConsentLife:
 		return api.InvalidRequest.Errorf("the page has been open for too long, so nothing was allowed")
 	case v.r.Method == http.MethodPost && v.field("answer") == "allow":

@@ -16,7 +16,7 @@ func (c *Console) showConnections(v *visit, problem *api.Error) error {
 	if err != nil {
 		return err
 	}
-	p := page{Name: "connections", Title: "Your connections", Roomy: true}
+	p := page{Name: "connections", Title: "Your connections", Section: "connections"}
 	if problem != nil {
 		p.status = problem.Status
 	}

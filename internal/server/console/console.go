@@ -56,6 +56,7 @@ type Console struct {
 	cookie    http.Cookie
 	origins   *http.CrossOriginProtection
 	pages     map[string]*template.Template
+	ownPages  map[string]*template.Template // the same, with links below minePath
 	mux       *http.ServeMux
 	lookups   *semaphore.Weighted
 	callbacks *semaphore.Weighted
@@ -78,7 +79,7 @@ func New(a *authority.Authority, s *supervise.Supervisor, p *people.People, link
 	if err := c.origins.AddTrustedOrigin(public.Scheme + "://" + public.Host); err != nil {
 		return nil, err
 	}
-	if c.pages, err = c.parsePages(); err != nil {
+	if err := c.parsePages(); err != nil {
 		return nil, fmt.Errorf("the console's pages: %w", err)
 	}
 	c.routes()
@@ -115,16 +116,16 @@ func (c *Console) routes() {
 	c.handle(get+"/record", c.as(authority.MayAudit, c.record))
 	c.handle(get+"/record/{id}", c.as(authority.MayAudit, c.entry))
 
-	c.handle(get+"/approvals", c.as(supervise.MayApprove, c.inbox))
-	c.handle(get+"/approvals/{id}", c.as(supervise.MayApprove, c.approval))
-	c.handle(post+"/approvals/{id}", c.as(supervise.MayApprove, c.answer))
-	c.handle(post+"/withdraw", c.as(supervise.MayApprove, c.withdraw))
+	c.handle(get+"/approvals", c.signedIn(c.inbox))
+	c.handle(get+"/approvals/{id}", c.signedIn(c.approval))
+	c.handle(post+"/approvals/{id}", c.signedIn(c.answer))
+	c.handle(post+"/withdraw", c.signedIn(c.withdraw))
 
-	c.handle(get+"/connections", c.asPerson(c.connections))
-	c.handle(get+"/connections/{name}/callback", c.asPerson(c.link))
-	c.handle(post+"/connections/{name}/unlink", c.asPerson(c.unlink))
+	c.handle(get+"/connections", c.personal(c.connections))
+	c.handle(get+"/connections/{name}/callback", c.personal(c.link))
+	c.handle(post+"/connections/{name}/unlink", c.personal(c.unlink))
 
-	c.handle("/", c.as(authority.MayLook, func(*visit) error { return api.NotFound.Errorf("there is no such page") }))
+	c.handle("/", c.signedIn(func(*visit) error { return api.NotFound.Errorf("there is no such page") }))
 }
 
 func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -138,7 +139,7 @@ func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} {
 		w.Header().Set(name, value)
 	}
-	c.mux.ServeHTTP(w, r)
+	c.mux.ServeHTTP(w, withoutMine(r))
 }
 
 func serveStatic(w http.ResponseWriter, r *http.Request) {
@@ -158,6 +159,10 @@ type visit struct {
 	signedIn time.Time // the person
 	// secret is what the token in forms is made from.
 	secret string
+	// view is minePath in an operator's view of their own, and else empty.
+	view string
+	// inside is set for a page with the menu.
+	inside bool
 }
 
 // field returns a value of a POST's form, or of a GET's query.
@@ -174,6 +179,7 @@ type handler func(*visit) error
 func (c *Console) handle(pattern string, h handler) {
 	c.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{w: w, r: r, ctx: r.Context()}
+		v.view, _ = v.ctx.Value(viewKey{}).(string)
 		if c.origins.Check(r) != nil {
 			c.showError(v, api.AccessDenied.Errorf("another site sent this form, so nothing was done"))
 		} else if err := h(v); err != nil {
@@ -195,7 +201,7 @@ func (v *visit) readForm(limit int64) error {
 }
 
 // redirect sends the browser to a path of the console.
-func (c *Console) redirect(v *visit, path string) error { return seeOther(v, c.base+path) }
+func (c *Console) redirect(v *visit, path string) error { return seeOther(v, c.base+v.view+path) }
 
 func seeOther(v *visit, location string) error {
 	v.w.Header().Set("Location", location)

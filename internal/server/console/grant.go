@@ -19,7 +19,9 @@ type terms struct {
 }
 
 func parseTerms(text []byte) (t terms, err error) {
-	err = t.UnmarshalJSON(text)
+	if len(text) > 0 { // a person is not shown a lead's ceiling
+		err = t.UnmarshalJSON(text)
+	}
 	t.ToolList = sync.OnceValue(t.listTools)
 	return t, err
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"encoding/hex"
 	"errors"
 	"net/http"
@@ -53,10 +54,12 @@ func (c *Console) findPerson(v *visit) (*people.SignIn, error) {
 		return nil, err
 	}
 	v.person, v.signedIn, v.secret = s.Identity, s.Began, s.Forms
+	v.by, v.operator = s.By, s.Operator
+	v.by.Own = v.view != "" || s.Operator.Name == ""
 	return s, nil
 }
 
-// asPerson serves a page to a signed-in person, without an operator's rights or menu.
+// asPerson serves a page to a signed-in person, without the menu.
 // Anyone else is led through the provider and back.
 func (c *Console) asPerson(next handler) handler {
 	return func(v *visit) error {
@@ -80,23 +83,34 @@ func (c *Console) asPerson(next handler) handler {
 func (v *visit) here() string {
 	if v.r.Method == http.MethodPost || v.r.URL.Path == api.ConsolePath+"/sign-in" {
 		if to := v.field("to"); isApproval(to) {
-			return "/approvals/" + to
+			return v.view + "/approvals/" + to
 		}
-		return ""
+		return v.view
 	}
-	return strings.TrimPrefix(v.r.URL.RequestURI(), api.ConsolePath)
+	return v.view + strings.TrimPrefix(v.r.URL.RequestURI(), api.ConsolePath)
 }
 
-// showPerson is what someone without a role gets for an operator's page.
-func (c *Console) showPerson(v *visit) error {
-	p := page{Name: "person", Title: "Signed in"}
-	if strings.TrimSuffix(v.r.URL.Path, "/") != api.ConsolePath {
-		p.status = http.StatusForbidden
+// personal is asPerson for a page with the menu.
+func (c *Console) personal(next handler) handler {
+	return c.asPerson(func(v *visit) error {
+		v.inside = true
+		return next(v)
+	})
+}
+
+// minePath has the same pages as the console's own path, as they are without a role. The view is
+// in the path, so that no other tab can turn a person's stop into an operator's.
+const minePath = "/mine"
+
+type viewKey struct{}
+
+// withoutMine moves minePath from a request's path to its context.
+func withoutMine(r *http.Request) *http.Request {
+	rest, mine := strings.CutPrefix(r.URL.Path, api.ConsolePath+minePath)
+	if !mine || (rest != "" && rest[0] != '/') {
+		return r
 	}
-	problem, _ := errors.AsType[*api.Error](v.person.CheckGroups())
-	return c.show(v, p, struct {
-		Refused bool
-		Again   string
-		Problem *api.Error
-	}{p.status != 0, c.signInURL(v.here()), problem})
+	r = r.Clone(context.WithValue(r.Context(), viewKey{}, minePath))
+	r.URL.Path, r.URL.RawPath = api.ConsolePath+rest, strings.Replace(r.URL.RawPath, minePath, "", 1)
+	return r
 }

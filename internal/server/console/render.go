@@ -38,7 +38,11 @@ type frame struct {
 	page
 	Data any
 
-	Host       string
+	Host string
+	// Inside is set for a page with the menu, and Own if it shows only what is one person's.
+	Inside, Own bool
+	// OtherView leads an operator from everyone's to their own, or back.
+	OtherView  string
 	Operator   store.Party
 	Person     *provider.Identity
 	Token      string
@@ -48,7 +52,7 @@ type frame struct {
 	AllStopped bool
 }
 
-func (c *Console) parsePages() (map[string]*template.Template, error) {
+func (c *Console) parsePages() error {
 	functions := template.FuncMap{
 		"base":   func() string { return c.base },
 		"until":  func(t time.Time) string { return span(t.Sub(c.a.Now())) },
@@ -61,27 +65,42 @@ func (c *Console) parsePages() (map[string]*template.Template, error) {
 		"stamp":  func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 	}
 	names, err := fs.Glob(files, "pages/*.html")
-	pages := map[string]*template.Template{}
+	c.pages, c.ownPages = map[string]*template.Template{}, map[string]*template.Template{}
 	for i := 0; i < len(names) && err == nil; i++ {
 		name := strings.TrimSuffix(path.Base(names[i]), ".html")
-		pages[name], err = template.New("frame.html").Funcs(functions).ParseFS(files, "pages/shared/*.html", names[i])
+		if c.pages[name], err = template.New("frame.html").Funcs(functions).ParseFS(files, "pages/shared/*.html", names[i]); err != nil {
+			break
+		}
+		if c.ownPages[name], err = c.pages[name].Clone(); err == nil {
+			c.ownPages[name].Funcs(template.FuncMap{"base": func() string { return c.base + minePath }})
+		}
 	}
-	return pages, err
+	return err
 }
 
 // show writes nothing if it fails.
 func (c *Console) show(v *visit, p page, data any) error {
 	f := frame{page: p, Data: data, Host: c.host, Operator: v.operator, Person: v.person, Token: v.formToken(), Outcome: c.takeOutcome(v)}
-	f.May.Stop, f.May.Audit = authority.MayStop.HeldBy(v.operator), authority.MayAudit.HeldBy(v.operator)
-	f.May.Approve = supervise.MayApprove.HeldBy(v.operator)
+	f.Inside, f.Own = v.inside, v.by.Own
+	f.May.Stop, f.May.Audit = f.Own || authority.MayStop.HeldBy(v.operator), f.Own || authority.MayAudit.HeldBy(v.operator)
+	f.May.Approve = v.person != nil || supervise.MayApprove.HeldBy(v.operator)
+	pages := c.pages
+	if v.view != "" {
+		pages = c.ownPages
+	}
+	if v.person != nil && v.operator.Name != "" {
+		if f.OtherView = c.base; !f.Own {
+			f.OtherView += minePath
+		}
+	}
 	// An error's page must not need the store, which may be the cause.
-	if v.operator.Name != "" && p.status < http.StatusInternalServerError {
+	if v.inside && p.status < http.StatusInternalServerError {
 		if err := c.addNews(v, &f); err != nil {
 			return err
 		}
 	}
 	var out bytes.Buffer
-	if err := c.pages[p.Name].Execute(&out, f); err != nil {
+	if err := pages[p.Name].Execute(&out, f); err != nil {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
@@ -91,7 +110,7 @@ func (c *Console) show(v *visit, p page, data any) error {
 }
 
 func (c *Console) addNews(v *visit, f *frame) (err error) {
-	if f.AllStopped, err = c.reports.AllStopped(v.ctx); err == nil && f.May.Approve {
+	if f.AllStopped, err = c.reports.AllStopped(v.ctx); err == nil && supervise.MayApprove.HeldBy(v.operator) && !f.Own {
 		f.Pending, err = c.a.Store.Read(v.ctx).CountPending(c.a.Now().UnixMilli())
 	}
 	return err

@@ -134,7 +134,7 @@ func (c *Console) signIn(v *visit) error {
 		return err
 	}
 	setCookie(v, c.cookie, secret, signInLife)
-	return c.redirect(v, v.here())
+	return seeOther(v, c.base+v.here())
 }
 
 // signOut ends both of a browser's sign-ins, from a page of either.
@@ -201,28 +201,39 @@ func (v *visit) readOwnForm(limit int64) error {
 	return nil
 }
 
-// as serves a page to a signed-in operator with the right. The authority checks
-// that right again, and its check is the one that counts. A sign-in by a link
-// comes first, since that is the way in an emergency.
-func (c *Console) as(right authority.Right, next handler) handler {
+// signedIn serves a page to an operator or a person, and leaves it to the authority what they may see.
+// A sign-in by a link comes first, since that is the way in an emergency.
+func (c *Console) signedIn(next handler) handler {
 	return func(v *visit) error {
-		if err := c.findOperator(v); errors.Is(err, errSignedOut) {
-			s, err := c.findPerson(v)
-			if err != nil {
-				return err
-			}
-			if v.by, v.operator = s.By, s.Operator; v.operator.Name == "" {
-				return c.showPerson(v)
-			}
-		} else if err != nil {
+		err := errSignedOut
+		if v.view == "" {
+			err = c.findOperator(v)
+		}
+		if errors.Is(err, errSignedOut) {
+			_, err = c.findPerson(v)
+		}
+		if err != nil {
 			return err
 		}
+		v.inside = true
 		if err := v.readOwnForm(maxFormBytes); err != nil {
-			return err
-		}
-		if _, err := authority.Operator(c.a.Store.Read(v.ctx), v.by, right); err != nil {
 			return err
 		}
 		return next(v)
 	}
+}
+
+// as is signedIn for a page that takes a right, which a person may have over their own
+// only. The authority checks that right again, and its check is the one that counts.
+func (c *Console) as(right authority.Right, next handler) handler {
+	return c.signedIn(func(v *visit) error {
+		r, err := c.a.ReadAs(v.ctx, v.by, right)
+		if err != nil {
+			return err
+		}
+		if r.Subject() != "" && !v.by.Own { // an operator, but without this right
+			v.by.Own, v.view = true, minePath
+		}
+		return next(v)
+	})
 }

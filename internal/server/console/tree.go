@@ -19,6 +19,8 @@ type hop struct {
 	Budgets  []meter
 	// SpentDepth is false for a root, as a rule, and for the link that is made with one.
 	SpentDepth bool
+	// AboveHidden is set for a root in a person's view, which lacks the lead's ceiling.
+	AboveHidden bool
 
 	// The rest is for a row of the tree.
 	ParentName string
@@ -44,6 +46,9 @@ func (known narrowings) newHop(d api.Delegation, leadName string, parentGrant []
 			return nil, err
 		}
 		h = hop{Terms: own, Losses: losses(parent, own), SpentDepth: own.Depth() < parent.Depth()}
+		if len(parentGrant) == 0 {
+			h.Losses, h.SpentDepth, h.AboveHidden = nil, false, true
+		}
 		known[key] = h
 	}
 	h.Delegation, h.LeadName = d, leadName

@@ -31,6 +31,7 @@ const (
 	decisionPlaces = 32
 	shipmentPlaces = 64
 	signalPlaces   = 8
+	peoplePlaces   = 32
 	heldPlaces     = 40_000
 	closePlaces    = 20_000
 	// lookupPlaces leaves most of the database's readers to those who are known.
@@ -61,6 +62,8 @@ type Gates struct {
 	Public Gate
 	// Signals is shared by strangers, and by each provider whose signature has been checked.
 	Signals Gate
+	// People is for the command lines of those without a role.
+	People Gate
 
 	a                     *authority.Authority
 	lookups, staffLookups Gate
@@ -78,7 +81,7 @@ func New(a *authority.Authority) *Gates {
 		Tokens: places(tokenPlaces, longPatience), Decisions: places(decisionPlaces, decisionPatience),
 		Shipments: places(shipmentPlaces, intake.Patience), Public: places(lookupPlaces, intake.Patience),
 		Held: places(heldPlaces, intake.Patience), Closes: places(closePlaces, intake.Patience), Signals: places(signalPlaces, longPatience),
-		a: a, lookups: places(lookupPlaces, longPatience), staffLookups: places(lookupPlaces, longPatience),
+		People: places(peoplePlaces, longPatience), a: a, lookups: places(lookupPlaces, longPatience), staffLookups: places(lookupPlaces, longPatience),
 		room: intake.NewPool(roomBytes, intake.Patience), operatorRoom: intake.NewPool(operatorRoomBytes, intake.Patience),
 	}
 	g.agents, _ = lru.New[did.DID, string](knownAgents) // it fails only for a size below one
@@ -113,6 +116,8 @@ type Sender struct {
 	Owner string
 	// Staff is set for an operator or a verifier, which it may have ceased to be.
 	Staff api.PartyKind
+	// Person is set for the key of someone without a role, whose subject is the Owner.
+	Person bool
 }
 
 // Prove checks a request's proof, but not yet that it covers the body.
@@ -159,7 +164,7 @@ func (g *Gates) Remember(agent did.DID, lead string) { g.agents.Add(agent, lead)
 
 func (g *Gates) remembered(key did.DID) (Sender, bool) {
 	if kind, known := g.staff.Load(key); known {
-		return Sender{key.String(), kind.(api.PartyKind)}, true
+		return Sender{Owner: key.String(), Staff: kind.(api.PartyKind)}, true
 	}
 	lead, known := g.agents.Get(key)
 	return Sender{Owner: lead}, known
@@ -170,15 +175,18 @@ func (g *Gates) find(ctx context.Context, lookups Gate, key did.DID) (Sender, er
 	if known {
 		return sender, nil
 	}
-	err := lookups.Pass(ctx, "", func() error { return g.lookUp(g.a.Store.Read(ctx), key) })
-	sender, _ = g.remembered(key)
+	err := lookups.Pass(ctx, "", func() (err error) {
+		sender, err = g.lookUp(g.a.Store.Read(ctx), key)
+		return err
+	})
 	return sender, err
 }
 
-// lookUp remembers a key that is enrolled or has ever held a delegation.
-func (g *Gates) lookUp(r store.Reader, key did.DID) error {
-	if _, known := g.remembered(key); known { // while this request waited
-		return nil
+// lookUp remembers a key that is enrolled or has ever held a delegation. It does
+// not remember that a person has no role, since they may be given one.
+func (g *Gates) lookUp(r store.Reader, key did.DID) (Sender, error) {
+	if sender, known := g.remembered(key); known { // while this request waited
+		return sender, nil
 	}
 	party, err := r.Party(key.String())
 	switch {
@@ -191,13 +199,24 @@ func (g *Gates) lookUp(r store.Reader, key did.DID) error {
 		if held, err = r.LastHeld(key.String()); err == nil {
 			g.Remember(key, held.Lead)
 		} else if errors.Is(err, store.ErrNotFound) {
-			if _, err = r.PersonSignIn(key.String(), g.a.Now().UnixMilli()); err == nil {
-				g.staff.Store(key, api.Operator)
-			}
+			return g.lookUpPerson(r, key)
 		}
 	}
-	_, err = store.Found(err)
-	return err
+	sender, _ := g.remembered(key)
+	return sender, err
+}
+
+func (g *Gates) lookUpPerson(r store.Reader, key did.DID) (Sender, error) {
+	s, err := r.PersonSignIn(key.String(), g.a.Now().UnixMilli())
+	if found, err := store.Found(err); !found {
+		return Sender{}, err
+	}
+	party, err := r.PartyNamed(api.Person, s.Subject)
+	if _, err := store.Found(err); err != nil || party.Roles == "" {
+		return Sender{Owner: s.Subject, Person: true}, err
+	}
+	g.staff.Store(key, api.Operator)
+	return Sender{Owner: key.String(), Staff: api.Operator}, nil
 }
 
 // Read returns a request's body, if it is of the media type and within limit.

@@ -66,8 +66,8 @@ func (p *People) Login(ctx context.Context, by authority.Requester, request api.
 			return unfit
 		}
 		s.Holder, by.Person, by.SignIn = by.DID.String(), s.Subject, code.Browser
-		operator, err := authority.Operator(tx.Reader, by, authority.MayLook)
-		if err != nil {
+		operator, err := tx.PartyNamed(api.Person, s.Subject)
+		if _, err := store.Found(err); err != nil { // without a role, the key is for their own agents
 			return err
 		}
 		if err := tx.AddPersonSignIn(s, maxSignIns); err != nil {

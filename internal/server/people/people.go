@@ -103,8 +103,9 @@ type SignIn struct {
 	Began time.Time
 	// Forms is a secret that all the person's sign-ins share.
 	Forms string
-	// By and Operator are zero for a person without a role.
-	By       authority.Requester
+	// By has no DID for a person without a party.
+	By authority.Requester
+	// Operator is zero for a person without a role.
 	Operator store.Party
 }
 
@@ -119,11 +120,14 @@ func (p *People) Find(ctx context.Context, holder string) (*SignIn, error) {
 	if s.Identity == nil {
 		return nil, store.ErrNotFound
 	}
+	s.By = authority.Requester{Person: s.Subject, SignIn: holder}
 	party, err := r.PartyNamed(api.Person, s.Subject)
-	if found, err := store.Found(err); !found || party.Roles == "" {
+	if found, err := store.Found(err); !found {
 		return s, err
 	}
-	s.Operator, s.By = party, authority.Requester{Person: s.Subject, SignIn: holder}
+	if party.Roles != "" {
+		s.Operator = party
+	}
 	s.By.DID, err = did.Parse(party.DID)
 	return s, err
 }

@@ -23,7 +23,7 @@ const (
 // Health describes verifiers, the authority's own among them, by their leases
 // and their latest decisions.
 func (p Reporter) Health(ctx context.Context, by authority.Requester, q event.HealthQuery) (page event.HealthPage, err error) {
-	r, err := p.read(ctx, by, authority.MayLook, q.After)
+	r, err := p.readWhole(ctx, by, authority.MayLook, q.After)
 	if err != nil {
 		return page, err
 	}

@@ -111,7 +111,7 @@ func (p Reporter) startedBy(ctx context.Context, r store.Reader, root string) (s
 
 // Parties lists the parties of one kind.
 func (p Reporter) Parties(ctx context.Context, by authority.Requester, q api.PartyQuery) (page api.PartyPage, err error) {
-	r, err := p.read(ctx, by, authority.MayLook, string(q.Kind), q.After)
+	r, err := p.readWhole(ctx, by, authority.MayLook, string(q.Kind), q.After)
 	if err != nil {
 		return page, err
 	}
@@ -137,7 +137,7 @@ func (p Reporter) Parties(ctx context.Context, by authority.Requester, q api.Par
 
 // Keys lists the authority's keys.
 func (p Reporter) Keys(ctx context.Context, by authority.Requester, _ api.None) (list api.KeyList, err error) {
-	r, err := p.a.ReadAs(ctx, by, authority.MayLook)
+	r, err := p.a.ReadWhole(ctx, by, authority.MayLook)
 	if err != nil {
 		return list, err
 	}

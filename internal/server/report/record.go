@@ -148,6 +148,9 @@ func (p Reporter) Explain(ctx context.Context, by authority.Requester, ref event
 // Receipt proves that an entry is in the log. For a decision that was
 // overruled, it is the denial.
 func (p Reporter) Receipt(ctx context.Context, by authority.Requester, ref event.Reference) (event.Line, error) {
+	if _, err := p.a.ReadWhole(ctx, by, authority.MayAudit); err != nil { // it has a checkpoint, and others' hashes
+		return event.Line{}, err
+	}
 	rows, err := p.entriesOf(ctx, by, ref)
 	if err != nil {
 		return event.Line{}, err
@@ -180,7 +183,7 @@ func (p Reporter) entriesOf(ctx context.Context, by authority.Requester, ref eve
 
 // Export returns one page of the whole record.
 func (p Reporter) Export(ctx context.Context, by authority.Requester, q event.ExportQuery) (event.ExportPage, error) {
-	if _, err := p.a.ReadAs(ctx, by, authority.MayAudit); err != nil {
+	if _, err := p.a.ReadWhole(ctx, by, authority.MayAudit); err != nil {
 		return event.ExportPage{}, err
 	}
 	return p.a.Ledger.Export(ctx, q)
@@ -188,7 +191,7 @@ func (p Reporter) Export(ctx context.Context, by authority.Requester, q event.Ex
 
 // Checkpoint signs the record as it is now.
 func (p Reporter) Checkpoint(ctx context.Context, by authority.Requester, _ api.None) (event.Line, error) {
-	if _, err := p.a.ReadAs(ctx, by, authority.MayAudit); err != nil {
+	if _, err := p.a.ReadWhole(ctx, by, authority.MayAudit); err != nil {
 		return event.Line{}, err
 	}
 	return p.a.Ledger.Checkpoint(ctx)

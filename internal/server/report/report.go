@@ -18,16 +18,26 @@ const (
 	maxQueryBytes = 2048
 )
 
-// Reporter reads an authority's records, each time as the operator who asks.
+// Reporter reads an authority's records, each time as the operator or the person who asks.
 type Reporter struct{ a *authority.Authority }
 
 // On returns the reporter of an authority.
 func On(a *authority.Authority) Reporter { return Reporter{a} }
 
-// read returns a reader for an operator with the right, if the texts of the query are sound.
+// read returns the reader that is due to whoever asks, if the texts of the query are sound.
 func (p Reporter) read(ctx context.Context, by authority.Requester, right authority.Right, texts ...string) (store.Reader, error) {
 	r, err := p.a.ReadAs(ctx, by, right)
-	return r, cmp.Or(err, authority.CheckText(api.InvalidRequest, "the query", strings.Join(texts, ""), maxQueryBytes))
+	return r, cmp.Or(err, checkQuery(texts))
+}
+
+// readWhole is read for what is only operators' to see.
+func (p Reporter) readWhole(ctx context.Context, by authority.Requester, right authority.Right, texts ...string) (store.Reader, error) {
+	r, err := p.a.ReadWhole(ctx, by, right)
+	return r, cmp.Or(err, checkQuery(texts))
+}
+
+func checkQuery(texts []string) error {
+	return authority.CheckText(api.InvalidRequest, "the query", strings.Join(texts, ""), maxQueryBytes)
 }
 
 // look is read with every stop so far stamped.

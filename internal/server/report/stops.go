@@ -100,7 +100,7 @@ func (p Reporter) UnknownSubject(ctx context.Context, by authority.Requester, nu
 		return nil, err
 	}
 	stop, err := numbered(r, number)
-	if err != nil || stop.Kind != revocation.Subject {
+	if err != nil || stop.Kind != revocation.Subject || r.Subject() != "" {
 		return nil, err
 	}
 	return authority.UnknownSubject(r, stop.Target)

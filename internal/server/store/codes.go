@@ -48,3 +48,8 @@ func (tx *Tx) RedeemCode(hash []byte, root string) (bool, error) {
 func (tx *Tx) ForgetCodes(nowMS int64) error {
 	return tx.do(`DELETE FROM codes WHERE expires_ms <= $1`, nowMS)
 }
+
+// ForgetCodesOf drops a person's.
+func (tx *Tx) ForgetCodesOf(subject string) error {
+	return tx.do(`DELETE FROM codes WHERE subject = $1`, subject)
+}

@@ -68,6 +68,12 @@ func (r Reader) LiveNamed(name string, now int64, except [2]string, limit int) (
 		AND stop + 0 = 0 AND agent NOT IN ($3, $4) LIMIT $5`, name, now, except[0], except[1], limit)
 }
 
+// LiveHeld is LiveNamed for the delegations of a key.
+func (r Reader) LiveHeld(agent string, now int64, limit int) ([]Delegation, error) {
+	return all(r, delegationFields, strings.Replace(selectDelegations, `granted`, `''`, 1)+`WHERE agent = $1 AND agent <> '' AND ends > $2
+		AND stop + 0 = 0 LIMIT $3`, agent, now, limit)
+}
+
 // LastNamed finds the newest delegation with a name.
 func (r Reader) LastNamed(name string) (Delegation, error) {
 	// It cannot have ended before the one that ends last began.

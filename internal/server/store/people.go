@@ -2,7 +2,7 @@ package store
 
 // EndSignIns removes all that a person could still use without signing in again.
 func (tx *Tx) EndSignIns(subject string) error {
-	if err := tx.do(`DELETE FROM codes WHERE subject = $1`, subject); err != nil {
+	if err := tx.ForgetCodesOf(subject); err != nil {
 		return err
 	}
 	return tx.do(`DELETE FROM person_sign_ins WHERE subject = $1`, subject)

@@ -64,10 +64,14 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 	for i := range p.accountTurns {
 		p.accountTurns[i] = semaphore.NewWeighted(1)
 	}
-	if err := migrate(ctx, p.DB, goose.DialectPostgres); err != nil {
+	var schema string
+	if err = migrate(ctx, p.DB, goose.DialectPostgres); err == nil {
+		err = p.QueryRowContext(ctx, `SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'delegations'::regclass`).Scan(&schema)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open Postgres: %w", err), p.Close())
 	}
-	return &Store{p}, nil
+	return newStore(p, schema), nil
 }
 
 // strayAt finds a URL in which a piece of the password would be taken for the

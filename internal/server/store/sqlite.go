@@ -80,7 +80,7 @@ func OpenSQLite(ctx context.Context, path string) (*Store, error) {
 		s.queues[m] = make(chan *job)
 	}
 	s.writing.Go(s.write)
-	return &Store{s}, nil
+	return newStore(s, "main"), nil
 }
 
 func (s *sqlite) Close() error {

@@ -6,6 +6,7 @@
 //   - A stop's row is kept for good. [Reader.Stops] leaves it out only once its
 //     until has passed, and [Reader.LastEnd] knows the end of every row that it kills.
 //   - An event is stored if and only if its transaction is.
+//   - A reader from [Store.ReadFor] finds only what is one person's.
 //
 // A query should leave a planner one index to choose. To that end it writes a
 // column as an expression, such as "ends + 0", which hides it from the others.
@@ -19,6 +20,8 @@ import (
 	"database/sql"
 	"errors"
 	"time"
+
+	"github.com/mandat/mandat/internal/wire/intake"
 )
 
 // ErrNotFound says that no row matched.
@@ -36,7 +39,16 @@ func Found(err error) (bool, error) {
 func Time(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 
 // Store is safe for concurrent use.
-type Store struct{ backend }
+type Store struct {
+	backend
+	// schema has the tables, and people the places of confined queries.
+	schema string
+	people *intake.Pool
+}
+
+func newStore(b backend, schema string) *Store {
+	return &Store{b, schema, intake.NewPool(confinedPlaces, confinedTimeout)}
+}
 
 type backend interface {
 	runner
@@ -130,6 +142,13 @@ func all[T any](r Reader, fields func(*T) []any, query string, args ...any) ([]T
 
 // upTo is all, but ends after the row that makes it full. It reports whether more followed.
 func upTo[T any](r Reader, fields func(*T) []any, full func(*T) bool, query string, args ...any) (found []T, cut bool, err error) {
+	if c, ok := r.run.(confined); ok {
+		var end func()
+		if r.ctx, end, err = c.turn(r.ctx); err != nil {
+			return nil, false, err
+		}
+		defer end()
+	}
 	rows, err := r.run.QueryContext(r.ctx, query, args...)
 	if err != nil {
 		return nil, false, err

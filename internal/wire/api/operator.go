@@ -202,6 +202,8 @@ type Stop struct {
 	Verifiers   []Confirmation `json:"verifiers"`
 	// UnknownSubject is set if the target is a subject that nobody on record has had.
 	UnknownSubject *UnknownSubject `json:"unknown_subject,omitzero"`
+	// Own is set for a person's stop of their own agents, which blocks nobody.
+	Own bool `json:"own,omitzero"`
 }
 
 // UnknownSubject names the subjects that an operator may have meant.

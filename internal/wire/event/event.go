@@ -22,7 +22,7 @@ type Event struct {
 	// By is the DID that acted, and Proof what it signed in doing so.
 	By    string `json:"by,omitzero"`
 	Proof string `json:"proof,omitzero"`
-	// Person is the subject who acted, if that was an operator who signed in through a provider.
+	// Person is the subject who acted, if that was someone who signed in through a provider.
 	Person string `json:"person,omitzero"`
 
 	Enrolment    *api.Enrolment  `json:"enrolment,omitzero"`

@@ -1,0 +1,133 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"io/fs"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mandat/mandat/internal/wire/api"
+)
+
+// This file alone says what a person may read. Their reader runs the same queries as an
+// operator's, but in each of them a table's name stands for the person's part of it.
+
+// In a rule, $me is the person's subject, and main. leads to the table itself.
+const (
+	// ownTrees selects their delegations as d, from the roots down.
+	ownTrees = ` FROM main.delegations top CROSS JOIN main.delegations d WHERE top.parent = '' AND top.subject = $me` + underTop
+	// isOwn is completed by a delegation's id and a bracket.
+	isOwn = ` EXISTS (SELECT 1 FROM main.delegations d WHERE d.subject || '' = $me AND d.id = `
+	// hitThem is true of a stop s that names them or a delegation of theirs, or halted one.
+	hitThem = ` CASE s.kind WHEN 'subject' THEN s.target = $me WHEN 'delegation' THEN` + isOwn + `s.target)
+		ELSE EXISTS (SELECT 1` + ownTrees + `AND d.stop + 0 = s.number) END `
+)
+
+// visible has the rule of each table that a person may read any of. A query
+// finds no row and no column in a table that has none.
+var visible = map[string]string{
+	"delegations": `SELECT * FROM main.delegations WHERE subject = $me`,
+	"accounts":    `SELECT * FROM main.accounts a WHERE` + isOwn + `a.id)`, // not a lead's, which others spend from
+	"approvals":   `SELECT * FROM main.approvals a WHERE` + isOwn + `a.delegation)`,
+	"stops":       `SELECT * FROM main.stops s WHERE` + hitThem,
+	"blocks":      `SELECT * FROM main.blocks b WHERE b.kind = 'all' OR EXISTS (SELECT 1` + ownTrees + `AND d.agent || '' = b.target)`,
+
+	// Stops, their confirmations and older steps of approvals have no subject.
+	"entries": `SELECT * FROM main.entries e WHERE CASE WHEN e.subject <> '' THEN e.subject = $me
+		WHEN e.delegation <> '' THEN` + isOwn + `e.delegation)
+		WHEN e.kind IN ('stop', 'confirmation') THEN
+			EXISTS (SELECT 1 FROM main.stops s WHERE s.number = CAST(substr(e.id, 6) AS BIGINT) AND` + hitThem + `)
+		ELSE false END`,
+
+	// Their leads, the verifiers, themselves and whoever halted an agent of theirs, each by name. A lead's
+	// ceiling, owner and claims are about all its users.
+	"parties": `SELECT did, kind, name, '' AS owner, '' AS ceiling, audience, '' AS roles, rule_of_two,
+			provider, '{}' AS claims, sign_in, accept_bearer, created_ms, removed_ms
+		FROM main.parties p WHERE CASE WHEN p.kind = 'verifier' OR (p.kind = 'person' AND p.name = $me) THEN true
+		WHEN p.kind = 'lead' THEN EXISTS (SELECT 1 FROM main.delegations WHERE parent = '' AND subject = $me AND lead || '' = p.did)
+		ELSE EXISTS (SELECT 1 FROM (SELECT DISTINCT d.stop + 0 AS number` + ownTrees + `) s CROSS JOIN main.entries e
+			WHERE e.id = 'stop_' || s.number AND e.id <> '' AND e.body LIKE '%"by":"' || p.did || '"%') END`,
+
+	// These are about nobody, and tell when a stop is final.
+	"state":     `SELECT * FROM main.state`,
+	"instances": `SELECT * FROM main.instances`,
+}
+
+const (
+	// confinedPlaces is how many queries all people together can have running, and one person half.
+	// That leaves most connections to operators and leases.
+	confinedPlaces  = 2
+	confinedTimeout = 10 * time.Second
+)
+
+// ReadFor returns a reader of one person's part of what is committed.
+func (s *Store) ReadFor(ctx context.Context, subject string) Reader {
+	return Reader{ctx: ctx, run: confined{s, subject}}
+}
+
+// Subject returns the person to whom the reader is confined, or "".
+func (r Reader) Subject() string {
+	c, _ := r.run.(confined)
+	return c.subject
+}
+
+type confined struct {
+	store   *Store
+	subject string
+}
+
+func (confined) ExecContext(context.Context, string, ...any) (sql.Result, error) {
+	return nil, errors.New("a confined reader changes nothing")
+}
+
+func (c confined) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	if c.subject == "" { // entries about nobody have that
+		return nil, errors.New("a confined reader needs a subject")
+	}
+	shadows, lower := `person AS (SELECT CAST($me AS TEXT))`, strings.ToLower(query)
+	for _, table := range tables() {
+		if !strings.Contains(lower, table) {
+			continue
+		}
+		rule, ok := visible[table]
+		if !ok {
+			rule = `SELECT 1 AS is_not_for_people WHERE false`
+		}
+		shadows += `, ` + table + ` AS NOT MATERIALIZED (` + rule + `)`
+	}
+	shadows = strings.NewReplacer(`$me`, after(args, 1), `main.`, c.store.schema+`.`).Replace(shadows)
+	if with := ownWith().FindString(query); with != "" {
+		query = with + shadows + `, ` + query[len(with):]
+	} else {
+		query = `WITH ` + shadows + ` ` + query
+	}
+	return c.store.QueryContext(ctx, query, append(args[:len(args):len(args)], c.subject)...)
+}
+
+// turn waits for one of the person's places, and bounds the query that then runs in it.
+func (c confined) turn(ctx context.Context) (_ context.Context, end func(), _ error) {
+	if c.store.people.Take(ctx, c.subject, 1) != nil {
+		return nil, nil, api.Unavailable.Errorf("the authority is busy with your other requests, or with other people's").WithHint("try again")
+	}
+	ctx, cancel := context.WithTimeout(ctx, confinedTimeout)
+	return ctx, func() { cancel(); c.store.people.Give(c.subject, 1) }, nil
+}
+
+var ownWith = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*WITH\s+(RECURSIVE\s+)?`) })
+
+// tables returns every table that the migrations make, so that a new one is hidden unasked.
+var tables = sync.OnceValue(func() (names []string) {
+	create := regexp.MustCompile(`(?i)(?:CREATE\s+(?:TABLE|VIEW)(?:\s+IF\s+NOT\s+EXISTS)?|RENAME\s+TO)\s+(\w+)`)
+	files, _ := fs.Glob(migrationFiles, "migrations/*") // they are embedded
+	for _, file := range files {
+		text, _ := migrationFiles.ReadFile(file)
+		for _, match := range create.FindAllSubmatch(text, -1) {
+			names = append(names, strings.ToLower(string(match[1])))
+		}
+	}
+	return names
+})
