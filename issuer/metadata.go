@@ -37,7 +37,7 @@ func (s *Server) metadata(c echo.Context) error {
 		document[name+"_endpoint_auth_methods_supported"] = methods
 		document[name+"_endpoint_auth_signing_alg_values_supported"] = algorithms
 	}
-	if slices.ContainsFunc(api.Roles, s.providers.GivesRole) {
+	if len(s.providers.SignInProviders()) > 0 {
 		document["authorization_details_types_supported"] = []string{token.DetailsType, api.OperatorDetailsType}
 	}
 	if s.apps != nil {

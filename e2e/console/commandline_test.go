@@ -38,7 +38,7 @@ func (c *company) newCommandLine() commandLine {
 func (c *company) answerPage(v *visitor, sub, link, button string) string {
 	c.t.Helper()
 	c.corp.SignInAs(sub)
-	page := v.open(link).is(http.StatusOK).says("It will act with your roles", "corp:"+sub)
+	page := v.open(link).is(http.StatusOK).says("Let a command line act as you", "corp:"+sub)
 	v.token = page.find(`name="token" value="(\w+)"`)
 	v.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	defer func() { v.CheckRedirect = nil }()
@@ -91,11 +91,13 @@ func TestOnlyTheKeyThatBringsTheCodeGetsRoles(t *testing.T) {
 	must(client.Call(t.Context(), l.Client, api.OperatorLogout, api.None{}))
 	refused("a used code", l, code)
 
-	t.Log("the code goes only to loopback, and only for someone with a role")
+	t.Log("the code goes only to loopback")
 	v.open(with(l.link, "redirect_uri", "https://elsewhere.example/callback")).is(http.StatusBadRequest).says("loopback").lacks("Return to the app")
 	v.open(with(l.link, "code_challenge_method", "plain")).is(http.StatusBadRequest)
-	c.corp.SignInAs("ann")
-	v.open(l.link).is(http.StatusForbidden).says("none of the groups of corp:ann", "Return to the app")
+	v.open(l.link).says("It will act with your roles", "on-call")
+	if c.commandLineOf("ann").isOperator(t) {
+		t.Error("the key of someone without a role is an operator")
+	}
 
 	t.Log("a code lasts five minutes, and a key eight hours")
 	l, kept := c.newCommandLine(), c.commandLineOf("sam")

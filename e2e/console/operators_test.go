@@ -95,7 +95,7 @@ func TestRolesFollowGroups(t *testing.T) {
 	t.Log("the newest sign-in's groups hold in every browser")
 	c.corp.Put(idp.Person{Sub: "sam"})
 	c.person("sam")
-	sam.get("/stops").is(http.StatusForbidden).says("for operators")
+	sam.get("/verifiers").is(http.StatusForbidden).says("for operators")
 }
 
 func TestRolesFollowSettingsAcrossReplicas(t *testing.T) {
@@ -116,8 +116,8 @@ func TestRolesFollowSettingsAcrossReplicas(t *testing.T) {
 
 	begun.open(strings.Replace(callback, c.URL, front.URL, 1)).is(http.StatusOK).says("fay approver")
 	for _, base := range []string{c.URL, front.URL} {
-		sam.open(base + "/console/record").is(http.StatusForbidden)
-		ann.open(base + "/console/record").is(http.StatusOK)
+		sam.open(base + "/console/record").says("My agents").lacks("boss")
+		ann.open(base + "/console/record").says("boss")
 	}
 	testenv.Eventually(t, "the change on record", func() bool { return strings.Contains(ann.get("/record").text(), "person corp:sam changed") })
 	must(client.Call(t.Context(), c.admin, api.Revoke, api.StopRequest{Target: api.Target{Subject: "corp:fay"}}))

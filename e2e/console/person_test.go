@@ -19,30 +19,13 @@ import (
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/issuer"
-	"github.com/mandat/mandat/verify"
 )
 
-func TestAPersonWithoutARoleSeesOnlyThemselves(t *testing.T) {
+func TestAPersonsSecretIsNoOperators(t *testing.T) {
 	t.Parallel()
 	c := newCompany(t)
-	worker := c.delegate(c.lead, "worker")
-	request := c.call(worker, "send", `{"amount":5}`).Approval
 	c.stranger().get("/stops").is(http.StatusUnauthorized).says("Sign in with corp", "mandat console")
-
 	ann := c.person("ann")
-	ann.get("").is(http.StatusOK).says("corp:ann", "Your connections", "Sign out").lacks("worker").lacks("Approvals").lacks("(1)")
-	ann.get("/delegations/" + c.id(worker)).is(http.StatusForbidden).says("for operators").lacks("worker")
-	for _, path := range []string{"/verifiers", "/stop?target=worker", "/stops", "/stops/1", "/record", "/record/" + request, "/approvals", "/approvals/" + request, "/other"} {
-		ann.get(path).is(http.StatusForbidden).says("for operators").lacks("worker").lacks("pay")
-	}
-	for _, path := range []string{"/stop", "/resume", "/approvals/" + request, "/withdraw"} {
-		ann.post(path, "target", "worker", "answer", "approve").is(http.StatusForbidden).says("for operators")
-	}
-	ann.get("/connections").is(http.StatusOK).lacks("Approvals").lacks("(1)")
-	c.expect(worker, "send", `{"amount":5}`, verify.ReasonApproval)
-	c.expect(worker, "list", `{}`, "")
-
-	t.Log("a person's secret is no operator's")
 	base := must(url.Parse(ann.base))
 	cookie, other := ann.Jar.Cookies(base)[0], c.stranger()
 	other.Jar.SetCookies(base, []*http.Cookie{{Name: strings.TrimSuffix(cookie.Name, "-person"), Value: cookie.Value}})

@@ -23,7 +23,8 @@ func (a *app) inspectCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "inspect [NAME | DID | DELEGATION | DECISION | FILE]",
 		Short: "Show a delegation's chain and grant, or who made a call",
-		Long: "Show a delegation's chain and grant. A name, a DID or an id needs an operator.\n" +
+		Long: "Show a delegation's chain and grant. A name, a DID or an id needs an operator,\n" +
+			"or for your own agents \"mandat login --operator\".\n" +
 			"For a decision's or a mandate's id, or stop_N, it shows the record's entries too.\n" +
 			"FILE is a credential or a token, or - for standard input; the default is the\n" +
 			"credential of --as. No secret is printed.",
@@ -73,7 +74,9 @@ func (a *app) printInspection(found api.Inspection) {
 	}
 	if len(found.Chain) == 0 {
 		a.printFacts("lead", lead.Name, "did", lead.DID.String(), "state", leadState(lead), "proved by", provedBy, "owner", lead.Owner)
-		a.printGrant("ceiling", lead.Grant)
+		if len(lead.Grant) > 0 { // it is not shown to a person
+			a.printGrant("ceiling", lead.Grant)
+		}
 		return
 	}
 	d := found.Chain[len(found.Chain)-1]

@@ -39,7 +39,8 @@ func (a *app) loginCommand() *cobra.Command {
 		Long: "Sign in through your company's provider, and write a credential that acts for you, within\n" +
 			"your permissions. The flags ask for less. With --out alone, sign in again as before.\n" +
 			"A new sign-in ends the one that the file held. No other kind of file is overwritten.\n" +
-			"With --operator the credential is for operators' commands instead, with the roles of your groups.",
+			"With --operator the credential is for you, not for an agent: to see, stop and approve for\n" +
+			"your own agents, and to act with any roles that your groups have.",
 		Example: "  mandat login --issuer https://mandat.example --out me.json\n" +
 			"  mandat login --issuer https://mandat.example --out reader.json --tier read --ttl 1h\n" +
 			"  mandat login --issuer https://mandat.example --operator --out operator.json",
@@ -50,7 +51,7 @@ func (a *app) loginCommand() *cobra.Command {
 	flags.StringVar(&f.issuer, "issuer", "", "the authority's `URL`")
 	flags.StringVar(&f.out, "out", "", "write the credential to `FILE`")
 	flags.BoolVar(&f.noBrowser, "no-browser", false, "only print the link, which works on any machine")
-	flags.BoolVar(&f.operator, "operator", false, "sign in as an operator, for up to 8 hours")
+	flags.BoolVar(&f.operator, "operator", false, "sign in to manage your agents, or as an operator, for up to 8 hours")
 	flags.Var((*span)(&f.wait), "wait", "give up after `DURATION`")
 	flags.StringVar(&f.name, "name", "login", "the `NAME` that operators see and revoke by")
 	flags.StringVar(&f.intent, "intent", "", "what the work is for, as `TEXT`; a child can only add to it")

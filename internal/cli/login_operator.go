@@ -12,7 +12,7 @@ import (
 	"github.com/mandat/mandat/internal/wire/credential"
 )
 
-// loginAsOperator gets a key that acts with the person's roles.
+// loginAsOperator gets a key that answers for the person's own agents, and acts with any roles that they have.
 func (a *app) loginAsOperator(ctx context.Context, f *loginFlags) error {
 	if i := slices.IndexFunc(askingFlags, f.cmd.Flags().Changed); i >= 0 {
 		return usagef("--%s is for an agent's sign-in", askingFlags[i]).withHint("an operator's roles come from their groups")
@@ -34,7 +34,7 @@ func (a *app) loginAsOperator(ctx context.Context, f *loginFlags) error {
 		err = login.CheckOfferedToOperators(ctx, authority)
 	}
 	if errors.Is(err, login.ErrNotOffered) {
-		return failf("%v", err).withHint("use an operator's key file, or list groups under a provider's operators in the authority's settings")
+		return failf("%v", err).withHint("use an operator's key file, or have a provider given a client_id in the authority's settings")
 	} else if err != nil {
 		return err
 	}
@@ -57,7 +57,11 @@ func (a *app) loginAsOperator(ctx context.Context, f *loginFlags) error {
 		}
 	}
 	return a.report(own.Operator, func() {
-		a.printf("signed in as %s, with the roles %s, for %s\n", own.Operator.Subject, listRoles(own.Operator.Roles), remaining(own.Operator.Expires))
+		may := "to answer for your own agents"
+		if len(own.Operator.Roles) > 0 {
+			may = "with the roles " + listRoles(own.Operator.Roles)
+		}
+		a.printf("signed in as %s, %s, for %s\n", own.Operator.Subject, may, remaining(own.Operator.Expires))
 		a.printf("wrote its credential to %s; give it with --as or MANDAT_CREDENTIAL, and keep it from agents\n", f.out)
 	})
 }
@@ -68,8 +72,8 @@ func (a *app) operatorLoginAgain(ctx context.Context) string {
 	if err != nil || own.Operator == nil || !a.operatorIsNamed() {
 		return ""
 	}
-	// Every role may list.
-	if err := callAs(ctx, a, own, api.Parties, api.PartyQuery{Kind: api.Operator}); !api.AccessDenied.Is(err) {
+	// This takes no role, and for a person it changes nothing.
+	if err := callAs(ctx, a, own, api.SignIn, api.SignInRequest{}); !api.AccessDenied.Is(err) {
 		return ""
 	}
 	path, _ := a.credentialPath() // it was just read

@@ -10,7 +10,7 @@ import (
 	"github.com/mandat/mandat/internal/wire/credential"
 )
 
-// CheckOfferedToOperators asks an authority whether any group has a role there.
+// CheckOfferedToOperators asks an authority whether people can sign a command line in there.
 func CheckOfferedToOperators(ctx context.Context, authority *client.Client) error {
 	metadata, err := readMetadata(ctx, authority)
 	if err == nil && !slices.Contains(metadata.Details, api.OperatorDetailsType) {

@@ -32,7 +32,6 @@ const (
 var visible = map[string]string{
 	"delegations": `SELECT * FROM main.delegations WHERE subject = $me`,
 	"accounts":    `SELECT * FROM main.accounts a WHERE` + isOwn + `a.id)`, // not a lead's, which others spend from
-	"approvals":   `SELECT * FROM main.approvals a WHERE` + isOwn + `a.delegation)`,
 	"stops":       `SELECT * FROM main.stops s WHERE` + hitThem,
 	"blocks":      `SELECT * FROM main.blocks b WHERE b.kind = 'all' OR EXISTS (SELECT 1` + ownTrees + `AND d.agent || '' = b.target)`,
 
