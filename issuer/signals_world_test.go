@@ -211,6 +211,6 @@ func (c *company) revoke(subject string) api.Stop {
 
 func (c *company) resume(subject string) {
 	c.t.Helper()
-	_, err := client.Call(c.t.Context(), c.operator, api.Resume, api.Target{Subject: subject})
+	_, err := client.Call(c.t.Context(), c.operator, api.Resume, api.ResumeRequest{Target: api.Target{Subject: subject}})
 	c.ok(err)
 }

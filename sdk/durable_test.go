@@ -145,7 +145,7 @@ func TestARestoreRevivesNoStoppedID(t *testing.T) {
 	server, err := issuer.Open(t.Context(), issuer.Config{URL: a.URL, DataDir: place.Dir, Secret: place.Secret})
 	ok(t, err)
 	defer server.Close()
-	operate(t, a.Operator, a.URL, api.Resume, api.Target{All: true}, inProcess{server})
+	operate(t, a.Operator, a.URL, api.Resume, api.ResumeRequest{Target: api.Target{All: true}}, inProcess{server})
 
 	restored := anew(t, lead, sdk.WithTransport(inProcess{server}))
 	for _, id := range []string{"early", "late"} {

@@ -251,7 +251,7 @@ func TestWhatEndsAHop(t *testing.T) {
 	caller, _ := r.begin(r.lead.Client(), "a/later")
 	_, err = caller.Onward(t.Context())
 	wantRefusal(t, err, verify.ReasonRevoked, "is stopped")
-	get(client.Call(t.Context(), r.admin, api.Resume, api.Target{Name: "a"}))
+	get(client.Call(t.Context(), r.admin, api.Resume, api.ResumeRequest{Target: api.Target{Name: "a"}}))
 	resumed := get(caller.Onward(t.Context()))
 	r.expect("ok", resumed, pay5)
 }

@@ -121,7 +121,7 @@ func TestLinkingStartsAndEndsUnderOneSignIn(t *testing.T) {
 
 	callback, late := alice.callback("alice"), alice.callback("bob")
 	want(t, alice.open(callback), "Unlink")
-	want(t, alice.open(callback), "has had its answer")
+	want(t, alice.open(callback), "is linked") // a double click; the provider is asked once
 	want(t, answer(alice.PostForm(alice.page+"/hub/unlink", url.Values{})), "403 ")
 	alice.open(alice.page + "/hub/unlink")
 	bob.unlink()

@@ -113,7 +113,10 @@ func (b browser) callback(account string) string {
 func (b browser) link(account string) string { return b.open(b.callback(account)) }
 
 func (b browser) unlink() string {
-	return answer(b.PostForm(b.page+"/hub/unlink", url.Values{"token": {find(b.open(b.page), `name="token" value="(\w+)"`)}}))
+	page := b.open(b.page)
+	return answer(b.PostForm(b.page+"/hub/unlink", url.Values{
+		"token": {find(page, `name="token" value="(\w+)"`)}, "account": {find(page+`name="account" value="none"`, `name="account" value="(\w+)"`)},
+	}))
 }
 
 // want also holds every text that it sees to having none of the hub's secrets.

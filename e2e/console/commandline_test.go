@@ -215,6 +215,6 @@ func TestAReleasedReplicaTakesNoPersonForAnOperator(t *testing.T) {
 		t.Error("the person's key outlived the stop")
 	}
 	c.awaitRoles(time.Minute, "map[]")
-	must(client.Call(t.Context(), old.Client, api.Resume, api.Target{Subject: "corp:ruth"}))
+	must(client.Call(t.Context(), old.Client, api.Resume, api.ResumeRequest{Target: api.Target{Subject: "corp:ruth"}}))
 	ruth.get("").is(http.StatusUnauthorized)
 }

@@ -164,7 +164,7 @@ func testCodes(t *testing.T, c *appSite) {
 	t.Log("a stop of the person ends their codes for good")
 	code = a.allow()
 	must(client.Call(t.Context(), c.admin, api.Revoke, api.StopRequest{Target: api.Target{Subject: "corp:alice"}}))
-	must(client.Call(t.Context(), c.admin, api.Resume, api.Target{Subject: "corp:alice"}))
+	must(client.Call(t.Context(), c.admin, api.Resume, api.ResumeRequest{Target: api.Target{Subject: "corp:alice"}}))
 	a.redeem(code, noKey).is(t, "invalid_grant", "unknown")
 
 	c.auditPasses()

@@ -39,7 +39,7 @@ func TestOnePersonIsOneApprover(t *testing.T) {
 	c.expect(worker, "send", `{"n":2}`, verify.ReasonApproval)
 
 	t.Log("a thief may have given it, so it stays void when they are let in again")
-	must(client.Call(t.Context(), c.admin, api.Resume, api.Target{Subject: "corp:finn"}))
+	must(client.Call(t.Context(), c.admin, api.Resume, api.ResumeRequest{Target: api.Target{Subject: "corp:finn"}}))
 	c.person("finn")
 	c.expect(worker, "send", `{"n":2}`, verify.ReasonApproval)
 	approve(`{"n":2}`, "finn")

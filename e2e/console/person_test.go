@@ -62,6 +62,9 @@ func TestACallbackThatCannotCountOffersANewStart(t *testing.T) {
 	if page := v.open(callback).is(http.StatusOK); page.Request.URL.Path != "/console/stops" {
 		t.Errorf("the new start ended at %s", page.Request.URL)
 	}
+	t.Log("the second click of a double click ends as the first, and a later return does not")
+	v.open(callback).is(http.StatusOK).says("You are signed in.", "Latest stops")
+	c.ahead.Store(int64(17 * time.Minute))
 	v.open(callback).is(http.StatusBadRequest).says("finished already")
 }
 
@@ -159,7 +162,7 @@ func TestAPersonsSignInsEnd(t *testing.T) {
 	must(client.Call(t.Context(), c.admin, api.Revoke, api.StopRequest{Target: subject}))
 	stopped.get("").is(http.StatusUnauthorized)
 	stopped.open(c.answer(stopped, "sam", "")).is(http.StatusForbidden).says("is stopped")
-	must(client.Call(t.Context(), c.admin, api.Resume, subject))
+	must(client.Call(t.Context(), c.admin, api.Resume, api.ResumeRequest{Target: subject}))
 	stopped.get("").is(http.StatusUnauthorized)
 
 	t.Log("a person has at most 20")

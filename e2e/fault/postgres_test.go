@@ -123,7 +123,7 @@ func TestFailoverThatLosesAStopRevivesNoChain(t *testing.T) {
 	restore := e2etest.Command(t, "restore", "--in-place", "--postgres", w.postgres.URL)
 	restore.Env = append(restore.Env, "MANDAT_SECRET="+secret)
 	must(t, testenv.Start(t, restore).Wait())
-	operate(w.cluster, api.Resume, api.Target{All: true})
+	operate(w.cluster, api.Resume, api.ResumeRequest{Target: api.Target{All: true}})
 	w.gateways[syncing].start(0)
 	w.mustGet(done, w.mustDelegate(0), gateways...)
 	tryAll()

@@ -112,12 +112,19 @@ func (a *app) printStop(stop api.Stop) {
 	default:
 		a.printf("revoked %s: stop %d halted %s\n", what, stop.Number, halted)
 	}
+	if stop.First != nil {
+		a.printf("that stop was made %s\n", stop.First.String())
+	}
 	if stop.UnknownSubject != nil {
 		a.printf("nobody on record ever had that subject, so this stops nobody\n")
 	}
 	var rows [][]string
 	for _, halt := range stop.Halted[:min(len(stop.Halted), maxShownHalts)] {
-		rows = append(rows, []string{"  " + halt.Name, halt.ID})
+		row := []string{"  " + halt.Name, halt.ID}
+		if halt.User != "" {
+			row = append(row, "for "+halt.User)
+		}
+		rows = append(rows, row)
 	}
 	a.table(rows)
 	if more := stop.Count - len(rows); more > 0 {
@@ -188,18 +195,21 @@ func describeTarget(kind revocation.Kind, name, id string) string {
 }
 
 func (a *app) resumeCommand() *cobra.Command {
-	var target api.Target
+	var request api.ResumeRequest
 	cmd := &cobra.Command{
 		Use:   "resume (NAME | DID | --subject SUB | --all)",
 		Short: "Allow new delegations after a stop",
 		Long: "Allow new delegations to what \"mandat revoke\" stopped. No stopped chain comes back.\n" +
 			"--all lifts only \"revoke --all\", not the stops of single agents.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return tell(cmd.Context(), a, api.Resume, target, func(result api.Resumption) {
+			if flags := cmd.Flags(); request.Stop == 0 && (flags.Changed("stop") || flags.Changed("repeats")) {
+				return usagef("--stop takes a stop's number, from 1 up, and --repeats goes with it")
+			}
+			return tell(cmd.Context(), a, api.Resume, request, func(result api.Resumption) {
 				switch what := describeTarget(result.Kind, result.Name, result.Target); {
 				case result.WasStopped:
 					a.printf("resumed %s: new delegations are allowed, and stopped ones stay stopped\n", what)
-				case target.All:
+				case request.All:
 					a.printf("there was no \"revoke --all\" to lift; a single agent is resumed by its name\n")
 				default:
 					a.printf("there was no stop on %s to lift; \"revoke --all\" is lifted by \"resume --all\"\n", what)
@@ -207,6 +217,8 @@ func (a *app) resumeCommand() *cobra.Command {
 			})
 		},
 	}
-	addTarget(cmd, &target)
+	addTarget(cmd, &request.Target)
+	cmd.Flags().Uint64Var(&request.Stop, "stop", 0, "do nothing if another stop than number `N` is in force, or someone has repeated it")
+	cmd.Flags().IntVar(&request.Repeats, "repeats", 0, "with --stop, expect it to have been repeated `N` times")
 	return cmd
 }

@@ -75,7 +75,7 @@ func testResumeRevivesNothing(t *testing.T, w *world) {
 		}
 		_, err := w.Root(t.Context(), w.lead, nil, authority.Ask{})
 		w.refused(err, api.UnauthorizedClient, "mandat resume")
-		resumed, err := w.Resume(t.Context(), w.admin, target)
+		resumed, err := w.Resume(t.Context(), w.admin, api.ResumeRequest{Target: target})
 		if w.ok(err); !resumed.WasStopped {
 			t.Errorf("%+v was not stopped", target)
 		}
@@ -86,9 +86,9 @@ func testResumeRevivesNothing(t *testing.T, w *world) {
 	b := w.hops["b"]
 	_, err := w.delegate(w.hops["lead#2"], b.by, "b")
 	w.refused(err, api.InvalidRequest, "is stopped")
-	_, err = w.Resume(t.Context(), w.admin, named(b.reply.Delegation))
+	_, err = w.Resume(t.Context(), w.admin, api.ResumeRequest{Target: named(b.reply.Delegation)})
 	w.refused(err, api.InvalidRequest, "final")
-	_, err = w.Resume(t.Context(), w.admin, named("b"))
+	_, err = w.Resume(t.Context(), w.admin, api.ResumeRequest{Target: named("b")})
 	w.ok(err)
 	w.hops["b#2"], err = w.delegate(w.hops["lead#2"], b.by, "b")
 	w.ok(err)
@@ -123,7 +123,7 @@ func testStopsLast(t *testing.T, w *world) {
 		restarted.Close()
 		w.ahead.Add(int64(24 * time.Hour)) // so that no earlier stop covers the next chain
 		for _, target := range []api.Target{{All: true}, {Subject: w.lead.DID.String()}} {
-			_, err := w.Resume(t.Context(), w.admin, target)
+			_, err := w.Resume(t.Context(), w.admin, api.ResumeRequest{Target: target})
 			w.ok(err)
 		}
 	}

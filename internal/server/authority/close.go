@@ -22,6 +22,7 @@ type closing struct {
 	why    string // for the record, where no key has asked
 	// subject is set in place of a delegation, by a person who ends all of theirs.
 	subject string
+	form    string // as in BeginRevoke
 
 	// The outcome: a refusal, or what to wait for.
 	refusal error

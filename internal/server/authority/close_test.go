@@ -94,14 +94,14 @@ func testOutcomeAfterRestart(t *testing.T, w *world) {
 	w.lease = 3 * time.Second
 	first := w.replica()
 	w.ok(first.syncAs(t.Context(), w.files, filesURL, "paused", false))
-	number, err := first.BeginRevoke(t.Context(), w.admin, api.StopRequest{Target: named("a")})
+	begun, err := first.BeginRevoke(t.Context(), w.admin, api.StopRequest{Target: named("a")}, "")
 	w.ok(err)
 	first.Close()
 
 	restarted := w.replica()
 	w.replica()
 	w.ok(restarted.syncAs(t.Context(), w.files, filesURL, "later", false))
-	progress, err := report.On(restarted.Authority).Progress(t.Context(), w.admin, number)
+	progress, err := report.On(restarted.Authority).Progress(t.Context(), w.admin, begun.Number)
 	if w.ok(err); len(progress) != 1 || !progress[0].Waiting {
 		t.Errorf("meanwhile: %+v", progress)
 	}

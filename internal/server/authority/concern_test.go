@@ -213,7 +213,7 @@ func testNarrowCloseOfWideStop(t *testing.T, w *world) {
 	mail := w.enrolVerifier("mail", mailURL, stranger())
 	w.grow("lead→a")
 	w.silent(mail, mailURL)
-	_, err := w.BeginRevoke(t.Context(), w.admin, api.StopRequest{Target: named("lead")})
+	_, err := w.BeginRevoke(t.Context(), w.admin, api.StopRequest{Target: named("lead")}, "")
 	w.ok(err)
 	w.closer("a")()
 	w.wantUnacknowledged()
@@ -222,7 +222,7 @@ func testNarrowCloseOfWideStop(t *testing.T, w *world) {
 func testChangeAfterClose(t *testing.T, w *world) {
 	w.grow("root")
 	leased := w.silent(w.files, filesURL)
-	_, err := w.BeginRevoke(t.Context(), w.admin, api.StopRequest{Target: named(w.hops["root"].reply.Delegation)})
+	_, err := w.BeginRevoke(t.Context(), w.admin, api.StopRequest{Target: named(w.hops["root"].reply.Delegation)}, "")
 	w.ok(err)
 	narrower := api.Enrolment{Kind: api.Lead, Name: "lead", DID: w.lead.DID, Grant: []byte(`{"audience":["files"],"scope":[]}`)}
 	_, err = w.Apply(t.Context(), w.admin, api.Roster{Parties: []api.Enrolment{narrower}})

@@ -217,7 +217,7 @@ func afterAnEnd(t *testing.T, w *world) {
 	// These come too late to cover it.
 	w.ok(w.End(t.Context(), w.lead, root.reply.RefreshToken))
 	w.revoke(api.Target{All: true})
-	_, err := w.Resume(t.Context(), w.admin, api.Target{All: true})
+	_, err := w.Resume(t.Context(), w.admin, api.ResumeRequest{Target: api.Target{All: true}})
 	w.ok(err)
 	if next := w.resumed(w.rootOf(w.lead, nil, "{}"), key, "scope: []"); next.reply.Delegation == first.reply.Delegation || !w.renews(next) {
 		t.Errorf("after its end it got %s", next.reply.Delegation)
@@ -251,7 +251,7 @@ func afterAStop(t *testing.T, w *world) {
 		root, key := w.rootOf(lead, w.user("alice"), "ttl: 10m"), stranger()
 		if target := stop(root, w.resumed(root, key, "{}")); target != (api.Target{}) {
 			if w.revoke(target); !api.DelegationID.Matches(target.Name) {
-				_, err := w.Resume(t.Context(), w.admin, target)
+				_, err := w.Resume(t.Context(), w.admin, api.ResumeRequest{Target: target})
 				w.ok(err)
 			}
 		}

@@ -49,7 +49,11 @@ func (a *Authority) listHalted(r store.Reader, stop store.Stop, report *api.Stop
 	}
 	seen := map[string]bool{}
 	for _, h := range halts {
-		report.Halted = append(report.Halted, api.Halt{ID: h.ID, Name: h.Name, Agent: h.Agent, Depth: strings.Count(h.Path, "/")})
+		halt := api.Halt{ID: h.ID, Name: h.Name, Agent: h.Agent, Depth: strings.Count(h.Path, "/")}
+		if h.Subject != h.Lead {
+			halt.User = h.Subject
+		}
+		report.Halted = append(report.Halted, halt)
 		above := cmp.Or(h.Parent, h.Lead)
 		// A parent in the list is halted. A stopped lead or subject gets no new root.
 		if !seen[above] && (stop.Target == h.ID || (stop.Target == h.Agent && h.Parent != "")) {

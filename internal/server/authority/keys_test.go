@@ -181,7 +181,7 @@ func testRenewal(t *testing.T, w *world) {
 	if stop := w.revoke(named("lead")); time.Since(renewed) < w.lease {
 		t.Errorf("a stop did not wait for the verifiers whose rows were lost: %+v", stop)
 	}
-	_, err = w.Resume(t.Context(), w.admin, named("lead"))
+	_, err = w.Resume(t.Context(), w.admin, api.ResumeRequest{Target: named("lead")})
 	w.ok(err)
 	_, err = w.Root(t.Context(), w.lead, nil, authority.Ask{})
 	w.refused(err, api.UnauthorizedClient, "all agents are stopped")
@@ -189,7 +189,7 @@ func testRenewal(t *testing.T, w *world) {
 	if w.ok(err); lease.Generation <= before.Generation || len(lease.Keys) != 1 || slices.Contains(before.Keys, lease.Keys[0]) {
 		t.Errorf("%+v, and then %+v", before, lease)
 	}
-	_, err = w.Resume(t.Context(), w.admin, api.Target{All: true})
+	_, err = w.Resume(t.Context(), w.admin, api.ResumeRequest{Target: api.Target{All: true}})
 	w.ok(err)
 	w.grow("lead#2")
 	w.wantLive("lead#2")

@@ -94,7 +94,7 @@ func testOldAcknowledgement(t *testing.T, w *world) {
 func testSyncPages(t *testing.T, w *world) {
 	const stops = authority.SyncPage + 5
 	w.sql(fmt.Sprintf(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < %d)
-		INSERT INTO stops SELECT i, 'delegation', 'dlg_' || i, CASE WHEN i = 2 THEN 0 ELSE %d END, 'm', %d, '' FROM n`, stops, stop.Forever, w.Now().UnixMilli()),
+		INSERT INTO stops SELECT i, 'delegation', 'dlg_' || i, CASE WHEN i = 2 THEN 0 ELSE %d END, 'm', %d, '', 0 FROM n`, stops, stop.Forever, w.Now().UnixMilli()),
 		fmt.Sprintf(`UPDATE state SET head = %d, labelled = %[1]d, mark = 'm'`, stops))
 	var reply api.SyncReply
 	for _, want := range []struct{ entries, through int }{{authority.SyncPage, authority.SyncPage + 1}, {4, stops}, {0, stops}} { // entry 2 is over
@@ -150,7 +150,7 @@ func testWitnessSuspends(t *testing.T, w *world) {
 func testReplacedStopSuspends(_ *testing.T, w *world) {
 	w.grow("lead→a")
 	w.revoke(named("a"))
-	w.sql(`UPDATE stops SET target = 'another', mark = 'other'`, `INSERT INTO stops VALUES (2, 'delegation', 'x', 0, 'm', 0, '')`,
+	w.sql(`UPDATE stops SET target = 'another', mark = 'other'`, `INSERT INTO stops VALUES (2, 'delegation', 'x', 0, 'm', 0, '', 0)`,
 		`UPDATE state SET head = 2, mark = 'm'`, `DELETE FROM blocks`)
 	w.wantSuspended()
 }

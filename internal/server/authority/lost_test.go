@@ -63,7 +63,7 @@ func testStopsOfLostRows(t *testing.T, w *world) {
 			w.ahead.Add(int64(time.Minute))
 		}
 		for _, target := range []api.Target{{All: true}, {Subject: w.lead.DID.String()}, named("lead")} {
-			_, err := w.Resume(t.Context(), w.admin, target)
+			_, err := w.Resume(t.Context(), w.admin, api.ResumeRequest{Target: target})
 			w.ok(err)
 		}
 	}

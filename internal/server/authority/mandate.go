@@ -61,8 +61,17 @@ func (ask Ask) CheckName() error { return ask.name(new(token.Delegation)) }
 
 // once reports whether a step is taken for the first time for a mandate.
 func (a *Authority) once(tx *store.Tx, step, mandate string) (bool, error) {
+	return tx.Use(stepID(step, mandate), a.Now().Add(ConsentLife+codeLife))
+}
+
+func stepID(step, mandate string) [16]byte {
 	id := sha256.Sum256([]byte(step + " " + mandate))
-	return tx.Use([16]byte(id[:]), a.Now().Add(ConsentLife+codeLife))
+	return [16]byte(id[:])
+}
+
+// WasAllowed reports whether a consent page has had an Allow in the last few minutes.
+func (a *Authority) WasAllowed(ctx context.Context, mandate string) (bool, error) {
+	return a.Store.Read(ctx).Used(stepID("allow", mandate))
 }
 
 // Allow records a person's mandate, and stores the hash of its code. A double click

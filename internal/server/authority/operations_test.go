@@ -76,14 +76,14 @@ func testOldKeyIsBanned(t *testing.T, w *world) {
 	w.refused(err, api.Conflict, "banned for good")
 	_, err = w.Rekey(t.Context(), w.admin, api.NewKey{PartyName: theLead, DID: old.DID})
 	w.refused(err, api.Conflict, "banned for good")
-	_, err = w.Resume(t.Context(), w.admin, named(old.DID.String()))
+	_, err = w.Resume(t.Context(), w.admin, api.ResumeRequest{Target: named(old.DID.String())})
 	w.refused(err, api.Conflict, "banned for good")
 	_, err = w.delegate(w.hops["lead#2"], old, "")
 	w.refused(err, api.InvalidRequest, "banned for good")
 
 	// The name now means the new key alone.
 	w.revoke(named("lead"))
-	_, err = w.Resume(t.Context(), w.admin, named("lead"))
+	_, err = w.Resume(t.Context(), w.admin, api.ResumeRequest{Target: named("lead")})
 	w.ok(err)
 	w.grow("lead#3→b")
 	for _, want := range []int{1, 0} {

@@ -36,13 +36,14 @@ func (a *Authority) revokeOwn(ctx context.Context, r store.Reader, by Requester,
 		report.Own = true
 		return report, err
 	}
-	report, l, err := a.commitOwn(ctx, r, by, request)
+	report, l, err := a.commitOwn(ctx, r, by, request, "")
 	if err != nil {
 		return api.Stop{}, err
 	}
 	if report.Verifiers, err = l.wait(ctx); err != nil {
 		return api.Stop{}, err
 	}
+	a.firstCause(ctx, r, &report)
 	stop, err := r.Stop(report.Number)
 	if seen, err := store.Found(err); !seen {
 		return report, err
@@ -116,7 +117,7 @@ func closingOf(r store.Reader, delegation string) (c closing, err error) {
 }
 
 // commitOwn commits a person's stop, and sends it on its way to the verifiers.
-func (a *Authority) commitOwn(ctx context.Context, r store.Reader, by Requester, request api.StopRequest) (api.Stop, *landing, error) {
+func (a *Authority) commitOwn(ctx context.Context, r store.Reader, by Requester, request api.StopRequest, form string) (api.Stop, *landing, error) {
 	t, _, err := a.aimOwn(ctx, r, request)
 	if err != nil {
 		return api.Stop{}, nil, err
@@ -133,7 +134,7 @@ func (a *Authority) commitOwn(ctx context.Context, r store.Reader, by Requester,
 		return api.Stop{}, nil, api.LimitExceeded.Errorf("you have asked for very many stops just now, so this one stopped nothing").
 			WithHint("try again in %d seconds", costOfAll/ownStopsASecond)
 	}
-	if c.by, c.why = by, request.Reason; len(by.Spent) == 0 { // a browser's repeat must write too
+	if c.by, c.why, c.form = by, request.Reason, form; len(by.Spent) == 0 { // a browser's repeat must write too
 		c.by.Spent = []SingleUse{{ID: [16]byte([]byte(rand.Text())), Until: a.Now()}}
 	}
 	if err := a.closes.do(ctx, &c); err != nil || c.refusal != nil {
@@ -154,14 +155,19 @@ func (a *Authority) closeSubject(tx *store.Tx, c *closing) error {
 	if err != nil {
 		return err
 	}
-	if !live {
+	if again, err := a.sentBefore(tx, c.form, c.subject); err != nil {
+		return err
+	} else if again && live {
+		c.refusal = api.Conflict.Errorf("this form was sent before, and the agents that are live now started after its stop")
+	}
+	if !live || c.refusal != nil {
 		c.awaited, err = tx.LastStop(revocation.Subject, c.subject)
 		if repeated, err := store.Found(err); repeated || err != nil {
 			return err
 		}
 	}
 	c.isFirst = true
-	if c.awaited, err = a.appendStop(tx, c.by, target{kind: revocation.Subject, id: c.subject}, c.why); err != nil {
+	if c.awaited, err = a.appendStop(tx, c.by, target{kind: revocation.Subject, id: c.subject, isClose: true}, c.why); err != nil {
 		return err
 	}
 	return tx.AddLandings(c.awaited.Number)

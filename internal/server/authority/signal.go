@@ -123,7 +123,7 @@ func (a *Authority) signOut(tx *store.Tx, s provider.Signal, subject string) (no
 		return none, err
 	}
 	if s.Leaver {
-		stop, repeated, err := a.addStop(tx, Requester{}, t, reason)
+		stop, repeated, err := a.order(tx, Requester{}, t, reason)
 		if repeated {
 			return none, err
 		}

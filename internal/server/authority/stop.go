@@ -28,33 +28,37 @@ func (a *Authority) Revoke(ctx context.Context, by Requester, request api.StopRe
 	}
 	committed, final := a.operators.begin(a.Lease)
 	defer final()
-	report, l, err := a.commitStop(ctx, by, request)
+	report, l, err := a.commitStop(ctx, by, request, "")
 	if committed(); err != nil {
 		return api.Stop{}, err
 	}
 	if report.Verifiers, err = l.wait(ctx); err != nil {
 		return api.Stop{}, err
 	}
+	a.firstCause(ctx, r, &report)
 	err = a.listHalted(r, l.stop, &report)
 	return report, err
 }
 
-// BeginRevoke is Revoke for someone who watches: it returns the stop's number
-// once that is committed. The stop is not final until report.Progress finds no one
-// waiting, or the record has its confirmation.
-func (a *Authority) BeginRevoke(ctx context.Context, by Requester, request api.StopRequest) (uint64, error) {
+// BeginRevoke is Revoke for someone who watches: it returns once the stop is committed.
+// The stop is not final until report.Progress finds no one waiting, or the record has its confirmation.
+//
+// However old its preview, a form stops. But sent again, under the same id, it does not undo a resume.
+func (a *Authority) BeginRevoke(ctx context.Context, by Requester, request api.StopRequest, form string) (api.Stop, error) {
 	r, err := a.ReadAs(ctx, by, MayStop)
 	if err != nil {
-		return 0, err
+		return api.Stop{}, err
 	}
 	if r.Subject() != "" {
-		report, _, err := a.commitOwn(ctx, r, by, request)
-		return report.Number, err
+		report, _, err := a.commitOwn(ctx, r, by, request, form)
+		a.firstCause(ctx, r, &report)
+		return report, err
 	}
 	committed, _ := a.operators.begin(a.Lease) // the landing outlasts this call
-	defer committed()
-	report, _, err := a.commitStop(ctx, by, request)
-	return report.Number, err
+	report, _, err := a.commitStop(ctx, by, request, form)
+	committed()
+	a.firstCause(ctx, r, &report)
+	return report, err
 }
 
 // aim checks a request, and returns its target and the log's head.
@@ -71,7 +75,7 @@ func (a *Authority) aim(r store.Reader, request api.StopRequest) (target, uint64
 }
 
 // commitStop commits an operator's stop, and sends it on its way to the verifiers.
-func (a *Authority) commitStop(ctx context.Context, by Requester, request api.StopRequest) (api.Stop, *landing, error) {
+func (a *Authority) commitStop(ctx context.Context, by Requester, request api.StopRequest, form string) (api.Stop, *landing, error) {
 	t, _, err := a.aim(a.Store.Read(ctx), request)
 	if err != nil {
 		return api.Stop{}, nil, err
@@ -86,8 +90,13 @@ func (a *Authority) commitStop(ctx context.Context, by Requester, request api.St
 			}
 			t.audiences = a.audiencesOf(row, state)
 		}
-		s, repeated, err = a.addStop(tx, by, t, request.Reason)
-		return err
+		if s, repeated, err = a.order(tx, by, t, request.Reason); err != nil {
+			return err
+		}
+		if again, err := a.sentBefore(tx, form, t.id); !again || repeated || err != nil {
+			return err
+		}
+		return api.Conflict.Errorf("this form was sent before, and its stop has been resumed since")
 	})
 	if err == nil {
 		err = a.publishCommit(ctx, committed)
@@ -95,7 +104,7 @@ func (a *Authority) commitStop(ctx context.Context, by Requester, request api.St
 	if err != nil {
 		return api.Stop{}, nil, err
 	}
-	report := api.Stop{Number: s.Number, Kind: t.kind, Target: t.id, Name: t.name, Repeated: repeated}
+	report := api.Stop{Number: s.Number, Kind: t.kind, Target: t.id, Name: t.name, Repeated: repeated, Repeats: s.Repeats()}
 	return report, a.beginLanding(&landing{generation: committed.Generation, stop: s, confirm: a.confirmAlone}), nil
 }
 
@@ -156,38 +165,11 @@ func (a *Authority) appendStop(tx *store.Tx, by Requester, t target, reason stri
 		return added, err
 	}
 	added = a.newStop(state.Head+1, t, lastEnd)
+	if !t.isClose {
+		added.Orders = 1
+	}
 	if err := tx.AddStops(added); err != nil {
 		return added, err
 	}
 	return added, a.Record(tx, by, event.Event{Stop: &event.Stop{Entry: added.Entry, Name: t.name, Reason: reason}})
-}
-
-// Resume allows new delegations to a stopped target. It revives no chain.
-func (a *Authority) Resume(ctx context.Context, by Requester, request api.Target) (result api.Resumption, err error) {
-	if _, err := a.ReadWhole(ctx, by, MayStop); err != nil {
-		return result, err
-	}
-	// The cache will not tell this stop's chains from those of the target's next.
-	if err := a.stampBriefly(ctx); err != nil {
-		return result, err
-	}
-	err = a.Change(ctx, by, MayStop, func(tx *store.Tx) error {
-		t, err := resolve(tx.Reader, request, a.blockedByName)
-		if err != nil {
-			return err
-		}
-		if t.kind == revocation.Delegation {
-			return api.InvalidRequest.Errorf("a delegation cannot be resumed: its stop is final").
-				WithHint("have its parent delegate again")
-		}
-		if err := refuseBanned(tx.Reader, t); err != nil {
-			return err
-		}
-		result = api.Resumption{Kind: t.kind, Target: t.id, Name: t.name}
-		if result.WasStopped, err = tx.RemoveBlock(t.kind, t.id); err != nil || !result.WasStopped {
-			return err
-		}
-		return a.Record(tx, by, event.Event{Resumption: &result})
-	})
-	return result, err
 }

@@ -23,6 +23,8 @@ type target struct {
 	name string
 	// audiences is where it could be admitted: see audiencesOf.
 	audiences string
+	// isClose is set if it is the asker's own.
+	isClose bool
 }
 
 // Find returns the agent or the delegation that an operator means by a name, a DID or an id.
@@ -67,14 +69,16 @@ func resolve(r store.Reader, t api.Target, byName func(store.Reader, string) ([]
 
 // errAmbiguous points out the enrolled, since any sub-agent can take their name.
 func errAmbiguous(r store.Reader, name string, candidates []target) error {
-	ids := make([]string, min(len(candidates), maxCandidates))
-	for i := range ids {
-		ids[i] = candidates[i].id
-		party, err := r.Party(ids[i])
-		if enrolled, err := store.Found(err); err != nil {
-			return err
-		} else if enrolled && party.Name == name {
-			ids[i] += " (the enrolled " + string(party.Kind) + ")"
+	aims, err := describeAims(r, candidates, maxCandidates)
+	if err != nil {
+		return err
+	}
+	ids := make([]string, len(aims))
+	for i, aim := range aims {
+		if ids[i] = aim.Target; aim.Enrolled != "" && aim.Name == name {
+			ids[i] += " (the enrolled " + string(aim.Enrolled) + ")"
+		} else if aim.For != "" {
+			ids[i] += " (for " + aim.For + ")"
 		}
 	}
 	return api.Conflict.Errorf("the name %q is ambiguous", name).

@@ -17,11 +17,17 @@ import (
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
 // linkTime is how long a person has from the page to the callback.
 const linkTime = 30 * time.Minute
+
+// echoWait is how long the second answer of a double click at the provider waits for the first one's link.
+const echoWait = 3 * time.Second
+
+var errAnswered = errors.New("the state is used")
 
 // An Account is one connection as a person sees it.
 type Account struct {
@@ -29,6 +35,8 @@ type Account struct {
 	Scopes, Verifiers []string
 	// Start is the provider's page at which to link it. It is empty for a connection that the operator has removed.
 	Start string
+	// ID is new with each linking.
+	ID string
 	// Linked is zero if there is no link. Lapsed marks one that gives no token any more.
 	Linked time.Time
 	Lapsed bool
@@ -51,7 +59,7 @@ func (k *Keeper) Accounts(ctx context.Context, subject, signIn string) ([]Accoun
 	}
 	accounts := map[string]Account{}
 	for name, c := range k.set {
-		s := start{oauth2.GenerateVerifier(), k.a.Now().Add(linkTime).Truncate(time.Second)}
+		s := start{oauth2.GenerateVerifier(), k.a.Now().Add(linkTime).Truncate(time.Millisecond)}
 		plain, err := json.Marshal(s)
 		if err != nil {
 			return nil, err
@@ -67,6 +75,7 @@ func (k *Keeper) Accounts(ctx context.Context, subject, signIn string) ([]Accoun
 		account := accounts[link.Connection]
 		_, err := k.open(k.set[link.Connection], link)
 		account.Name, account.Linked, account.Lapsed = link.Connection, store.Time(link.LinkedMS), err != nil
+		account.ID = link.ID
 		accounts[link.Connection] = account
 	}
 	var sorted []Account
@@ -95,15 +104,17 @@ func (k *Keeper) Link(ctx context.Context, person *provider.Identity, signIn, na
 	if c == nil {
 		return api.NotFound.Errorf("there is no connection %.64q", name)
 	}
-	verifier, err := k.spend(ctx, startSealedAs(name, signIn), answer.Get("state"))
-	if err != nil {
+	s, err := k.spend(ctx, startSealedAs(name, signIn), answer.Get("state"))
+	if errors.Is(err, errAnswered) {
+		return k.awaitLink(ctx, person.Subject, name, s.Until.Add(-linkTime))
+	} else if err != nil {
 		return err
 	}
 	if answer.Has("error") || answer.Get("code") == "" {
 		return api.InvalidRequest.Errorf("%s did not allow the link: it said %.40q", name, answer.Get("error")).WithHint(hintAgain)
 	}
 	got, err := k.ask(ctx, c, func(ctx context.Context) (*oauth2.Token, error) {
-		return c.oauth.Exchange(ctx, answer.Get("code"), oauth2.VerifierOption(verifier))
+		return c.oauth.Exchange(ctx, answer.Get("code"), oauth2.VerifierOption(s.Verifier))
 	})
 	if err != nil {
 		k.a.Log.Warn("cannot link an account", "connection", name, "subject", person.Subject, "error", err)
@@ -123,28 +134,40 @@ func (k *Keeper) Link(ctx context.Context, person *provider.Identity, signIn, na
 	})
 }
 
-// spend uses up a state, and returns its PKCE verifier.
-func (k *Keeper) spend(ctx context.Context, sealedAs, state string) (string, error) {
-	var s start
+// awaitLink succeeds if the account has been linked since a time, or soon is.
+func (k *Keeper) awaitLink(ctx context.Context, subject, name string, since time.Time) error {
+	for began := time.Now(); ; {
+		link, err := k.a.Store.Read(ctx).LinkedAccount(subject, name)
+		if found, err := store.Found(err); err != nil || (found && link.LinkedMS >= since.UnixMilli()) {
+			return err
+		}
+		if time.Since(began) > echoWait || !client.Sleep(ctx, echoWait/30) {
+			return api.InvalidRequest.Errorf("this linking has had its answer already").WithHint("The list below says how it stands.")
+		}
+	}
+}
+
+// spend uses up a state, and returns what it holds.
+func (k *Keeper) spend(ctx context.Context, sealedAs, state string) (s start, _ error) {
 	sealed, _ := base64.RawURLEncoding.DecodeString(state) // what is malformed does not unseal
 	plain, err := k.a.Vault.Unseal(sealedAs, sealed)
 	if err != nil || json.Unmarshal(plain, &s) != nil {
-		return "", api.InvalidRequest.Errorf("this linking was not started under your present sign-in").WithHint(hintAgain)
+		return s, api.InvalidRequest.Errorf("this linking was not started under your present sign-in").WithHint(hintAgain)
 	}
 	if passed(s.Until, k.a.Now()) {
-		return "", api.InvalidRequest.Errorf("this linking was started more than %.0f minutes ago", linkTime.Minutes()).WithHint(hintAgain)
+		return s, api.InvalidRequest.Errorf("this linking was started more than %.0f minutes ago", linkTime.Minutes()).WithHint(hintAgain)
 	}
 	id := sha256.Sum256(plain)
-	return s.Verifier, k.a.Store.Shared(ctx, func(tx *store.Tx) error {
+	return s, k.a.Store.Shared(ctx, func(tx *store.Tx) error {
 		if fresh, err := tx.Use([16]byte(id[:16]), s.Until); fresh || err != nil {
 			return err
 		}
-		return api.InvalidRequest.Errorf("this linking has had its answer already").WithHint("The list below says how it stands.")
+		return errAnswered
 	})
 }
 
-// Unlink deletes a person's tokens for a connection, if there are any.
-func (k *Keeper) Unlink(ctx context.Context, subject, name string) error {
+// Unlink deletes a person's tokens for a connection, if there are any, and if they are still those of the link with that id.
+func (k *Keeper) Unlink(ctx context.Context, subject, name, id string) error {
 	if err := api.CheckConnectionName(name); err != nil {
 		return api.NotFound.Errorf("%v", err)
 	}
@@ -153,6 +176,10 @@ func (k *Keeper) Unlink(ctx context.Context, subject, name string) error {
 		return nil
 	} else if err != nil {
 		return err
+	}
+	if link.ID != id {
+		return api.Conflict.Errorf("nothing was unlinked: you linked %s anew at %s UTC, after that page was opened", name, store.Time(link.LinkedMS).Format(time.DateTime)).
+			WithHint("To remove that link too, press Unlink below.")
 	}
 	return k.remove(ctx, link, event.Unlinked)
 }

@@ -24,6 +24,8 @@ func (c *Console) askForRoles(v *visit, z exchange.Authorization) error {
 		return err
 	case c.a.Now().Sub(s.Began) > freshSignIn+authority.ConsentLife:
 		return api.InvalidRequest.Errorf("the page has been open for too long, so nothing was allowed")
+	case v.r.PostForm.Has("roles") && v.field("roles") != s.Operator.Roles:
+		return api.InvalidRequest.Errorf("your roles have changed since the page was shown, so nothing was allowed")
 	case v.r.Method == http.MethodPost && v.field("answer") == "allow":
 		code, err := c.people.AllowKey(c.holder(v), z.App.Key, z.Challenge())
 		if err != nil {
@@ -37,7 +39,7 @@ func (c *Console) askForRoles(v *visit, z exchange.Authorization) error {
 	}
 	v.allowFormsAnywhere()
 	return c.show(v, page{Name: "command-line", Title: "Allow a command line", Roomy: true}, struct {
-		Roles                        map[api.Role]string
-		Key, Next, For, OtherAccount string
-	}{roles, z.App.ID, z.Redirect.String(), spanInFull(people.Life), c.otherAccount(v)})
+		Roles                               map[api.Role]string
+		Shown, Key, Next, For, OtherAccount string
+	}{roles, s.Operator.Roles, z.App.ID, z.Redirect.String(), spanInFull(people.Life), c.otherAccount(v)})
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"errors"
 
 	"github.com/mandat/mandat/internal/server/connections"
@@ -27,18 +28,23 @@ func (c *Console) showConnections(v *visit, problem *api.Error) error {
 }
 
 func (c *Console) link(v *visit) error {
-	err := c.links.Link(v.ctx, v.person, c.holder(v), v.r.PathValue("name"), v.r.Form)
+	// After a double click at the provider, the browser has left the request that does the work.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(v.ctx), formTimeout)
+	defer cancel()
+	name := v.r.PathValue("name")
+	return c.endAtConnections(v, c.links.Link(ctx, v.person, c.holder(v), name, v.r.Form), "Your account at "+name+" is linked.")
+}
+
+func (c *Console) unlink(v *visit) error {
+	name := v.r.PathValue("name")
+	return c.endAtConnections(v, c.links.Unlink(v.ctx, v.person.Subject, name, v.field("account")), "Your account at "+name+" is unlinked.")
+}
+
+func (c *Console) endAtConnections(v *visit, err error, outcome string) error {
 	if problem, ok := errors.AsType[*api.Error](err); ok {
 		return c.showConnections(v, problem)
 	} else if err != nil {
 		return err
 	}
-	return c.redirect(v, "/connections")
-}
-
-func (c *Console) unlink(v *visit) error {
-	if err := c.links.Unlink(v.ctx, v.person.Subject, v.r.PathValue("name")); err != nil {
-		return err
-	}
-	return c.redirect(v, "/connections")
+	return c.done(v, "/connections", outcome)
 }

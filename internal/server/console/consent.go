@@ -47,7 +47,7 @@ func (c *Console) consent(v *visit) error {
 func (c *Console) askConsent(v *visit, z exchange.Authorization) error {
 	answered := v.r.Method == http.MethodPost
 	if answered && v.field("answer") == "deny" {
-		return seeOther(v, z.Refusal(api.AccessDenied.Errorf("the person pressed Deny")))
+		return c.deny(v, z)
 	}
 	if z.ForOperator {
 		return c.askForRoles(v, z)
@@ -62,14 +62,14 @@ func (c *Console) askConsent(v *visit, z exchange.Authorization) error {
 	}
 	p := consentPage{App: z.App, Offer: offer, Choices: choicesOf(offer.Grant), Next: z.Redirect, Local: apps.IsLoopback(z.Redirect)}
 	if !answered {
-		if p.Ticket, err = c.newTicket(shown); err != nil {
+		p.Mandate = api.MandateID.New(c.a.Now())
+		if p.Ticket, err = c.newTicket(p.Mandate, shown); err != nil {
 			return err
 		}
 		return c.showConsent(v, p)
 	}
 	p.Ticket = v.field("ticket")
-	mandate, err := c.openTicket(p.Ticket, shown)
-	if err != nil {
+	if p.Mandate, err = c.openTicket(p.Ticket, shown); err != nil {
 		return err
 	}
 	if p.Choices.read(v.r.PostForm); v.field("answer") != "allow" {
@@ -80,7 +80,7 @@ func (c *Console) askConsent(v *visit, z exchange.Authorization) error {
 	if err != nil {
 		return err
 	}
-	next, err := c.oauth.Allow(v.ctx, z, offer, mandate, less)
+	next, err := c.oauth.Allow(v.ctx, z, offer, p.Mandate, less)
 	if api.InvalidScope.Is(err) {
 		p.Problem, _ = mistake(err)
 		return c.showConsent(v, p)
@@ -88,6 +88,16 @@ func (c *Console) askConsent(v *visit, z exchange.Authorization) error {
 		return err
 	}
 	return seeOther(v, next)
+}
+
+// deny does not pretend to take back an Allow on the same page, which stays open while an app's own scheme is called.
+func (c *Console) deny(v *visit, z exchange.Authorization) error {
+	if allowed, err := c.a.WasAllowed(v.ctx, v.field("mandate")); err != nil {
+		return err
+	} else if allowed {
+		return api.Conflict.Errorf("you had allowed the app on this page, and Deny does not take that back").WithHint("Stop it in the console.")
+	}
+	return seeOther(v, z.Refusal(api.AccessDenied.Errorf("the person pressed Deny")))
 }
 
 type consentPage struct {
@@ -99,10 +109,10 @@ type consentPage struct {
 	Local bool
 
 	// Unlinked are connections that the app will need. Hosts hide the refusal that would say so later.
-	Unlinked     []string
-	OtherAccount string
-	Ticket       string
-	Problem      *api.Error
+	Unlinked        []string
+	OtherAccount    string
+	Ticket, Mandate string
+	Problem         *api.Error
 }
 
 func (c *Console) otherAccount(v *visit) string {
@@ -140,9 +150,8 @@ func shownOf(v *visit, z exchange.Authorization, offer exchange.Offer) (string, 
 	return fmt.Sprintf("consent %q %q %q %t %s", v.person.Subject, v.r.URL.RawQuery, z.App.Name, offer.Bearer, granted), err
 }
 
-func (c *Console) newTicket(shown string) (string, error) {
-	now := c.a.Now()
-	text, err := json.Marshal(ticket{api.MandateID.New(now), now.Add(authority.ConsentLife)})
+func (c *Console) newTicket(mandate, shown string) (string, error) {
+	text, err := json.Marshal(ticket{mandate, c.a.Now().Add(authority.ConsentLife)})
 	return hex.EncodeToString(c.a.Vault.Seal(shown, text)), err
 }
 

@@ -108,7 +108,7 @@ func (c *Console) routes() {
 	c.handle(get+"/verifiers", c.as(authority.MayLook, c.verifiers))
 
 	c.handle(get+"/stop", c.as(authority.MayStop, c.previewStop))
-	c.handle(post+"/stop", c.as(authority.MayStop, c.stop))
+	c.handle(post+"/stop", c.neverSilent(c.as(authority.MayStop, c.stop)))
 	c.handle(post+"/resume", c.as(authority.MayStop, c.resume))
 
 	c.handle(get+"/stops", c.as(authority.MayAudit, c.stops))

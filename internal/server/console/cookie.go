@@ -2,6 +2,7 @@ package console
 
 import (
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"net/http"
 	"net/url"
@@ -67,3 +68,24 @@ func (v *visit) ownCookie(cookie http.Cookie) string { //nolint:gosec // see sig
 	}
 	return ""
 }
+
+// namedCookie is one more cookie for the console's path.
+func (c *Console) namedCookie(name string) http.Cookie {
+	cookie := c.cookie //nolint:gosec // see signInCookie
+	cookie.Name += "-" + name
+	return cookie
+}
+
+// setSealedCookie leaves a text with the browser, which opens only for the same purpose.
+func (c *Console) setSealedCookie(v *visit, name, purpose, text string, life time.Duration) {
+	sealed := c.a.Vault.Seal("cookie "+name+" "+purpose, []byte(text))
+	setOwnCookie(v, c.namedCookie(name), base64.RawURLEncoding.EncodeToString(sealed), life)
+}
+
+func (c *Console) sealedCookie(v *visit, name, purpose string) (text string, found bool) {
+	sealed, _ := base64.RawURLEncoding.DecodeString(v.ownCookie(c.namedCookie(name))) // Unseal refuses what is cut short
+	plain, err := c.a.Vault.Unseal("cookie "+name+" "+purpose, sealed)
+	return string(plain), err == nil
+}
+
+func (c *Console) dropCookie(v *visit, name string) { setOwnCookie(v, c.namedCookie(name), "", 0) }

@@ -135,7 +135,7 @@ func (c *Console) explain(v *visit, err error) *api.Error {
 
 func (c *Console) showError(v *visit, err error) {
 	if errors.Is(err, errSignedOut) {
-		err = c.showSignedOut(v)
+		err = c.showSignedOut(v, v.here())
 	} else {
 		e := c.explain(v, err)
 		err = c.show(v, page{Name: "error", Title: cmp.Or(errorTitles[e.Status], "That did not work"), status: e.Status}, e)
@@ -145,13 +145,15 @@ func (c *Console) showError(v *visit, err error) {
 	}
 }
 
-func (c *Console) showSignedOut(v *visit) error {
+// showSignedOut offers a sign-in that leads back to a page.
+func (c *Console) showSignedOut(v *visit, back string) error {
 	data := struct {
 		choice
-		BadLink, Unsent bool
-		Approval        string
-	}{choice: choice{c.signInURL(v.here()), c.people.Providers.SignInProviders()}, BadLink: v.field("code") != ""}
+		BadLink, Unsent, IsStop bool
+		Approval                string
+	}{choice: choice{c.signInURL(back), c.people.Providers.SignInProviders()}, BadLink: v.field("code") != ""}
 	data.Unsent = v.r.Method == http.MethodPost && !data.BadLink
+	data.IsStop = v.r.URL.Path == api.ConsolePath+"/stop"
 	if id := cmp.Or(v.r.PathValue("id"), v.field("to")); isApproval(id) {
 		data.Approval = id
 	}

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -32,6 +33,7 @@ const (
 	forPerson purpose = "person "
 	forForms  purpose = "forms "
 	forTwin   purpose = "twin "
+	forDoor   purpose = "door "
 )
 
 func (p purpose) hash(secret string) []byte {
@@ -44,6 +46,8 @@ func (v *visit) formToken() string { return hex.EncodeToString(forForms.hash(v.s
 // errSignedOut covers a link or a sign-in that is unknown, used or expired, or
 // whose operator was removed.
 var errSignedOut = errors.New("signed out")
+
+var errForeignForm = api.AccessDenied.Errorf("the form is not from this sign-in, so nothing was done").WithHint("load the page again")
 
 func isApproval(id string) bool { return api.ApprovalID.Matches(id) || api.PlanID.Matches(id) }
 
@@ -96,6 +100,14 @@ func (c *Console) find(ctx context.Context, p purpose, secret string) (by author
 	return by, operator, err
 }
 
+const doorName = "door"
+
+// door returns the secret that this browser got with the Sign in button, or a new one.
+func (c *Console) door(v *visit) string {
+	secret, _ := c.sealedCookie(v, doorName, "")
+	return cmp.Or(secret, rand.Text())
+}
+
 // offerSignIn leaves the link unused: a chat's previewer fetches it too.
 func (c *Console) offerSignIn(v *visit) error {
 	if err := v.readForm(maxSignInBytes); err != nil {
@@ -105,37 +117,58 @@ func (c *Console) offerSignIn(v *visit) error {
 	if err != nil {
 		return err
 	}
+	c.setSealedCookie(v, doorName, "", c.door(v), linkLife)
 	return c.show(v, page{Name: "sign-in", Title: "Sign in"}, struct {
 		Operator store.Party
 		Code, To string
 	}{operator, v.field("code"), v.field("to")})
 }
 
+// signIn makes the sign-in's secret from the link and the door. So the second click of
+// a double click, after which the browser drops the first reply, finds the first one's
+// sign-in, and no other browser can.
 func (c *Console) signIn(v *visit) error {
 	if err := v.readForm(maxSignInBytes); err != nil {
 		return err
 	}
-	secret, now := rand.Text(), c.a.Now()
-	// Looking first keeps strangers from the store's writer.
-	if _, _, err := c.find(v.ctx, forLink, v.field("code")); err != nil {
+	secret := hex.EncodeToString(forDoor.hash(c.door(v) + " " + v.field("code")))
+	if err := c.redeemLink(v.ctx, v.field("code"), secret); err != nil {
 		return err
 	}
-	err := c.a.Store.Control(v.ctx, func(tx *store.Tx) error {
-		held, err := tx.TakeSignIn(forLink.hash(v.field("code")), now.UnixMilli())
-		if err != nil {
-			return err
-		}
-		held.ExpiresMS = now.Add(signInLife).UnixMilli()
-		return tx.AddSignIn(forSignIn.hash(secret), held)
-	})
-	if errors.Is(err, store.ErrNotFound) {
-		return errSignedOut
-	} else if err != nil {
+	_, operator, err := c.find(v.ctx, forSignIn, secret)
+	if err != nil {
 		return err
 	}
 	setCookie(v, c.cookie, secret, signInLife)
-	return seeOther(v, c.base+v.here())
+	to := v.here()
+	if u, found := c.unsentStop(v); found && to == "" {
+		to = u.preview()
+	}
+	v.view = "" // to has it
+	return c.done(v, to, "You are signed in as "+operator.Name+".")
 }
+
+// redeemLink turns a link into a sign-in, if the link is still good.
+func (c *Console) redeemLink(ctx context.Context, code, secret string) error {
+	// Looking first keeps strangers from the store's writer.
+	_, _, err := c.find(ctx, forLink, code)
+	if now := c.a.Now(); err == nil {
+		err = c.a.Store.Control(ctx, func(tx *store.Tx) error {
+			held, err := tx.TakeSignIn(forLink.hash(code), now.UnixMilli())
+			if err != nil {
+				return err
+			}
+			held.ExpiresMS = now.Add(signInLife).UnixMilli()
+			return tx.AddSignIn(forSignIn.hash(secret), held)
+		})
+	}
+	if errors.Is(err, errSignedOut) || errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
+const signedOut = "You are signed out."
 
 // signOut ends both of a browser's sign-ins, from a page of either.
 func (c *Console) signOut(v *visit) error {
@@ -149,7 +182,7 @@ func (c *Console) signOut(v *visit) error {
 		}
 	}
 	if errors.Is(err, errSignedOut) {
-		return c.redirect(v, "")
+		return c.done(v, "", signedOut)
 	} else if err != nil {
 		return err
 	}
@@ -169,7 +202,8 @@ func (c *Console) signOut(v *visit) error {
 	}
 	setCookie(v, c.cookie, "", 0)
 	c.setPersonCookie(v, "")
-	return c.redirect(v, "")
+	c.dropCookie(v, unsentName)
+	return c.done(v, "", signedOut)
 }
 
 // findOperator makes a visit that of whoever signed in with a link.
@@ -196,7 +230,7 @@ func (v *visit) readOwnForm(limit int64) error {
 	}
 	intake.Identified(v.ctx)
 	if v.r.Method == http.MethodPost && !v.ownsForm() {
-		return api.AccessDenied.Errorf("the form is not from this sign-in, so nothing was done").WithHint("load the page again")
+		return errForeignForm
 	}
 	return nil
 }

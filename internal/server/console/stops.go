@@ -1,20 +1,24 @@
 package console
 
 import (
+	"cmp"
+	"context"
+	"crypto/rand"
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/report"
-	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/revocation"
 )
 
 const (
-	recentStops    = 20
+	pressAgain     = "To stop it now, press Stop now below."
 	landingRefresh = 400 * time.Millisecond
 )
 
@@ -35,29 +39,65 @@ func (c *Console) previewStop(v *visit) error { return c.showPreview(v, nil) }
 
 func (c *Console) showPreview(v *visit, problem *api.Error) error {
 	preview, err := c.a.Revoke(v.ctx, v.by, api.StopRequest{Target: v.target(), DryRun: true})
-	if err != nil {
-		return err
-	}
-	p := page{Name: "stop", Title: "Stop", Section: "stops"}
-	if problem != nil {
-		p.status = problem.Status
-	}
-	return c.show(v, p, struct {
-		api.Stop
-		Unlisted int
-		Reason   string
-		Problem  *api.Error
-	}{preview, preview.Count - len(preview.Halted), v.field("reason"), problem})
-}
-
-func (c *Console) stop(v *visit) error {
-	number, err := c.a.BeginRevoke(v.ctx, v.by, api.StopRequest{Target: v.target(), Reason: v.field("reason")})
-	if problem, ok := mistake(err); ok {
-		return c.showPreview(v, problem)
+	if api.Conflict.Is(err) {
+		return c.askWhich(v, err)
 	} else if err != nil {
 		return err
 	}
-	return c.redirect(v, fmt.Sprintf("/stops/%d", number))
+	aim, err := c.reports.Aim(v.ctx, v.by, preview.Kind, preview.Target)
+	if err != nil {
+		return err
+	}
+	p, reason := page{Name: "stop", Title: "Stop", Section: "stops"}, v.field("reason")
+	if problem != nil {
+		p.status = problem.Status
+	} else if u, found := c.unsentStop(v); found && u.kind == string(preview.Kind) && u.target == preview.Target {
+		reason, problem = u.reason, api.AccessDenied.Errorf("nothing was stopped when you pressed Stop, since your sign-in had ended").WithHint(pressAgain)
+	}
+	return c.show(v, p, struct {
+		api.Stop
+		Aim          authority.Aim
+		Unlisted     int
+		Reason, Form string
+		Problem      *api.Error
+	}{preview, aim, preview.Count - len(preview.Halted), reason, rand.Text(), problem})
+}
+
+// askWhich lets someone choose, if a conflict is that a name has several meanings.
+func (c *Console) askWhich(v *visit, conflict error) error {
+	aims, more, err := c.a.Meanings(v.ctx, v.by, v.field("target"))
+	if err != nil || len(aims) < 2 {
+		return cmp.Or(err, conflict)
+	}
+	return c.show(v, page{Name: "which", Title: "Stop", Section: "stops", status: http.StatusConflict}, struct {
+		Name string
+		Aims []authority.Aim
+		More bool
+	}{v.field("target"), aims, more})
+}
+
+func (c *Console) stop(v *visit) error {
+	// Whoever has pressed Stop means it, even if they then leave the page.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(v.ctx), formTimeout)
+	defer cancel()
+	s, err := c.a.BeginRevoke(ctx, v.by, api.StopRequest{Target: v.target(), Reason: v.field("reason")}, v.field("form"))
+	if problem, ok := mistake(err); ok {
+		return c.showPreview(v, &api.Error{Status: problem.Status, Message: "nothing was stopped: " + problem.Message, Hint: cmp.Or(problem.Hint, pressAgain)})
+	} else if err != nil {
+		return err
+	}
+	c.dropCookie(v, unsentName)
+	what := cmp.Or(s.Name, short(s.Target), "everything")
+	if s.Kind == revocation.Subject {
+		what = "all that acts for " + s.Target
+	}
+	outcome := fmt.Sprintf("You stopped %s, as stop %d.", what, s.Number)
+	if s.First != nil && s.First.By != cmp.Or(v.by.Person, v.operator.Name) {
+		outcome = fmt.Sprintf("Someone was first: %s had been stopped %s.", what, s.First)
+	} else if s.First == nil && s.Repeated {
+		outcome = fmt.Sprintf("Someone was first: %s had been stopped, by stop %d.", what, s.Number)
+	}
+	return c.done(v, fmt.Sprintf("/stops/%d", s.Number), outcome)
 }
 
 // landing shows the verifiers confirming a stop. It reads only SQL, so any
@@ -68,8 +108,7 @@ func (c *Console) landing(v *visit) error {
 		return api.NotFound.Errorf("there is no such stop")
 	}
 	var data struct {
-		Number    uint64
-		Entry     *line
+		report.Stop
 		Halted    api.Count
 		Verifiers []report.Process
 		Final     bool
@@ -89,58 +128,21 @@ func (c *Console) landing(v *visit) error {
 	if err != nil && !api.NotFound.Is(err) { // retention may have removed it
 		return err
 	}
-	lines, err := c.lines(v, recorded.Entries)
-	if err != nil {
+	if data.Stop, err = c.reports.Stop(v.ctx, v.by, number); err != nil {
 		return err
 	}
-	for _, l := range lines {
-		if l.Event.Stop != nil {
-			data.Entry = &l
-		} else if confirmed := l.Event.Confirmation; confirmed != nil {
+	for _, e := range recorded.Entries {
+		if confirmed := e.Event.Confirmation; confirmed != nil {
 			data.Verifiers = nil
 			for _, confirmation := range confirmed.Verifiers {
 				data.Verifiers = append(data.Verifiers, report.Process{Confirmation: confirmation})
 			}
 		}
 	}
-	data.Number, data.Final = number, !slices.ContainsFunc(data.Verifiers, func(s report.Process) bool { return s.Waiting })
+	data.Final = !slices.ContainsFunc(data.Verifiers, func(s report.Process) bool { return s.Waiting })
 	p := page{Name: "landing", Title: fmt.Sprintf("Stop %d", number), Section: "stops", Refresh: usualRefresh}
 	if !data.Final {
 		p.Refresh = landingRefresh
 	}
 	return c.show(v, p, data)
-}
-
-func (c *Console) stops(v *visit) (err error) {
-	var data struct {
-		Blocks []store.Block
-		Pager  pager
-		Lines  []line
-	}
-	before, _ := strconv.ParseInt(v.field("after"), 10, 64) // without one, from the newest
-	blocks, more, err := c.reports.Blocks(v.ctx, v.by, before)
-	if err != nil {
-		return err
-	}
-	var next string
-	if more {
-		next = strconv.FormatUint(blocks[len(blocks)-1].Stop, 10)
-	}
-	data.Blocks, data.Pager = blocks, newPager(v, next)
-	recent, err := c.reports.Entries(v.ctx, v.by, event.Query{Kind: event.KindStop, Limit: recentStops})
-	if err != nil {
-		return err
-	}
-	if data.Lines, err = c.lines(v, recent.Entries); err != nil {
-		return err
-	}
-	// No refresh: a row must not move while someone aims at its Resume.
-	return c.show(v, page{Name: "stops", Title: "Stops", Section: "stops"}, data)
-}
-
-func (c *Console) resume(v *visit) error {
-	if _, err := c.a.Resume(v.ctx, v.by, v.target()); err != nil {
-		return err
-	}
-	return c.done(v, "/stops", "Resumed.")
 }

@@ -83,3 +83,8 @@ func count(n int, one, many string) string {
 	}
 	return number(n) + " " + many
 }
+
+// clip cuts a text to at most so many bytes, between characters.
+func clip(text string, limit int) string {
+	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
+}

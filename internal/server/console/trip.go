@@ -31,6 +31,8 @@ const (
 	tripLife = 15 * time.Minute
 	// tripCookieLife is longer, so that a late trip can start again towards the same page.
 	tripCookieLife = time.Hour
+	// echoLife is how long a trip that succeeded is remembered, for the second click of a double click at the provider.
+	echoLife = 10 * time.Second
 	// A browser keeps no longer cookie, and common proxies take no header over 8 KB.
 	maxTripBytes     = 4000
 	maxAllTripsBytes = 7000
@@ -42,6 +44,8 @@ type trip struct {
 	provider.Trip
 	To   string `json:"to"`
 	Ends int64  `json:"ends"`
+	// Done is set once it has signed the browser in.
+	Done bool `json:"done,omitzero"`
 }
 
 // signInURL starts a trip that ends at a path below the console.
@@ -87,7 +91,7 @@ func (c *Console) beginTrip(v *visit) error {
 	}
 	begun, location, err := c.people.Providers.BeginSignIn(v.ctx, cmp.Or(name, names[0]), c.a.Issuer+callbackPath, otherAccount)
 	if err == nil {
-		err = c.keepTrip(v, trip{begun, to, c.a.Now().Add(tripLife).Unix()})
+		err = c.keepTrip(v, trip{Trip: begun, To: to, Ends: c.a.Now().Add(tripLife).Unix()}, tripCookieLife)
 	}
 	if err != nil {
 		return c.showFailedTrip(v, err, to)
@@ -102,7 +106,7 @@ type choice struct {
 }
 
 // keepTrip sets a trip's cookie, and drops the oldest ones that no longer fit beside it.
-func (c *Console) keepTrip(v *visit, t trip) error {
+func (c *Console) keepTrip(v *visit, t trip, life time.Duration) error {
 	// An app's request can hold a whole grant. A trip's secrets are new each time, so its length gives none away.
 	var packed bytes.Buffer
 	packer := zlib.NewWriter(&packed)
@@ -116,9 +120,9 @@ func (c *Console) keepTrip(v *visit, t trip) error {
 		return api.InvalidRequest.Errorf("the address to come back to after signing in is too long").
 			WithHint("If an app sent you here, have it ask for a shorter grant, or for none.")
 	}
-	setOwnCookie(v, cookie, sealed, tripCookieLife)
+	setOwnCookie(v, cookie, sealed, life)
 	for _, earlier := range slices.Backward(v.r.Cookies()) { // browsers send the oldest first
-		if state, isTrip := strings.CutPrefix(earlier.Name, c.tripCookie("").Name); isTrip {
+		if state, isTrip := strings.CutPrefix(earlier.Name, c.tripCookie("").Name); isTrip && state != t.State {
 			if size += len(earlier.Name) + len(earlier.Value) + twinBytes; size > maxAllTripsBytes {
 				setOwnCookie(v, c.tripCookie(state), "", 0)
 			}
@@ -146,6 +150,9 @@ func (c *Console) takeTrip(v *visit, state string) (t trip, err error) {
 		return trip{}, gone
 	}
 	if c.a.Now().Unix() > t.Ends {
+		if t.Done {
+			return t, gone
+		}
 		return t, api.InvalidRequest.Errorf("signing in took more than %d minutes", int(tripLife.Minutes()))
 	}
 	return t, nil
@@ -154,13 +161,18 @@ func (c *Console) takeTrip(v *visit, state string) (t trip, err error) {
 // callback is where the provider sends the browser back.
 func (c *Console) callback(v *visit) error {
 	t, err := c.takeTrip(v, v.field("state"))
-	if err == nil {
+	if err == nil && !t.Done {
 		err = c.finishTrip(v, t)
 	}
 	if err != nil {
 		return c.showFailedTrip(v, err, t.To)
 	}
-	return c.redirect(v, t.To)
+	// It is smaller than the cookie that it replaces, so it fits.
+	_ = c.keepTrip(v, trip{provider.Trip{State: t.State}, t.To, c.a.Now().Add(echoLife).Unix(), true}, echoLife)
+	if strings.HasPrefix(t.To, consentPath) { // that page asks for more
+		return c.redirect(v, t.To)
+	}
+	return c.done(v, t.To, "You are signed in.")
 }
 
 func (c *Console) finishTrip(v *visit, t trip) error {

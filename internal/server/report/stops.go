@@ -14,8 +14,6 @@ import (
 	"github.com/mandat/mandat/revocation"
 )
 
-const blocksPage = 100
-
 // Process is how one verifier process stands towards a stop.
 type Process struct {
 	api.Confirmation
@@ -59,15 +57,89 @@ func (p Reporter) Progress(ctx context.Context, by authority.Requester, number u
 	return processes, err
 }
 
-// Blocks lists what can be resumed, newest first, from before a stop's number if
-// that is not zero. It reports whether there is more.
-func (p Reporter) Blocks(ctx context.Context, by authority.Requester, before int64) (blocks []store.Block, more bool, err error) {
-	r, err := p.a.ReadAs(ctx, by, authority.MayLook)
+// A StopList selects some stops.
+type StopList string
+
+// Routine closes have a list of their own, since they would bury an incident's stop.
+const (
+	Blocking StopList = "blocks" // those that can be resumed
+	Ordered  StopList = "stops"
+	Closed   StopList = "closes"
+)
+
+// Stop is an entry of the revocation log, for people to read.
+type Stop struct {
+	authority.Aim
+	Number  uint64
+	Time    time.Time
+	Repeats int
+	// Causes is empty once retention has removed them.
+	Causes []api.Cause
+}
+
+// Stops returns some of a list, newest first, from before a stop's number if that is
+// not zero. It reports whether there is more.
+func (p Reporter) Stops(ctx context.Context, by authority.Requester, list StopList, before int64, limit int) (stops []Stop, more bool, err error) {
+	r, err := p.a.ReadAs(ctx, by, authority.MayAudit)
 	if err != nil {
 		return nil, false, err
 	}
-	blocks, err = r.Blocks(cmp.Or(before, math.MaxInt64), blocksPage+1)
-	return blocks[:min(len(blocks), blocksPage)], len(blocks) > blocksPage, err
+	var rows []store.Stop
+	if before = cmp.Or(before, math.MaxInt64); list == Blocking {
+		rows, err = r.BlockingStops(before, limit+1)
+	} else {
+		rows, err = r.LatestStops(list == Closed, before, limit+1)
+	}
+	if err == nil {
+		stops, err = p.describeStops(ctx, r, rows[:min(len(rows), limit)]...)
+	}
+	return stops, len(rows) > limit, err
+}
+
+// Stop describes one.
+func (p Reporter) Stop(ctx context.Context, by authority.Requester, number uint64) (Stop, error) {
+	r, err := p.a.ReadAs(ctx, by, authority.MayAudit)
+	if err != nil {
+		return Stop{}, err
+	}
+	row, err := numbered(r, number)
+	if err != nil {
+		return Stop{}, err
+	}
+	stops, err := p.describeStops(ctx, r, row)
+	if err != nil {
+		return Stop{}, err
+	}
+	return stops[0], nil
+}
+
+// describeStops reads the record after the rows, so that a page shows every repeat that it counts.
+func (p Reporter) describeStops(ctx context.Context, r store.Reader, rows ...store.Stop) ([]Stop, error) {
+	stops, numbers := make([]Stop, len(rows)), make([]uint64, len(rows))
+	for i, row := range rows {
+		aim, err := authority.DescribeAim(r, row.Kind, row.Target)
+		if err != nil {
+			return nil, err
+		}
+		stops[i], numbers[i] = Stop{Aim: aim, Number: row.Number, Time: store.Time(row.CreatedMS), Repeats: row.Repeats()}, row.Number
+	}
+	if err := p.a.Ledger.CatchUp(ctx); err != nil {
+		return nil, err
+	}
+	causes, err := authority.Causes(r, numbers...)
+	for i := range stops {
+		stops[i].Causes = causes[numbers[i]]
+	}
+	return stops, err
+}
+
+// Aim describes what a stop would name.
+func (p Reporter) Aim(ctx context.Context, by authority.Requester, kind revocation.Kind, target string) (authority.Aim, error) {
+	r, err := p.a.ReadAs(ctx, by, authority.MayLook)
+	if err != nil {
+		return authority.Aim{}, err
+	}
+	return authority.DescribeAim(r, kind, target)
 }
 
 // AllStopped reports whether a stop of everything waits for a resume.

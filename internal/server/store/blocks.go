@@ -45,9 +45,10 @@ func (tx *Tx) RemoveBlock(kind revocation.Kind, target string) (bool, error) {
 // Ban is the kind of the block on a key that was removed. No resume names it.
 const Ban revocation.Kind = "ban"
 
-// Blocks returns the blocks from before a stop's number, newest first, but
-// not those on removed keys, which are for good.
-func (r Reader) Blocks(before int64, limit int) ([]Block, error) {
-	return all(r, blockFields, selectBlocks+`WHERE stop < $1
-		AND NOT EXISTS (SELECT 1 FROM parties WHERE did = blocks.target AND removed_ms <> 0) ORDER BY stop DESC LIMIT $2`, before, limit)
+// BlockingStops returns the stops from before a number whose blocks stand, newest
+// first, but not those on removed keys, which are for good.
+func (r Reader) BlockingStops(before int64, limit int) ([]Stop, error) {
+	return all(r, stopFields, selectStops+`WHERE number IN (SELECT stop FROM blocks WHERE stop < $1
+		AND NOT EXISTS (SELECT 1 FROM parties WHERE did = blocks.target AND removed_ms <> 0) ORDER BY stop DESC LIMIT $2)
+		ORDER BY number + 0 DESC`, before, limit)
 }

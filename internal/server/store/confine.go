@@ -38,7 +38,7 @@ var visible = map[string]string{
 	// Stops, their confirmations and older steps of approvals have no subject.
 	"entries": `SELECT * FROM main.entries e WHERE CASE WHEN e.subject <> '' THEN e.subject = $me
 		WHEN e.delegation <> '' THEN` + isOwn + `e.delegation)
-		WHEN e.kind IN ('stop', 'confirmation') THEN
+		WHEN e.kind IN ('stop', 'repeat', 'confirmation') THEN
 			EXISTS (SELECT 1 FROM main.stops s WHERE s.number = CAST(substr(e.id, 6) AS BIGINT) AND` + hitThem + `)
 		ELSE false END`,
 

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/revocation"
 )
 
@@ -14,19 +15,25 @@ type Stop struct {
 	// Audiences holds the URLs at which what it kills could be admitted, separated
 	// by spaces. Empty means any.
 	Audiences string
+	// Orders counts those who asked for it. It is zero for a close, by which an agent or
+	// a person ends what is their own.
+	Orders int
 }
 
-const selectStops = `SELECT number, kind, target, until, mark, created_ms, audiences FROM stops `
+// Repeats counts those who asked for it when it stood already.
+func (s Stop) Repeats() int { return max(s.Orders-1, 0) }
+
+const selectStops = `SELECT number, kind, target, until, mark, created_ms, audiences, orders FROM stops `
 
 func stopFields(s *Stop) []any {
-	return []any{&s.Number, &s.Kind, &s.Target, &s.Until, &s.Mark, &s.CreatedMS, &s.Audiences}
+	return []any{&s.Number, &s.Kind, &s.Target, &s.Until, &s.Mark, &s.CreatedMS, &s.Audiences, &s.Orders}
 }
 
 // AddStops appends entries, whose numbers must follow the head.
 func (tx *Tx) AddStops(stops ...Stop) error {
 	rows := make([][]any, len(stops))
 	for i, s := range stops {
-		rows[i] = []any{s.Number, s.Kind, s.Target, s.Until, s.Mark, s.CreatedMS, s.Audiences}
+		rows[i] = []any{s.Number, s.Kind, s.Target, s.Until, s.Mark, s.CreatedMS, s.Audiences, s.Orders}
 	}
 	if err := tx.insert(`stops`, rows); err != nil || len(stops) == 0 {
 		return err
@@ -38,6 +45,32 @@ func (tx *Tx) AddStops(stops ...Stop) error {
 // Stop finds an entry by number.
 func (r Reader) Stop(number uint64) (Stop, error) {
 	return one(r, stopFields, selectStops+`WHERE number = $1`, number)
+}
+
+// RepeatStop counts one more order, and returns the stop as it then is.
+func (tx *Tx) RepeatStop(s Stop) (Stop, error) {
+	s.Orders = max(s.Orders, 1) + 1
+	return s, tx.do(`UPDATE stops SET orders = $2 WHERE number = $1`, s.Number, s.Orders)
+}
+
+// LatestStops returns the closes, or the other entries, from before a number, newest first.
+func (r Reader) LatestStops(closes bool, before int64, limit int) ([]Stop, error) {
+	which := `orders > 0`
+	if closes {
+		which = `orders = 0`
+	}
+	return all(r, stopFields, selectStops+`WHERE `+which+` AND number < $1 ORDER BY number DESC LIMIT $2`, before, limit)
+}
+
+// StopEntries returns, in order, the bodies in the record of a batch of stops and of their repeats.
+func (r Reader) StopEntries(stops []uint64) ([]string, error) {
+	ids := make([]string, len(stops))
+	for i, number := range stops {
+		ids[i] = event.StopID(number)
+	}
+	list, args := listOf(ids)
+	return all(r, single[string], `SELECT body FROM entries WHERE id IN `+list+` AND id <> ''
+		AND kind || '' IN ('stop', 'repeat') ORDER BY position + 0`, args...)
 }
 
 // LastStop finds the newest entry that names a target.
@@ -80,6 +113,12 @@ const underTop = ` AND d.path >= top.path || '' AND d.path < top.path || '0' `
 // LastEnd returns when the last delegation that a stop would kill ends, or zero.
 func (r Reader) LastEnd(kind revocation.Kind, target string) (int64, error) {
 	return one(r, single[int64], `SELECT coalesce((SELECT ends FROM delegations top WHERE `+named[kind]+` AND ends > 0 ORDER BY ends DESC LIMIT 1), 0)`, target)
+}
+
+// LatestNamedBy returns the last to end of the delegations that an entry would name itself.
+func (r Reader) LatestNamedBy(kind revocation.Kind, target string, limit int) ([]Delegation, error) {
+	return all(r, func(d *Delegation) []any { return []any{&d.Name, &d.Subject, &d.Lead} },
+		`SELECT name, subject, lead FROM delegations top WHERE `+named[kind]+` ORDER BY ends DESC LIMIT $2`, target, limit)
 }
 
 // AddLandings notes that stops have yet to be confirmed.

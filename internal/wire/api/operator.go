@@ -20,7 +20,7 @@ var (
 	Inspect     = Route[Target, Inspection]{"/v1/delegations/inspect"}
 	Revoke      = Route[StopRequest, Stop]{"/v1/stops/add"}
 	Halted      = Route[StopQuery, Count]{"/v1/stops/count"}
-	Resume      = Route[Target, Resumption]{"/v1/stops/resume"}
+	Resume      = Route[ResumeRequest, Resumption]{"/v1/stops/resume"}
 )
 
 // PartyKind says what a key is enrolled as.
@@ -191,6 +191,9 @@ type Stop struct {
 	Name     string          `json:"name,omitzero"`
 	DryRun   bool            `json:"dry_run,omitzero"`
 	Repeated bool            `json:"repeated,omitzero"` // an earlier entry had stopped it
+	// First is who made that entry, if the record has it. Repeats counts those who asked for it since.
+	First   *Cause `json:"first,omitzero"`
+	Repeats int    `json:"repeats,omitzero"`
 	// Halted lists the first of the delegations. Counting all of a large tree
 	// would slow the stop, so then Count is zero, and the Halted route counts.
 	// A dry run always counts.
@@ -206,6 +209,21 @@ type Stop struct {
 	Own bool `json:"own,omitzero"`
 }
 
+// Cause is who asked for a stop, when and why.
+type Cause struct {
+	By     string    `json:"by"`
+	Time   time.Time `json:"time"`
+	Reason string    `json:"reason,omitzero"`
+}
+
+func (c Cause) String() string {
+	why := "with no reason given"
+	if c.Reason != "" {
+		why = "with the reason “" + c.Reason + "”"
+	}
+	return "by " + c.By + " at " + c.Time.UTC().Format(time.DateTime) + " UTC, " + why
+}
+
 // UnknownSubject names the subjects that an operator may have meant.
 type UnknownSubject struct {
 	Near []string `json:"near"`
@@ -217,6 +235,8 @@ type Halt struct {
 	Name  string `json:"name"`
 	Agent string `json:"agent"`
 	Depth int    `json:"depth"`
+	// User is the subject, unless that is the lead itself.
+	User string `json:"user,omitzero"`
 	// For a lead without a key, it is a workload or a person's subject that could start another tree.
 	Workload bool   `json:"workload,omitzero"`
 	Person   string `json:"person,omitzero"`
@@ -239,6 +259,14 @@ type StopQuery struct {
 // Count is how many live delegations an entry halted.
 type Count struct {
 	Count int `json:"count"`
+}
+
+// ResumeRequest lifts a target's block. With Stop it lifts only that stop's, and only
+// if the stop has been repeated as often as Repeats says.
+type ResumeRequest struct {
+	Target
+	Stop    uint64 `json:"stop,omitzero"`
+	Repeats int    `json:"repeats,omitzero"`
 }
 
 // Resumption reports that a target may be delegated to again.

@@ -33,6 +33,7 @@ type Event struct {
 	Reissue      *Reissue        `json:"reissue,omitzero"`
 	Signal       *Signal         `json:"signal,omitzero"`
 	Stop         *Stop           `json:"stop,omitzero"`
+	Repeat       *Stop           `json:"repeat,omitzero"` // of a stop that stood already
 	Confirmation *Confirmation   `json:"confirmation,omitzero"`
 	Resumption   *api.Resumption `json:"resumption,omitzero"`
 	Decision     *Decision       `json:"decision,omitzero"`

@@ -42,6 +42,8 @@ func (e Event) Summary() (what, detail string) {
 		return "provider " + e.Provider.Name, e.Provider.detail()
 	case e.Stop != nil:
 		return strings.TrimSpace(string(e.Stop.Kind) + " " + cmp.Or(e.Stop.Name, e.Stop.Target)), e.Stop.Reason
+	case e.Repeat != nil:
+		return fmt.Sprintf("stop %d again: %s", e.Repeat.Number, cmp.Or(e.Repeat.Name, e.Repeat.Target, "everything")), e.Repeat.Reason
 	case e.Resumption != nil:
 		return strings.TrimSpace(string(e.Resumption.Kind) + " " + cmp.Or(e.Resumption.Name, e.Resumption.Target)), ""
 	case e.Confirmation != nil:

@@ -25,6 +25,7 @@ const (
 	KindConnection   Kind = "connection"
 	KindSignal       Kind = "signal"
 	KindStop         Kind = "stop"
+	KindRepeat       Kind = "repeat"
 	KindConfirmation Kind = "confirmation"
 	KindResumption   Kind = "resumption"
 	KindKey          Kind = "key"
@@ -37,7 +38,7 @@ const (
 
 // Kinds are those that a list can ask for.
 var Kinds = []Kind{
-	KindEnrolment, KindChange, KindDelegation, KindDecision, KindApproval, KindStop, KindConfirmation, KindResumption,
+	KindEnrolment, KindChange, KindDelegation, KindDecision, KindApproval, KindStop, KindRepeat, KindConfirmation, KindResumption,
 	KindKey, KindResealing, KindRestore, KindRemoval, KindReissue, KindConnection, KindMandate, KindSignal, KindProvider,
 }
 
@@ -89,6 +90,9 @@ func (e *Event) Topic() Topic {
 	case e.Stop != nil:
 		t.Kind, t.ID = KindStop, StopID(e.Stop.Number)
 		t.target(e.Stop.Kind, e.Stop.Target)
+	case e.Repeat != nil:
+		t.Kind, t.ID = KindRepeat, StopID(e.Repeat.Number)
+		t.target(e.Repeat.Kind, e.Repeat.Target)
 	case e.Confirmation != nil:
 		t.Kind, t.ID = KindConfirmation, StopID(e.Confirmation.Stop)
 	case e.Resumption != nil:

@@ -1,14 +1,19 @@
 // Keeps a page current: fetches it again, and swaps the [data-live] regions that
 // the server now renders differently. Everything else works without this script.
+//
+// A region is held back while its swap would disturb someone. A line then says so,
+// and tells what the fresh page has in [data-news], such as a denial.
 "use strict";
 
-const pause = document.getElementById("pause");
-const stale = document.getElementById("stale");
-const focusable = "a[href], button";
-const rendered = new Map([...document.querySelectorAll("[data-live]")].map((region) => [region, region.innerHTML]));
+const [pause, stale, ended, held] = ["pause", "stale", "ended", "held"].map((id) => document.getElementById(id));
+const all = (root, selector) => [...root.querySelectorAll(selector)];
+const fields = "input:not([type=hidden]), select, textarea";
+const entered = (region) => JSON.stringify(all(region, fields).map((field) => [field.value, field.checked]));
+const rendered = new Map(all(document, "[data-live]").map((region) => [region, { html: region.innerHTML, entered: entered(region) }]));
 let period = Number(document.body.dataset.refresh);
 let paused = false;
-let pressing = false;
+let typed = false;
+let pointer = { timeStamp: -Infinity }; // its last event
 
 // XMLHttpRequest parses a document without a string ever reaching an HTML sink.
 function load() {
@@ -23,32 +28,91 @@ function load() {
   });
 }
 
-// swap leaves alone what someone is clicking or copying, and keeps the focus on
-// the control that does the same thing, and unfolded lists open.
-function swap(region, fresh) {
-  const selection = getSelection();
-  const copying = !selection.isCollapsed && selection.containsNode(region, true);
-  if (!fresh || fresh.innerHTML === rendered.get(region) || pressing || copying) return;
-  const identity = (control) => [control.getAttribute("href"), control.className, control.value].join();
-  const focused = region.contains(document.activeElement) && identity(document.activeElement);
-  rendered.set(region, fresh.innerHTML);
-  const unfolded = [...region.querySelectorAll("details")].map((list) => list.open);
+// controls maps what each control would do to that control, so that it can be found in a fresh region.
+function controls(root) {
+  const found = new Map();
+  for (const control of all(root, `a[href], button, summary, [tabindex], ${fields}`)) {
+    if (control.closest("[hidden]")) continue;
+    const about = control.form ? all(control.closest("form, [data-live]"), "[type=hidden]:not([name=token])").map((field) => field.value) : [];
+    let key = [control.tagName, control.className, control.getAttribute("href"), control.name, control.getAttribute("value"), about].join();
+    while (found.has(key)) key += "+";
+    found.set(key, control);
+  }
+  return found;
+}
+
+// aimedAt returns where the controls are that must not move: all in sight while
+// the pointer travels over the content, and those of its row once it rests.
+function aimedAt() {
+  const travelling = performance.now() - pointer.timeStamp < 1500 && pointer.target.closest?.("main");
+  const under = (control) => pointer.pointerType !== "touch" && control.closest(":is(a, button, summary, label, tr, li):hover");
+  return [...controls(document)]
+    .map(([key, control]) => ({ key, under: under(control), box: control.getBoundingClientRect() }))
+    .filter(({ under, box }) => box.width && (under || (travelling && box.bottom > 0 && box.top < innerHeight)));
+}
+
+// wouldMove tries a copy in the region's place, and takes it out before anything is painted.
+function wouldMove(region, fresh, aimed) {
+  const [copy, scrolled] = [fresh.cloneNode(true), scrollY];
+  for (const radio of all(copy, "[type=radio]")) radio.setAttribute("form", ""); // or it would untick the real one
+  region.after(copy);
+  region.hidden = true;
+  const then = controls(document);
+  const moved = aimed.some(({ key, box }) => {
+    const next = then.get(key)?.getBoundingClientRect();
+    return !next || Math.abs(next.top - box.top) > 1 || Math.abs(next.left - box.left) > box.width / 4;
+  });
+  copy.remove();
+  region.hidden = false;
+  if (scrollY !== scrolled) scrollTo(scrollX, scrolled);
+  return moved;
+}
+
+// swap reports whether the region is current.
+function swap(region, fresh, aimed) {
+  const [last, html] = [rendered.get(region), fresh?.innerHTML];
+  if (!fresh || html === last.html) return true;
+  // A touch becomes a click only after the finger has left.
+  const pressing = pointer.buttons || (pointer.type === "pointerup" && performance.now() - pointer.timeStamp < 500);
+  const copying = !getSelection().isCollapsed && getSelection().containsNode(region, true);
+  const typing = entered(region) !== last.entered || region.querySelector(`:is(${fields}):focus`);
+  if (pressing || copying || typing) return false;
+  const next = controls(fresh);
+  let focused;
+  for (const [key, control] of controls(region)) {
+    if (control.tagName === "SUMMARY" && next.has(key)) next.get(key).parentNode.open = control.parentNode.open;
+    if (control === document.activeElement && !(focused = next.get(key)) && control.matches(":focus-visible")) return false;
+  }
+  if (aimed.length && wouldMove(region, fresh, aimed)) return false;
   region.replaceChildren(...fresh.childNodes);
-  region.querySelectorAll("details").forEach((list, i) => (list.open = unfolded[i] ?? list.open));
-  [...region.querySelectorAll(focusable)].find((control) => identity(control) === focused)?.focus({ preventScroll: true });
+  rendered.set(region, { html, entered: entered(region) });
+  focused?.focus({ preventScroll: true });
+  return true;
+}
+
+function update(page) {
+  const news = (root) => all(root, "[data-news]").map((item) => item.textContent.trim());
+  const [fresh, aimed] = [news(page), aimedAt()];
+  // After a new sign-in in another tab, the forms here work again, if it is the same person's.
+  const [token, who] = [page.querySelector("[name=token]").value, (root) => root.querySelector(".who")?.innerHTML];
+  if (who(page) === who(document)) for (const field of all(document, "[name=token]")) field.value = token;
+  held.hidden = [...rendered.keys()].map((region) => swap(region, page.getElementById(region.id), aimed)).every(Boolean);
+  const untold = fresh.filter((item) => !news(document).includes(item)).join(" ");
+  if (held.firstElementChild.textContent !== untold) held.firstElementChild.textContent = untold;
+  document.title = page.title;
+  period = Number(page.body.dataset.refresh) || (held.hidden ? 0 : period);
 }
 
 async function refresh() {
   const began = performance.now();
   if (!paused && !document.hidden) {
     const { status, response: page } = await load();
-    if (status === 401 || status === 403) return location.reload();
-    stale.hidden = status === 200;
-    if (status === 200 && !paused) {
-      for (const region of rendered.keys()) swap(region, page.getElementById(region.id));
-      document.title = page.title;
-      period = Number(page.body.dataset.refresh);
-    }
+    const refused = [401, 403, 404].includes(status);
+    if (refused && !typed) return location.reload();
+    ended.hidden = !refused;
+    stale.hidden = refused || status === 200;
+    if (status !== 200) held.hidden = true;
+    else if (!paused) update(page);
   }
   // The slower the authority, the less it is asked.
   if (period) setTimeout(refresh, period + Math.min(4 * (performance.now() - began), 2 * period));
@@ -61,8 +125,7 @@ if (period) {
     pause.textContent = paused ? "Paused" : "Live";
     pause.setAttribute("aria-pressed", paused);
   });
-  for (const type of ["pointerdown", "pointerup", "pointercancel", "pointermove"]) {
-    addEventListener(type, (event) => (pressing = event.buttons !== 0));
-  }
+  for (const type of ["pointerdown", "pointerup", "pointercancel", "pointermove"]) addEventListener(type, (event) => (pointer = event));
+  addEventListener("input", (event) => (typed ||= event.target.form?.method === "post"));
   setTimeout(refresh, period);
 }
