@@ -22,6 +22,8 @@ type Error struct {
 	Hint    string
 	// Approval is the id for [Agent.AwaitApproval], if people have been asked.
 	Approval string
+	// URL is the page at which they answer. It is no secret: it leads through sign-in.
+	URL string
 }
 
 func (e *Error) Error() string { return e.Message }

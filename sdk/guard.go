@@ -76,7 +76,7 @@ func (a *Agent) decide(ctx context.Context, call Call, onlyAsking bool) ([]byte,
 			a.discard(held)
 		}
 		if final {
-			return nil, &Error{Code: "access_denied", Reason: verify.Reason(ruling.Reason), Message: ruling.Message, Hint: ruling.Hint, Approval: ruling.Approval}
+			return nil, &Error{Code: "access_denied", Reason: verify.Reason(ruling.Reason), Message: ruling.Message, Hint: ruling.Hint, Approval: ruling.Approval, URL: ruling.URL}
 		}
 	}
 }

@@ -27,7 +27,7 @@ const (
 	ReasonBudget       Reason = "budget"
 	// ReasonPolicy is a no from a rule or from a person.
 	ReasonPolicy Reason = "policy"
-	// ReasonApproval says that people have been asked: see [Error.Approval].
+	// ReasonApproval says that people have been asked: see [Error.Approval] and [Error.URL].
 	ReasonApproval Reason = "approval_required"
 	// ReasonDeferred says that the call may be allowed later.
 	ReasonDeferred Reason = "deferred"
@@ -47,7 +47,8 @@ type Error struct {
 	Decision string `json:"decision,omitzero"`
 	// Approval is the request that must be approved before the call is repeated.
 	Approval string `json:"approval,omitzero"`
-	// URL is the page at which a user links an account. It is the same for everyone.
+	// URL is the page at which a person answers that request, or links an account.
+	// It is no secret: it leads through sign-in.
 	URL string `json:"url,omitzero"`
 
 	admitted  bool   // the call had begun

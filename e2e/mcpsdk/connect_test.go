@@ -179,7 +179,7 @@ func TestCancellationAndListChangesPassThrough(t *testing.T) {
 
 func TestWaitRepeatsAnApprovedCall(t *testing.T) {
 	w := newWorld(t, false)
-	if got := use(t.Context(), w.host(t, nil), "pay", ""); !strings.Contains(got, "mandat approvals approve apr_") {
+	if got := use(t.Context(), w.host(t, nil), "pay", ""); !strings.Contains(got, " "+w.URL+"/console/approvals/apr_") || !strings.Contains(got, "mandat approvals approve apr_") {
 		t.Fatalf("without waiting: %s", got)
 	}
 	own, err := credential.Load(w.Operator)

@@ -215,7 +215,7 @@ func (v Verdict) Ruling(decision string) api.Ruling {
 		return api.Ruling{Decision: decision}
 	}
 	r := v.Refusal()
-	return api.Ruling{Decision: decision, Reason: r.Reason, Message: r.Message, Hint: r.Hint, Approval: r.Approval}
+	return api.Ruling{Decision: decision, Reason: r.Reason, Message: r.Message, Hint: r.Hint, Approval: r.Approval, URL: r.URL}
 }
 
 // Decision returns the verdict as the record keeps it.

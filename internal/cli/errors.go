@@ -33,7 +33,7 @@ type problem struct {
 	// Decision and Approval are ids from a verifier's refusal.
 	Decision string `json:"decision,omitzero"`
 	Approval string `json:"approval,omitzero"`
-	// URL is where a person links an account.
+	// URL is where a person answers a request, or links an account.
 	URL string `json:"url,omitzero"`
 }
 
@@ -68,14 +68,14 @@ func explain(err error) *problem {
 		*p = *e
 		p.Message = err.Error()
 	} else if e, ok := errors.AsType[*sdk.Error](err); ok {
-		p = &problem{exit: exitRefused, Code: e.Code, Reason: string(e.Reason), Message: e.Message, Hint: e.Hint, Approval: e.Approval}
+		p = &problem{exit: exitRefused, Code: e.Code, Reason: string(e.Reason), Message: e.Message, Hint: e.Hint, Approval: e.Approval, URL: e.URL}
 	} else if e, ok := errors.AsType[*api.Error](err); ok {
 		p.Code, p.Reason, p.Hint = e.Code, e.Reason, e.Hint
 		if e.Status < http.StatusInternalServerError {
 			p.exit = exitRefused
 		}
 	} else if e, ok := errors.AsType[*verify.Error](err); ok {
-		p.Reason, p.Hint, p.Decision, p.Approval = string(e.Reason), e.Hint, e.Decision, e.Approval
+		p.Reason, p.Hint, p.Decision, p.Approval, p.URL = string(e.Reason), e.Hint, e.Decision, e.Approval, e.URL
 		if e.Status() < http.StatusInternalServerError {
 			p.exit, p.Code = exitRefused, "refused"
 		}

@@ -75,7 +75,8 @@ func (a *app) requestPlan(ctx context.Context, path string, wait time.Duration) 
 		return a.reportAnswer(ctx, holder.Agent, id, wait)
 	}
 	return a.report(planStatus{ID: id, State: api.Pending}, func() {
-		a.printf("asked for %s as %s\nan approver answers with: mandat approvals approve %s\n", count(len(calls), "call"), id, id)
+		a.printf("asked for %s as %s\nan approver answers at %s or with: mandat approvals approve %s\n",
+			count(len(calls), "call"), id, api.ApprovalURL(holder.Issuer(), id), id)
 	})
 }
 
@@ -142,7 +143,8 @@ func (a *app) reportAnswer(ctx context.Context, agent *sdk.Agent, id string, wai
 
 // await returns nil once a request is approved. No answer in time is a no.
 func (a *app) await(ctx context.Context, agent *sdk.Agent, id string, wait time.Duration) error {
-	a.notef("waiting for: mandat approvals approve %s\n", id)
+	url := api.ApprovalURL(agent.Issuer(), id)
+	a.notef("waiting for: mandat approvals approve %s\nor for an answer at %s\n", id, url)
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	err := agent.AwaitApproval(ctx, id)
@@ -151,7 +153,7 @@ func (a *app) await(ctx context.Context, agent *sdk.Agent, id string, wait time.
 		if api.PlanID.Matches(id) {
 			p.Message = fmt.Sprintf("not every call was answered within %v", wait)
 		}
-		p.Reason, p.Approval = api.ReasonApproval, id
+		p.Reason, p.Approval, p.URL = api.ReasonApproval, id, url
 		return p
 	}
 	return err

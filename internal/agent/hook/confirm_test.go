@@ -72,6 +72,19 @@ func TestADoubtNeedsAPerson(t *testing.T) {
 	r.denies(unprompted, "mandat approvals approve")
 }
 
+func TestTheHostsUserDoesNotStandInForApprovers(t *testing.T) {
+	r := newRig(t, `tools: {host/Bash: {approvers: operators, cases: [{args: {command: {command: [git commit]}}}, {confirm: true}]}}`)
+	r.passes(r.inMode("default", "Bash", object{"command": "git commit"}))
+	for _, line := range []string{"make", "git commit --no-verify"} {
+		call := r.inMode("default", "Bash", object{"command": line})
+		r.denies(call, "mandat approvals approve")
+		id := regexp.MustCompile(`/console/approvals/(\w+)`).FindStringSubmatch(r.send(call).stderr)
+		_, err := client.Call(t.Context(), r.operator, api.Answer, api.ApprovalAnswer{ID: id[1], Approve: true})
+		must(t, err)
+		r.passes(call)
+	}
+}
+
 func TestEachCaseIsInspectedAsDeepAsItNeeds(t *testing.T) {
 	r := newRig(t, askingGrant)
 	writeFile(t, filepath.Join(r.dir, ".env"), "x")

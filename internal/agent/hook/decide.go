@@ -72,8 +72,7 @@ func (c Config) decide(ctx context.Context, store *session.Store, a *attempt) (p
 				return permit{}, err
 			}
 		}
-		refusal := api.Refuse(ruling.Reason, ruling.Message, "")
-		return permit{}, refusal.WithHint("ask the user to run \"mandat approvals approve %s\", then repeat the call exactly", ruling.Approval)
+		return permit{}, api.Refuse(ruling.Reason, ruling.Message, "tell the user: "+ruling.Hint)
 	}
 }
 

@@ -104,7 +104,7 @@ func TestApproval(t *testing.T) {
 	r.passes(call)
 
 	r.config.Wait = 50 * time.Millisecond
-	r.denies(call, "mandat approvals approve")
+	r.denies(call, "/console/approvals/apr_")
 
 	r.config.Wait = time.Minute
 	for command, want := range map[string]int{"yes": exitProceed, "no": exitDeny} {

@@ -73,7 +73,7 @@ func (s *Supervisor) release(tx *store.Tx, by authority.Requester, c *call) (*ap
 		return refusal, err
 	}
 	c.trail.Approval = wanted.ID
-	return awaiting(wanted.Approval), nil
+	return s.awaiting(wanted.Approval), nil
 }
 
 // releaseBy decides a call for which there is a request already.
@@ -88,7 +88,7 @@ func (s *Supervisor) releaseBy(tx *store.Tx, c *call, a store.Approval) (*api.Re
 	}
 	if a.Needed = max(a.Needed, c.demand.Approvals()); people < a.Needed {
 		a.State = api.Pending
-		return awaiting(a), tx.PutApproval(a)
+		return s.awaiting(a), tx.PutApproval(a)
 	}
 	if c.Question {
 		return nil, nil
@@ -97,11 +97,8 @@ func (s *Supervisor) releaseBy(tx *store.Tx, c *call, a store.Approval) (*api.Re
 	return nil, tx.PutApproval(a)
 }
 
-func awaiting(a store.Approval) *api.Refusal {
-	refusal := api.Refuse(api.ReasonApproval, fmt.Sprintf("the call needs the approval of %s (%s)", people(a.Needed), a.Why),
-		fmt.Sprintf("have an approver run \"mandat approvals approve %s\", then repeat exactly this call", a.ID))
-	refusal.Approval = a.ID
-	return refusal
+func (s *Supervisor) awaiting(a store.Approval) *api.Refusal {
+	return api.ApprovalRequired(s.a.Issuer, a.ID, fmt.Sprintf("the call needs the approval of %s (%s)", people(a.Needed), a.Why))
 }
 
 func people(n int) string {

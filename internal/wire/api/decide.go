@@ -85,6 +85,7 @@ type Ruling struct {
 	Message  string `json:"message,omitzero"`
 	Hint     string `json:"hint,omitzero"`
 	Approval string `json:"approval,omitzero"`
+	URL      string `json:"url,omitzero"`
 	// Confirm says that the call may run if the host's user says yes.
 	Confirm bool `json:"confirm,omitzero"`
 	// Args is set if policy modified the arguments. The tool must get these.
@@ -96,7 +97,7 @@ func (r Ruling) Refusal() *Refusal {
 	if r.Decision != "" && r.Reason+r.Message+r.Hint+r.Approval == "" {
 		return nil
 	}
-	return &Refusal{Reason: r.Reason, Message: r.Message, Hint: r.Hint, Decision: r.Decision, Approval: r.Approval}
+	return &Refusal{Reason: r.Reason, Message: r.Message, Hint: r.Hint, Decision: r.Decision, Approval: r.Approval, URL: r.URL}
 }
 
 // Evaluation is an AuthZEN request: may this agent call this tool?

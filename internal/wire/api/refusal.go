@@ -17,7 +17,7 @@ type Refusal struct {
 	// Decision is the id in the record, and Approval the request that people must answer.
 	Decision string `json:"decision,omitzero"`
 	Approval string `json:"approval,omitzero"`
-	// URL is where a person can link an account.
+	// URL is the page at which a person answers that request, or links an account.
 	URL string `json:"url,omitzero"`
 	// Argument and Keyword are for the record, as in [grant.Error].
 	Argument string `json:"-"`
@@ -38,6 +38,16 @@ func GrantRefusal(err error) *Refusal {
 		return &Refusal{Reason: e.Field, Message: e.Message, Hint: e.Hint, Argument: e.Argument, Keyword: e.Keyword}
 	}
 	return Refuse(ReasonUnavailable, "the grant could not be applied", "")
+}
+
+// ApprovalURL is the page of a request or a plan. It is no secret: it leads through sign-in.
+func ApprovalURL(issuer, id string) string { return issuer + ConsolePath + "/approvals/" + id }
+
+// ApprovalRequired sends a person to a request's page. The hint has the address
+// too, since an older verifier passes on no other member.
+func ApprovalRequired(issuer, id, message string) *Refusal {
+	r := &Refusal{Reason: ReasonApproval, Message: message, Approval: id, URL: ApprovalURL(issuer, id)}
+	return r.WithHint("an approver can answer at %s or run \"mandat approvals approve %s\"; then repeat exactly this call", r.URL, id)
 }
 
 // UnmetDemand refuses a modified call whose links demand more than the authority knew.

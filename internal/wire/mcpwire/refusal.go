@@ -35,8 +35,7 @@ func advice(r *api.Refusal) string {
 	case api.ReasonArgument:
 		return "Call again with arguments inside these limits, or tell the user what you need."
 	case api.ReasonApproval:
-		return fmt.Sprintf("A person must approve this exact call: ask the user to run \"mandat approvals approve %s\", "+
-			"then repeat the call with the same arguments.", r.Approval)
+		return "A person must approve this exact call: show the user this hint, and do not answer for them. Once it is approved, repeat the call with the same arguments."
 	case api.ReasonSignIn:
 		return "Show the user this hint, and do not sign in for them. Repeat the call once they have."
 	case api.ReasonConnection:

@@ -265,6 +265,7 @@ def test_the_users_approval_comes_first_and_is_not_an_approvers(authority, lead)
         second = go(first)
         [told] = second.output.metadata.values()
         assert (told["agent"], told["tool"], desk.effects) == ("a", "pay", [])
+        assert told["url"].endswith("/console/approvals/" + told["approval"])
         authority.approve(told["approval"])
         assert go(second).output == "a is done"
     assert desk.effects == [("a", "pay", 5)]

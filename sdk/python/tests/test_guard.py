@@ -199,7 +199,10 @@ def test_approvals(lead, asynchronous):
 
     asked = refusal(pay, 5, 0)
     assert isinstance(asked, mandat.ApprovalRequired)
-    assert refusal(pay, 5, 0.2).approval == asked.approval
+    assert asked.url.endswith("/console/approvals/" + asked.approval)
+    assert asked.url in str(asked)
+    late = refusal(pay, 5, 0.2)
+    assert (late.approval, late.url) == (asked.approval, asked.url)
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(pay, 5, 30)
         time.sleep(0.2)

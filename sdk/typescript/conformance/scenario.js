@@ -214,7 +214,8 @@ export function scenario(title, mandat, driver) {
       const agent = driver.build(spender);
       await new Team(lead, { payer: terms }).run(async (team) => {
         assert.equal(await driver.run(agent), paused);
-        const [{ approval, ...asked }] = team.approvals;
+        const [{ approval, url, ...asked }] = team.approvals;
+        assert.ok(url.endsWith(`/console/approvals/${approval}`));
         assert.deepEqual([asked, desk.effects], [{ agent: "payer", tool: "pay" }, []]);
         await answer(approval);
         assert.equal(await driver.resume(agent), "payer is done");

@@ -86,5 +86,7 @@ async function answered(holder: Holder, id: string, seconds: number, signal?: Ab
     }
     await sleep(Math.max(0, Math.min(deadline - Date.now(), awaitPause)), undefined, { signal });
   }
-  throw new ApprovalRequired("approval_required", "no answer came in time", "wait again, then repeat the call", id);
+  const url = `${authority.issuer}/console/approvals/${id}`;
+  const hint = `an approver can answer at ${url} while you wait again; then repeat the call`;
+  throw new ApprovalRequired("approval_required", "no answer came in time", hint, id, url);
 }

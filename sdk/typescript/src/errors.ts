@@ -12,7 +12,7 @@ export class Refused extends Error {
     readonly hint = "",
     /** The id for `Agent.waitForApproval`, if people have been asked. */
     readonly approval = "",
-    /** Where the user links an account, if the reason is "connection_required". */
+    /** The page at which a person answers that request or, for "connection_required", links an account. */
     readonly url = "",
   ) {
     // Frameworks show a model only the message.

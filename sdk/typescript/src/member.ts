@@ -90,7 +90,7 @@ export class Member {
   /** Tells if an error should interrupt the run, and then lists its request among the team's. */
   pausesAt(error: unknown, tool: string): error is ApprovalRequired {
     if (!this.team.interrupts || !(error instanceof ApprovalRequired)) return false;
-    this.team.asked({ agent: this.name, tool, approval: error.approval });
+    this.team.asked({ agent: this.name, tool, approval: error.approval, url: error.url });
     return true;
   }
 
@@ -190,9 +190,9 @@ function fromInside(tool: string, refused: Refused): Refused {
 
 /** Copies a refusal with the text that a model reads. Some frameworks show it the message, and some `toString`. */
 function worded(refused: Refused): Refused {
-  const { reason, hint, approval } = refused;
+  const { reason, hint, approval, url } = refused;
   const message = `Refused by Mandat (${reason}): ${wordsOf(refused)}.${hint && ` Hint: ${hint}`}`;
-  const copy = new (refused.constructor as typeof Refused)(reason, "", hint, approval);
+  const copy = new (refused.constructor as typeof Refused)(reason, "", hint, approval, url);
   return Object.defineProperties(copy, { message: { value: message }, toString: { value: () => message } });
 }
 

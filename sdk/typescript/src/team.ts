@@ -30,6 +30,8 @@ export interface PendingCall {
   tool: string;
   /** The id for `Agent.waitForApproval`. */
   approval: string;
+  /** The page at which a person answers. */
+  url?: string;
 }
 
 const teams = new AsyncLocalStorage<Team>();

@@ -199,7 +199,9 @@ test("approvals", async (t) => {
     guard(({ amount }) => paid.push(amount), { name: "pay", agent: lead, wait })({ amount: 5 }, context);
   const asked = await refusal(pay(0));
   assert.ok(asked instanceof ApprovalRequired);
-  assert.equal((await refusal(pay(0.2))).approval, asked.approval);
+  assert.ok(asked.url.endsWith(`/console/approvals/${asked.approval}`) && asked.message.includes(asked.url));
+  const late = await refusal(pay(0.2));
+  assert.deepEqual([late.approval, late.url], [asked.approval, asked.url]);
   await assert.rejects(pay(30, { abortSignal: AbortSignal.timeout(200) }), { name: "TimeoutError" });
 
   const approved = pay(30);

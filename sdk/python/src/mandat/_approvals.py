@@ -54,7 +54,7 @@ def wait_for_status(holder: Holder, approval: str, seconds: float) -> dict[str, 
             if status.get("state") != "pending":
                 return status
         time.sleep(max(0, min(_PAUSE, deadline - time.monotonic())))
-    raise _unanswered(approval)
+    raise _unanswered(holder, approval)
 
 
 async def await_status(holder: Holder, approval: str, seconds: float) -> dict[str, Any]:
@@ -66,7 +66,7 @@ async def await_status(holder: Holder, approval: str, seconds: float) -> dict[st
                     if status.get("state") != "pending":
                         return status
                 await asyncio.sleep(_PAUSE)
-    raise _unanswered(approval)
+    raise _unanswered(holder, approval)
 
 
 def require_approved(status: dict[str, Any]) -> None:
@@ -84,5 +84,7 @@ def answers(status: dict[str, Any]) -> list[Answer]:
     return [Answer(call["id"], call["tool"], call["state"], call.get("note", "")) for call in status["calls"]]
 
 
-def _unanswered(approval: str) -> ApprovalRequired:
-    return ApprovalRequired("approval_required", "no answer came in time", "wait again, then repeat the call", approval)
+def _unanswered(holder: Holder, approval: str) -> ApprovalRequired:
+    url = f"{holder.authority.issuer}/console/approvals/{approval}"
+    hint = f"an approver can answer at {url} while you wait again; then repeat the call"
+    return ApprovalRequired("approval_required", "no answer came in time", hint, approval, url)

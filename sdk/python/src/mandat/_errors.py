@@ -19,7 +19,7 @@ class Refused(Exception):
         self.approval = approval
         """The id for `Agent.wait_for_approval`, if people have been asked."""
         self.url = url
-        """Where the user links an account, if the reason is "connection_required"."""
+        """The page at which a person answers that request or, for "connection_required", links an account."""
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.message}" + (f" (hint: {self.hint})" if self.hint else "")

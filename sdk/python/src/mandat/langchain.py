@@ -141,7 +141,8 @@ def _pause(member: Member, tool: BaseTool, denied: Denied) -> None:
     """Interrupt the graph for an approval. What it is resumed with does not count: the authority is asked again."""
     if not denied.approval or "thread_id" not in get_config().get("configurable", {}):
         raise denied
-    interrupt({"approval": denied.approval, "agent": member.name, "tool": tool.name, "message": denied.refusal.message})
+    told = {"approval": denied.approval, "url": denied.refusal.url, "agent": member.name, "tool": tool.name}
+    interrupt({**told, "message": denied.refusal.message})
 
 
 class _Call:

@@ -116,7 +116,7 @@ class Capability(AbstractCapability[Any]):
             return await member.acall(name, lambda: _bind(tool, args), run)
         except Denied as denied:
             if denied.approval and tool.tool_def.kind != "external" and _can_pause(ctx):
-                told = {"approval": denied.approval, "agent": member.name, "tool": name}
+                told = {"approval": denied.approval, "url": denied.refusal.url, "agent": member.name, "tool": name}
                 raise ApprovalRequired({**told, "message": denied.refusal.message}) from None
             raise ToolFailed(str(denied)) from None
 
