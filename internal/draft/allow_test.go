@@ -267,3 +267,12 @@ func TestAllowOnAGrantWithoutCases(t *testing.T) {
 		t.Errorf("%q, %v", raised, err)
 	}
 }
+
+func TestAllowLeavesWhatApproversMustAnswer(t *testing.T) {
+	for _, entry := range []string{"confirm: true", "cases: [{args: {command: {command: [ls]}}}, {confirm: true}]"} {
+		a, err := allow([]byte("tools: {host/*: {approvers: group:security, "+entry+"}}"), line("make"))
+		if err == nil || !strings.Contains(err.Error(), "asks for approvals") {
+			t.Errorf("%s: %v\n%s", entry, err, a.Text)
+		}
+	}
+}

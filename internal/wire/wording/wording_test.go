@@ -86,3 +86,11 @@ func TestToolsAreGroupedAndExcludedOnesSetApart(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestApproversInWords(t *testing.T) {
+	held, _ := Tools(ceiling(t, "tools: {v/t: {confirm: true, approvers: [subject, group:ops], cases: [{approvals: 2}]}}"))
+	const who = ` by the group "ops" or the agent's user`
+	if got := held[0]; !slices.Equal(got.Always, []string{"1 approval" + who}) || !slices.Contains(got.Cases[0], "2 approvals"+who) {
+		t.Errorf("%q", got)
+	}
+}
