@@ -10,7 +10,13 @@ rules:
   - name: large-transfer
     when: tool == "pay/transfer" && args.amount > 100
     verdict: ask
+    approvers: [group:finance, operators]
     message: transfers over 100 need a person
+
+  - name: low-reputation
+    when: tier == "critical" && attributes.?reputation.orValue(1) < 0.5
+    verdict: ask
+    message: a registry rates this lead poorly
 
   - name: weekend-deploys
     when: tool == "ci/deploy" && now.getDayOfWeek("Europe/Paris") in [0, 6]
@@ -29,7 +35,8 @@ rules:
 
 tests:
   - {test: a small transfer, tool: pay/transfer, args: {amount: 100}, expect: allow}
-  - {test: a large transfer, tool: pay/transfer, args: {amount: 100.01}, expect: ask}
+  - {test: a large transfer, tool: pay/transfer, args: {amount: 100.01}, expect: ask, approvers: [group:finance, operators]}
+  - {test: a lead with a poor score, tool: mail/send, attributes: {reputation: 0.2}, expect: ask}
   - {test: a transfer without an amount, tool: pay/transfer, expect: deny}
   - {test: a deploy on Saturday, tool: ci/deploy, now: 2027-01-02T12:00:00Z, expect: defer}
   - {test: a query without a limit, tool: db/query, args: {table: users}, expect: modify, modified: {table: users, limit: 100}}

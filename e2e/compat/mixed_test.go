@@ -63,6 +63,28 @@ func mcpServer(t *testing.T) string {
 	return server.URL
 }
 
+func TestTheLinkAndAttributesSurviveTheReleasedProgram(t *testing.T) {
+	t.Parallel()
+	a := e2etest.Serve(t)
+	a.Commands = e2etest.Released(t)
+	s := newSite(t, a)
+	link := " " + a.URL + "/console/approvals/apr_"
+	wantText(t, s.refused("approval_required", "lead", "/pay", "--body={}"), link)
+	mcp := s.Gateway("mcp", "--mcp", mcpServer(t)).URL + "/mcp"
+	host := s.AddLead("host", "tools: {mcp/echo: {approvals: 1}}")
+	wantText(t, s.exits(3, "", "call", "--as", host, mcp, "-d", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo"}}`), "Hint: an approver can answer at"+link)
+
+	a.Commands = e2etest.Today(t)
+	s.Run("agent", "update", "lead", "--attribute", "score=0.5")
+	a.Commands = e2etest.Released(t)
+	lead, err := sdk.Load(s.credential("lead"))
+	must(t, err)
+	wantText(t, s.Run("apply", "-f", file(t, fmt.Sprintf(`leads: {lead: {did: %q, grant: {tools: [api/GET]}}}`, lead.DID()))), "made 1 change")
+	s.verifiedExport()
+	a.Commands = e2etest.Today(t)
+	wantText(t, s.Run("agent", "list"), "score=0.5")
+}
+
 func TestGatewaysAndCommandsWorkWithTheOtherAuthority(t *testing.T) {
 	t.Parallel()
 	released, today := e2etest.Released(t), e2etest.Today(t)

@@ -21,6 +21,7 @@ type proofFlags struct {
 func (a *app) agentAddCommand() *cobra.Command {
 	var proof proofFlags
 	var grantFile string
+	var attributes []string
 	e := api.Enrolment{Kind: api.Lead}
 	cmd := &cobra.Command{
 		Use:   "add NAME --grant FILE (--out FILE | --did DID | --sign-in | --workload PROVIDER --claim NAME=VALUE...)",
@@ -30,6 +31,9 @@ func (a *app) agentAddCommand() *cobra.Command {
 			"  mandat agent add builder --grant builder.yaml --workload k8s --claim sub=system:serviceaccount:ci:builder",
 		Args: exactly("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if e.Attributes, err = parseAttributes(attributes, nil); err != nil {
+				return err
+			}
 			if e.Grant, err = a.readCeiling(cmd.Context(), grantFile); err != nil {
 				return err
 			}
@@ -42,6 +46,7 @@ func (a *app) agentAddCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&grantFile, "grant", "", "the most that the lead may do, in a YAML or JSON `FILE`")
 	flags.StringVar(&e.Owner, "owner", "", "who answers for the lead, as `TEXT`")
+	flags.StringArrayVar(&attributes, "attribute", nil, attributeUsage)
 	flags.BoolVar(&e.RuleOfTwo, "rule-of-two", false, "ask a person before a tree has untrusted input, sensitive data and an external effect")
 	flags.BoolVar(&e.UsersOnly, "users-only", false, "let the lead's key take roots only for users")
 	flags.BoolVar(&e.SignIn, "sign-in", false, "let a person's sign-in prove the lead, in place of a key")

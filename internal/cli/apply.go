@@ -130,7 +130,7 @@ func (a *app) regrant(ctx context.Context, e api.Enrolment) error {
 	}
 	for _, lead := range leads {
 		if lead.DID == e.DID {
-			lead.Grant = e.Grant
+			lead.Grant, lead.Attributes = e.Grant, nil // they stay
 			_, err := ask(ctx, a, api.Apply, api.Roster{Parties: []api.Enrolment{lead.Enrolment}})
 			return err
 		}

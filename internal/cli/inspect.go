@@ -73,7 +73,8 @@ func (a *app) printInspection(found api.Inspection) {
 		provedBy = lead.ProvedBy()
 	}
 	if len(found.Chain) == 0 {
-		a.printFacts("lead", lead.Name, "did", lead.DID.String(), "state", leadState(lead), "proved by", provedBy, "owner", lead.Owner)
+		a.printFacts("lead", lead.Name, "did", lead.DID.String(), "state", leadState(lead), "proved by", provedBy, "owner", lead.Owner,
+			"attributes", lead.Attributes.String())
 		if len(lead.Grant) > 0 { // it is not shown to a person
 			a.printGrant("ceiling", lead.Grant)
 		}
@@ -85,7 +86,8 @@ func (a *app) printInspection(found api.Inspection) {
 		state += fmt.Sprintf(", by stop %d", d.Stop)
 	}
 	a.printFacts("name", d.Name, "delegation", d.ID, "state", state, "did", d.Agent, "holds", holds(d.Bearer), "subject", d.Subject,
-		"intent", d.Intent, "lead", lead.Name, "proved by", provedBy, "started by", found.StartedBy, "owner", lead.Owner, "ends", describeEnd(d.Ends))
+		"intent", d.Intent, "lead", lead.Name, "proved by", provedBy, "started by", found.StartedBy, "owner", lead.Owner,
+		"attributes", lead.Attributes.String(), "ends", describeEnd(d.Ends))
 	a.printf("\nchain, from the root:\n")
 	var rows [][]string
 	for _, hop := range found.Chain {

@@ -26,8 +26,8 @@ func (a *app) agentCommand() *cobra.Command {
 	return group("agent", "Enrol, change, list and remove lead agents",
 		a.agentAddCommand(),
 		a.agentUpdateCommand(),
-		a.listCommand(api.Lead, []string{"NAME", "STATE", "DID", "OWNER", "PROVED BY"}, func(p api.Party) []string {
-			return []string{p.Name, leadState(p), p.DID.String(), p.Owner, p.ProvedBy()}
+		a.listCommand(api.Lead, []string{"NAME", "STATE", "DID", "OWNER", "PROVED BY", "ATTRIBUTES"}, func(p api.Party) []string {
+			return []string{p.Name, leadState(p), p.DID.String(), p.Owner, p.ProvedBy(), p.Attributes.String()}
 		}),
 		a.rekeyCommand(api.Lead),
 		a.removeCommand(api.Lead),
@@ -91,6 +91,7 @@ func (a *app) update(ctx context.Context, kind api.PartyKind, name string, dryRu
 		command := map[api.PartyKind]string{api.Lead: "agent", api.Verifier: "verifier"}[kind]
 		return api.NotFound.Errorf("no %s is named %q", kind, name).WithHint("\"mandat %s list\" shows them", command)
 	}
+	parties[i].Attributes = nil // they stay, even if they have changed meanwhile
 	change(&parties[i].Enrolment)
 	return a.applyRoster(ctx, api.Roster{Parties: []api.Enrolment{parties[i].Enrolment}, DryRun: dryRun})
 }
@@ -107,23 +108,35 @@ func (a *app) readCeiling(ctx context.Context, path string) ([]byte, error) {
 
 func (a *app) agentUpdateCommand() *cobra.Command {
 	var grantFile string
+	var set, removed []string
 	var dryRun bool
 	cmd := &cobra.Command{
-		Use:     "update NAME --grant FILE",
-		Short:   "Give a lead another grant",
-		Long:    "Give a lead another grant, and show the difference. As with apply, the chains\nthat exceed it are stopped.",
-		Example: "  mandat agent update lead --grant lead.yaml --dry-run",
+		Use:   "update NAME [--grant FILE] [--attribute NAME=VALUE...] [--remove-attribute NAME...]",
+		Short: "Give a lead another grant, or change its attributes",
+		Long: "Give a lead another grant, or change some of its attributes, and show the difference.\n" +
+			"As with apply, the chains that exceed a new grant are stopped. An attribute stops none.",
+		Example: "  mandat agent update lead --grant lead.yaml --dry-run\n  mandat agent update lead --attribute reputation=0.92",
 		Args:    exactly("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			attributes, err := parseAttributes(set, removed)
+			switch {
+			case err != nil:
+				return err
+			case grantFile == "" && len(attributes) == 0:
+				return usagef("give --grant, --attribute or --remove-attribute")
+			case grantFile == "":
+				return a.applyRoster(cmd.Context(), api.Roster{Attributes: map[string]api.Attributes{strings.TrimSpace(args[0]): attributes}, DryRun: dryRun})
+			}
 			ceiling, err := a.readCeiling(cmd.Context(), grantFile)
 			if err != nil {
 				return err
 			}
-			return a.update(cmd.Context(), api.Lead, args[0], dryRun, func(e *api.Enrolment) { e.Grant = ceiling })
+			return a.update(cmd.Context(), api.Lead, args[0], dryRun, func(e *api.Enrolment) { e.Grant, e.Attributes = ceiling, attributes })
 		},
 	}
 	cmd.Flags().StringVar(&grantFile, "grant", "", "the most that the lead may do, in a YAML or JSON `FILE`")
+	cmd.Flags().StringArrayVar(&set, "attribute", nil, attributeUsage)
+	cmd.Flags().StringArrayVar(&removed, "remove-attribute", nil, "remove the attribute with this `NAME`; may be repeated")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only show the difference")
-	require(cmd, "grant")
 	return cmd
 }

@@ -35,12 +35,15 @@ func (m *amendment) put(e api.Enrolment) error {
 		return err
 	}
 	old, err := m.tx.PartyNamed(p.Kind, p.Name)
-	if err == nil {
-		return m.replace(old, p)
-	} else if !errors.Is(err, store.ErrNotFound) {
+	if errors.Is(err, store.ErrNotFound) {
+		return m.create(&p)
+	} else if err != nil {
 		return err
 	}
-	return m.create(&p)
+	if p.Attributes, err = mergeAttributes(old, e.Attributes); err != nil {
+		return err
+	}
+	return m.replace(old, p)
 }
 
 func (m *amendment) create(p *store.Party) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -48,6 +49,11 @@ func (a *Authority) Apply(ctx context.Context, by Requester, roster api.Roster) 
 				if refusal, ok := errors.AsType[*api.Error](err); ok {
 					refusal.Message = fmt.Sprintf("the %.20s %.70q: %s", e.Kind, e.Name, refusal.Message)
 				}
+				return err
+			}
+		}
+		for _, lead := range slices.Sorted(maps.Keys(roster.Attributes)) {
+			if err := m.setAttributes(lead, roster.Attributes[lead]); err != nil {
 				return err
 			}
 		}

@@ -57,6 +57,9 @@ func (a *Authority) enrol(tx *store.Tx, by Requester, e api.Enrolment) (store.Pa
 		return p, err
 	}
 	if old, err := tx.Party(p.DID); !errors.Is(err, store.ErrNotFound) {
+		if err == nil {
+			p.Attributes, err = mergeAttributes(old, e.Attributes)
+		}
 		if p.CreatedMS = old.CreatedMS; err != nil || old == p {
 			return p, err
 		} else if p.Keyless() { // found by its name
@@ -82,6 +85,8 @@ func (m *amendment) newParty(e api.Enrolment) (p store.Party, err error) {
 			WithHint("use up to 63 lower-case letters, digits, dots, dashes and underscores, starting with a letter or digit")
 	case e.RuleOfTwo && e.Kind != api.Lead:
 		return p, api.InvalidRequest.Errorf("only a lead has the Rule of Two")
+	case len(e.Attributes) > 0 && e.Kind != api.Lead:
+		return p, api.InvalidRequest.Errorf("only a lead has attributes")
 	case (e.Keyless() || e.UsersOnly) && e.Kind != api.Lead:
 		return p, api.InvalidRequest.Errorf("only a lead has workload, sign_in or users_only")
 	case e.AcceptBearer && e.Kind != api.Verifier:
@@ -107,6 +112,9 @@ func (m *amendment) newParty(e api.Enrolment) (p store.Party, err error) {
 		}
 	default:
 		err = api.InvalidRequest.Errorf("the kind must be lead, verifier or operator")
+	}
+	if err == nil {
+		p.Attributes, err = mergeAttributes(p, e.Attributes)
 	}
 	if err != nil {
 		return p, err
@@ -184,6 +192,9 @@ func asEnrolled(p store.Party) (api.Party, error) {
 	}
 	if p.Provider != "" && err == nil {
 		e.Workload, err = workloadOf(p)
+	}
+	if p.Attributes != "" && err == nil {
+		e.Attributes, err = attributesOf(p)
 	}
 	if p.Ceiling != "" {
 		e.Grant = jsontext.Value(p.Ceiling)

@@ -106,6 +106,7 @@ func (p *Policy) Covers(lead string) bool {
 func newEnv() (*cel.Env, error) {
 	options := []cel.EnvOption{
 		cel.Variable("args", cel.MapType(cel.StringType, cel.DynType)),
+		cel.Variable("attributes", cel.MapType(cel.StringType, cel.DynType)),
 		cel.Variable("now", cel.TimestampType),
 		cel.Variable("depth", cel.IntType),
 		cel.Variable("bearer", cel.BoolType),

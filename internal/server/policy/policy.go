@@ -30,6 +30,8 @@ type Call struct {
 	Bearer  bool            `yaml:"bearer"`
 	Now     time.Time       `yaml:"now"`
 	Args    yamlfile.Object `yaml:"args"`
+	// Attributes are the lead's.
+	Attributes yamlfile.Object `yaml:"attributes"`
 	// Groups are the user's. LookUpGroups, if set, takes their place, and is called only
 	// if a rule needs them. A rule fails if they are not known.
 	Groups       []string                             `yaml:"groups"`
@@ -50,6 +52,9 @@ func (c Call) groups() any {
 	}
 	return types.WrapErr(errNoGroups)
 }
+
+// attributes is one too. Its numbers are read as those of arguments are.
+func (c Call) attributes() any { return parseArguments(c.Attributes).value() }
 
 // Outcome is the strictest verdict of the rules that matched.
 type Outcome struct {
@@ -89,7 +94,7 @@ func (p *Policy) Apply(call Call) Outcome {
 		"chain": call.Chain, "depth": max(len(call.Chain)-1, 0), "tool": call.Tool, "tier": call.Tier,
 		"scope": call.Scope, "labels": call.Labels, "bearer": call.Bearer, "now": call.Now, "args": args.value,
 	}
-	variables["groups"] = call.groups
+	variables["groups"], variables["attributes"] = call.groups, call.attributes
 	for _, r := range p.Rules {
 		out.run(r, variables, args)
 	}
@@ -117,7 +122,7 @@ func (out *Outcome) run(r rule, variables map[string]any, args *arguments) {
 	case errors.Is(err, errNoGroups):
 		verdict, message = Deny, errNoGroups.Error()
 	case err != nil: // CEL's error could quote a value
-		verdict, message = Deny, "it could not be evaluated, as when an argument is missing, has another type, is too large or is ambiguous"
+		verdict, message = Deny, "it could not be evaluated, as when an argument or an attribute is missing, has another type, is too large or is ambiguous"
 	case !matched:
 		return
 	}

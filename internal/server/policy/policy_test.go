@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -125,6 +126,57 @@ func TestArgumentsThatAreNoObjectFailOnlyTheRulesThatUseThem(t *testing.T) {
 			if got := p.Apply(Call{Args: []byte(args)}); got.Verdict != want {
 				t.Errorf("%s on %s: %+v", rule, args, got)
 			}
+		}
+	}
+}
+
+func TestEachRuleThatAsksHasItsOwnApprovers(t *testing.T) {
+	p := mustParse(t, `
+rules:
+  - {name: trim, when: 'true', verdict: modify, remove: [x]}
+  - {name: any, when: 'true', verdict: ask}
+  - {name: money, when: 'true', verdict: ask, approvals: 2, approvers: [subject, group:finance], message: large}
+  - {name: trial, when: 'true', verdict: ask, approvers: group:legal, observe: true}
+tests:
+  - {expect: ask, approvers: [subject, operators, group:finance]}
+  - {expect: ask, approvers: subject}
+`)
+	out, err := p.Try(p.Examples[0])
+	want := `[{1 operators policy rule "any": no reason given} {2 group:finance, subject policy rule "money": large}]`
+	if got := fmt.Sprint(out.Asks); err != nil || got != want {
+		t.Errorf("%s, %v", got, err)
+	}
+	if _, err := p.Try(p.Examples[1]); err == nil {
+		t.Error("a test with other approvers passed")
+	}
+	for rule, want := range map[string]string{
+		`verdict: deny, approvers: subject`:     "goes with the verdict ask",
+		`verdict: ask, approvers: []`:           "names nobody",
+		`verdict: ask, approvers: `:             "names nobody",
+		`verdict: ask, approvers: [Subject]`:    "did you mean subject?",
+		`verdict: ask, approvers: [group: ops]`: "no space after the colon",
+	} {
+		if _, err := Parse([]byte("rules: [{name: a, when: 'true', " + rule + "}]")); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v", rule, err)
+		}
+	}
+}
+
+func TestRulesSeeAttributes(t *testing.T) {
+	p := mustParse(t, `
+rules:
+  - {name: plain, when: 'tool == "t/plain" && attributes.score < 9.5', verdict: ask}
+  - {name: optional, when: 'tool == "t/optional" && attributes.?score.orValue(0) < 9.5', verdict: ask}
+tests:
+  - {tool: t/plain, attributes: {score: 10}, expect: allow}
+  - {tool: t/plain, attributes: {score: 9.25}, expect: ask}
+  - {tool: t/plain, attributes: {score: "10"}, expect: deny}
+  - {tool: t/plain, args: {score: 10}, expect: deny}
+  - {tool: t/optional, expect: ask}
+`)
+	for i, example := range p.Examples {
+		if _, err := p.Try(example); err != nil {
+			t.Errorf("test %d: %v", i+1, err)
 		}
 	}
 }

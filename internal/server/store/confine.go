@@ -43,9 +43,9 @@ var visible = map[string]string{
 		ELSE false END`,
 
 	// Their leads, the verifiers, themselves and whoever halted an agent of theirs, each by name. A lead's
-	// ceiling, owner and claims are about all its users.
+	// ceiling, owner, claims and attributes are about all its users.
 	"parties": `SELECT did, kind, name, '' AS owner, '' AS ceiling, audience, '' AS roles, rule_of_two,
-			provider, '{}' AS claims, sign_in, accept_bearer, created_ms, removed_ms
+			provider, '{}' AS claims, sign_in, accept_bearer, '' AS attributes, created_ms, removed_ms
 		FROM main.parties p WHERE CASE WHEN p.kind = 'verifier' OR (p.kind = 'person' AND p.name = $me) THEN true
 		WHEN p.kind = 'lead' THEN EXISTS (SELECT 1 FROM main.delegations WHERE parent = '' AND subject = $me AND lead || '' = p.did)
 		ELSE EXISTS (SELECT 1 FROM (SELECT DISTINCT d.stop + 0 AS number` + ownTrees + `) s CROSS JOIN main.entries e

@@ -17,6 +17,8 @@ type Party struct {
 	Audience  string
 	Roles     string // separated by spaces
 	RuleOfTwo bool
+	// Attributes are a lead's, as JSON, or empty.
+	Attributes string
 	// Provider and Claims, which is JSON, are set for a workload's lead.
 	Provider, Claims                string
 	SignIn, UsersOnly, AcceptBearer bool
@@ -50,12 +52,12 @@ func (c ceilingColumn) Scan(value any) error {
 }
 
 const selectParties = `SELECT did, kind, name, owner, ceiling, audience, roles, rule_of_two,
-	provider, claims, sign_in, accept_bearer, created_ms, removed_ms FROM parties `
+	provider, claims, sign_in, accept_bearer, attributes, created_ms, removed_ms FROM parties `
 
 func partyFields(p *Party) []any {
 	return []any{
 		&p.DID, &p.Kind, &p.Name, &p.Owner, ceilingColumn{p}, &p.Audience, &p.Roles, &p.RuleOfTwo,
-		&p.Provider, &p.Claims, &p.SignIn, &p.AcceptBearer, &p.CreatedMS, &p.RemovedMS,
+		&p.Provider, &p.Claims, &p.SignIn, &p.AcceptBearer, &p.Attributes, &p.CreatedMS, &p.RemovedMS,
 	}
 }
 
@@ -88,9 +90,9 @@ func (r Reader) WorkloadLeads(provider string) ([]Party, error) {
 
 // AddParty enrols a key.
 func (tx *Tx) AddParty(p Party) error {
-	err := tx.do(`INSERT INTO parties (did, kind, name, owner, ceiling, audience, roles, rule_of_two, provider, claims, sign_in, accept_bearer, created_ms)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)`, p.DID, p.Kind, p.Name, p.Owner, p.storedCeiling(), p.Audience, p.Roles,
-		flag(p.RuleOfTwo), p.Provider, p.Claims, flag(p.SignIn), flag(p.AcceptBearer), p.CreatedMS)
+	err := tx.do(`INSERT INTO parties (did, kind, name, owner, ceiling, audience, roles, rule_of_two, provider, claims, sign_in, accept_bearer, attributes, created_ms)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`, p.DID, p.Kind, p.Name, p.Owner, p.storedCeiling(), p.Audience, p.Roles,
+		flag(p.RuleOfTwo), p.Provider, p.Claims, flag(p.SignIn), flag(p.AcceptBearer), p.Attributes, p.CreatedMS)
 	if err != nil || p.Kind != api.Verifier {
 		return err
 	}
@@ -100,8 +102,8 @@ func (tx *Tx) AddParty(p Party) error {
 // AmendParty changes all of a party but its key, kind and name.
 func (tx *Tx) AmendParty(p Party) error {
 	err := tx.do(`UPDATE parties SET owner = $2, ceiling = $3, audience = $4, roles = $5, rule_of_two = $6,
-		provider = $7, claims = $8, sign_in = $9, accept_bearer = $10 WHERE did = $1`,
-		p.DID, p.Owner, p.storedCeiling(), p.Audience, p.Roles, flag(p.RuleOfTwo), p.Provider, p.Claims, flag(p.SignIn), flag(p.AcceptBearer))
+		provider = $7, claims = $8, sign_in = $9, accept_bearer = $10, attributes = $11 WHERE did = $1`,
+		p.DID, p.Owner, p.storedCeiling(), p.Audience, p.Roles, flag(p.RuleOfTwo), p.Provider, p.Claims, flag(p.SignIn), flag(p.AcceptBearer), p.Attributes)
 	if err != nil {
 		return err
 	}

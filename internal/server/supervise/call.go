@@ -135,6 +135,7 @@ func (s *Supervisor) policyCall(c *call) policy.Call {
 		Agent: c.token.Holder.String(), Name: c.token.Name, Lead: c.lead.Name, Subject: c.token.Subject, Intent: c.token.Intent,
 		Chain: chain, Tool: c.toolID(), Tier: cmp.Or(c.Call.Tier, grant.Critical).String(), Scope: c.Call.Scope,
 		Labels: c.labels, Now: s.a.Now(), Args: c.Call.Args, Ambiguous: c.ambiguous, Bearer: c.token.Bearer(),
+		Attributes: []byte(c.lead.Attributes),
 	}
 }
 

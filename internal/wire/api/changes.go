@@ -14,6 +14,8 @@ var (
 // changed to match, and so rekeyed if its DID differs.
 type Roster struct {
 	Parties []Enrolment `json:"parties"`
+	// Attributes changes those of enrolled leads, by name, and nothing else of them.
+	Attributes map[string]Attributes `json:"attributes,omitempty"`
 	// Prune removes the parties of these kinds that the roster lacks.
 	Prune  []PartyKind `json:"prune,omitempty"`
 	DryRun bool        `json:"dry_run,omitzero"`

@@ -62,6 +62,8 @@ type Enrolment struct {
 	Roles    []Role         `json:"roles,omitempty"`   // an operator's
 	// RuleOfTwo makes a lead's trees need approval for a call that gives them all three labels.
 	RuleOfTwo bool `json:"rule_of_two,omitzero"`
+	// Attributes are a lead's. Those that an enrolment does not name stay as they are.
+	Attributes Attributes `json:"attributes,omitempty"`
 	// A workload's token, or a person's sign-in, proves a lead in place of a key.
 	Workload *Workload `json:"workload,omitzero"`
 	SignIn   bool      `json:"sign_in,omitzero"`

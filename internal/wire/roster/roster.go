@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
@@ -31,13 +33,14 @@ type file struct {
 }
 
 type lead struct {
-	DID       string          `yaml:"did"`
-	Owner     string          `yaml:"owner"`
-	Grant     *yamlfile.Grant `yaml:"grant"`
-	GrantFile string          `yaml:"grant_file"`
-	RuleOfTwo bool            `yaml:"rule_of_two"`
-	UsersOnly bool            `yaml:"users_only"`
-	SignIn    bool            `yaml:"sign_in"`
+	DID        string          `yaml:"did"`
+	Owner      string          `yaml:"owner"`
+	Grant      *yamlfile.Grant `yaml:"grant"`
+	GrantFile  string          `yaml:"grant_file"`
+	RuleOfTwo  bool            `yaml:"rule_of_two"`
+	UsersOnly  bool            `yaml:"users_only"`
+	SignIn     bool            `yaml:"sign_in"`
+	Attributes yamlfile.Object `yaml:"attributes"`
 	// Workload is a provider's name.
 	Workload string                   `yaml:"workload"`
 	Claims   map[string]yamlfile.Text `yaml:"claims"`
@@ -113,6 +116,11 @@ func (l lead) enrolment(name, dir string) (e api.Enrolment, err error) {
 		e.Workload = &api.Workload{Provider: strings.TrimSpace(l.Workload), Claims: map[string]string{}}
 		for name, value := range l.Claims {
 			e.Workload.Claims[name] = strings.TrimSpace(string(value))
+		}
+	}
+	if l.Attributes != nil {
+		if err := json.Unmarshal(l.Attributes, &e.Attributes); err != nil {
+			return e, err
 		}
 	}
 	e.Grant, err = l.ceiling(dir)
