@@ -43,7 +43,7 @@ func (a *app) revokeCommand() *cobra.Command {
 		Short: "Stop an agent and everything below it",
 		Long: "Stop an agent and everything below it. Once this succeeds, no verifier admits\n" +
 			"another call from those chains. It waits for each verifier to confirm, or for\n" +
-			"its lease to end.",
+			"its lease to end. Without a role you stop only your own agents, and block nobody.",
 		Example: "  mandat revoke reader --reason \"reads too much\"",
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.revoke(cmd.Context(), request) },
 	}
@@ -141,6 +141,11 @@ func (a *app) warnAbout(stop api.Stop) {
 	for _, live := range stop.LiveParents {
 		format := "warning: the parent %s is still live and could delegate again; to stop it too: mandat revoke %s\n"
 		switch {
+		case stop.Own && live.ID == "":
+			a.notef("note: this blocks nothing, so %s can start again for you; only an operator can refuse that\n", live.Name)
+			continue
+		case stop.Own: // a person stops a delegation, and no key
+			live.Agent = ""
 		case live.Person != "":
 			a.notef("warning: %s could sign in again; to refuse that, and stop all that acts for them: mandat revoke --subject %s\n", live.Person, terminal.Word(live.Person))
 			continue

@@ -98,6 +98,22 @@ func (c *Console) personal(next handler) handler {
 	})
 }
 
+// newcomer is what a person is told who finds less than they expected.
+type newcomer struct {
+	// SignInAt is the issuer, if apps and "mandat login" can sign in there.
+	SignInAt, SignInAgain string
+	GroupsProblem         *api.Error
+}
+
+func (c *Console) newcomer(v *visit) (n newcomer) {
+	if c.people.Providers.SignsInApps(v.person.Provider) {
+		n.SignInAt = c.a.Issuer
+	}
+	n.SignInAgain = c.signInURL("")
+	n.GroupsProblem, _ = errors.AsType[*api.Error](v.person.CheckGroups())
+	return n
+}
+
 // minePath has the same pages as the console's own path, as they are without a role. The view is
 // in the path, so that no other tab can turn a person's stop into an operator's.
 const minePath = "/mine"

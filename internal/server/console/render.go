@@ -37,6 +37,7 @@ const usualRefresh = 2 * time.Second
 type frame struct {
 	page
 	Data any
+	newcomer
 
 	Host string
 	// Inside is set for a page with the menu, and Own if it shows only what is one person's.
@@ -84,6 +85,9 @@ func (c *Console) show(v *visit, p page, data any) error {
 	f.Inside, f.Own = v.inside, v.by.Own
 	f.May.Stop, f.May.Audit = f.Own || authority.MayStop.HeldBy(v.operator), f.Own || authority.MayAudit.HeldBy(v.operator)
 	f.May.Approve = v.person != nil || supervise.MayApprove.HeldBy(v.operator)
+	if f.Own {
+		f.newcomer = c.newcomer(v)
+	}
 	pages := c.pages
 	if v.view != "" {
 		pages = c.ownPages

@@ -59,6 +59,9 @@ func (s *Set) SignInProviders() []string { return s.signIn }
 // SignsIn reports whether a provider is one of them.
 func (s *Set) SignsIn(name string) bool { return slices.Contains(s.signIn, name) }
 
+// SignsInApps reports whether a provider's people can allow apps.
+func (s *Set) SignsInApps(name string) bool { return s.SignsIn(name) && s.named[name].SignInLead != "" }
+
 // SignsInFor reports whether a provider's people can allow apps that act under a lead.
 func (s *Set) SignsInFor(name, lead string) bool {
 	return s.SignsIn(name) && s.named[name].SignInLead == lead
