@@ -67,7 +67,6 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	settled.HasPolicy = func(lead string) bool { return files.supervision.Policy.Current().Covers(lead) }
-	files.supervision.ApproversSignIn = files.providers.GivesRole(api.Approver) || files.providers.GivesRole(api.Admin)
 	settled.Bearers = files.apps != nil && files.apps.Bearer
 	settled.Providers = files.providers
 	meters := newMeters(config.PrivateMetrics)

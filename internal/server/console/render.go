@@ -114,8 +114,8 @@ func (c *Console) show(v *visit, p page, data any) error {
 }
 
 func (c *Console) addNews(v *visit, f *frame) (err error) {
-	if f.AllStopped, err = c.reports.AllStopped(v.ctx); err == nil && supervise.MayApprove.HeldBy(v.operator) && !f.Own {
-		f.Pending, err = c.a.Store.Read(v.ctx).CountPending(c.a.Now().UnixMilli())
+	if f.AllStopped, err = c.reports.AllStopped(v.ctx); err == nil {
+		f.Pending, err = c.s.Pending(v.ctx, v.by)
 	}
 	return err
 }

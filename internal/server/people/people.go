@@ -116,7 +116,7 @@ func (p *People) Find(ctx context.Context, holder string) (*SignIn, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &SignIn{Identity: p.identify(row.Vouched), Began: store.Time(row.CreatedMS), Forms: row.Forms}
+	s := &SignIn{Identity: p.a.Identify(row.Vouched), Began: store.Time(row.CreatedMS), Forms: row.Forms}
 	if s.Identity == nil {
 		return nil, store.ErrNotFound
 	}
@@ -130,18 +130,6 @@ func (p *People) Find(ctx context.Context, holder string) (*SignIn, error) {
 	}
 	s.By.DID, err = did.Parse(party.DID)
 	return s, err
-}
-
-// identify returns nil for claims that today's settings refuse, or take for someone else's.
-func (p *People) identify(v store.Vouched) *provider.Identity {
-	var claims provider.Claims
-	if json.Unmarshal([]byte(v.Claims), &claims) != nil || !p.Providers.SignsIn(v.Provider) {
-		return nil
-	}
-	if id, err := p.Providers.Identify(v.Provider, claims); err == nil && id.Subject == v.Subject {
-		return id
-	}
-	return nil
 }
 
 // Admit returns the signer of a request if it is enrolled, or if it is a person's command line.

@@ -74,7 +74,7 @@ func (p *People) dismissFormer(ctx context.Context, id *provider.Identity) error
 }
 
 func (p *People) due(person store.Person) (name string, roles []api.Role) {
-	id := p.identify(person.Vouched)
+	id := p.a.Identify(person.Vouched)
 	if id == nil || p.a.Now().Sub(store.Time(person.CreatedMS)) > keepRoles {
 		return "", nil
 	}

@@ -39,6 +39,8 @@ type Config struct {
 	// SkipUserinfo takes a person's claims from the ID token alone.
 	SkipUserinfo bool            `yaml:"skip_userinfo"`
 	Operators    []OperatorGroup `yaml:"operators"`
+	// GroupApprovers lets this provider's groups be those of `approvers`, as the first with sign-in's are.
+	GroupApprovers bool `yaml:"group_approvers"`
 	// Signals is needed only if they come from another issuer, audience or keys than the tokens.
 	Signals Transmitter `yaml:"signals"`
 	// Leads may act for this provider's users. One for workloads or operators alone has none.

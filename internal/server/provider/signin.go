@@ -30,8 +30,8 @@ type OperatorGroup struct {
 // addSignIn checks a provider's settings for sign-in, and reads its secret.
 func (s *Set) addSignIn(p *provider) error {
 	if p.ClientID == "" {
-		if p.ClientSecretFile != "" || len(p.Scopes)+len(p.Operators) > 0 || p.SkipUserinfo {
-			return errors.New("client_id is missing: client_secret_file, scopes, skip_userinfo and operators are for sign-in")
+		if p.ClientSecretFile != "" || len(p.Scopes)+len(p.Operators) > 0 || p.SkipUserinfo || p.GroupApprovers {
+			return errors.New("client_id is missing: client_secret_file, scopes, skip_userinfo, operators and group_approvers are for sign-in")
 		}
 		return nil
 	}
@@ -76,6 +76,15 @@ func (s *Set) Roles(id *Identity) (roles []api.Role) {
 	}
 	slices.Sort(roles)
 	return slices.Compact(roles)
+}
+
+// ApproverGroups returns those of a person's groups that `approvers` can mean. A second
+// provider, such as a partner's, must not gain approvals by naming a group alike.
+func (s *Set) ApproverGroups(id *Identity) []string {
+	if slices.Index(s.signIn, id.Provider) == 0 || s.named[id.Provider].GroupApprovers {
+		return id.Groups
+	}
+	return nil
 }
 
 // GivesRole reports whether any group has a role.

@@ -49,6 +49,9 @@ func (c Config) terms() []string {
 	for _, o := range c.Operators {
 		lines = append(lines, fmt.Sprintf("operators group %q %q", o.Group, o.Roles))
 	}
+	if c.GroupApprovers {
+		lines = append(lines, "group_approvers true")
+	}
 	for _, p := range c.Permissions { // in their order, which can matter
 		lines = append(lines, p.term())
 	}

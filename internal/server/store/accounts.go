@@ -54,9 +54,16 @@ func (tx *Tx) ForgetSupervision(over, ended time.Time) error {
 		`DELETE FROM rulings WHERE until < $1`:                 over.Unix(),
 		`DELETE FROM accounts WHERE until < $1`:                over.Unix(),
 		`DELETE FROM standing_approvals WHERE expires_ms < $1`: over.UnixMilli(),
+		`DELETE FROM standing_terms WHERE until_ms < $1`:       ended.UnixMilli(),
 		`DELETE FROM approvals WHERE expires_ms < $1`:          ended.UnixMilli(),
 	} {
 		if err := tx.do(query, bound); err != nil {
+			return err
+		}
+	}
+	// Ids are in the order of time. This also finds what an older replica has left behind.
+	for _, table := range []string{"approval_terms", "approval_viewers"} {
+		if err := tx.do(`DELETE FROM ` + table + ` WHERE approval > '' AND approval < (SELECT coalesce(min(id), '~') FROM approvals)`); err != nil {
 			return err
 		}
 	}

@@ -1,12 +1,22 @@
 package store
 
-import "github.com/mandat/mandat/internal/wire/api"
+import (
+	"database/sql"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/wire/api"
+)
 
 // Approval is a request to release one call. Change one only with its root's
 // account locked.
 type Approval struct {
-	ID         string
-	Plan       string
+	ID   string
+	Plan string
+	// State is as of the last change. Whether an open one is approved now follows from its votes.
 	State      api.ApprovalState
 	Delegation string
 	Root       string
@@ -24,6 +34,55 @@ type Approval struct {
 	ExpiresMS  int64
 	NotifyMS   int64
 	Notices    int
+	ApprovalTerms
+}
+
+// ApprovalTerms is the part of a request that an older replica does not know.
+type ApprovalTerms struct {
+	Demands []api.Quorum `json:"demands"`
+	Subject string       `json:"subject,omitzero"`
+	// Tier, Unread and Unchecked are what a limit must know of the call besides its arguments.
+	Tier      grant.Tier `json:"tier,omitzero"`
+	Unread    string     `json:"unread,omitzero"`
+	Unchecked bool       `json:"unchecked,omitzero"`
+	// Passkeys has the passkey that signed each vote, if one did, by the voter's DID.
+	Passkeys map[string]string `json:"passkeys,omitempty"`
+	// Standing names those whose standing approvals counted when it was used.
+	Standing []string `json:"standing,omitempty"`
+	// Round counts the times that people had to be asked anew.
+	Round int `json:"round,omitzero"`
+}
+
+// Restricted reports whether a demand names others than operators.
+func (t ApprovalTerms) Restricted() bool {
+	return slices.ContainsFunc(t.Demands, func(q api.Quorum) bool { return !slices.Equal(q.Approvers, grant.Approvers{api.ByOperators}) })
+}
+
+// restricted starts the stored state of such a request while it is open. An older replica
+// would let any operator answer it. This way it takes it for ended, and shows no arguments.
+const restricted = "restricted-"
+
+func (a Approval) storedState() api.ApprovalState {
+	if a.State.IsOpen() && a.Restricted() {
+		return restricted + a.State
+	}
+	return a.State
+}
+
+// termsColumn comes last in a row, and completes what the others say.
+type termsColumn struct{ *Approval }
+
+func (c termsColumn) Scan(value any) error {
+	var stored sql.NullString
+	err := stored.Scan(value)
+	if err == nil && stored.Valid {
+		err = json.Unmarshal([]byte(stored.String), &c.ApprovalTerms)
+	}
+	if !c.Restricted() { // then an older replica may have opened it, or raised Needed
+		c.Demands = []api.Quorum{{Approvals: c.Needed, Approvers: grant.Approvers{api.ByOperators}}}
+	}
+	c.State = api.ApprovalState(strings.TrimPrefix(string(c.State), restricted))
+	return err
 }
 
 // UnknownDefinition is on a planned call of a tool that was never seen.
@@ -31,22 +90,45 @@ const UnknownDefinition = "?"
 
 const (
 	selectApprovals = `SELECT id, plan, state, delegation, root, lead, tool, definition, scope, call_hash, why,
-		needed, approved_by, denied_by, note, created_ms, expires_ms, notify_ms, notices FROM approvals `
-	isOpen = ` state IN ('pending', 'approved') `
+		needed, approved_by, denied_by, note, created_ms, expires_ms, notify_ms, notices,
+		(SELECT terms FROM approval_terms WHERE approval = id) FROM approvals `
+	isOpen = ` state IN ('pending', 'approved', 'restricted-pending', 'restricted-approved') `
 )
 
 func approvalFields(a *Approval) []any {
 	return []any{
 		&a.ID, &a.Plan, &a.State, &a.Delegation, &a.Root, &a.Lead, &a.Tool, &a.Definition, &a.Scope, &a.CallHash, &a.Why,
-		&a.Needed, &a.ApprovedBy, &a.DeniedBy, &a.Note, &a.CreatedMS, &a.ExpiresMS, &a.NotifyMS, &a.Notices,
+		&a.Needed, &a.ApprovedBy, &a.DeniedBy, &a.Note, &a.CreatedMS, &a.ExpiresMS, &a.NotifyMS, &a.Notices, termsColumn{a},
 	}
 }
 
 // AddApproval opens a request.
 func (tx *Tx) AddApproval(a Approval, sealedArgs []byte) error {
-	return tx.do(`INSERT INTO approvals VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, '', '', '', $14, $15, $16, 0)`,
-		a.ID, a.Plan, a.State, a.Delegation, a.Root, a.Lead, a.Tool, a.Definition, a.Scope, a.CallHash, sealedArgs, a.Why,
+	err := tx.do(`INSERT INTO approvals VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, '', '', '', $14, $15, $16, 0)`,
+		a.ID, a.Plan, a.storedState(), a.Delegation, a.Root, a.Lead, a.Tool, a.Definition, a.Scope, a.CallHash, sealedArgs, a.Why,
 		a.Needed, a.CreatedMS, a.ExpiresMS, a.NotifyMS)
+	if err != nil {
+		return err
+	}
+	return tx.putTerms(a)
+}
+
+func (tx *Tx) putTerms(a Approval) error {
+	terms, err := json.Marshal(a.ApprovalTerms)
+	if err != nil {
+		return err
+	}
+	operators, others := a.viewers()
+	err = tx.do(`INSERT INTO approval_terms VALUES ($1, $2, $3) ON CONFLICT (approval)
+		DO UPDATE SET operators = excluded.operators, terms = excluded.terms`, a.ID, flag(operators), string(terms))
+	if err != nil {
+		return err
+	}
+	err = tx.do(`DELETE FROM approval_viewers WHERE approval = $1`, a.ID)
+	for i := 0; err == nil && i < len(others); i++ {
+		err = tx.do(`INSERT INTO approval_viewers VALUES ($1, $2) ON CONFLICT DO NOTHING`, a.ID, others[i])
+	}
+	return err
 }
 
 // SealedArgs returns a request's arguments, or nil once it has ended. They can
@@ -57,12 +139,16 @@ func (r Reader) SealedArgs(id string) ([]byte, error) {
 
 // PutApproval stores how a request stands. One that has ended loses its arguments.
 func (tx *Tx) PutApproval(a Approval) error {
-	err := tx.do(`UPDATE approvals SET state = $2, needed = $3, approved_by = $4, denied_by = $5, note = $6, expires_ms = $7
-		WHERE id = $1`, a.ID, a.State, a.Needed, a.ApprovedBy, a.DeniedBy, a.Note, a.ExpiresMS)
-	if err != nil || a.State == api.Pending || a.State == api.Approved {
+	err := tx.do(`UPDATE approvals SET state = $2, needed = $3, approved_by = $4, denied_by = $5, note = $6, expires_ms = $7, why = $8
+		WHERE id = $1`, a.ID, a.storedState(), a.Needed, a.ApprovedBy, a.DeniedBy, a.Note, a.ExpiresMS, a.Why)
+	if err == nil {
+		err = tx.putTerms(a)
+	}
+	if err != nil || a.State.IsOpen() {
 		return err
 	}
-	return tx.do(`UPDATE approvals SET sealed_args = NULL, notify_ms = 0 WHERE id = $1`, a.ID)
+	// A plan's notice is for its other calls too.
+	return tx.do(`UPDATE approvals SET sealed_args = NULL, notify_ms = CASE WHEN plan = '' THEN 0 ELSE notify_ms END WHERE id = $1`, a.ID)
 }
 
 // ApprovalsOf returns one request, or those of a plan in order.
@@ -71,21 +157,11 @@ func (r Reader) ApprovalsOf(id string) ([]Approval, error) {
 		UNION ALL `+selectApprovals+`WHERE plan = $1 AND plan <> '' ORDER BY created_ms, id`, id)
 }
 
-// ApprovalsFor returns the open and denied requests for a call that have not
-// expired. A planned call that was denied before its tool was seen is among them.
+// ApprovalsFor returns the open and denied requests for a call that have not expired.
+// A planned call was denied whatever its tool's definition, which the plan only guessed.
 func (r Reader) ApprovalsFor(callHash, definition string, nowMS int64) ([]Approval, error) {
-	return all(r, approvalFields, selectApprovals+`WHERE call_hash = $1 AND expires_ms + 0 > $3
-		AND (definition = $2 OR (definition = $4 AND state = 'denied'))
-		AND state IN ('pending', 'approved', 'denied') ORDER BY state, id`, callHash, definition, nowMS, UnknownDefinition)
-}
-
-// Approvals lists requests before an id, newest first: the pending ones, or all.
-func (r Reader) Approvals(ended bool, before string, limit int) ([]Approval, error) {
-	filter := isOpen + `AND state = 'pending' AND id || '' < $1 ORDER BY id || ''`
-	if ended {
-		filter = ` id < $1 ORDER BY id`
-	}
-	return all(r, approvalFields, selectApprovals+`WHERE`+filter+` DESC LIMIT $2`, before, limit)
+	return all(r, approvalFields, selectApprovals+`WHERE call_hash = $1 AND expires_ms + 0 > $3 AND state NOT IN ('used', 'expired', 'cancelled')
+		AND (definition = $2 OR (state || '' = 'denied' AND plan || '' <> '')) ORDER BY id || ''`, callHash, definition, nowMS)
 }
 
 // CountOpen counts a lead's open requests, and those of one of its trees.
@@ -113,10 +189,14 @@ func (tx *Tx) BindDefinition(lead, root, tool, definition string) error {
 		lead, root, tool, definition, UnknownDefinition)
 }
 
-// Unnoticed returns pending requests that the webhook should be told of now.
+// Unnoticed returns requests that the webhook should be told of now, each for its whole plan.
 func (r Reader) Unnoticed(nowMS int64, limit int) ([]Approval, error) {
-	return all(r, approvalFields, selectApprovals+`WHERE`+isOpen+`AND state = 'pending' AND notify_ms BETWEEN 1 AND $1
-		ORDER BY notify_ms LIMIT $2`, nowMS, limit)
+	return all(r, approvalFields, selectApprovals+`WHERE notify_ms > 0 AND notify_ms <= $1 ORDER BY notify_ms LIMIT $2`, nowMS, limit)
+}
+
+// NotifyAnew has the webhook told of a request again.
+func (tx *Tx) NotifyAnew(id string, nowMS int64) error {
+	return tx.do(`UPDATE approvals SET notify_ms = $2, notices = 0 WHERE id = $1`, id, nowMS)
 }
 
 // Renotify stores the count of tries and the time of the next. It reports false
@@ -125,51 +205,6 @@ func (tx *Tx) Renotify(a Approval, nextMS int64) (bool, error) {
 	changed, err := tx.exec(`UPDATE approvals SET notify_ms = $3, notices = $4 WHERE id = $1 AND notify_ms = $2`, a.ID, a.NotifyMS, nextMS, a.Notices)
 	return changed == 1, err
 }
-
-// Standing is one operator's approval in advance.
-type Standing struct {
-	ID, Lead, Tool, Definition, Scope string
-	Limit                             string // a grant as JSON, or empty
-	Operator                          string // a DID
-	ExpiresMS                         int64
-}
-
-const selectStanding = `SELECT id, lead, tool, definition, scope, limit_grant, operator, expires_ms FROM standing_approvals `
-
-func standingFields(s *Standing) []any {
-	return []any{&s.ID, &s.Lead, &s.Tool, &s.Definition, &s.Scope, &s.Limit, &s.Operator, &s.ExpiresMS}
-}
-
-// AddStanding stores a standing approval.
-func (tx *Tx) AddStanding(s Standing) error {
-	return tx.do(`INSERT INTO standing_approvals VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`,
-		s.ID, s.Lead, s.Tool, s.Definition, s.Scope, s.Limit, s.Operator, s.ExpiresMS)
-}
-
-// StandingFor returns the standing approvals that hold now for a request's tool.
-func (r Reader) StandingFor(a Approval, nowMS int64) ([]Standing, error) {
-	return all(r, standingFields, selectStanding+`WHERE lead = $1 AND tool = $2 AND definition = $3 AND scope = $4 AND expires_ms > $5`,
-		a.Lead, a.Tool, a.Definition, a.Scope, nowMS)
-}
-
-// AllStanding returns the standing approvals that hold now, newest first.
-func (r Reader) AllStanding(nowMS int64, limit int) ([]Standing, error) {
-	return all(r, standingFields, selectStanding+`WHERE expires_ms > $1 ORDER BY id DESC LIMIT $2`, nowMS, limit)
-}
-
-// RemoveStanding reports whether there was one.
-func (tx *Tx) RemoveStanding(id string) (bool, error) {
-	removed, err := tx.exec(`DELETE FROM standing_approvals WHERE id = $1`, id)
-	return removed > 0, err
-}
-
-// RemoveStandingOf withdraws the standing approvals for a lead's name.
-func (tx *Tx) RemoveStandingOf(lead string) error {
-	return tx.do(`DELETE FROM standing_approvals WHERE lead = $1`, lead)
-}
-
-// RemoveAllStanding withdraws every standing approval.
-func (tx *Tx) RemoveAllStanding() error { return tx.do(`DELETE FROM standing_approvals`) }
 
 // ResealApprovals replaces the sealed arguments of every request that has them.
 func (tx *Tx) ResealApprovals(reseal func(id string, sealed []byte) ([]byte, error)) error {
@@ -190,10 +225,4 @@ func (tx *Tx) ResealApprovals(reseal func(id string, sealed []byte) ([]byte, err
 		}
 	}
 	return nil
-}
-
-// CountPending counts the requests that wait for an answer, a plan as one.
-func (r Reader) CountPending(nowMS int64) (int, error) {
-	return one(r, single[int], `SELECT count(DISTINCT CASE WHEN plan = '' THEN id ELSE plan END) FROM approvals
-		WHERE`+isOpen+`AND state = 'pending' AND expires_ms + 0 > $1`, nowMS)
 }

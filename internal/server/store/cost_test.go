@@ -46,7 +46,9 @@ INSERT INTO tree SELECT i, i + 1, 'h' FROM n;
 INSERT INTO events SELECT i, '' FROM n;
 INSERT INTO batches SELECT 'b' || k, 'files', i * 1000 FROM n;
 INSERT INTO approvals SELECT 'p' || k, '', CASE WHEN i > LAST THEN 'pending' ELSE 'used' END, 'd' || k, 'd' || k, 'lead1', 'files/read', '', '',
-	'c' || k, NULL, '', 1, '', '', '', i * 1000, i * 1000, 0, 0 FROM n`
+	'c' || k, NULL, '', 1, '', '', '', i * 1000, i * 1000, 0, 0 FROM n;
+INSERT INTO approval_terms SELECT 'p' || k, 1, '{}' FROM n;
+INSERT INTO approval_viewers SELECT 'p' || k, 'subject:s' || k FROM n`
 
 // usualWork is what requests and upkeep ask of the store, each about a few rows.
 func usualWork(rows int64) map[string]func(*Tx) error {
@@ -54,23 +56,28 @@ func usualWork(rows int64) map[string]func(*Tx) error {
 	key := func(prefix string, i int64) string { return prefix + strconv.FormatInt(10_000_000+i, 10) }
 	root, child, agent, approval := key("d", rows-1), key("d", rows), key("a", rows), key("p", rows)
 	person, names := key("s", rows), []string{key("n", rows), "new"}
+	operator, user := Viewer{Operator: true}, Viewer{Subject: person, Groups: []string{"staff"}}
 	early := time.Unix(3, 0)
 	search := func(s Search) func(*Tx) error {
 		s.Size, s.Limit = rows+1, 5
 		return func(tx *Tx) error { _, _, err := tx.Search(s); return err }
 	}
 	work := map[string]func(*Tx) error{
-		"ForgetSupervision":    func(tx *Tx) error { return tx.ForgetSupervision(early, early) },
-		"ForgetBatches":        func(tx *Tx) error { return e(tx.ForgetBatches(3000, 256)) },
-		"PutApproval":          func(tx *Tx) error { return tx.PutApproval(Approval{ID: approval, State: api.Used}) },
-		"ApprovalsOf":          func(tx *Tx) error { return e(tx.ApprovalsOf(approval)) },
-		"ApprovalsFor":         func(tx *Tx) error { return e(tx.ApprovalsFor("c", "", now*1000)) },
-		"Approvals pending":    func(tx *Tx) error { return e(tx.Approvals(false, "~", 100)) },
-		"Approvals ended":      func(tx *Tx) error { return e(tx.Approvals(true, "~", 5)) },
+		"ForgetSupervision":   func(tx *Tx) error { return tx.ForgetSupervision(early, early) },
+		"ForgetBatches":       func(tx *Tx) error { return e(tx.ForgetBatches(3000, 256)) },
+		"PutApproval":         func(tx *Tx) error { return tx.PutApproval(Approval{ID: approval, State: api.Used}) },
+		"ApprovalsOf":         func(tx *Tx) error { return e(tx.ApprovalsOf(approval)) },
+		"ApprovalsFor":        func(tx *Tx) error { return e(tx.ApprovalsFor("c", "", now*1000)) },
+		"Approvals pending":   func(tx *Tx) error { return e(tx.SeenBy(operator).Approvals(false, "~", 100)) },
+		"Approvals ended":     func(tx *Tx) error { return e(tx.SeenBy(operator).Approvals(true, "~", 5)) },
+		"Approvals own":       func(tx *Tx) error { return e(tx.SeenBy(user).Approvals(false, "~", 100)) },
+		"Approvals own ended": func(tx *Tx) error { return e(tx.SeenBy(user).Approvals(true, "~", 100)) },
+
 		"Heeded":               func(tx *Tx) error { return e(tx.Heeded(root, "files/read", now*1000)) },
 		"HasPlan":              func(tx *Tx) error { return e(tx.HasPlan(root, now*1000)) },
 		"CountOpen":            func(tx *Tx) error { return e(tx.CountOpen("lead1", root)) },
-		"CountPending":         func(tx *Tx) error { return e(tx.CountPending(now * 1000)) },
+		"Open":                 func(tx *Tx) error { return e(tx.SeenBy(operator).Open(now * 1000)) },
+		"Open own":             func(tx *Tx) error { return e(tx.SeenBy(user).Open(now * 1000)) },
 		"Lapsed":               func(tx *Tx) error { return e(tx.Lapsed(now*1000, 1000)) },
 		"Unnoticed":            func(tx *Tx) error { return e(tx.Unnoticed(now*1000, 100)) },
 		"LastDefinition":       func(tx *Tx) error { return e(tx.LastDefinition("files/read")) },

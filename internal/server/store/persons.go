@@ -84,12 +84,15 @@ func (r Reader) Persons(after string, sinceMS int64, limit int) ([]Person, error
 		`) ORDER BY subject LIMIT $3`, after, sinceMS, limit)
 }
 
-// ForgetPersons drops the sign-ins that have expired, and the stale claims of those without a role.
+// ForgetPersons drops the sign-ins that have expired, and the stale claims of those who have
+// neither a role nor an approval that may yet count.
 func (tx *Tx) ForgetPersons(nowMS, staleMS int64) error {
 	if err := tx.do(`DELETE FROM person_sign_ins WHERE expires_ms <= $1`, nowMS); err != nil {
 		return err
 	}
-	return tx.do(`DELETE FROM last_claims WHERE created_ms <= $1 AND NOT EXISTS (SELECT 1 FROM parties WHERE roles <> '' AND`+personParty+`)`, staleMS)
+	return tx.do(`DELETE FROM last_claims WHERE created_ms <= $1 AND NOT EXISTS (SELECT 1 FROM parties WHERE`+personParty+`AND (roles <> ''
+		OR did IN (SELECT operator FROM standing_approvals)
+		OR EXISTS (SELECT 1 FROM approvals WHERE`+isOpen+`AND approved_by LIKE '%' || did || '%')))`, staleMS)
 }
 
 // ForgetRoles makes a person's approvals count no more, for good: a thief may have given

@@ -36,7 +36,7 @@ func (s *Supervisor) Await(ctx context.Context, by authority.Requester, ref api.
 		if err := s.looks.Acquire(ctx, 1); err != nil {
 			return api.ApprovalStatus{}, err
 		}
-		rows, d, err := find(r, ref.ID)
+		rows, d, err := s.findCounted(r, ref.ID)
 		s.looks.Release(1)
 		if err == nil && !authority.InChain(d, by.DID.String()) {
 			err = errNoRequest(ref.ID)
@@ -46,7 +46,7 @@ func (s *Supervisor) Await(ctx context.Context, by authority.Requester, ref api.
 		}
 		calls := make([]api.CallStatus, len(rows))
 		for i, row := range rows {
-			calls[i] = api.CallStatus{ID: row.ID, Tool: row.Tool, State: s.stateOf(row, d), Note: row.Note}
+			calls[i] = api.CallStatus{ID: row.ID, Tool: row.Tool, State: row.State, Note: row.Note}
 		}
 		status := statusOf(calls)
 		if status.State != api.Pending {
@@ -146,10 +146,11 @@ func (s *Supervisor) planned(r store.Reader, t *token.Token, planned api.Planned
 		return request{}, c.verdict.Refusal(), err
 	}
 	args, refusal := c.shown()
-	if c.demand == 0 {
-		c.demand, c.why = grant.Approvals(1), "the agent asks in advance"
+	if len(c.demands) == 0 {
+		c.demand(1, c.verdict.Approvers(), "the agent asks in advance")
 	}
-	wanted := s.newRequest(t, c.lead.Name, planned.Tool, args, c.demand.Approvals(), c.why)
+	wanted := s.newRequest(c, args)
+	wanted.Tier = grant.Read // until the call is made
 	var err error
 	if wanted.Definition, err = r.LastDefinition(planned.Tool); isMissing(err) {
 		wanted.Definition, err = store.UnknownDefinition, nil
@@ -160,36 +161,3 @@ func (s *Supervisor) planned(r store.Reader, t *token.Token, planned api.Planned
 func asError(refusal *api.Refusal, e *api.Error) error {
 	return e.WithReason(refusal.Reason).WithHint("%s", refusal.Hint)
 }
-
-// find returns a request, or a plan's, with their delegation.
-func find(r store.Reader, id string) (rows []store.Approval, d store.Delegation, err error) {
-	if api.ApprovalID.Matches(id) || api.PlanID.Matches(id) {
-		rows, err = r.ApprovalsOf(id)
-	}
-	if err == nil && len(rows) > 0 {
-		d, err = r.Delegation(rows[0].Delegation)
-	}
-	if isMissing(err) || (err == nil && len(rows) == 0) {
-		err = errNoRequest(id)
-	}
-	return rows, d, err
-}
-
-func errNoRequest(id string) error {
-	return api.NotFound.Errorf("there is no request or plan %.40q", id).WithHint("\"mandat approvals list\" shows them")
-}
-
-// stateOf is a request's state now, which upkeep may not have stored yet.
-func (s *Supervisor) stateOf(a store.Approval, d store.Delegation) api.ApprovalState {
-	switch {
-	case !isOpen(a.State):
-		return a.State
-	case s.a.StateOf(d) == api.Stopped:
-		return api.Cancelled
-	case s.a.Now().UnixMilli() >= a.ExpiresMS:
-		return api.Expired
-	}
-	return a.State
-}
-
-func isOpen(state api.ApprovalState) bool { return state == api.Pending || state == api.Approved }

@@ -1,62 +1,159 @@
 package supervise
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
-// Answer approves or denies a request, or every open one of a plan. One denial
-// ends a request, even an approved one, if its call has not been made.
+// ballot is one person's answer to one request.
+type ballot struct {
+	store.Approval
+	approve bool
+	note    string
+	passkey string // that signed it, if one did
+}
+
+// answering is an answer that has been checked, and of which nothing is stored yet.
+type answering struct {
+	voter      voter
+	delegation store.Delegation
+	// ballots leave out the requests that have ended.
+	ballots []ballot
+	// standing is set for an "always". It is stored already if that is a repeat.
+	standing *store.Standing
+	repeat   bool
+}
+
+// Answer approves or denies a request, or calls of a plan. One denial ends a request, even
+// an approved one, if its call has not been made. To answer again as before changes nothing.
 func (s *Supervisor) Answer(ctx context.Context, by authority.Requester, answer api.ApprovalAnswer) (list api.ApprovalList, err error) {
-	if err := authority.CheckText(api.InvalidRequest, "the note", answer.Note, maxNoteBytes); err != nil {
+	r := s.a.Store.Read(ctx)
+	checked, err := s.checkAnswer(r, by, answer)
+	if err != nil {
 		return list, err
 	}
-	var standing []api.Standing
-	err = s.a.Act(ctx, by, func(tx *store.Tx) error {
-		operator, err := authority.Operator(tx.Reader, by, MayApprove)
-		if err != nil {
+	if checked.voter.DID == "" {
+		if by, err = s.withParty(ctx, by); err != nil {
+			return list, err
+		}
+	}
+	err = s.a.Act(ctx, by, func(tx *store.Tx) (err error) {
+		if _, _, err = lockRequests(tx, answer.ID); err != nil {
 			return err
 		}
-		rows, d, err := lockRequests(tx, answer.ID)
-		if err != nil {
+		if checked, err = s.checkAnswer(tx.Reader, by, answer); err != nil {
 			return err
 		}
-		if authority.InChain(d, by.DID.String()) {
-			return api.AccessDenied.Errorf("this key is an agent in the chain that asks, so it cannot answer")
-		}
-		if answer.Always != nil {
-			st, err := s.stand(tx, by, operator, rows, answer)
-			if err != nil {
-				return err
-			}
-			standing = append(standing, st)
-		}
-		state := s.stateOf(rows[0], d)
-		rows = slices.DeleteFunc(rows, func(a store.Approval) bool { return !isOpen(s.stateOf(a, d)) })
-		if len(rows) == 0 {
-			return api.Conflict.Errorf("it can no longer be answered: it is %s", state)
-		}
-		for _, row := range rows {
-			if err := s.vote(tx, by, operator, row, d, answer); err != nil {
-				return err
-			}
-		}
-		return nil
+		return s.storeAnswer(tx, by, checked)
 	})
 	if err != nil {
 		return list, err
 	}
-	list, err = s.show(s.a.Store.Read(ctx), answer.ID)
-	list.Standing = standing
+	if list, err = s.lookAs(r, by, checked.voter).show(answer.ID); checked.standing != nil {
+		list.Standing = []api.Standing{describeStanding(*checked.standing, checked.voter, checked.voter)}
+	}
 	return list, err
+}
+
+// withParty gives a person their party, in whose name a browser's answer is recorded.
+func (s *Supervisor) withParty(ctx context.Context, by authority.Requester) (authority.Requester, error) {
+	party, err := s.a.PartyOf(ctx, by)
+	if err == nil && by.DID.IsZero() {
+		by.DID, err = did.Parse(party.DID)
+	}
+	return by, err
+}
+
+// checkAnswer works out what an answer would do, or refuses all of it.
+func (s *Supervisor) checkAnswer(r store.Reader, by authority.Requester, answer api.ApprovalAnswer) (c answering, err error) {
+	if c.voter, err = s.asker(r, by); err != nil {
+		return c, err
+	}
+	rows, d, err := findAmong(r.SeenBy(c.voter.Viewer), r, answer.ID)
+	if err != nil {
+		return c, err
+	}
+	if c.delegation = d; c.voter.inChain(d, by) {
+		return c, api.AccessDenied.Errorf("this key is an agent in the chain that asks, so it cannot answer")
+	}
+	ballots, err := ballotsOf(answer, rows)
+	if err != nil {
+		return c, err
+	}
+	// An answer to a whole plan passes over the calls that it cannot reach, if it reaches any.
+	var unfit []error
+	for _, b := range ballots {
+		state := s.stateOf(b.Approval, d)
+		if err := c.voter.mayCast(b, state); err != nil {
+			unfit = append(unfit, err)
+		} else if state.IsOpen() {
+			c.ballots = append(c.ballots, b)
+		}
+	}
+	if len(unfit) == len(ballots) || (len(unfit) > 0 && len(answer.Calls) > 0) {
+		return c, unfit[0]
+	}
+	if answer.Always != nil {
+		c.standing, c.repeat, err = s.newStanding(r, c, ballots, *answer.Always)
+	}
+	return c, err
+}
+
+func ballotsOf(answer api.ApprovalAnswer, rows []store.Approval) (ballots []ballot, err error) {
+	if err := authority.CheckText(api.InvalidRequest, "the note", answer.Note, maxNoteBytes); err != nil {
+		return nil, err
+	}
+	if len(answer.Calls) == 0 {
+		for _, a := range rows {
+			ballots = append(ballots, ballot{Approval: a, approve: answer.Approve, note: answer.Note})
+		}
+		return ballots, nil
+	}
+	if answer.Approve {
+		return nil, api.InvalidRequest.Errorf("an answer has either approve or calls")
+	}
+	for _, call := range answer.Calls {
+		i := slices.IndexFunc(rows, func(a store.Approval) bool { return a.ID == call.ID })
+		switch {
+		case i < 0:
+			return nil, api.NotFound.Errorf("there is no call %.40q in %s", call.ID, answer.ID)
+		case slices.ContainsFunc(ballots, func(b ballot) bool { return b.ID == call.ID }):
+			return nil, api.InvalidRequest.Errorf("the call %s is answered twice", call.ID)
+		}
+		if err := authority.CheckText(api.InvalidRequest, "the note", call.Note, maxNoteBytes); err != nil {
+			return nil, err
+		}
+		ballots = append(ballots, ballot{Approval: rows[i], approve: call.Approve, note: cmp.Or(call.Note, answer.Note)})
+	}
+	return ballots, nil
+}
+
+// mayCast is for a voter who sees the request, and so may deny it.
+func (v voter) mayCast(b ballot, state api.ApprovalState) error {
+	repeat := b.DeniedBy == v.name
+	if b.approve {
+		repeat = !repeat && v.hasApproved(b.Approval)
+	}
+	switch {
+	case !state.IsOpen() && !repeat:
+		return api.Conflict.Errorf("%s can no longer be answered: it is %s", b.ID, state)
+	case state.IsOpen() && b.approve && len(v.askedAs(b.Approval)) == 0:
+		return api.AccessDenied.Errorf("%s may deny %s, but is not among its approvers: %s", v.name, b.ID, approversOf(b.Demands))
+	}
+	return nil
+}
+
+func (v voter) hasApproved(a store.Approval) bool {
+	return slices.Contains(strings.Fields(a.ApprovedBy), v.DID)
 }
 
 // lockRequests is find, with the tree's requests locked against their use.
@@ -75,120 +172,50 @@ func lockRequests(tx *store.Tx, id string) ([]store.Approval, store.Delegation, 
 	return find(tx.Reader, id)
 }
 
-func (s *Supervisor) vote(tx *store.Tx, by authority.Requester, operator store.Party, a store.Approval, d store.Delegation, answer api.ApprovalAnswer) error {
+func (s *Supervisor) storeAnswer(tx *store.Tx, by authority.Requester, c answering) error {
+	if c.voter.DID == "" { // a stop and a resume came between
+		return errors.New("the party of the person who answers is gone")
+	}
+	if c.standing != nil && !c.repeat {
+		if err := s.stand(tx, by, c.voter, *c.standing); err != nil {
+			return err
+		}
+	}
+	votes := s.newCounter(tx.Reader)
+	for _, b := range c.ballots {
+		if err := s.vote(tx, by, votes, c, b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// vote stores one ballot, on record.
+func (s *Supervisor) vote(tx *store.Tx, by authority.Requester, votes *counter, c answering, b ballot) error {
+	a := b.Approval
+	if b.approve && c.voter.hasApproved(a) {
+		return nil // one person counts once
+	}
 	args, err := s.argsOf(tx.Reader, a.ID)
 	if err != nil {
 		return err
 	}
 	step := stepOf(a, string(api.Denied))
-	step.Operator, step.Note, step.ArgsHash = operator.Name, answer.Note, event.HashArgs(a.ID, args)
-	switch {
-	case !answer.Approve:
-		a.State, a.DeniedBy, a.Note = api.Denied, operator.Name, answer.Note
-	case slices.Contains(strings.Fields(a.ApprovedBy), operator.DID):
-		return nil // one person counts once
-	default:
-		step.Step, a.ApprovedBy = string(api.Approved), strings.TrimSpace(a.ApprovedBy+" "+operator.DID)
-		people, _, err := s.approvers(tx.Reader, a, grant.Call{Tool: a.Tool, Tier: grant.Read, Args: args})
+	step.Operator, step.Note, step.ArgsHash = c.voter.name, b.note, event.HashArgs(a.ID, args)
+	if b.approve {
+		step.Step, a.ApprovedBy = string(api.Approved), strings.TrimSpace(a.ApprovedBy+" "+c.voter.DID)
+		t, err := votes.count(a, c.delegation)
 		if err != nil {
 			return err
 		}
-		if people >= a.Needed && a.State == api.Pending {
-			a.State, a.ExpiresMS = api.Approved, min(s.a.Now().Add(approvedFor).UnixMilli(), d.Ends*1000)
+		if t.State.IsOpen() { // its end is for upkeep to record
+			s.settle(&a, t, c.delegation.Ends*1000)
 		}
+	} else {
+		a.State, a.DeniedBy, a.Note = api.Denied, c.voter.name, b.note
 	}
 	if err := tx.PutApproval(a); err != nil {
 		return err
 	}
 	return s.a.Record(tx, by, event.Event{Approval: step})
-}
-
-// stand stores an operator's approval, in advance, of calls like one request's.
-func (s *Supervisor) stand(tx *store.Tx, by authority.Requester, operator store.Party, rows []store.Approval, answer api.ApprovalAnswer) (api.Standing, error) {
-	a, seconds := rows[0], answer.Always.Seconds
-	switch {
-	case !answer.Approve || len(rows) != 1 || a.Definition == store.UnknownDefinition:
-		return api.Standing{}, api.InvalidRequest.Errorf("only the approval of a single call that was attempted can be made a standing one")
-	case seconds < 1 || seconds > int64(maxStanding.Seconds()):
-		return api.Standing{}, api.InvalidRequest.Errorf("a standing approval lasts from a second to %d days", int(maxStanding.Hours()/24))
-	}
-	now := s.a.Now()
-	st := store.Standing{
-		ID: api.StandingID.New(now), Lead: a.Lead, Tool: a.Tool, Definition: a.Definition, Scope: a.Scope,
-		Operator: operator.DID, ExpiresMS: now.Add(time.Duration(seconds) * time.Second).UnixMilli(),
-	}
-	if len(answer.Always.Limit) > 0 {
-		var err error
-		if st.Limit, err = newLimit(answer.Always.Limit, a.Tool); err != nil {
-			return api.Standing{}, err
-		}
-	}
-	if err := tx.AddStanding(st); err != nil {
-		return api.Standing{}, err
-	}
-	shown := describeStanding(st, operator.Name)
-	return shown, s.a.Record(tx, by, event.Event{Approval: &event.Approval{
-		ID: st.ID, Step: "standing", Lead: st.Lead, Tool: st.Tool, Definition: st.Definition,
-		Operator: operator.Name, Limit: shown.Limit, Expires: shown.Expires,
-	}})
-}
-
-func newLimit(text []byte, tool string) (string, error) {
-	var request grant.Request
-	if err := request.UnmarshalJSON(text); err != nil {
-		return "", authority.GrantError(err)
-	}
-	limit, err := request.Ceiling()
-	if err != nil {
-		return "", authority.GrantError(err)
-	}
-	if !limit.Offers(tool, grant.Read) || limit.Supervised() {
-		return "", api.InvalidRequest.Errorf("the limit must be a grant of the tool %q, without budget, cost, confirm or approvals", tool)
-	}
-	encoded, err := limit.MarshalJSON()
-	return string(encoded), err
-}
-
-// Withdraw ends a standing approval. No call is released by it once this returns.
-func (s *Supervisor) Withdraw(ctx context.Context, by authority.Requester, ref api.ApprovalRef) (api.None, error) {
-	return api.None{}, s.a.Change(ctx, by, MayApprove, func(tx *store.Tx) (err error) {
-		removed := api.StandingID.Matches(ref.ID)
-		if removed {
-			removed, err = tx.RemoveStanding(ref.ID)
-		}
-		if err == nil && !removed {
-			err = api.NotFound.Errorf("there is no standing approval %.40q", ref.ID).
-				WithHint("\"mandat approvals list\" shows them; a single approval is taken back with deny")
-		}
-		if err != nil {
-			return err
-		}
-		return s.a.Record(tx, by, event.Event{Approval: &event.Approval{ID: ref.ID, Step: "withdrawn"}})
-	})
-}
-
-// endLapsed ends the requests that have expired or whose chain is stopped, which
-// deletes their arguments. Neither can release a call meanwhile.
-func (s *Supervisor) endLapsed(ctx context.Context) error {
-	lapsed, err := s.a.Store.Read(ctx).Lapsed(s.a.Now().UnixMilli(), 10*pageSize)
-	for i := 0; i < len(lapsed) && err == nil; i++ {
-		err = s.a.Store.Control(ctx, func(tx *store.Tx) error {
-			rows, d, err := lockRequests(tx, lapsed[i].ID)
-			if api.NotFound.Is(err) { // retention has removed the delegation
-				lapsed[i].State = api.Cancelled
-				return tx.PutApproval(lapsed[i])
-			} else if err != nil {
-				return err
-			}
-			a := rows[0]
-			if a.State = s.stateOf(a, d); a.State == rows[0].State {
-				return nil
-			}
-			if err := tx.PutApproval(a); err != nil {
-				return err
-			}
-			return s.a.Record(tx, authority.Requester{}, event.Event{Approval: stepOf(a, string(a.State))})
-		})
-	}
-	return err
 }

@@ -92,7 +92,7 @@ func (c *call) accounts() []budget {
 	if budgets == nil {
 		budgets = []budget{{account: root.ID, until: int64(root.Ends)}}
 	}
-	withRoot := c.labelled() || c.demand > 0
+	withRoot := c.labelled() || len(c.demands) > 0 || c.requested
 	return slices.DeleteFunc(slices.Clone(budgets), func(b budget) bool {
 		return len(b.limits) == 0 && (!withRoot || b.account != root.ID)
 	})

@@ -45,8 +45,10 @@ type call struct {
 	budgets  []budget
 	modified []byte // the arguments, if policy changed them
 	amounts  map[string]string
-	demand   grant.Demand
-	why      string // the approvals are needed
+	demands  []api.Quorum
+	why      []string // for each that was made
+	// requested says that the tree has asked people about this tool, who may have denied the call.
+	requested bool
 
 	trail event.Supervision
 }
@@ -102,9 +104,18 @@ func (s *Supervisor) prepare(r store.Reader, c *call) (err error) {
 	if c.verdict = c.verdict.Unless(api.GrantRefusal(err)); !c.verdict.Allowed() {
 		return nil
 	}
-	c.demand, c.why = c.verdict.Demand(), "the grant requires it"
+	if demand := c.verdict.Demand(); demand > 0 {
+		c.demand(demand.Approvals(), c.verdict.Approvers(), "the grant requires it")
+	}
 	for _, ask := range outcome.Asks {
-		c.demand, c.why = max(c.demand, grant.Approvals(ask.Approvals)), outcome.Message
+		c.demand(ask.Approvals, ask.Approvers, ask.Message)
+	}
+	if len(c.demands) == 0 {
+		heeded, err := r.Heeded(c.token.Chain[0].ID, c.toolID(), s.a.Now().UnixMilli())
+		if err != nil {
+			return err
+		}
+		c.requested = len(heeded) > 0
 	}
 	if len(c.token.Grant.Budget()) > 0 { // budgets are inherited, so without one there is none above
 		c.budgets, err = budgetsOf(r, c.lead, c.token.Chain.Path())

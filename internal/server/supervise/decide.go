@@ -161,17 +161,15 @@ func (s *Supervisor) charge(tx *store.Tx, by authority.Requester, c *call) (*api
 	}
 	if c.labelled() && books.touch(c.token.Chain[0].ID, c.labels) {
 		// Approvers hear of this even if the call needs them anyway.
-		why := "Rule of Two: with this call the tree has untrusted input, sensitive data and an external effect"
-		if c.demand > 0 {
-			why += "; " + c.why
-		}
-		c.demand, c.why = max(c.demand, grant.Approvals(1)), why
+		c.demand(1, nil, "Rule of Two: with this call the tree has untrusted input, sensitive data and an external effect")
 	}
 	// The host's user answers for the grant's confirm alone: policy and the Rule of Two demand more.
-	c.trail.LeftToHost = c.demand == grant.Confirm && c.canConfirm
-	if c.demand > 0 && !c.trail.LeftToHost {
+	if c.canConfirm && c.verdict.Demand() == grant.Confirm && len(c.why) == 1 {
+		c.trail.LeftToHost, c.demands, c.requested = true, nil, true
+	}
+	if len(c.demands) > 0 || c.requested {
 		if refusal, err := s.release(tx, by, c); refusal != nil || err != nil {
-			c.trail.Charged = nil
+			c.trail.Charged, c.trail.LeftToHost = nil, false
 			return refusal, err
 		}
 	}

@@ -3,7 +3,6 @@ package supervise
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"strings"
 
@@ -12,96 +11,206 @@ import (
 	"github.com/mandat/mandat/internal/wire/api"
 )
 
-// Approvals shows approvers the requests, with their real arguments.
-func (s *Supervisor) Approvals(ctx context.Context, by authority.Requester, q api.ApprovalQuery) (list api.ApprovalList, err error) {
+// look is one person's look at requests. It finds them only through seen.
+type look struct {
+	*counter
+	by    authority.Requester
+	asker voter
+	seen  store.Seen
+
+	delegations map[string]store.Delegation
+	plans       map[string]map[api.ApprovalState]int
+}
+
+func (s *Supervisor) look(ctx context.Context, by authority.Requester) (*look, error) {
 	r := s.a.Store.Read(ctx)
-	if _, err := authority.Operator(r, by, MayApprove); err != nil {
+	asker, err := s.asker(r, by)
+	return s.lookAs(r, by, asker), err
+}
+
+func (s *Supervisor) lookAs(r store.Reader, by authority.Requester, asker voter) *look {
+	viewer := asker.Viewer
+	viewer.Operator = viewer.Operator && !by.Own
+	return &look{s.newCounter(r), by, asker, r.SeenBy(viewer), map[string]store.Delegation{}, map[string]map[api.ApprovalState]int{}}
+}
+
+// Approvals shows people the requests that they may see, with their real arguments.
+func (s *Supervisor) Approvals(ctx context.Context, by authority.Requester, q api.ApprovalQuery) (list api.ApprovalList, err error) {
+	l, err := s.look(ctx, by)
+	switch {
+	case err != nil:
 		return list, err
-	}
-	if q.ID != "" {
-		return s.show(r, q.ID)
-	}
-	if q.Before != "" && !api.ApprovalID.Matches(q.Before) {
+	case q.ID != "":
+		return l.show(q.ID)
+	case q.Before != "" && !api.ApprovalID.Matches(q.Before):
 		return list, api.InvalidRequest.Errorf("before is not a request's id")
 	}
-	rows, err := r.Approvals(q.Ended, cmp.Or(q.Before, "~"), pageSize)
-	if err != nil {
-		return list, err
-	}
-	if list.Approvals, err = s.describeAll(r, rows, maxPageArgs); err != nil {
-		return list, err
-	}
-	if shown := len(list.Approvals); shown == pageSize || shown < len(rows) {
-		list.Next = rows[shown-1].ID
-	}
-	if !q.Ended {
-		list.Approvals = slices.DeleteFunc(list.Approvals, func(a api.Approval) bool { return a.State != api.Pending })
-	}
-	if q.Before == "" {
-		list.Standing, err = s.allStanding(r)
+	if list, err = l.page(q); err == nil && q.Before == "" {
+		list.Standing, err = l.allStanding()
 	}
 	return list, err
 }
 
-func (s *Supervisor) allStanding(r store.Reader) (shown []api.Standing, err error) {
-	standing, err := r.AllStanding(s.a.Now().UnixMilli(), 100*pageSize)
-	if err != nil {
-		return nil, err
+// page ends early once its arguments are long.
+func (l *look) page(q api.ApprovalQuery) (list api.ApprovalList, err error) {
+	for before, size := cmp.Or(q.Before, "~"), 0; ; {
+		rows, err := l.seen.Approvals(q.Ended, before, pageSize)
+		if err != nil {
+			return list, err
+		}
+		for _, a := range rows {
+			if len(list.Approvals) == pageSize || size > maxPageArgs {
+				list.Next = before
+				return list, nil
+			}
+			shown, err := l.describe(a)
+			if err != nil {
+				return list, err
+			}
+			if before = a.ID; q.Ended || shown.State == api.Pending {
+				list.Approvals, size = append(list.Approvals, shown), size+len(shown.Args)
+			}
+		}
+		if len(rows) < pageSize {
+			return list, nil
+		}
 	}
-	for _, st := range standing {
-		operator, err := r.Party(st.Operator)
+}
+
+// Pending counts the requests that the asker sees waiting for an answer, a plan as one.
+func (s *Supervisor) Pending(ctx context.Context, by authority.Requester) (int, error) {
+	l, err := s.look(ctx, by)
+	if api.AccessDenied.Is(err) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	open, err := l.seen.Open(s.a.Now().UnixMilli())
+	if err != nil {
+		return 0, err
+	}
+	pending := map[string]bool{}
+	for _, request := range open {
+		id := cmp.Or(request.Plan, request.ID)
+		if request.MayHaveApproved && !pending[id] {
+			states, err := l.states(request.ID)
+			if err != nil {
+				return 0, err
+			} else if states[api.Pending] == 0 {
+				continue
+			}
+		}
+		pending[id] = true
+	}
+	return len(pending), nil
+}
+
+func (l *look) show(id string) (api.ApprovalList, error) {
+	rows, _, err := findAmong(l.seen, l.r, id)
+	if err != nil {
+		return api.ApprovalList{}, err
+	}
+	return l.describeAll(rows)
+}
+
+// show returns a request or a plan to the agent that made it.
+func (s *Supervisor) show(r store.Reader, id string) (api.ApprovalList, error) {
+	rows, _, err := find(r, id)
+	if err != nil {
+		return api.ApprovalList{}, err
+	}
+	return s.lookAs(r, authority.Requester{}, voter{}).describeAll(rows)
+}
+
+func (l *look) describeAll(rows []store.Approval) (list api.ApprovalList, err error) {
+	list.Approvals = make([]api.Approval, len(rows))
+	for i := 0; i < len(rows) && err == nil; i++ {
+		list.Approvals[i], err = l.describe(rows[i])
+	}
+	return list, err
+}
+
+func (l *look) describe(a store.Approval) (shown api.Approval, err error) {
+	d, t, err := l.weigh(a)
+	if err != nil {
+		return shown, err
+	}
+	a.Subject = cmp.Or(d.Subject, a.Subject)
+	shown = api.Approval{
+		ID: a.ID, Plan: a.Plan, State: t.State, Delegation: a.Delegation, Name: d.Name, Agent: d.Agent, Lead: a.Lead,
+		Subject: a.Subject, Intent: d.Intent, Tool: a.Tool, Scope: strings.Fields(a.Scope), Why: a.Why, Needed: a.Needed, Demands: t.Demands,
+		DeniedBy: a.DeniedBy, Note: a.Note, Created: store.Time(a.CreatedMS), Expires: store.Time(a.ExpiresMS),
+	}
+	if a.Plan != "" {
+		if shown.PlanStates, err = l.states(a.Plan); err != nil {
+			return shown, err
+		}
+		for _, calls := range shown.PlanStates {
+			shown.Calls += calls
+		}
+	}
+	if !t.State.IsOpen() {
+		shown.Standing = a.Standing
+		shown.Approved, err = l.hadApproved(a)
+		return shown, err
+	}
+	for _, by := range t.By {
+		shown.Approved = append(shown.Approved, by.Name)
+	}
+	if as := l.asker.askedAs(a); len(as) > 0 && !l.asker.inChain(d, l.by) {
+		shown.MayApprove, shown.AsSubject = true, slices.Contains(as, api.BySubject)
+	}
+	shown.Standing = t.throughStanding()
+	shown.Args, err = l.s.argsOf(l.r, a.ID)
+	return shown, err
+}
+
+// hadApproved names all who approved a request that has ended, whether or not they would still count.
+func (l *look) hadApproved(a store.Approval) (names []string, err error) {
+	for did := range strings.FieldsSeq(a.ApprovedBy) {
+		v, err := l.voter(did)
 		if err != nil {
 			return nil, err
 		}
-		if MayApprove.HeldBy(operator) {
-			shown = append(shown, describeStanding(st, operator.Name))
+		if !slices.Contains(names, v.name) && !slices.Contains(a.Standing, v.name) {
+			names = append(names, v.name)
 		}
 	}
-	return shown, nil
+	return append(names, a.Standing...), nil
 }
 
-func (s *Supervisor) show(r store.Reader, id string) (list api.ApprovalList, err error) {
-	rows, _, err := find(r, id)
-	if err == nil {
-		list.Approvals, err = s.describeAll(r, rows, math.MaxInt) // a plan is answered as a whole
+// weigh returns a request's tally and its delegation, which is zero once retention has removed it.
+func (l *look) weigh(a store.Approval) (d store.Delegation, t tally, err error) {
+	d, known := l.delegations[a.Delegation]
+	if !known {
+		if d, err = l.r.Delegation(a.Delegation); err != nil && !isMissing(err) {
+			return d, t, err
+		}
+		l.delegations[a.Delegation] = d
 	}
-	return list, err
+	t, err = l.count(a, d)
+	return d, t, err
 }
 
-// describeAll leaves out the rest once their arguments are over maxArgs bytes.
-func (s *Supervisor) describeAll(r store.Reader, rows []store.Approval, maxArgs int) ([]api.Approval, error) {
-	described := make([]api.Approval, 0, len(rows))
-	var size int
+// states counts all the calls of a plan by state, also those that the asker does not see.
+func (l *look) states(id string) (map[api.ApprovalState]int, error) {
+	if states, known := l.plans[id]; known {
+		return states, nil
+	}
+	rows, err := l.r.ApprovalsOf(id)
+	if err != nil {
+		return nil, err
+	}
+	states := map[api.ApprovalState]int{}
 	for _, a := range rows {
-		d, err := r.Delegation(a.Delegation)
-		if err != nil && !isMissing(err) { // retention may have removed it
+		_, t, err := l.weigh(a)
+		if err != nil {
 			return nil, err
 		}
-		shown := api.Approval{
-			ID: a.ID, Plan: a.Plan, State: s.stateOf(a, d), Delegation: a.Delegation, Name: d.Name, Agent: d.Agent, Lead: a.Lead,
-			Subject: d.Subject, Intent: d.Intent, Tool: a.Tool, Scope: strings.Fields(a.Scope), Why: a.Why, Needed: a.Needed,
-			DeniedBy: a.DeniedBy, Note: a.Note, Created: store.Time(a.CreatedMS), Expires: store.Time(a.ExpiresMS),
-		}
-		if isOpen(shown.State) {
-			if shown.Args, err = s.argsOf(r, a.ID); err != nil {
-				return nil, err
-			}
-		}
-		for voter := range strings.FieldsSeq(a.ApprovedBy) {
-			operator, err := r.Party(voter)
-			if err != nil {
-				return nil, err
-			}
-			if MayApprove.HeldBy(operator) || !isOpen(shown.State) { // or it no longer counts
-				shown.Approved = append(shown.Approved, operator.Name)
-			}
-		}
-		described = append(described, shown)
-		if size += len(shown.Args); size > maxArgs {
-			break
-		}
+		states[t.State]++
 	}
-	return described, nil
+	l.plans[id] = states
+	return states, nil
 }
 
 // argsOf returns nil for a request that has just ended.
@@ -111,12 +220,4 @@ func (s *Supervisor) argsOf(r store.Reader, id string) ([]byte, error) {
 		return nil, err
 	}
 	return s.a.Vault.Unseal(id, sealed)
-}
-
-func describeStanding(st store.Standing, by string) api.Standing {
-	shown := api.Standing{ID: st.ID, Lead: st.Lead, Tool: st.Tool, By: by, Expires: store.Time(st.ExpiresMS)}
-	if st.Limit != "" {
-		shown.Limit = []byte(st.Limit)
-	}
-	return shown
 }

@@ -3,21 +3,15 @@ package supervise
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
-	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/internal/wire/token"
 )
-
-// MayApprove is the right to answer requests. Only operators have rights, so no
-// agent can approve.
-var MayApprove = authority.NewRight("answer or read requests for approval", api.Admin, api.Approver)
 
 // request is a request for approval that is not stored yet.
 type request struct {
@@ -26,28 +20,34 @@ type request struct {
 	token *token.Token
 }
 
-func (s *Supervisor) newRequest(t *token.Token, lead, tool string, args []byte, needed int, why string) request {
+func (s *Supervisor) newRequest(c *call, args []byte) request {
 	// An onward hop ends with its call, sooner than people answer. Its caller could
 	// make the same call itself, so the request is the caller's.
+	t, why := c.token, strings.Join(c.why, "; ")
 	now, owner := s.a.Now(), s.a.FirstCaller(t.Chain)
 	if owner.ID != t.ID() {
 		why += "; the verifier " + t.Name + " asks for its caller"
 	}
 	return request{token: t, args: args, Approval: store.Approval{
-		ID: api.ApprovalID.New(now), State: api.Pending, Delegation: owner.ID, Root: t.Chain[0].ID, Lead: lead, Tool: tool,
-		CallHash: hashOf(owner.ID, tool, string(args)), Why: why, Needed: needed, CreatedMS: now.UnixMilli(),
+		ID: api.ApprovalID.New(now), State: api.Pending, Delegation: owner.ID, Root: t.Chain[0].ID, Lead: c.lead.Name, Tool: c.toolID(),
+		CallHash: hashOf(owner.ID, c.toolID(), string(args)), Why: why, Needed: largest(c.demands), CreatedMS: now.UnixMilli(),
 		ExpiresMS: min(now.Add(s.Expiry).UnixMilli(), owner.Ends.Time().UnixMilli()),
+		ApprovalTerms: store.ApprovalTerms{
+			Demands: c.demands, Subject: t.Subject, Tier: c.Call.Tier, Unread: c.Call.Unread, Unchecked: c.unchecked != "",
+		},
 	}}
 }
 
-// release lets a call through if enough people have approved it, and uses the
-// approval up. Otherwise it sees that they are asked. The root must be locked.
+// release lets a call through if each of its demands is met and nobody has denied it, and
+// uses its request up. Otherwise it sees that people are asked. The root must be locked.
 func (s *Supervisor) release(tx *store.Tx, by authority.Requester, c *call) (*api.Refusal, error) {
 	args, refusal := c.shown()
-	if refusal != nil {
+	if refusal != nil && len(c.demands) == 0 {
+		return nil, nil // nobody can have been asked about it
+	} else if refusal != nil {
 		return refusal, nil
 	}
-	wanted := s.newRequest(c.token, c.lead.Name, c.toolID(), args, c.demand.Approvals(), c.why)
+	wanted := s.newRequest(c, args)
 	if wanted.Definition = c.definition; c.Call.Tool == "" { // then the scopes are all that names the call
 		wanted.Scope = strings.Join(slices.Sorted(slices.Values(c.Call.Scope)), " ")
 		wanted.CallHash = hashOf(wanted.CallHash, wanted.Scope)
@@ -55,19 +55,24 @@ func (s *Supervisor) release(tx *store.Tx, by authority.Requester, c *call) (*ap
 	if err := tx.BindDefinition(wanted.Lead, wanted.Root, wanted.Tool, wanted.Definition); err != nil {
 		return nil, err
 	}
-	earlier, err := tx.ApprovalsFor(wanted.CallHash, wanted.Definition, wanted.CreatedMS)
-	if err != nil {
+	votes := s.newCounter(tx.Reader)
+	earlier, t, err := votes.earlier(wanted)
+	switch {
+	case err != nil:
 		return nil, err
+	case earlier.ID != "":
+		return s.releaseBy(tx, by, c, wanted, earlier, t)
+	case len(c.demands) == 0:
+		return nil, nil
 	}
-	if len(earlier) > 0 { // an approved one sorts first, then a denied one
-		return s.releaseBy(tx, c, earlier[0])
-	}
-	people, standing, err := s.approvers(tx.Reader, wanted.Approval, c.verdict.Call())
-	if c.trail.Approval = standing; err != nil || people >= c.demand.Approvals() {
+	if t, err = votes.tally(wanted.Approval, args, c.token.Chain.Names); err != nil {
 		return nil, err
+	} else if t.State == api.Approved {
+		c.trail.Approval, c.trail.ApprovedBy = t.By[0].Standing, t.By
+		return nil, nil
 	}
-	if wanted.NotifyMS = wanted.CreatedMS; s.Webhook == nil {
-		wanted.NotifyMS = 0
+	if s.Webhook != nil {
+		wanted.NotifyMS = wanted.CreatedMS
 	}
 	if refusal, err := s.open(tx, by, wanted); refusal != nil || err != nil {
 		return refusal, err
@@ -76,90 +81,88 @@ func (s *Supervisor) release(tx *store.Tx, by authority.Requester, c *call) (*ap
 	return s.awaiting(wanted.Approval), nil
 }
 
+// earlier returns the stored request that decides a call, if there is one, with its tally
+// under the call's own demands. One that someone has answered and that is approved comes
+// first, then a denied one, so that no standing approval alone overrules a denial.
+func (c *counter) earlier(wanted request) (best store.Approval, its tally, err error) {
+	rows, err := c.r.ApprovalsFor(wanted.CallHash, wanted.Definition, wanted.CreatedMS)
+	if err != nil {
+		return best, its, err
+	}
+	var highest int
+	for _, a := range rows {
+		rank, t := 3, tally{State: api.Denied}
+		if a.State != api.Denied {
+			if t, err = c.tally(wanted.termsFor(a), wanted.args, wanted.token.Chain.Names); err != nil {
+				return best, its, err
+			}
+			if rank = 1; t.State == api.Approved && len(t.By) > len(t.throughStanding()) {
+				rank = 4
+			} else if t.State == api.Approved {
+				rank = 2
+			}
+		}
+		if rank > highest {
+			highest, best, its = rank, a, t
+		}
+	}
+	return best, its, nil
+}
+
+// termsFor returns an earlier request for the call, with the demands that the call has now.
+func (wanted request) termsFor(a store.Approval) store.Approval {
+	a.Subject, a.Tier, a.Unread, a.Unchecked = wanted.Subject, wanted.Tier, wanted.Unread, wanted.Unchecked
+	if len(wanted.Demands) > 0 {
+		a.Demands, a.Needed, a.Why = wanted.Demands, wanted.Needed, wanted.Why
+	}
+	return a
+}
+
 // releaseBy decides a call for which there is a request already.
-func (s *Supervisor) releaseBy(tx *store.Tx, c *call, a store.Approval) (*api.Refusal, error) {
-	if c.trail.Approval = a.ID; a.State == api.Denied {
+func (s *Supervisor) releaseBy(tx *store.Tx, by authority.Requester, c *call, wanted request, stored store.Approval, t tally) (*api.Refusal, error) {
+	a := wanted.termsFor(stored)
+	if t.State == api.Denied {
+		c.trail.Approval = a.ID
 		return api.Refuse(api.ReasonPolicy, a.DeniedBy+" denied this call", cmp.Or(a.Note, "do not repeat it")), nil
 	}
-	// The people are counted again: policy may want more, or one may have left.
-	people, _, err := s.approvers(tx.Reader, a, c.verdict.Call())
+	if c.trail.LeftToHost { // whose user may yet say no
+		return nil, nil
+	}
+	if c.trail.Approval = a.ID; t.State == api.Approved || len(c.demands) == 0 {
+		if c.trail.ApprovedBy = t.By; c.Question {
+			return nil, nil
+		}
+		a.State, a.Standing = api.Used, t.throughStanding()
+		return nil, tx.PutApproval(a)
+	}
+	a.State = api.Pending
+	if stored.State == api.Pending && sameDemands(stored.Demands, a.Demands) {
+		return s.awaiting(a), tx.PutApproval(a)
+	}
+	// Policy wants others, or an approval no longer counts.
+	if refusal, err := s.unanswerable(tx.Reader, c.token, a.Demands); refusal != nil || err != nil {
+		return refusal, err
+	}
+	a.Round++
+	a.ExpiresMS = max(a.ExpiresMS, wanted.ExpiresMS)
+	err := tx.PutApproval(a)
+	if err == nil && s.Webhook != nil {
+		err = tx.NotifyAnew(a.ID, wanted.CreatedMS)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if a.Needed = max(a.Needed, c.demand.Approvals()); people < a.Needed {
-		a.State = api.Pending
-		return s.awaiting(a), tx.PutApproval(a)
-	}
-	if c.Question {
-		return nil, nil
-	}
-	a.State = api.Used
-	return nil, tx.PutApproval(a)
+	return s.awaiting(a), s.recordRequest(tx, by, a, wanted.args)
 }
 
 func (s *Supervisor) awaiting(a store.Approval) *api.Refusal {
-	return api.ApprovalRequired(s.a.Issuer, a.ID, fmt.Sprintf("the call needs the approval of %s (%s)", people(a.Needed), a.Why))
-}
-
-func people(n int) string {
-	if n == 1 {
-		return "one person"
-	}
-	return fmt.Sprintf("%d people", n)
-}
-
-// approvers counts the different operators who approve a call, for this once or
-// in advance, and who still have the right. It also names a standing approval.
-func (s *Supervisor) approvers(r store.Reader, a store.Approval, call grant.Call) (count int, standingID string, err error) {
-	standing, err := r.StandingFor(a, s.a.Now().UnixMilli())
-	if err != nil {
-		return 0, "", err
-	}
-	voters := map[string]string{}
-	for voter := range strings.FieldsSeq(a.ApprovedBy) {
-		voters[voter] = ""
-	}
-	for _, st := range standing {
-		if st.Limit != "" {
-			limit, err := token.ParseGrant(st.Limit)
-			if err != nil {
-				return 0, "", err
-			}
-			if limit.Allows(grant.Call{Tool: call.Tool, Tier: call.Tier, Args: call.Args, Unread: call.Unread}) != nil {
-				continue
-			}
-		}
-		// As with an answer, nobody approves for a chain that they are in.
-		if d, err := r.Delegation(a.Delegation); err != nil {
-			return 0, "", err
-		} else if !authority.InChain(d, st.Operator) {
-			voters[st.Operator] = st.ID
-		}
-	}
-	for _, voter := range slices.Sorted(maps.Keys(voters)) {
-		operator, err := r.Party(voter)
-		if err != nil {
-			return 0, "", err
-		}
-		if MayApprove.HeldBy(operator) {
-			count, standingID = count+1, cmp.Or(standingID, voters[voter])
-		}
-	}
-	return count, standingID, nil
+	return api.ApprovalRequired(s.a.Issuer, a.ID, fmt.Sprintf("the call needs the approval of %s (%s)", whom(a.Demands...), a.Why))
 }
 
 // open stores a request, unless nobody could answer it or too many are open.
 func (s *Supervisor) open(tx *store.Tx, by authority.Requester, wanted request) (*api.Refusal, error) {
-	operators, err := tx.Parties(api.Operator, "", 100*pageSize)
-	if err != nil {
-		return nil, err
-	}
-	operators = slices.DeleteFunc(operators, func(p store.Party) bool {
-		return !MayApprove.HeldBy(p) || slices.ContainsFunc(wanted.token.Chain, func(link token.Link) bool { return link.Agent == p.DID })
-	})
-	if len(operators) < wanted.Needed && !s.ApproversSignIn {
-		return api.Refuse(api.ReasonPolicy, fmt.Sprintf("the call needs the approval of %s, and there are not that many approvers", people(wanted.Needed)),
-			"an admin can add one with \"mandat operator add NAME --role approver\""), nil
+	if refusal, err := s.unanswerable(tx.Reader, wanted.token, wanted.Demands); refusal != nil || err != nil {
+		return refusal, err
 	}
 	counts, err := tx.CountOpen(wanted.Lead, wanted.Root)
 	if err != nil {
@@ -172,11 +175,17 @@ func (s *Supervisor) open(tx *store.Tx, by authority.Requester, wanted request) 
 	if err := tx.AddApproval(wanted.Approval, s.a.Vault.Seal(wanted.ID, wanted.args)); err != nil {
 		return nil, err
 	}
-	step := stepOf(wanted.Approval, "requested")
-	step.ArgsHash, step.Expires = event.HashArgs(wanted.ID, wanted.args), store.Time(wanted.ExpiresMS)
-	return nil, s.a.Record(tx, authority.Requester{DID: by.DID}, event.Event{Approval: step})
+	return nil, s.recordRequest(tx, by, wanted.Approval, wanted.args)
+}
+
+func (s *Supervisor) recordRequest(tx *store.Tx, by authority.Requester, a store.Approval, args []byte) error {
+	step := stepOf(a, "requested")
+	step.ArgsHash, step.Expires, step.Demands = event.HashArgs(a.ID, args), store.Time(a.ExpiresMS), a.Demands
+	return s.a.Record(tx, authority.Requester{DID: by.DID}, event.Event{Approval: step})
 }
 
 func stepOf(a store.Approval, step string) *event.Approval {
-	return &event.Approval{ID: a.ID, Step: step, Plan: a.Plan, Delegation: a.Delegation, Lead: a.Lead, Tool: a.Tool, Definition: a.Definition}
+	return &event.Approval{
+		ID: a.ID, Step: step, Plan: a.Plan, Delegation: a.Delegation, Subject: a.Subject, Lead: a.Lead, Tool: a.Tool, Definition: a.Definition,
+	}
 }

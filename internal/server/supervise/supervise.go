@@ -7,7 +7,6 @@ package supervise
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"sync/atomic"
 	"time"
@@ -49,8 +48,6 @@ type Config struct {
 	// Expiry is how long a request waits for an answer.
 	Expiry  time.Duration
 	Webhook *webhook.Sender
-	// ApproversSignIn says that a group may approve, whose members cannot be counted.
-	ApproversSignIn bool
 }
 
 // Supervisor is safe for concurrent use.
@@ -76,12 +73,5 @@ func New(a *authority.Authority, config Config) *Supervisor {
 
 // Unrecorded counts the refusals that were repeats, and so have no entry.
 func (s *Supervisor) Unrecorded() uint64 { return s.refusals.Unrecorded() }
-
-func (s *Supervisor) forget(ctx context.Context) error {
-	now := s.a.Now()
-	return s.a.Store.Control(ctx, func(tx *store.Tx) error {
-		return tx.ForgetSupervision(now.Add(-keepRulings), now.Add(-keepEnded))
-	})
-}
 
 func isMissing(err error) bool { return errors.Is(err, store.ErrNotFound) }

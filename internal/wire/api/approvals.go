@@ -39,6 +39,16 @@ const (
 	Cancelled ApprovalState = "cancelled" // its delegation is over
 )
 
+// IsOpen reports whether the call may yet be answered or made.
+func (s ApprovalState) IsOpen() bool { return s == Pending || s == Approved }
+
+// The words for approvers. A group's name follows ByGroup.
+const (
+	ByOperators = "operators"
+	BySubject   = "subject"
+	ByGroup     = "group:"
+)
+
 // Approval is a request to release one exact call.
 type Approval struct {
 	ID         string        `json:"id"`
