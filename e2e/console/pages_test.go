@@ -138,7 +138,7 @@ func TestWideTreeIsPaged(t *testing.T) {
 		}
 	}
 	for i := range width {
-		if n := strings.Count(seen, fmt.Sprintf("<bdi>kid-%d.", i)); n != 1 {
+		if n := strings.Count(seen, fmt.Sprintf(`"><bdi>kid-%d.`, i)); n != 1 {
 			t.Errorf("child %d is listed %d times", i, n)
 		}
 	}

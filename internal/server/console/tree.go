@@ -1,6 +1,7 @@
 package console
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"strconv"
@@ -19,8 +20,8 @@ type hop struct {
 	Budgets  []meter
 	// SpentDepth is false for a root, as a rule, and for the link that is made with one.
 	SpentDepth bool
-	// AboveHidden is set for a root in a person's view, which lacks the lead's ceiling.
-	AboveHidden bool
+	// AboveUnknown says that there is no grant to compare with, as for a root in a person's view.
+	AboveUnknown bool
 
 	// The rest is for a row of the tree.
 	ParentName string
@@ -47,7 +48,7 @@ func (known narrowings) newHop(d api.Delegation, leadName string, parentGrant []
 		}
 		h = hop{Terms: own, Losses: losses(parent, own), SpentDepth: own.Depth() < parent.Depth()}
 		if len(parentGrant) == 0 {
-			h.Losses, h.SpentDepth, h.AboveHidden = nil, false, true
+			h.Losses, h.SpentDepth, h.AboveUnknown = nil, false, true
 		}
 		known[key] = h
 	}
@@ -105,6 +106,7 @@ type outline struct {
 	Rows  []*hop
 	Count int
 	Pager pager
+	Leads api.Listing[report.FoundLead]
 	known narrowings
 }
 
@@ -113,7 +115,7 @@ func (c *Console) outline(v *visit, query report.OutlineQuery, intentAbove strin
 	query.After, query.WithEnded = v.field("after"), query.WithEnded || show == "all"
 	query.WithStopped = query.WithEnded || show == "stopped"
 	found, err := c.reports.Outline(v.ctx, v.by, query)
-	o := outline{OutlineQuery: query, Show: show, Count: found.Count, Pager: newPager(v, found.Next), known: narrowings{}}
+	o := outline{OutlineQuery: query, Show: show, Count: found.Count, Leads: found.Leads, Pager: newPager(v, found.Next), known: narrowings{}}
 	for i := 0; i < len(found.Top) && err == nil; i++ {
 		err = o.add(found.Top[i], intentAbove, nil)
 	}
@@ -156,21 +158,39 @@ func (c *Console) tree(v *visit) error {
 	if o.Text == "" { // a search reads every delegation
 		p.Refresh = usualRefresh
 	}
-	return c.show(v, p, struct{ Outline outline }{o})
+	data := struct {
+		Outline outline
+		Steps   *firstSteps
+	}{Outline: o}
+	if o.Text == "" && o.Count == 0 && !v.by.Own {
+		if data.Steps, err = c.firstSteps(v); err != nil {
+			return err
+		}
+	}
+	return c.show(v, p, data)
 }
 
 // chain is a lead and the hops below it.
 type chain struct {
-	Lead      api.Party
-	Ceiling   terms
+	Lead    api.Party
+	Ceiling terms
+	// Former is the ceiling when the root was made, if it was another.
+	Former    *terms
 	Hops      []*hop
 	StartedBy string
 }
 
 func (c *Console) chain(v *visit, found api.Inspection) (shown chain, err error) {
 	shown.Lead, shown.StartedBy = found.Lead, found.StartedBy
-	above := found.Lead.Grant
-	if shown.Ceiling, err = parseTerms(above); err != nil {
+	if shown.Ceiling, err = parseTerms(found.Lead.Grant); err != nil || len(found.Chain) == 0 {
+		return shown, err
+	}
+	above, err := c.reports.CeilingAbove(v.ctx, v.by, found.Chain[0])
+	if err == nil && len(above) > 0 && !bytes.Equal(above, found.Lead.Grant) {
+		shown.Former = new(terms)
+		*shown.Former, err = parseTerms(above)
+	}
+	if err != nil {
 		return shown, err
 	}
 	for _, d := range found.Chain {

@@ -91,14 +91,9 @@ func (p Reporter) Inspect(ctx context.Context, by authority.Requester, request a
 	return result, err
 }
 
-// startedBy reads a root's origin from its entry, which retention keeps as long as the root.
+// startedBy reads a root's origin from its entry.
 func (p Reporter) startedBy(ctx context.Context, r store.Reader, root string) (string, error) {
-	rows, err := r.EntriesOf(root, 1)
-	if err == nil && len(rows) == 0 { // it is still in the queue
-		if err = p.a.Ledger.CatchUp(ctx); err == nil {
-			rows, err = r.EntriesOf(root, 1)
-		}
-	}
+	rows, err := p.firstEntry(ctx, r, root)
 	if err != nil {
 		return "", err
 	}

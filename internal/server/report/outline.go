@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -19,7 +20,7 @@ const (
 
 // OutlineQuery asks for the trees below Parent, or for those from the roots. With
 // Text it asks instead for the delegations that have it in their name, intent,
-// subject, id or DID.
+// subject, id or DID, and the leads of such a name with their roots. The best match is first.
 type OutlineQuery struct {
 	Parent, Text, After    string
 	WithStopped, WithEnded bool
@@ -30,13 +31,16 @@ type Outline struct {
 	Top   []*Branch
 	Count int // of all pages
 	Next  string
+	// Leads are on the first page of a search.
+	Leads api.Listing[FoundLead]
 }
 
 // Branch is a delegation with its first children.
 type Branch struct {
 	api.Delegation
 	LeadName string
-	// ParentName and ParentGrant are the lead's for a root.
+	// ParentName and ParentGrant are the lead's for a root. The grant is as it was
+	// when this delegation was made, or empty if that is not known.
 	ParentName  string
 	ParentGrant jsontext.Value
 	Children    []*Branch
@@ -50,45 +54,63 @@ func (p Reporter) Outline(ctx context.Context, by authority.Requester, q Outline
 	if err != nil {
 		return o, err
 	}
-	level := store.Level{Parent: q.Parent, Text: api.Bare(q.Text), WithStopped: q.WithStopped}
+	level := store.Level{Parent: q.Parent, WithStopped: q.WithStopped}
 	if !q.WithEnded {
 		level.EndsAfter = p.a.Now().Unix()
 	}
-	if o.Count, err = r.CountLevel(level); err != nil {
-		return o, err
+	var top []store.Delegation
+	room := 0
+	if q.Text = api.Bare(q.Text); q.Text != "" {
+		top, err = p.search(r, level, q, &o)
+	} else {
+		top, err = pageOf(r, level, q.After, &o)
+		room = outlineRows - len(top)
 	}
-	top, err := r.Level(level, q.After, outlineTop+1)
+	if err == nil {
+		o.Top, err = p.topBranches(ctx, r, top)
+	}
 	if err != nil {
 		return o, err
-	}
-	if len(top) > outlineTop {
-		top, o.Next = top[:outlineTop], top[outlineTop-1].ID
-	}
-	for _, row := range top {
-		b, err := p.topBranch(r, row)
-		if err != nil {
-			return o, err
-		}
-		o.Top = append(o.Top, b)
-	}
-	room := outlineRows - len(top)
-	if level.Text != "" {
-		level.Text, room = "", 0
 	}
 	return o, p.grow(r, level, o.Top, room)
 }
 
-func (p Reporter) topBranch(r store.Reader, row store.Delegation) (*Branch, error) {
-	lead, err := r.Party(row.Lead)
-	parent := store.Delegation{Name: lead.Name, Grant: lead.Ceiling}
-	if err == nil && row.Parent != "" {
-		var above store.Delegation
-		if above, err = r.Delegation(row.Parent); err == nil {
-			parent = above
-		}
-		_, err = store.Found(err) // retention may have removed it
+// pageOf fills in an outline's count and next page, and returns its rows.
+func pageOf(r store.Reader, level store.Level, after string, o *Outline) (top []store.Delegation, err error) {
+	if o.Count, err = r.CountLevel(level); err != nil {
+		return nil, err
 	}
-	return &Branch{Delegation: authority.Describe(row, p.a.Now()), LeadName: lead.Name, ParentName: parent.Name, ParentGrant: jsontext.Value(parent.Grant)}, err
+	if top, err = r.Level(level, after, outlineTop+1); len(top) > outlineTop {
+		top, o.Next = top[:outlineTop], top[outlineTop-1].ID
+	}
+	return top, err
+}
+
+func (p Reporter) topBranches(ctx context.Context, r store.Reader, rows []store.Delegation) (branches []*Branch, err error) {
+	var roots []api.Delegation
+	for _, row := range rows {
+		lead, err := r.Party(row.Lead)
+		if err != nil {
+			return nil, err
+		}
+		b := &Branch{Delegation: authority.Describe(row, p.a.Now()), LeadName: lead.Name, ParentName: lead.Name}
+		if branches = append(branches, b); row.Parent == "" {
+			roots = append(roots, b.Delegation)
+			continue
+		}
+		parent, err := r.Delegation(row.Parent)
+		if _, err := store.Found(err); err != nil { // a failover may have lost it
+			return nil, err
+		}
+		b.ParentName, b.ParentGrant = cmp.Or(parent.Name, row.Parent), jsontext.Value(parent.Grant)
+	}
+	ceilings, err := p.ceilingsAbove(ctx, r, roots)
+	for _, b := range branches {
+		if b.Parent == "" {
+			b.ParentGrant = ceilings[b.ID]
+		}
+	}
+	return branches, err
 }
 
 // grow adds up to room children, breadth first, so that no one tree takes it all.

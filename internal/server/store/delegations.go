@@ -137,22 +137,16 @@ func (r Reader) Children(after string, endsAfter int64, limit int) ([]Delegation
 	return page, err
 }
 
-// Level selects delegations side by side: a parent's children, the roots, or
-// with Text those anywhere that match it.
+// Level selects delegations side by side: a parent's children, or the roots.
 type Level struct {
 	Parent      string
-	Text        string
 	EndsAfter   int64
 	WithStopped bool
 }
 
 func (l Level) from() (string, []any) {
 	where, key := `parent = $2 AND parent <> '' AND ends + 0 > $1`, l.Parent
-	if l.Text != "" {
-		where = `path >= (` + firstPath + `) AND ends + 0 > $1
-			AND lower(name || ' ' || intent || ' ' || subject || ' ' || id || ' ' || agent) LIKE lower($2) ESCAPE '!'`
-		key = "%" + strings.NewReplacer("!", "!!", "%", "!%", "_", "!_").Replace(l.Text) + "%"
-	} else if l.Parent == "" {
+	if l.Parent == "" {
 		where = `parent = '' AND subject <> $2 AND ends > $1`
 	}
 	return ` FROM delegations WHERE ` + where + ` AND (stop + 0 = 0 OR $3 = 1) `, []any{l.EndsAfter, key, flag(l.WithStopped)}

@@ -142,28 +142,48 @@ func all[T any](r Reader, fields func(*T) []any, query string, args ...any) ([]T
 
 // upTo is all, but ends after the row that makes it full. It reports whether more followed.
 func upTo[T any](r Reader, fields func(*T) []any, full func(*T) bool, query string, args ...any) (found []T, cut bool, err error) {
+	filled := false
+	err = each(r, fields, func(row *T) error {
+		if filled {
+			return errFull
+		}
+		found, filled = append(found, *row), full(row)
+		return nil
+	}, query, args...)
+	if errors.Is(err, errFull) {
+		return found, true, nil
+	} else if err != nil {
+		return nil, false, err
+	}
+	return found, false, nil
+}
+
+var errFull = errors.New("the page is full")
+
+// each visits the rows one at a time, until the first error.
+func each[T any](r Reader, fields func(*T) []any, visit func(*T) error, query string, args ...any) (err error) {
 	if c, ok := r.run.(confined); ok {
 		var end func()
 		if r.ctx, end, err = c.turn(r.ctx); err != nil {
-			return nil, false, err
+			return err
 		}
 		defer end()
 	}
 	rows, err := r.run.QueryContext(r.ctx, query, args...)
 	if err != nil {
-		return nil, false, err
+		return err
 	}
 	defer rows.Close()
 	for rows.Next() {
 		var row T
 		if err := rows.Scan(fields(&row)...); err != nil {
-			return nil, false, err
+			return err
 		}
-		if found = append(found, row); full(&row) {
-			return found, rows.Next(), rows.Err()
+		if err := visit(&row); err != nil {
+			return err
 		}
 	}
-	return found, false, rows.Err()
+	return rows.Err()
 }
 
 // one reads the first row, or returns ErrNotFound.
