@@ -10,6 +10,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/mandat/mandat/internal/server/console"
+	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 )
@@ -88,6 +89,7 @@ func (s *Server) routes() http.Handler {
 	route(s, e, api.Parties, s.reports.Parties)
 	route(s, e, api.Delegations, s.reports.Delegations)
 	route(s, e, api.Inspect, s.reports.Inspect)
+	route(s, e, api.WhoCan, report.Tools{Reporter: s.reports, Supervisor: v}.WhoCan)
 	route(s, e, api.Halted, s.reports.Halted)
 	route(s, e, api.Keys, s.reports.Keys)
 	route(s, e, event.List, s.reports.Entries)

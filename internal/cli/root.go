@@ -86,6 +86,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.consoleCommand(),
 		a.treeCommand(),
 		a.inspectCommand(),
+		a.whoCanCommand(),
 		a.auditCommand(),
 	)
 	section(root, "For running the authority",

@@ -105,6 +105,7 @@ func (c *Console) routes() {
 	c.handle(get, c.as(authority.MayLook, c.tree))
 	c.handle(get+"/{$}", c.as(authority.MayLook, c.tree))
 	c.handle(get+"/delegations/{id}", c.as(authority.MayLook, c.delegation))
+	c.handle(get+"/who-can", c.as(authority.MayLook, c.whoCan))
 	c.handle(get+"/verifiers", c.as(authority.MayLook, c.verifiers))
 
 	c.handle(get+"/stop", c.as(authority.MayStop, c.previewStop))

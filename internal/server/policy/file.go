@@ -103,6 +103,11 @@ func (p *Policy) Covers(lead string) bool {
 	return p != nil && (p.Leads == nil || slices.Contains(p.Leads, lead))
 }
 
+// MayRefuse reports whether a rule can act on a lead's tree, and not only observe it.
+func (p *Policy) MayRefuse(lead string) bool {
+	return p.Covers(lead) && slices.ContainsFunc(p.Rules, func(r rule) bool { return !r.Observe })
+}
+
 func newEnv() (*cel.Env, error) {
 	options := []cel.EnvOption{
 		cel.Variable("args", cel.MapType(cel.StringType, cel.DynType)),
