@@ -81,6 +81,9 @@ tools:
 		if critical := ask(api.WhoCanQuery{Tier: grant.Critical}); critical.Leads.Count != 2 || critical.Chains.Count != 62+21 {
 			t.Errorf("a critical tool is held by %+v", critical.Leads)
 		}
+		if auditors := must(client.Call(t.Context(), c.operator("audit", api.Auditor), api.WhoCan, api.WhoCanQuery{Tool: "pay/send"})); auditors.Standing.Count != 1 {
+			t.Errorf("an auditor finds the standing approvals %+v", auditors.Standing)
+		}
 		large := slices.MaxFunc(paged, func(x, y api.ChainGroup) int { return x.Count - y.Count })
 
 		t.Log("the command")
@@ -122,7 +125,7 @@ tools:
 		b.shows("3 leads", "stopped", "2 permissions", "${user.limit}", "84 live delegations", "policy may still refuse", "amount: at most 77")
 		b.shot("who-can")
 		b.press(`a[href*="list=chains"]`)
-		b.shows("62 under boss", "56 for corp:ann", "errands"+markup, "2 for others")
+		b.shows("62 under boss", "56 for corp:ann", "errands"+markup, "2 for others", "1 under clerk")
 		b.press(`a[href*="list=delegations"]`)
 		b.shot("who-can-group")
 		names := b.textsOf("#delegations .name")

@@ -96,6 +96,9 @@ func (b probe) of(g grant.Grant) (*access, error) {
 	}
 	entry, _ := g.Entry(b.tool)
 	limits := wording.LimitsOf(entry)
+	if len(entry.Args) == 0 && entry.OtherArgs && entry.Cases == nil {
+		limits.Always = slices.Insert(limits.Always, 0, "any arguments")
+	}
 	found := api.Access{Match: entry.Key, Tier: g.Tier(), Limits: limits.Always, Cases: limits.Cases}
 	for _, caller := range g.Tools() {
 		if request, calls := g.Onward(caller); calls {

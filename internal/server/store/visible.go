@@ -109,6 +109,11 @@ func (s Seen) AllStanding(nowMS int64, limit int) ([]Standing, error) {
 		flag(s.Operator), s.DID, s.Subject, nowMS, limit)
 }
 
+// StandingOf returns all the standing approvals of a tool that hold now.
+func (s Seen) StandingOf(tool string, nowMS int64) ([]Standing, error) {
+	return all(s.r, standingFields, selectStanding+`WHERE`+seesStanding+`AND tool = $4 AND expires_ms > $5`, flag(s.Operator), s.DID, s.Subject, tool, nowMS)
+}
+
 // Standing finds a standing approval. Of one that is gone it returns only the giver, and no ID.
 func (s Seen) Standing(id string) (st Standing, err error) {
 	args := []any{flag(s.Operator), s.DID, s.Subject, id}

@@ -159,28 +159,44 @@ func (s *Supervisor) withdrawable(r store.Reader, by authority.Requester, id str
 
 func (v voter) mayWithdraw(st store.Standing) bool { return v.Operator || v.DID == st.Operator }
 
-// StandingOf lists the standing approvals of a tool that count now, and that the asker may see.
+// StandingOf lists the standing approvals of a tool that count now. Every operator sees
+// them all, as the record has them too, and anyone else their own.
 func (s *Supervisor) StandingOf(ctx context.Context, by authority.Requester, tool string) ([]api.Standing, error) {
-	l, err := s.look(ctx, by)
+	r := s.a.Store.Read(ctx)
+	p, err := partyWith(r, by, authority.MayLook)
 	if err != nil {
 		return nil, err
 	}
-	all, err := l.allStanding()
-	return slices.DeleteFunc(all, func(st api.Standing) bool { return tool != "" && st.Tool != tool }), err
+	asker, err := s.voterOf(r, p)
+	if err != nil {
+		return nil, err
+	}
+	viewer := asker.Viewer
+	viewer.Operator = authority.MayLook.HeldBy(p) && !by.Own
+	standing, err := r.SeenBy(viewer).StandingOf(tool, s.a.Now().UnixMilli())
+	if err != nil {
+		return nil, err
+	}
+	return s.lookAs(r, by, asker).counting(standing, "")
 }
 
-func (l *look) allStanding() (shown []api.Standing, err error) {
+// allStanding also has the asker's own that do not count now, so that they can withdraw them before they count again.
+func (l *look) allStanding() ([]api.Standing, error) {
 	standing, err := l.seen.AllStanding(l.s.a.Now().UnixMilli(), 100*pageSize)
 	if err != nil {
 		return nil, err
 	}
+	return l.counting(standing, l.asker.DID)
+}
+
+// counting describes those that count now, and any that one DID gave.
+func (l *look) counting(standing []store.Standing, orBy string) (shown []api.Standing, err error) {
 	for _, st := range standing {
 		giver, err := l.voter(st.Operator)
 		if err != nil {
 			return nil, err
 		}
-		// Its giver always sees it, and so can withdraw it before it counts again.
-		if len(giver.among(st.As, st.Subject)) > 0 || giver.DID == l.asker.DID {
+		if len(giver.among(st.As, st.Subject)) > 0 || st.Operator == orBy {
 			shown = append(shown, describeStanding(st, giver, l.asker))
 		}
 	}

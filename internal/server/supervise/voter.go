@@ -39,17 +39,19 @@ func (s *Supervisor) voterOf(r store.Reader, p store.Party) (voter, error) {
 
 // asker returns whoever sent a request, if that is a signed-in person or an operator with the right.
 func (s *Supervisor) asker(r store.Reader, by authority.Requester) (voter, error) {
-	var p store.Party
-	var err error
-	if by.Person == "" {
-		p, err = authority.Operator(r, by, MayApprove)
-	} else {
-		p, err = authority.SignedInParty(r, by)
-	}
+	p, err := partyWith(r, by, MayApprove)
 	if err != nil {
 		return voter{}, err
 	}
 	return s.voterOf(r, p)
+}
+
+// partyWith returns whoever has signed in, or an operator's key that has the right.
+func partyWith(r store.Reader, by authority.Requester, right authority.Right) (store.Party, error) {
+	if by.Person == "" {
+		return authority.Operator(r, by, right)
+	}
+	return authority.SignedInParty(r, by)
 }
 
 // among returns those of a list of approvers that include the voter, for a chain that acts for subject.
