@@ -215,7 +215,7 @@ linters:
             - "${base-path}/{did,grant,revocation,sdk,sdk/mandatmcp,verify}/*"
             - "${base-path}/internal/{stop,sys,text,verifier,wire}/**"
             - "${base-path}/internal/gateway/*/**"
-            - "!${base-path}/internal/{sys/daemon,sys/wholefile,gateway/httpguard}/**" # which neither links
+            - "!${base-path}/internal/{sys/daemon,sys/wholefile,gateway/httpguard,wire/webauthn}/**" # which neither links
           list-mode: strict
           allow:
             - $gostd

@@ -10,6 +10,7 @@ import (
 	"github.com/labstack/echo/v4"
 
 	"github.com/mandat/mandat/internal/server/console"
+	"github.com/mandat/mandat/internal/server/passkey"
 	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
@@ -81,6 +82,8 @@ func (s *Server) routes() http.Handler {
 	route(s, e, api.Approvals, v.Approvals)
 	route(s, e, api.Answer, v.Answer)
 	route(s, e, api.Withdraw, v.Withdraw)
+	route(s, e, api.Passkeys, passkey.On(a).List)
+	route(s, e, api.RemovePasskey, passkey.On(a).Withdraw)
 	route(s, e, api.Budgets, v.Budgets)
 	route(s, e, api.SignIn, s.console.Link)
 	// Its key is a stranger until this succeeds.

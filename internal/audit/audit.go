@@ -1,7 +1,8 @@
 // Package audit checks an export or a receipt with nothing but the file.
 //
 // It trusts the log's key for which entries there are, and for nothing else:
-// agents' signatures, and that each hop narrowed a live parent, are checked anew.
+// agents' signatures, what approvers' passkeys signed, and that each hop narrowed
+// a live parent, are checked anew.
 package audit
 
 import (
@@ -30,6 +31,8 @@ type Options struct {
 	// Earlier, if set, is a checkpoint that the file must extend. Its key must be
 	// the log's too, unless Key names the one that replaced it.
 	Earlier *Checkpoint
+	// Approval, if set, is a request, a plan or a standing approval whose answers to list.
+	Approval string
 }
 
 // Report says what a file holds. It is sound only if there are no Problems.
@@ -55,6 +58,13 @@ type Report struct {
 	Repeated int64 `json:"repeated"`
 	Removed  int64 `json:"removed"`
 
+	Approvers []Approver `json:"approvers,omitempty"`
+	// Released counts the calls that ran on an approval, and ReleasedSigned those for which every approver signed with a passkey.
+	Released       int64 `json:"released,omitzero"`
+	ReleasedSigned int64 `json:"released_signed,omitzero"`
+	// Answers are a receipt's, or those that Options.Approval asks for.
+	Answers []Answer `json:"answers,omitempty"`
+
 	Problems []Problem `json:"problems"`
 	// MoreProblems counts those that are not listed.
 	MoreProblems int64 `json:"more_problems,omitzero"`
@@ -79,10 +89,10 @@ func problem(line int64, format string, args ...any) error {
 
 // Verify checks an export or a receipt. An error means that it could not.
 func Verify(ctx context.Context, file io.Reader, options Options) (Report, error) {
-	c := &checker{options: options, chains: newChains()}
+	c := &checker{options: options, chains: newChains(), approvers: approvers{}}
 	defer c.chains.close()
 	err := c.run(ctx, newReader(file))
-	c.report.Repeated = c.uses.settle()
+	c.report.Repeated, c.report.Approvers = c.uses.settle(), c.approvers.sorted()
 	// A broken file ends the check, since all that follows would fail too.
 	if broken, ok := errors.AsType[Problem](err); ok {
 		c.report.Problems, err = append([]Problem{broken}, c.report.Problems...), nil
@@ -91,13 +101,14 @@ func Verify(ctx context.Context, file io.Reader, options Options) (Report, error
 }
 
 type checker struct {
-	options  Options
-	report   Report
-	tree     frontier
-	chains   *chains
-	removals removals
-	uses     uses
-	ended    bool // the checkpoint has been read
+	options   Options
+	report    Report
+	tree      frontier
+	chains    *chains
+	removals  removals
+	uses      uses
+	approvers approvers
+	ended     bool // the checkpoint has been read
 }
 
 // parsed is a line, with all that can be checked of it alone.
@@ -108,6 +119,7 @@ type parsed struct {
 	event      event.Event
 	broken     error
 	signatures int64
+	statement  *event.Statement // that a passkey signed
 	forged     error
 }
 
@@ -166,7 +178,9 @@ func (p *parsed) parse(text []byte) (err error) {
 	if kinds(&p.event) > 1 { // each check would look at a different one
 		return fmt.Errorf("entry %d is several events in one", *p.Index)
 	}
-	p.signatures, p.forged = checkSignatures(&p.event)
+	if p.signatures, p.forged = checkSignatures(&p.event); p.forged == nil {
+		p.statement, p.forged = openStatement(&p.event)
+	}
 	return nil
 }
 
@@ -212,7 +226,10 @@ func (c *checker) take(p *parsed) error {
 	}
 	c.count(p)
 	finding, err := c.chains.take(&p.event, &c.report)
-	c.note(p, finding)
+	if c.note(p, finding); err == nil {
+		finding, err = c.takeApprovals(p)
+		c.note(p, finding)
+	}
 	return err
 }
 
@@ -299,6 +316,7 @@ func (c *checker) takeReceipt(p *parsed) error {
 		return problem(p.number, "the inclusion proof does not lead from entry %d to the checkpoint", *p.Index)
 	}
 	c.count(p)
+	c.takeLoneAnswer(p)
 	c.report.Receipt = &event.Entry{Index: *p.Index, Topic: p.event.Topic(), Event: p.event.WithoutProofs()}
 	return nil
 }

@@ -31,6 +31,11 @@ type hop struct {
 	// Lead is set for a ceiling, and Opening for a root that still lacks its holder.
 	Lead    api.Enrolment `json:"lead,omitzero"`
 	Opening *opening      `json:"opening,omitzero"`
+	// Each of these is set alone, beside Key. Passkeys counts an owner's.
+	Approval *approval      `json:"approval,omitzero"`
+	Vote     *vote          `json:"vote,omitzero"`
+	Passkey  *event.Passkey `json:"passkey,omitzero"`
+	Passkeys int            `json:"passkeys,omitzero"`
 }
 
 // chains checks that every hop narrowed a live parent, and that every decision fits its hop.
@@ -39,6 +44,8 @@ type chains struct {
 	names map[string]string // verifiers' names, by URL
 	keys  map[string]string // and by DID
 	stops *stop.Set
+	// verifiers holds every key that has been a verifier's.
+	verifiers map[string]bool
 	// epoch counts the stops so far. Their own numbers can repeat after a restore.
 	epoch uint64
 	// restored says that the log went back to a backup, and so may lack delegations.
@@ -46,7 +53,7 @@ type chains struct {
 }
 
 func newChains() *chains {
-	return &chains{hops: newShelf(), names: map[string]string{}, keys: map[string]string{}, stops: stop.NewSet(0)}
+	return &chains{hops: newShelf(), names: map[string]string{}, keys: map[string]string{}, verifiers: map[string]bool{}, stops: stop.NewSet(0)}
 }
 
 func (c *chains) close() { c.hops.close() }
@@ -97,9 +104,11 @@ func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
 func (c *chains) enrol(e *api.Enrolment) error {
 	switch id := e.DID.String(); {
 	case e.Kind == api.Verifier:
-		c.names[e.Audience], c.keys[id] = e.Name, e.Name
+		c.names[e.Audience], c.keys[id], c.verifiers[id] = e.Name, e.Name, true
+	case e.Kind == api.Operator || e.Kind == api.PersonKey:
+		return c.hops.put(hop{Key: operatorKey(id), Subject: e.Name})
 	case e.Kind == api.Lead && len(e.Grant) > 0:
-		return c.hops.put(hop{Key: id, Grant: e.Grant, Lead: api.Enrolment{Workload: e.Workload, SignIn: e.SignIn, UsersOnly: e.UsersOnly}})
+		return c.hops.put(hop{Key: id, Grant: e.Grant, Lead: api.Enrolment{Name: e.Name, Workload: e.Workload, SignIn: e.SignIn, UsersOnly: e.UsersOnly}})
 	}
 	return nil
 }

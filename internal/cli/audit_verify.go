@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,12 +16,13 @@ import (
 )
 
 func (a *app) auditVerifyCommand() *cobra.Command {
-	var key, earlier string
+	var key, earlier, approval string
 	cmd := &cobra.Command{
 		Use:   "verify FILE",
 		Short: "Check an export or a receipt, offline",
-		Long: "Check an export or a receipt, offline: the tree, the agents' own signatures, and\n" +
-			"that every hop narrowed. FILE may be - for standard input. A fault exits with 1.",
+		Long: "Check an export or a receipt, offline: the tree, the agents' own signatures, that\n" +
+			"every hop narrowed, and what approvers' passkeys signed. FILE may be - for standard\n" +
+			"input. A fault exits with 1.",
 		Example: "  mandat audit verify record.jsonl --earlier last-month.jsonl",
 		Args:    exactly("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -35,11 +38,16 @@ func (a *app) auditVerifyCommand() *cobra.Command {
 					return fmt.Errorf("--earlier: %w", err)
 				}
 			}
+			options.Approval = api.Bare(approval)
+			if id := options.Approval; cmd.Flags().Changed("approval") && !api.ApprovalID.Matches(id) && !api.PlanID.Matches(id) && !api.StandingID.Matches(id) {
+				return usagef("--approval: %.40q is not the id of a request, a plan or a standing approval", id)
+			}
 			return a.verifyRecord(cmd.Context(), args[0], options)
 		},
 	}
 	cmd.Flags().StringVar(&key, "key", "", "accept only the log key with this `DID`")
 	cmd.Flags().StringVar(&earlier, "earlier", "", "hold the record to the checkpoint that ends `FILE`, and without --key to its key")
+	cmd.Flags().StringVar(&approval, "approval", "", "also list who answered the request, plan or standing approval `ID`, and how they signed")
 	return cmd
 }
 
@@ -114,7 +122,44 @@ func (a *app) printAudit(r audit.Report, options audit.Options) {
 		"  decisions", some(r.Decisions, ""), "  unsigned", some(r.Unsigned, " without the agent's proof"),
 		"  bearer", some(r.Bearer, " of those by a bearer, which has no key"),
 		"  repeated", some(r.Repeated, " with a proof that another entry has"),
-		"  unchained", some(r.Unchained, " under a delegation that is not in the file"), "  removed", some(r.Removed, " by retention"))
+		"  unchained", some(r.Unchained, " under a delegation that is not in the file"), "  removed", some(r.Removed, " by retention"),
+		"  released", some(r.Released, fmt.Sprintf(" by approvals, %d of those by signed ones alone", r.ReleasedSigned)))
+	a.printApprovers(r, options.Approval)
+}
+
+func (a *app) printApprovers(r audit.Report, wanted string) {
+	if len(r.Approvers) > 0 {
+		a.printf("approvers:\n")
+	}
+	for _, who := range r.Approvers {
+		signed := fmt.Sprintf("%d signed by passkey", who.Passkey)
+		if who.Passkey > 0 {
+			signed += " (" + strings.Join(who.Passkeys, ", ") + ")"
+		}
+		if who.Key > 0 {
+			signed += fmt.Sprintf(", %d sent with their key", who.Key)
+		}
+		if who.Unchecked > 0 {
+			signed += fmt.Sprintf(", %d unchecked", who.Unchecked)
+		}
+		a.printf("  %s approved %d and denied %d: %s, %d unsigned\n", cmp.Or(who.Name, "others"), who.Approved, who.Denied, signed, who.Unsigned)
+	}
+	if len(r.Answers) > 0 {
+		a.printf("answers:\n")
+	} else if wanted != "" {
+		a.printf("the file holds no answer to %s\n", wanted)
+	}
+	for _, answer := range r.Answers {
+		how := map[string]string{
+			"passkey":   "signed by the passkey " + answer.Signer,
+			"key":       "sent with the key " + answer.Signer,
+			"unchecked": "unchecked: the statement of the passkey " + answer.Signer + " is not in this file",
+		}[answer.Signed]
+		a.printf("  %s %s: %s by %s, %s\n", answer.ID, answer.Tool, answer.Step, answer.Approver, cmp.Or(how, "unsigned"))
+		if r.Receipt != nil && answer.Signer != "" {
+			a.printf("  only an export shows that this signer is theirs\n")
+		}
+	}
 }
 
 // metered shows how much has been read.

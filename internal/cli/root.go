@@ -82,6 +82,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.revokeCommand(),
 		a.resumeCommand(),
 		a.approvalsCommand(),
+		a.passkeyCommand(),
 		a.policyCommand(),
 		a.consoleCommand(),
 		a.treeCommand(),

@@ -131,6 +131,11 @@ func (m *amendment) ban(p store.Party, why string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	if p.Kind == api.Operator {
+		if err := m.a.RemovePasskeysOf(m.tx, p.Kind, p.Name, "the operator's key was withdrawn"); err != nil {
+			return 0, err
+		}
+	}
 	// Under an earlier block there would be no new entry to wait for.
 	if _, err := m.tx.RemoveBlock(revocation.Agent, p.DID); err != nil {
 		return 0, err

@@ -79,6 +79,10 @@ func (o Offline) Renew(backup time.Time) (event.Restore, error) {
 	if err := tx.RemoveAllLinkedAccounts(); err != nil {
 		return restore, err
 	}
+	// And so may a stolen passkey.
+	if err := a.removeAllPasskeys(tx, why); err != nil {
+		return restore, err
+	}
 	return restore, o.expectUnknownVerifiers()
 }
 

@@ -108,6 +108,9 @@ func (a *Authority) forgetLeaver(tx *store.Tx, by Requester, subject string) err
 	for i := 0; err == nil && i < len(linked); i++ {
 		err = a.Record(tx, Requester{DID: by.DID}, linked[i].Step(event.Unlinked))
 	}
+	if err == nil {
+		err = a.RemovePasskeysOf(tx, api.Person, subject, "the subject was stopped")
+	}
 	if err != nil {
 		return err
 	}

@@ -2,10 +2,11 @@ package store
 
 // Old returns the position and time of entries from [fromMS, beforeMS), oldest
 // first, but not of those that others are checked against or explained by.
+// An older replica files a passkey's entry as 'other'.
 func (r Reader) Old(fromMS, beforeMS int64, limit int) ([]Entry, error) {
 	return all(r, func(e *Entry) []any { return []any{&e.Position, &e.TimeMS} },
 		`SELECT position, time_ms FROM entries WHERE kind <> '' AND time_ms >= $1 AND time_ms < $2
-		AND kind || '' NOT IN ('enrolment', 'change', 'provider', 'key', 'restore', 'delegation', 'removal') ORDER BY time_ms LIMIT $3`, fromMS, beforeMS, limit)
+		AND kind || '' NOT IN ('enrolment', 'change', 'provider', 'key', 'passkey', 'other', 'restore', 'delegation', 'removal') ORDER BY time_ms LIMIT $3`, fromMS, beforeMS, limit)
 }
 
 // Unneeded is Old for the entries of delegations that had ended by beforeMS,

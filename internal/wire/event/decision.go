@@ -83,6 +83,9 @@ type Supervision struct {
 	Approval string   `json:"approval,omitzero"`  // asked for or used up
 	Rules    []string `json:"rules,omitempty"`    // that fired
 	Observed []string `json:"observed,omitempty"` // that would have fired
+	// ApprovedHash is set on a call that used up a request's approval. It is made
+	// from that call as the request's ArgsHash was from the one that asked.
+	ApprovedHash string `json:"approved_hash,omitzero"`
 	// ModifiedHash is [HashArgs] of the arguments that a rule put in their place.
 	ModifiedHash string   `json:"modified_hash,omitzero"`
 	Charged      []string `json:"charged,omitempty"` // budgets' names, since amounts are arguments

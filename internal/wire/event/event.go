@@ -38,6 +38,7 @@ type Event struct {
 	Resumption   *api.Resumption `json:"resumption,omitzero"`
 	Decision     *Decision       `json:"decision,omitzero"`
 	Approval     *Approval       `json:"approval,omitzero"`
+	Passkey      *Passkey        `json:"passkey,omitzero"`
 	Connection   *Connection     `json:"connection,omitzero"`
 	Key          *api.Key        `json:"key,omitzero"`
 	Resealing    *Resealing      `json:"resealing,omitzero"`
@@ -102,6 +103,8 @@ type Approval struct {
 	Note     string         `json:"note,omitzero"`
 	Limit    jsontext.Value `json:"limit,omitzero"`
 	Expires  time.Time      `json:"expires,omitzero"`
+	// Signed is set on an answer that a passkey signed.
+	Signed *Signature `json:"signed,omitzero"`
 	// Subject is whom the chain acts for. A standing approval has one only if it is limited to their chains.
 	Subject string `json:"subject,omitzero"`
 	// Demands are on a step "requested", which comes again if they change.
@@ -144,6 +147,14 @@ func (e Event) WithoutProofs() Event {
 	if e.Reissue != nil {
 		e.Reissue = new(*e.Reissue)
 		e.Reissue.Consent = ""
+	}
+	if e.Approval != nil {
+		e.Approval = new(*e.Approval)
+		e.Approval.Signed = e.Approval.Signed.Short()
+	}
+	if e.Passkey != nil {
+		e.Passkey = new(*e.Passkey)
+		e.Passkey.Signed = e.Passkey.Signed.Short()
 	}
 	return e
 }

@@ -28,6 +28,8 @@ func (e Event) Summary() (what, detail string) {
 		return e.Reissue.Delegation + " resumed", "by the holder of " + e.Reissue.Under
 	case e.Approval != nil:
 		return strings.TrimSpace(e.Approval.Step + " " + e.Approval.Tool), strings.Trim(e.Approval.Operator+": "+e.Approval.Note, ": ")
+	case e.Passkey != nil:
+		return e.Passkey.summary()
 	case e.Connection != nil:
 		return e.Connection.summary()
 	case e.Enrolment != nil:

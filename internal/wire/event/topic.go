@@ -22,6 +22,7 @@ const (
 	KindReissue      Kind = "reissue"
 	KindDecision     Kind = "decision"
 	KindApproval     Kind = "approval"
+	KindPasskey      Kind = "passkey"
 	KindConnection   Kind = "connection"
 	KindSignal       Kind = "signal"
 	KindStop         Kind = "stop"
@@ -39,7 +40,7 @@ const (
 // Kinds are those that a list can ask for.
 var Kinds = []Kind{
 	KindEnrolment, KindChange, KindDelegation, KindDecision, KindApproval, KindStop, KindRepeat, KindConfirmation, KindResumption,
-	KindKey, KindResealing, KindRestore, KindRemoval, KindReissue, KindConnection, KindMandate, KindSignal, KindProvider,
+	KindKey, KindResealing, KindRestore, KindRemoval, KindReissue, KindConnection, KindMandate, KindSignal, KindProvider, KindPasskey,
 }
 
 // Topic is what an event is about, which is what lists filter by.
@@ -74,6 +75,8 @@ func (e *Event) Topic() Topic {
 		t.Kind, t.Delegation, t.Agent, t.Subject = KindReissue, e.Reissue.Delegation, e.Reissue.Agent, e.Reissue.Subject
 	case e.Approval != nil:
 		t.Kind, t.ID, t.Delegation, t.Tool = KindApproval, e.Approval.ID, e.Approval.Delegation, e.Approval.Tool
+	case e.Passkey != nil:
+		t.Kind, t.ID, t.Subject = KindPasskey, e.Passkey.ID, e.Passkey.Subject
 	case e.Connection != nil:
 		c := e.Connection
 		t.Kind, t.Delegation, t.Agent, t.Subject, t.Verifier = KindConnection, c.Delegation, c.Agent, c.Subject, c.Verifier

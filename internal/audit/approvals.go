@@ -1,0 +1,195 @@
+package audit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/event"
+)
+
+// A passkey's statement is the fixed point. The request before it, the steps that claim it and
+// the call that ran on it are all held to it. Where retention took a statement, its steps count as unchecked.
+
+// anyDefinition is on a planned call of a tool that had not been seen.
+const anyDefinition = "?"
+
+// approval is a request or a standing approval, as the entries so far have it.
+type approval struct {
+	Call event.StatedAnswer `json:"call"`
+	// Lead is a name. Subject and Expires limit a standing approval.
+	Lead    string    `json:"lead,omitzero"`
+	Subject string    `json:"subject,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
+	// Ended is the step that ended it, or "used".
+	Ended string `json:"ended,omitzero"`
+}
+
+// vote is a part of a statement, which one step may claim.
+type vote struct {
+	Approver string              `json:"approver"`
+	Passkey  string              `json:"passkey"`
+	Answer   event.StatedAnswer  `json:"answer"`
+	Always   *event.StatedAlways `json:"always,omitzero"`
+}
+
+func approvalKey(id string) string { return "approval " + id }
+
+// yesKey is for someone's latest approval, with its vote if a passkey signed it.
+func yesKey(id, approver string) string { return "yes " + id + " " + approver }
+
+// voteKey takes a request's id, "always", or nothing for the statement itself.
+func voteKey(challenge, part string) string { return "vote " + challenge + " " + part }
+
+func callOf(step *event.Approval) event.StatedAnswer {
+	return event.StatedAnswer{ID: step.ID, Delegation: step.Delegation, Tool: step.Tool, Definition: step.Definition, ArgsHash: step.ArgsHash}
+}
+
+func sameCall(a, b event.StatedAnswer) bool {
+	return a.Delegation == b.Delegation && a.Tool == b.Tool && a.ArgsHash == b.ArgsHash && a.Definition == b.Definition
+}
+
+// isFor is sameCall for a request, which may have got its definition since.
+func (a approval) isFor(call event.StatedAnswer) bool {
+	if a.Call.Definition == anyDefinition {
+		a.Call.Definition = call.Definition
+	}
+	return sameCall(a.Call, call)
+}
+
+// approvalOf returns nil for one that is not in the log.
+func (c *chains) approvalOf(id string) (*approval, error) {
+	held, _, err := c.hops.get(approvalKey(id))
+	return held.Approval, err
+}
+
+func (c *chains) keepApproval(a *approval) error {
+	return c.hops.put(hop{Key: approvalKey(a.Call.ID), Approval: a})
+}
+
+// takeStatement holds each answer to its request, and shelves it for its step.
+func (c *chains) takeStatement(signed *event.Signature, s *event.Statement, gaps bool) (finding, err error) {
+	if finding, err := c.checkSigner(signed, s); finding != nil || err != nil {
+		return finding, err
+	}
+	if _, repeated, err := c.hops.get(voteKey(signed.Challenge, "")); err != nil {
+		return nil, err
+	} else if repeated {
+		return errors.New("the statement is in an earlier entry too"), nil
+	}
+	err = c.hops.put(hop{Key: voteKey(signed.Challenge, "")})
+	for _, answer := range s.Answers {
+		asked, errAsked := c.approvalOf(answer.ID)
+		if err = cmp.Or(err, errAsked); err != nil {
+			return nil, err
+		}
+		if asked == nil && !gaps {
+			return fmt.Errorf("the passkey signed for the request %.40q, which the log lacks", answer.ID), nil
+		} else if asked == nil {
+			asked = &approval{Call: answer}
+		} else if !asked.isFor(answer) {
+			return fmt.Errorf("the passkey signed for another call than the request %.40q has", answer.ID), nil
+		}
+		if asked.Call.Scope = answer.Scope; !answer.Approve {
+			asked.Ended = string(api.Denied)
+		}
+		v := vote{Approver: s.Approver, Passkey: signed.Passkey, Answer: answer}
+		err = errors.Join(c.keepApproval(asked), c.hops.put(hop{Key: voteKey(signed.Challenge, answer.ID), Vote: &v}))
+		if v.Always = s.Always; v.Always != nil {
+			err = errors.Join(err, c.hops.put(hop{Key: voteKey(signed.Challenge, "always"), Vote: &v}))
+		}
+	}
+	return nil, err
+}
+
+// claim returns the part of a statement that a step says it is, which no other step can then claim.
+func (c *chains) claim(step *event.Approval) (*vote, error) {
+	key := voteKey(step.Signed.Challenge, step.ID)
+	if step.Step == standing {
+		key = voteKey(step.Signed.Challenge, "always")
+	}
+	held, _, err := c.hops.get(key)
+	c.hops.drop(key)
+	return held.Vote, err
+}
+
+// covers reports whether a step says what was signed, and nothing else.
+func (v *vote) covers(e *event.Event) bool {
+	step, answer := e.Approval, v.Answer
+	if step.Operator != v.Approver || step.Signed.Passkey != v.Passkey || (e.Person != "" && e.Person != v.Approver) {
+		return false
+	}
+	if step.Step != standing {
+		return step.ID == answer.ID && sameCall(callOf(step), answer) && step.Note == answer.Note && answer.Approve == (step.Step == string(api.Approved))
+	}
+	always := v.Always
+	return always != nil && step.Tool == answer.Tool && step.Definition == answer.Definition && step.Lead == always.Lead && step.Subject == always.Subject &&
+		sameJSON(step.Limit, always.Limit) && (step.Expires.Sub(e.Time)-time.Duration(always.Seconds)*time.Second).Abs() < time.Minute
+}
+
+// sameJSON compares as the log spells it.
+func sameJSON(recorded []byte, stated string) bool {
+	return string(ASCII(recorded)) == string(ASCII([]byte(stated)))
+}
+
+// takeApproval follows a request or a standing approval. For an answer it says how that was signed.
+func (c *chains) takeApproval(e *event.Event, s *event.Statement, gaps bool) (how string, finding, err error) {
+	step := e.Approval
+	if s != nil {
+		if finding, err := c.takeStatement(step.Signed, s, gaps); finding != nil || err != nil {
+			return "", finding, err
+		}
+	}
+	var v *vote
+	switch {
+	case !isAnswer(step):
+	case step.Signed == nil:
+		how, err = c.signedByKey(e)
+	default:
+		if v, err = c.claim(step); err != nil {
+			return "", nil, err
+		}
+		if how = byPasskey; v == nil && gaps && s == nil {
+			how = unchecked
+		} else if v == nil || !v.covers(e) {
+			return "", errNotSigned, nil
+		}
+	}
+	if err == nil && how != "" && step.Step != string(api.Denied) {
+		err = c.hops.put(hop{Key: yesKey(step.ID, step.Operator), Vote: v})
+	}
+	if err == nil {
+		finding, err = c.follow(step, v)
+	}
+	return how, finding, err
+}
+
+// follow notes what a request or a standing approval is for, and its end. v is the step's signed vote, if any.
+func (c *chains) follow(step *event.Approval, v *vote) (finding, err error) {
+	known, err := c.approvalOf(step.ID)
+	switch opens := step.Step == "requested" || step.Step == standing; {
+	case err != nil:
+		return nil, err
+	case opens && known == nil:
+		known = &approval{Call: callOf(step), Lead: step.Lead, Subject: step.Subject, Expires: step.Expires}
+		if v != nil {
+			known.Call.Scope = v.Answer.Scope
+		}
+	case opens && (step.Step == standing || !known.isFor(callOf(step))): // people may be asked anew
+		return errors.New("the id is that of another request or standing approval"), nil
+	case known != nil && slices.Contains(endings, step.Step):
+		known.Ended = cmp.Or(known.Ended, step.Step)
+	default:
+		return nil, nil
+	}
+	return nil, c.keepApproval(known)
+}
+
+const standing = "standing"
+
+var errNotSigned = errors.New("the answer is not one that its passkey signed")
+
+var endings = []string{string(api.Denied), string(api.Expired), string(api.Cancelled), "withdrawn"}
