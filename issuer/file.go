@@ -17,6 +17,7 @@ import (
 	"github.com/mandat/mandat/internal/server/supervise"
 	"github.com/mandat/mandat/internal/server/webhook"
 	"github.com/mandat/mandat/internal/text/textfile"
+	"github.com/mandat/mandat/internal/wire/webauthn"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
@@ -29,8 +30,9 @@ type settingsFile struct {
 	SignIn      *apps.Settings                `yaml:"sign_in"`
 	Connections map[string]connections.Config `yaml:"connections"`
 	Approvals   struct {
-		Expire  time.Duration `yaml:"expire"`
-		Webhook *struct {
+		Expire   time.Duration `yaml:"expire"`
+		Passkeys string        `yaml:"passkeys"`
+		Webhook  *struct {
 			URL        string `yaml:"url"`
 			SecretFile string `yaml:"secret_file"`
 		} `yaml:"webhook"`
@@ -67,6 +69,16 @@ func (f settingsFile) settle(dir, caFile string, settled authority.Config) (s se
 	}
 	if s.supervision.Expiry = f.Approvals.Expire; f.Approvals.Expire < 0 || f.Approvals.Expire > maxApprovalExpiry {
 		return s, fmt.Errorf("approvals.expire must be between 0 and %v", maxApprovalExpiry)
+	}
+	switch f.Approvals.Passkeys {
+	case "", "optional":
+	case "required":
+		if _, err := webauthn.SiteOf(settled.Issuer); err != nil {
+			return s, fmt.Errorf("approvals.passkeys is required, so nobody could approve: %w; set another with --url", err)
+		}
+		s.supervision.PasskeysRequired = true
+	default:
+		return s, fmt.Errorf("approvals.passkeys must be optional or required, not %.40q", f.Approvals.Passkeys)
 	}
 	if hook := f.Approvals.Webhook; hook != nil {
 		if hook.SecretFile == "" {

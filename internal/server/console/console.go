@@ -18,6 +18,7 @@ import (
 	"github.com/mandat/mandat/exchange"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/connections"
+	"github.com/mandat/mandat/internal/server/passkey"
 	"github.com/mandat/mandat/internal/server/people"
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/server/report"
@@ -46,6 +47,7 @@ type Console struct {
 	a       *authority.Authority
 	s       *supervise.Supervisor
 	reports report.Reporter
+	keeper  passkey.Keeper
 	people  *people.People
 	links   *connections.Keeper
 	oauth   *exchange.Endpoints
@@ -69,7 +71,7 @@ func New(a *authority.Authority, s *supervise.Supervisor, p *people.People, link
 		return nil, err
 	}
 	c := &Console{
-		a: a, s: s, reports: report.On(a), people: p, links: links, oauth: oauth,
+		a: a, s: s, reports: report.On(a), keeper: passkey.On(a), people: p, links: links, oauth: oauth,
 		host: public.Host, root: public.EscapedPath(), base: public.EscapedPath() + api.ConsolePath,
 		origins: http.NewCrossOriginProtection(), mux: http.NewServeMux(),
 		lookups: semaphore.NewWeighted(maxLookups), callbacks: semaphore.NewWeighted(maxCallbacks),
@@ -122,6 +124,12 @@ func (c *Console) routes() {
 	c.handle(post+"/approvals/{id}", c.signedIn(c.answer))
 	c.handle(post+"/withdraw", c.signedIn(c.withdraw))
 
+	c.handle(get+"/passkeys", c.signedIn(c.passkeys))
+	c.handle(post+"/passkeys", c.signedIn(c.addPasskey))
+	c.handle(post+"/passkeys/challenge", c.signedIn(prompting(c.promptToAdd)))
+	c.handle(post+"/passkeys/remove", c.signedIn(c.removePasskey))
+	c.handle(post+"/passkeys/remove/challenge", c.signedIn(prompting(c.promptToRemove)))
+
 	c.handle(get+"/connections", c.personal(c.connections))
 	c.handle(get+"/connections/{name}/callback", c.personal(c.link))
 	c.handle(post+"/connections/{name}/unlink", c.personal(c.unlink))
@@ -157,7 +165,7 @@ type visit struct {
 	by       authority.Requester
 	operator store.Party
 	person   *provider.Identity
-	signedIn time.Time // the person
+	signedIn time.Time
 	// secret is what the token in forms is made from.
 	secret string
 	// view is minePath in an operator's view of their own, and else empty.

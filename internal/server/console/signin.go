@@ -79,25 +79,32 @@ func (c *Console) Link(ctx context.Context, by authority.Requester, request api.
 	return link, err
 }
 
+// stay is an operator's link, or a sign-in that one began.
+type stay struct {
+	by       authority.Requester
+	operator store.Party
+	ends     time.Time
+}
+
 // find returns who holds a secret. A browser has no key, so what the caller does
 // is recorded under its DID but without a proof.
-func (c *Console) find(ctx context.Context, p purpose, secret string) (by authority.Requester, operator store.Party, err error) {
+func (c *Console) find(ctx context.Context, p purpose, secret string) (s stay, err error) {
 	if err := c.lookups.Acquire(ctx, 1); err != nil {
-		return by, operator, err
+		return s, err
 	}
 	defer c.lookups.Release(1)
 	r := c.a.Store.Read(ctx)
 	held, err := r.SignIn(p.hash(secret), c.a.Now().UnixMilli())
-	if err == nil {
-		by.DID, err = did.Parse(held.Operator)
+	if s.ends = store.Time(held.ExpiresMS); err == nil {
+		s.by.DID, err = did.Parse(held.Operator)
 	}
 	if err == nil {
-		operator, err = authority.Operator(r, by, authority.MayLook)
+		s.operator, err = authority.Operator(r, s.by, authority.MayLook)
 	}
 	if errors.Is(err, store.ErrNotFound) || api.AccessDenied.Is(err) {
 		err = errSignedOut
 	}
-	return by, operator, err
+	return s, err
 }
 
 const doorName = "door"
@@ -113,7 +120,7 @@ func (c *Console) offerSignIn(v *visit) error {
 	if err := v.readForm(maxSignInBytes); err != nil {
 		return err
 	}
-	_, operator, err := c.find(v.ctx, forLink, v.field("code"))
+	link, err := c.find(v.ctx, forLink, v.field("code"))
 	if err != nil {
 		return err
 	}
@@ -121,7 +128,7 @@ func (c *Console) offerSignIn(v *visit) error {
 	return c.show(v, page{Name: "sign-in", Title: "Sign in"}, struct {
 		Operator store.Party
 		Code, To string
-	}{operator, v.field("code"), v.field("to")})
+	}{link.operator, v.field("code"), v.field("to")})
 }
 
 // signIn makes the sign-in's secret from the link and the door. So the second click of
@@ -135,7 +142,7 @@ func (c *Console) signIn(v *visit) error {
 	if err := c.redeemLink(v.ctx, v.field("code"), secret); err != nil {
 		return err
 	}
-	_, operator, err := c.find(v.ctx, forSignIn, secret)
+	s, err := c.find(v.ctx, forSignIn, secret)
 	if err != nil {
 		return err
 	}
@@ -145,13 +152,13 @@ func (c *Console) signIn(v *visit) error {
 		to = u.preview()
 	}
 	v.view = "" // to has it
-	return c.done(v, to, "You are signed in as "+operator.Name+".")
+	return c.done(v, to, "You are signed in as "+s.operator.Name+".")
 }
 
 // redeemLink turns a link into a sign-in, if the link is still good.
 func (c *Console) redeemLink(ctx context.Context, code, secret string) error {
 	// Looking first keeps strangers from the store's writer.
-	_, _, err := c.find(ctx, forLink, code)
+	_, err := c.find(ctx, forLink, code)
 	if now := c.a.Now(); err == nil {
 		err = c.a.Store.Control(ctx, func(tx *store.Tx) error {
 			held, err := tx.TakeSignIn(forLink.hash(code), now.UnixMilli())
@@ -212,9 +219,9 @@ func (c *Console) findOperator(v *visit) error {
 	if err != nil {
 		return errSignedOut
 	}
-	by, operator, err := c.find(v.ctx, forSignIn, cookie.Value)
+	s, err := c.find(v.ctx, forSignIn, cookie.Value)
 	if err == nil {
-		v.by, v.operator, v.secret = by, operator, cookie.Value
+		v.by, v.operator, v.secret, v.signedIn = s.by, s.operator, cookie.Value, s.ends.Add(-signInLife)
 	}
 	return err
 }

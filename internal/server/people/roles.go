@@ -46,7 +46,7 @@ func (p *People) review(ctx context.Context, person store.Person) error {
 			return err
 		}
 		if person.Blocked { // by an older replica, whose stop leaves all this for a resume to bring back
-			return errors.Join(tx.EndSignIns(person.Subject), tx.ForgetRoles(person.Subject, p.a.Now().UnixMilli()))
+			return errors.Join(tx.EndSignIns(person.Subject), p.forget(tx, person.Subject, "the subject was stopped"))
 		}
 		name, roles := p.due(person)
 		return p.a.Appoint(tx, person.Subject, name, roles)
@@ -63,7 +63,7 @@ func (p *People) dismissFormer(ctx context.Context, id *provider.Identity) error
 	for _, former := range subjects {
 		if _, err = p.a.Store.Read(ctx).Person(former); err == nil {
 			err = p.a.Store.Exclusive(ctx, func(tx *store.Tx) error {
-				return errors.Join(p.a.Appoint(tx, former, "", nil), tx.ForgetRoles(former, p.a.Now().UnixMilli()))
+				return errors.Join(p.a.Appoint(tx, former, "", nil), p.forget(tx, former, "its owner has another subject now"))
 			})
 		}
 		if _, err := store.Found(err); err != nil {
@@ -71,6 +71,11 @@ func (p *People) dismissFormer(ctx context.Context, id *provider.Identity) error
 		}
 	}
 	return nil
+}
+
+// forget ends a person's party, and with it their approvals and passkeys.
+func (p *People) forget(tx *store.Tx, subject, why string) error {
+	return errors.Join(p.a.RemovePasskeysOf(tx, api.Person, subject, why), tx.ForgetRoles(subject, p.a.Now().UnixMilli()))
 }
 
 func (p *People) due(person store.Person) (name string, roles []api.Role) {

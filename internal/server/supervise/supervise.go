@@ -48,6 +48,8 @@ type Config struct {
 	// Expiry is how long a request waits for an answer.
 	Expiry  time.Duration
 	Webhook *webhook.Sender
+	// PasskeysRequired makes only the approvals count that a passkey signed.
+	PasskeysRequired bool
 }
 
 // Supervisor is safe for concurrent use.
