@@ -2,14 +2,17 @@ package console
 
 import (
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/datadir"
+	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/event"
@@ -96,7 +99,7 @@ func TestACookieAloneChangesNoPasskey(t *testing.T) {
 		t.Log("a block, a rekey and a restore leave none")
 		operator.firstPasskey(c)
 		must(client.Call(t.Context(), c.admin, api.Revoke, api.StopRequest{Target: api.Target{Subject: "corp:ann"}}))
-		must(client.Call(t.Context(), c.admin, api.Resume, api.Target{Subject: "corp:ann"}))
+		must(client.Call(t.Context(), c.admin, api.Resume, api.ResumeRequest{Target: api.Target{Subject: "corp:ann"}}))
 		must(client.Call(t.Context(), c.admin, api.Rekey, api.NewKey{PartyName: api.PartyName{Kind: api.Operator, Name: "duty"}, DID: did.NewKey().DID()}))
 		c.person("ann").get("/passkeys").lacks("psk_")
 		c.wantPasskeys("", bobs)
@@ -196,4 +199,29 @@ func TestAnAddressHasNoPasskeys(t *testing.T) {
 	if _, err := issuer.Open(t.Context(), config); err == nil || !strings.Contains(err.Error(), "not an IP address") {
 		t.Errorf("required at an address: %v", err)
 	}
+}
+
+func TestUnsignedApprovalsLapseOncePasskeysAreRequired(t *testing.T) {
+	t.Parallel()
+	var replica atomic.Pointer[issuer.Server]
+	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { replica.Load().ServeHTTP(w, r) }))
+	t.Cleanup(front.Close)
+	start := func(config issuer.Config) {
+		server := must(issuer.Open(t.Context(), config))
+		t.Cleanup(func() { must(0, server.Close()) })
+		replica.Store(server)
+	}
+	c := newCompany(t, func(c *issuer.Config) {
+		c.URL, c.Postgres, c.Secret = named(front.URL), testenv.Database(t), []byte(strings.Repeat("s", 32))
+		start(*c)
+	})
+	agent := c.agentFor("ann", "payer")
+	id := c.call(agent, "send", `{"amount":5}`).Approval
+	must(client.Call(t.Context(), c.admin, api.Answer, api.ApprovalAnswer{ID: id, Approve: true, Always: &api.Always{Seconds: 3600}}))
+	c.expect(agent, "send", `{"amount":6}`, "")
+
+	requirePasskeys(t)(&c.config)
+	start(c.config)
+	c.expect(agent, "send", `{"amount":5}`, verify.ReasonApproval)
+	c.expect(agent, "send", `{"amount":6}`, verify.ReasonApproval)
 }

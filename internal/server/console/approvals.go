@@ -169,6 +169,9 @@ func (c *Console) showReview(v *visit, problem *api.Error) error {
 func (c *Console) answer(v *visit) error {
 	answer, err := c.readAnswer(v)
 	if err == nil {
+		answer.Passkey, err = v.assertion()
+	}
+	if err == nil {
 		_, err = c.s.Answer(v.ctx, v.by, answer)
 	}
 	if problem, ok := mistake(err); ok {

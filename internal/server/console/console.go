@@ -122,6 +122,7 @@ func (c *Console) routes() {
 	c.handle(get+"/approvals", c.signedIn(c.inbox))
 	c.handle(get+"/approvals/{id}", c.signedIn(c.approval))
 	c.handle(post+"/approvals/{id}", c.signedIn(c.answer))
+	c.handle(post+"/approvals/{id}/challenge", c.signedIn(prompting(c.promptToAnswer)))
 	c.handle(post+"/withdraw", c.signedIn(c.withdraw))
 
 	c.handle(get+"/passkeys", c.signedIn(c.passkeys))

@@ -41,6 +41,14 @@ func scripted[T any](v *visit, field string) (value *T, err error) {
 
 func (v *visit) assertion() (*api.Assertion, error) { return scripted[api.Assertion](v, "assertion") }
 
+func (c *Console) promptToAnswer(v *visit) (*passkey.Prompt, error) {
+	answer, err := c.readAnswer(v)
+	if err != nil {
+		return nil, err
+	}
+	return c.s.Prompt(v.ctx, v.by, answer)
+}
+
 func (c *Console) passkeys(v *visit) error { return c.showPasskeys(v, nil) }
 
 func (c *Console) showPasskeys(v *visit, problem *api.Error) error {

@@ -146,7 +146,7 @@ func (p Reporter) Explain(ctx context.Context, by authority.Requester, ref event
 }
 
 // Receipt proves that an entry is in the log. For a decision that was
-// overruled, it is the denial.
+// overruled, it is the denial, and for a request its last answer that a passkey signed.
 func (p Reporter) Receipt(ctx context.Context, by authority.Requester, ref event.Reference) (event.Line, error) {
 	if _, err := p.a.ReadWhole(ctx, by, authority.MayAudit); err != nil { // it has a checkpoint, and others' hashes
 		return event.Line{}, err
@@ -156,6 +156,12 @@ func (p Reporter) Receipt(ctx context.Context, by authority.Requester, ref event
 		return event.Line{}, err
 	}
 	final := slices.IndexFunc(rows, func(e store.Entry) bool { return e.Verifier == rows[0].Verifier && e.Verdict != event.Overruled })
+	for i, row := range rows {
+		var e event.Event
+		if json.Unmarshal([]byte(row.Body), &e) == nil && e.Approval != nil && e.Approval.Signed != nil {
+			final = i
+		}
+	}
 	return p.a.Ledger.Receipt(ctx, rows[max(final, 0)])
 }
 

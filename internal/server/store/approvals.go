@@ -49,8 +49,21 @@ type ApprovalTerms struct {
 	Passkeys map[string]string `json:"passkeys,omitempty"`
 	// Standing names those whose standing approvals counted when it was used.
 	Standing []string `json:"standing,omitempty"`
+	// Signed names those whose approvals counted then with a passkey's signature.
+	Signed []string `json:"signed,omitempty"`
 	// Round counts the times that people had to be asked anew.
 	Round int `json:"round,omitzero"`
+}
+
+// SetPasskey notes which passkey signed a voter's approval, or that none did.
+func (t *ApprovalTerms) SetPasskey(voter, passkey string) {
+	if delete(t.Passkeys, voter); passkey == "" {
+		return
+	}
+	if t.Passkeys == nil {
+		t.Passkeys = map[string]string{}
+	}
+	t.Passkeys[voter] = passkey
 }
 
 // Restricted reports whether a demand names others than operators.

@@ -19,7 +19,7 @@ type ballot struct {
 	store.Approval
 	approve bool
 	note    string
-	passkey string // that signed it, if one did
+	repeat  bool // their approval counts already
 }
 
 // answering is an answer that has been checked, and of which nothing is stored yet.
@@ -53,7 +53,11 @@ func (s *Supervisor) Answer(ctx context.Context, by authority.Requester, answer 
 		if checked, err = s.checkAnswer(tx.Reader, by, answer); err != nil {
 			return err
 		}
-		return s.storeAnswer(tx, by, checked)
+		signed, err := s.signature(tx, by, checked, answer)
+		if err != nil {
+			return err
+		}
+		return s.storeAnswer(tx, by, checked, &signer{signed})
 	})
 	if err != nil {
 		return list, err
@@ -91,8 +95,14 @@ func (s *Supervisor) checkAnswer(r store.Reader, by authority.Requester, answer 
 	}
 	// An answer to a whole plan passes over the calls that it cannot reach, if it reaches any.
 	var unfit []error
+	votes := s.newCounter(r)
 	for _, b := range ballots {
 		state := s.stateOf(b.Approval, d)
+		if b.approve && c.voter.hasApproved(b.Approval) {
+			if b.repeat, err = votes.counts(b.Passkeys[c.voter.DID]); err != nil {
+				return c, err
+			}
+		}
 		if err := c.voter.mayCast(b, state); err != nil {
 			unfit = append(unfit, err)
 		} else if state.IsOpen() {
@@ -172,18 +182,19 @@ func lockRequests(tx *store.Tx, id string) ([]store.Approval, store.Delegation, 
 	return find(tx.Reader, id)
 }
 
-func (s *Supervisor) storeAnswer(tx *store.Tx, by authority.Requester, c answering) error {
+func (s *Supervisor) storeAnswer(tx *store.Tx, by authority.Requester, c answering, signed *signer) error {
 	if c.voter.DID == "" { // a stop and a resume came between
 		return errors.New("the party of the person who answers is gone")
 	}
 	if c.standing != nil && !c.repeat {
-		if err := s.stand(tx, by, c.voter, *c.standing); err != nil {
+		c.standing.Passkey = signed.passkey()
+		if err := s.stand(tx, by, c.voter, *c.standing, signed); err != nil {
 			return err
 		}
 	}
 	votes := s.newCounter(tx.Reader)
 	for _, b := range c.ballots {
-		if err := s.vote(tx, by, votes, c, b); err != nil {
+		if err := s.vote(tx, by, votes, c, b, signed); err != nil {
 			return err
 		}
 	}
@@ -191,9 +202,9 @@ func (s *Supervisor) storeAnswer(tx *store.Tx, by authority.Requester, c answeri
 }
 
 // vote stores one ballot, on record.
-func (s *Supervisor) vote(tx *store.Tx, by authority.Requester, votes *counter, c answering, b ballot) error {
+func (s *Supervisor) vote(tx *store.Tx, by authority.Requester, votes *counter, c answering, b ballot, signed *signer) error {
 	a := b.Approval
-	if b.approve && c.voter.hasApproved(a) {
+	if b.repeat {
 		return nil // one person counts once
 	}
 	args, err := s.argsOf(tx.Reader, a.ID)
@@ -203,7 +214,10 @@ func (s *Supervisor) vote(tx *store.Tx, by authority.Requester, votes *counter, 
 	step := stepOf(a, string(api.Denied))
 	step.Operator, step.Note, step.ArgsHash = c.voter.name, b.note, event.HashArgs(a.ID, args)
 	if b.approve {
-		step.Step, a.ApprovedBy = string(api.Approved), strings.TrimSpace(a.ApprovedBy+" "+c.voter.DID)
+		if step.Step = string(api.Approved); !c.voter.hasApproved(a) {
+			a.ApprovedBy = strings.TrimSpace(a.ApprovedBy + " " + c.voter.DID)
+		}
+		a.SetPasskey(c.voter.DID, signed.passkey())
 		t, err := votes.count(a, c.delegation)
 		if err != nil {
 			return err
@@ -217,5 +231,5 @@ func (s *Supervisor) vote(tx *store.Tx, by authority.Requester, votes *counter, 
 	if err := tx.PutApproval(a); err != nil {
 		return err
 	}
-	return s.a.Record(tx, by, event.Event{Approval: step})
+	return s.a.Record(tx, by, signed.sign(step))
 }

@@ -18,10 +18,11 @@ type counter struct {
 	r        store.Reader
 	voters   map[string]voter
 	standing map[[5]string][]store.Standing
+	passkeys map[string]bool // whether each is in use
 }
 
 func (s *Supervisor) newCounter(r store.Reader) *counter {
-	return &counter{s, r, map[string]voter{}, map[[5]string][]store.Standing{}}
+	return &counter{s, r, map[string]voter{}, map[[5]string][]store.Standing{}, map[string]bool{}}
 }
 
 // vote is one person's yes: to a request, or in advance.
@@ -62,7 +63,11 @@ func (c *counter) tally(a store.Approval, args []byte, inChain func(did string) 
 		if err != nil {
 			return tally{}, err
 		}
-		if !inChain(vote.did) {
+		counts, err := c.counts(vote.passkey)
+		if err != nil {
+			return tally{}, err
+		}
+		if counts && !inChain(vote.did) {
 			t.add(vote, v, a.Subject)
 		}
 	}
@@ -76,7 +81,7 @@ func isUnmet(demand api.Quorum) bool { return len(demand.Approved) < demand.Appr
 
 // add goes by names: those who can count are current parties, and no two of them share one.
 func (t *tally) add(vote vote, v voter, subject string) {
-	by := event.Approver{Name: v.name}
+	by := event.Approver{Name: v.name, Passkey: vote.passkey}
 	for i, demand := range t.Demands {
 		as := v.among(demand.Approvers, subject)
 		if st := vote.standing; st != nil {
@@ -96,6 +101,16 @@ func (t *tally) add(vote vote, v voter, subject string) {
 func (t tally) throughStanding() (names []string) {
 	for _, by := range t.By {
 		if by.Standing != "" {
+			names = append(names, by.Name)
+		}
+	}
+	return names
+}
+
+// signed names those whose approval a passkey signed.
+func (t tally) signed() (names []string) {
+	for _, by := range t.By {
+		if by.Passkey != "" {
 			names = append(names, by.Name)
 		}
 	}

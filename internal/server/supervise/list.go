@@ -151,7 +151,7 @@ func (l *look) describe(a store.Approval) (shown api.Approval, err error) {
 	}
 	if !t.State.IsOpen() {
 		shown.Standing = a.Standing
-		shown.Approved, err = l.hadApproved(a)
+		shown.Approved, shown.Signed, err = l.hadApproved(a)
 		return shown, err
 	}
 	for _, by := range t.By {
@@ -160,23 +160,26 @@ func (l *look) describe(a store.Approval) (shown api.Approval, err error) {
 	if as := l.asker.askedAs(a); len(as) > 0 && !l.asker.inChain(d, l.by) {
 		shown.MayApprove, shown.AsSubject = true, slices.Contains(as, api.BySubject)
 	}
-	shown.Standing = t.throughStanding()
+	shown.Standing, shown.Signed = t.throughStanding(), t.signed()
 	shown.Args, err = l.s.argsOf(l.r, a.ID)
 	return shown, err
 }
 
-// hadApproved names all who approved a request that has ended, whether or not they would still count.
-func (l *look) hadApproved(a store.Approval) (names []string, err error) {
+// hadApproved names all who approved a request that has ended, whether or not they would still count, and those of them who signed.
+func (l *look) hadApproved(a store.Approval) (names, signed []string, err error) {
 	for did := range strings.FieldsSeq(a.ApprovedBy) {
 		v, err := l.voter(did)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
+		}
+		if a.Passkeys[did] != "" && !slices.Contains(a.Signed, v.name) {
+			signed = append(signed, v.name)
 		}
 		if !slices.Contains(names, v.name) && !slices.Contains(a.Standing, v.name) {
 			names = append(names, v.name)
 		}
 	}
-	return append(names, a.Standing...), nil
+	return append(names, a.Standing...), append(signed, a.Signed...), nil
 }
 
 // weigh returns a request's tally and its delegation, which is zero once retention has removed it.

@@ -132,7 +132,8 @@ func (s *Supervisor) releaseBy(tx *store.Tx, by authority.Requester, c *call, wa
 		if c.trail.ApprovedBy = t.By; c.Question {
 			return nil, nil
 		}
-		a.State, a.Standing = api.Used, t.throughStanding()
+		a.State, a.Standing, a.Signed = api.Used, t.throughStanding(), t.signed()
+		c.trail.ApprovedHash = event.HashArgs(a.ID, wanted.args)
 		return nil, tx.PutApproval(a)
 	}
 	a.State = api.Pending

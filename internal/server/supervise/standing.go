@@ -45,8 +45,13 @@ func (s *Supervisor) newStanding(r store.Reader, c answering, ballots []ballot, 
 	if err != nil {
 		return nil, false, err
 	}
-	if i := slices.IndexFunc(earlier, func(other store.Standing) bool { return other.Answer == st.Answer }); i >= 0 {
-		return &earlier[i], true, nil
+	for _, other := range earlier {
+		if other.Answer != st.Answer {
+			continue
+		}
+		if counts, err := s.newCounter(r).counts(other.Passkey); counts || err != nil {
+			return &other, true, err
+		}
 	}
 	args, err := s.argsOf(r, a.ID)
 	if err != nil {
@@ -109,13 +114,13 @@ func withoutUnchecked(shown []byte) ([]byte, error) {
 }
 
 // stand stores a standing approval, on record.
-func (s *Supervisor) stand(tx *store.Tx, by authority.Requester, giver voter, st store.Standing) error {
+func (s *Supervisor) stand(tx *store.Tx, by authority.Requester, giver voter, st store.Standing, signed *signer) error {
 	if err := tx.AddStanding(st); err != nil {
 		return err
 	}
 	step, shown := standingStep(st, "standing", giver), describeStanding(st, giver, giver)
 	step.Limit, step.Expires = shown.Limit, shown.Expires
-	return s.a.Record(tx, by, event.Event{Approval: step})
+	return s.a.Record(tx, by, signed.sign(step))
 }
 
 func standingStep(st store.Standing, step string, by voter) *event.Approval {
@@ -196,8 +201,13 @@ func (l *look) counting(standing []store.Standing, orBy string) (shown []api.Sta
 		if err != nil {
 			return nil, err
 		}
-		if len(giver.among(st.As, st.Subject)) > 0 || st.Operator == orBy {
+		counts, err := l.counts(st.Passkey)
+		if err != nil {
+			return nil, err
+		}
+		if counts = counts && len(giver.among(st.As, st.Subject)) > 0; counts || st.Operator == orBy {
 			shown = append(shown, describeStanding(st, giver, l.asker))
+			shown[len(shown)-1].Idle = !counts
 		}
 	}
 	return shown, nil
@@ -206,7 +216,7 @@ func (l *look) counting(standing []store.Standing, orBy string) (shown []api.Sta
 func describeStanding(st store.Standing, giver, asker voter) api.Standing {
 	shown := api.Standing{
 		ID: st.ID, Lead: st.Lead, Tool: st.Tool, By: giver.name, Expires: store.Time(st.ExpiresMS),
-		Subject: st.Subject, MayWithdraw: asker.mayWithdraw(st),
+		Subject: st.Subject, MayWithdraw: asker.mayWithdraw(st), Signed: st.Passkey != "",
 	}
 	if st.Limit != "" {
 		shown.Limit = []byte(st.Limit)

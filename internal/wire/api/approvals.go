@@ -76,6 +76,8 @@ type Approval struct {
 	Demands []Quorum `json:"demands,omitempty"`
 	// Standing names those of Approved who count through a standing approval.
 	Standing []string `json:"standing,omitempty"`
+	// Signed names those of Approved whose approval a passkey signed.
+	Signed []string `json:"signed,omitempty"`
 	// Calls is the size of the request's plan, and PlanStates counts those calls by state.
 	Calls      int                   `json:"calls,omitzero"`
 	PlanStates map[ApprovalState]int `json:"plan_states,omitempty"`
@@ -105,6 +107,9 @@ type Standing struct {
 	// Subject, if set, is the only one whose chains it covers.
 	Subject     string `json:"subject,omitzero"`
 	MayWithdraw bool   `json:"may_withdraw,omitzero"` // whoever asks
+	// Signed says that a passkey signed it. Idle says that it does not count now: only its giver sees it then.
+	Signed bool `json:"signed,omitzero"`
+	Idle   bool `json:"idle,omitzero"`
 }
 
 // ApprovalList holds requests, newest first. Next, if set, is the following
@@ -136,6 +141,8 @@ type ApprovalAnswer struct {
 	// Calls, if set, are the only calls of the plan that are answered, each in its own
 	// way. Approve must then be false, and Note is for those that have none.
 	Calls []CallAnswer `json:"calls,omitempty"`
+	// Passkey signs the answer. The console sets it.
+	Passkey *Assertion `json:"passkey,omitzero"`
 }
 
 // CallAnswer approves or denies one call of a plan.

@@ -100,6 +100,7 @@ type Supervision struct {
 type Approver struct {
 	Name     string `json:"name"`              // an operator's, or a person's subject
 	Standing string `json:"standing,omitzero"` // the id of the standing approval by which they did
+	Passkey  string `json:"passkey,omitzero"`  // that signed it
 }
 
 // Attempt is a call as a verifier saw it.
