@@ -145,7 +145,6 @@ func (s *Supervisor) releaseBy(tx *store.Tx, by authority.Requester, c *call, wa
 		return refusal, err
 	}
 	a.Round++
-	a.ExpiresMS = max(a.ExpiresMS, wanted.ExpiresMS)
 	err := tx.PutApproval(a)
 	if err == nil && s.Webhook != nil {
 		err = tx.NotifyAnew(a.ID, wanted.CreatedMS)
