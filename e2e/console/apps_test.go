@@ -235,7 +235,7 @@ func (a *attempt) link() string { return a.url + "/authorize?" + a.query.Encode(
 
 func (a *attempt) open() reply { return a.browser.get(a.link()) }
 
-var chosen = regexp.MustCompile(`name="(token|ticket)" value="(\w+)"|name="(tool|scope)" value="([^"]*)" checked|<select name="(\w+)".*?<option value="(\w+)" selected`)
+var chosen = regexp.MustCompile(`name="(token|ticket|mandate)" value="(\w+)"|name="(tool|scope)" value="([^"]*)" checked|<select name="(\w+)".*?<option value="(\w+)" selected`)
 
 // answer sends a page's form as it stands, but for the changes.
 func (a *attempt) answer(page reply, changes ...string) reply {

@@ -42,6 +42,8 @@ func TestAHostSignsIn(t *testing.T) {
 	}
 	a.refresh(r, noKey).is(t, "", "")
 
+	a.answer(page, "answer=deny").is(http.StatusConflict).says("Deny does not take that back")
+
 	t.Log("consent is never remembered, and a denial reaches the app")
 	denied := a.answer(a.open().is(http.StatusOK), "answer=deny").is(http.StatusSeeOther)
 	if heard := a.heard(denied.Header.Get("Location")); heard.Get("error") != "access_denied" || heard.Has("code") || len(c.mandates()) != 1 {

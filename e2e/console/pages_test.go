@@ -84,7 +84,7 @@ func TestStopWaitsOutASilentVerifier(t *testing.T) {
 	v.get("/stops/1").says("The stop is final", "confirmed", "Halted 2 delegations")
 	testenv.Eventually(t, "the verifier to show as offline", func() bool { return strings.Contains(v.get("/verifiers").text(), "far offline") })
 
-	v.post("/resume", "kind", "all").is(http.StatusOK).lacks("Everything is stopped")
+	v.post("/resume", "kind", "all", "stop", "1").is(http.StatusOK).lacks("Everything is stopped")
 	s.expect(s.Lead("next", ceiling), "list", `{}`, "")
 }
 

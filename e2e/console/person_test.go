@@ -155,7 +155,7 @@ func TestAPersonsSignInsEnd(t *testing.T) {
 	leaving.post("/sign-out", "token", "").is(http.StatusForbidden)
 	kept.get("").is(http.StatusOK)
 	leaving.post("/sign-out").is(http.StatusUnauthorized)
-	kept.post("/stop", "kind", "all").is(http.StatusUnauthorized).says("nothing was done")
+	kept.post("/stop", "kind", "all").is(http.StatusUnauthorized).says("Nothing was stopped")
 
 	t.Log("a stop of the subject ends them, and a resume brings none back")
 	stopped, subject := c.person("sam"), api.Target{Subject: "corp:sam"}

@@ -149,10 +149,9 @@ func (c *Console) takeTrip(v *visit, state string) (t trip, err error) {
 	if plain, err := zlib.NewReader(bytes.NewReader(packed)); err != nil || json.UnmarshalRead(plain, &t) != nil {
 		return trip{}, gone
 	}
-	if c.a.Now().Unix() > t.Ends {
-		if t.Done {
-			return t, gone
-		}
+	if late := c.a.Now().Unix() > t.Ends; t.Done && (late || c.holder(v) == "") {
+		return t, gone
+	} else if late {
 		return t, api.InvalidRequest.Errorf("signing in took more than %d minutes", int(tripLife.Minutes()))
 	}
 	return t, nil
@@ -168,7 +167,7 @@ func (c *Console) callback(v *visit) error {
 		return c.showFailedTrip(v, err, t.To)
 	}
 	// It is smaller than the cookie that it replaces, so it fits.
-	_ = c.keepTrip(v, trip{provider.Trip{State: t.State}, t.To, c.a.Now().Add(echoLife).Unix(), true}, echoLife)
+	_ = c.keepTrip(v, trip{provider.Trip{State: v.field("state")}, t.To, c.a.Now().Add(echoLife).Unix(), true}, echoLife)
 	if strings.HasPrefix(t.To, consentPath) { // that page asks for more
 		return c.redirect(v, t.To)
 	}
