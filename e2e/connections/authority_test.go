@@ -126,15 +126,6 @@ func TestLinkingStartsAndEndsUnderOneSignIn(t *testing.T) {
 	alice.open(alice.page + "/hub/unlink")
 	bob.unlink()
 	s.expect("as alice.", 0)
-
-	t.Log("an Unlink from an old page leaves a newer link")
-	page := alice.open(alice.page)
-	old := url.Values{"token": {find(page, `name="token" value="(\w+)"`)}, "account": {find(page, `name="account" value="(\w+)"`)}}
-	want(t, alice.link("alice"), "Your account at hub is linked.")
-	want(t, answer(alice.PostForm(alice.page+"/hub/unlink", old)), "409 ", "nothing was unlinked")
-	s.expect("as alice.", 0)
-	want(t, alice.unlink(), "Your account at hub is unlinked.")
-	want(t, answer(alice.PostForm(alice.page+"/hub/unlink", old)), "200 ", "is unlinked.")
 	s.pass(31 * 60)
 	want(t, alice.open(late), "more than 30 minutes ago")
 }

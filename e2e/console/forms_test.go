@@ -4,8 +4,11 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"html"
 	"net/http"
+	"net/http/httptest"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,10 +17,12 @@ import (
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 
+	"github.com/mandat/mandat/internal/demo/idp"
 	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -87,6 +92,10 @@ func TestADoubleClickIsOneClick(t *testing.T) {
 		b.within("#outcome", "You stopped boss, as stop 1.")
 		b.open(base + "/stops")
 		b.await(`!document.querySelector("#outcome")`)
+		x, y := b.middleOf(".resume") // a second click that lands on the next page presses nothing
+		b.await(`!addEventListener("click", (event) => (window.ignored = event.defaultPrevented))`)
+		b.do(chromedp.MouseClickXY(x, y, chromedp.ClickCount(2)))
+		b.await(`ignored`)
 		b.doubleClick(".resume", func() bool { return c.recorded(event.KindResumption) == 1 })
 		b.within("#outcome", "Resumed already")
 		if got := fmt.Sprint(c.recorded(event.KindStop), c.recorded(event.KindRepeat), c.recorded(event.KindResumption)); got != "1 0 1" {
@@ -215,4 +224,50 @@ func TestClosesDoNotBuryAStop(t *testing.T) {
 		b.within("#closes tbody tr", "99945")
 		b.shot("closes")
 	})
+}
+
+// withHub adds a connection to a service that lets anyone link an account.
+func withHub(t *testing.T) func(*issuer.Config) {
+	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			http.Redirect(w, r, with(r.FormValue("redirect_uri"), "code", "c", "state", r.FormValue("state")), http.StatusSeeOther)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"access_token":"t","token_type":"Bearer"}`)
+	}))
+	t.Cleanup(hub.Close)
+	return also(t, func(string) string {
+		return fmt.Sprintf("connections:\n  hub: {authorize_url: %q, token_url: %[1]q, client_id: app, verifiers: [pay]}\n", hub.URL)
+	})
+}
+
+func TestAnOldUnlinkLeavesANewerLink(t *testing.T) {
+	t.Parallel()
+	everywhere(t, func(t *testing.T, c *company) {
+		b, phone := newBrowser(t), c.person("ann")
+		b.signInAs(c, "ann")
+		b.open(c.URL + api.ConnectionsPath)
+		b.press("#hub a.button")
+		b.within("#outcome", "Your account at hub is linked.")
+		phone.open(html.UnescapeString(phone.get("/connections").find(`href="([^"]+)">Link again`))).says("is linked.")
+		b.press("#hub button")
+		b.shows("you linked hub anew")
+		b.shot("unlink-refused")
+		phone.get("/connections").lacks("not linked")
+		b.doubleClick("#hub button", func() bool { return strings.Contains(phone.get("/connections").text(), "not linked") })
+		b.within("#outcome", "Your account at hub is unlinked.")
+	}, withHub(t))
+}
+
+func TestACommandLineGetsTheRolesThatWereShown(t *testing.T) {
+	t.Parallel()
+	c := newCompany(t)
+	c.corp.SignInAs("sam")
+	v := c.stranger()
+	page := v.open(c.newCommandLine().link)
+	v.token = page.find(`name="token" value="(\w+)"`)
+	c.corp.Put(idp.Person{Sub: "sam", Groups: []string{"root"}})
+	c.person("sam")
+	v.post("/consent?"+page.Request.URL.RawQuery, "answer", "allow", "roles", page.find(`name="roles" value="([^"]+)"`)).says("your roles have changed")
 }

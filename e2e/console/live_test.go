@@ -95,7 +95,7 @@ func TestALiveUpdateLosesNothingTyped(t *testing.T) {
 		x, y := b.middleOf("#approve")
 		b.do(chromedp.MouseEvent(chromedp.MouseMoved, x, y))
 		must(client.Call(t.Context(), c.admin, api.Answer, api.ApprovalAnswer{ID: request}))
-		b.updates(`!held.hidden && /denied/i.test(document.body.innerText) && ` + filledIn)
+		b.updates(`!held.hidden && /denied by/i.test(document.body.innerText) && ` + filledIn)
 		b.shot("held-back")
 
 		t.Log("the sign-in ends, and after another in a new tab the note is sent")
@@ -108,8 +108,8 @@ func TestALiveUpdateLosesNothingTyped(t *testing.T) {
 		closeTab()
 		b.updates(`ended.hidden && ` + filledIn)
 		b.press("#deny")
-		if refusal := c.call(worker, "send", `{"amount":6}`); !strings.Contains(refusal.Message, "not this one") {
-			t.Errorf("the agent hears %q", refusal.Message)
+		if refusal := c.call(worker, "send", `{"amount":6}`); !strings.Contains(refusal.Hint, "not this one") {
+			t.Errorf("the agent hears %q", refusal.Hint)
 		}
 	})
 }

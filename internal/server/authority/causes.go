@@ -76,7 +76,8 @@ func Causes(r store.Reader, stops ...uint64) (map[uint64][]api.Cause, error) {
 				}
 			}
 			if s := cmp.Or(e.Stop, e.Repeat); s != nil {
-				causes[s.Number] = append(causes[s.Number], api.Cause{By: cmp.Or(e.Person, names[e.By]), Time: e.Time, Reason: s.Reason})
+				cause := api.Cause{By: cmp.Or(e.Person, names[e.By]), Time: e.Time, Reason: s.Reason, Repeat: e.Repeat != nil}
+				causes[s.Number] = append(causes[s.Number], cause)
 			}
 		}
 	}
@@ -110,7 +111,7 @@ func (a *Authority) firstCause(ctx context.Context, r store.Reader, report *api.
 	if !report.Repeated {
 		return
 	}
-	if causes := a.causesSoon(ctx, r, report.Number); len(causes) > report.Repeats {
+	if causes := a.causesSoon(ctx, r, report.Number); len(causes) > 0 && !causes[0].Repeat {
 		report.First = &causes[0]
 	}
 }

@@ -68,7 +68,7 @@ func (a *Authority) nameUnseenStop(ctx context.Context, r store.Reader, s store.
 	if s.Repeats() > 0 {
 		how = "repeated"
 	}
-	if causes := a.causesSoon(ctx, r, s.Number); len(causes) > s.Repeats() {
+	if causes := a.causesSoon(ctx, r, s.Number); len(causes) > 0 && causes[len(causes)-1].Repeat == (s.Repeats() > 0) {
 		how += " " + causes[len(causes)-1].String()
 	} else {
 		how += " by someone whom the record does not show now"

@@ -118,7 +118,12 @@ func (p Reporter) describeStops(ctx context.Context, r store.Reader, rows ...sto
 	stops, numbers := make([]Stop, len(rows)), make([]uint64, len(rows))
 	for i, row := range rows {
 		aim, err := authority.DescribeAim(r, row.Kind, row.Target)
-		if err != nil {
+		if err == nil && aim.Name == "" && row.Kind == revocation.Agent { // a block outlasts retention
+			var block store.Block
+			block, err = r.Block(row.Kind, row.Target)
+			aim.Name = block.Name
+		}
+		if _, err := store.Found(err); err != nil {
 			return nil, err
 		}
 		stops[i], numbers[i] = Stop{Aim: aim, Number: row.Number, Time: store.Time(row.CreatedMS), Repeats: row.Repeats()}, row.Number

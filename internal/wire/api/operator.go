@@ -216,6 +216,7 @@ type Cause struct {
 	By     string    `json:"by"`
 	Time   time.Time `json:"time"`
 	Reason string    `json:"reason,omitzero"`
+	Repeat bool      `json:"-"` // the stop stood already
 }
 
 func (c Cause) String() string {

@@ -118,6 +118,10 @@ async function refresh() {
   if (period) setTimeout(refresh, period + Math.min(4 * (performance.now() - began), 2 * period));
 }
 
+// The second click of a double click must not press what the next page has in that place.
+let clicked = false;
+addEventListener("click", (event) => (clicked ||= event.detail < 2) || event.preventDefault());
+
 if (period) {
   pause.hidden = false;
   pause.addEventListener("click", () => {
