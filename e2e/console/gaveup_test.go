@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"database/sql"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -89,5 +90,13 @@ func TestWhatTheReleaseStoredIsFoundAndCompared(t *testing.T) {
 	setCeiling(t, old.Client, api.Enrolment{Name: "elder", DID: lead.DID()}, "host/a", "host/b")
 
 	s := newSite(t, func(c *issuer.Config) { c.Postgres, c.Secret, c.DataDir = database, must(os.ReadFile(secret)), old.Dir })
-	s.signIn(s.admin).get("?q="+url.QueryEscape("e\u0301MILE")).says("1 match", "\u00c9mile", "1 tool rule nothing")
+	v, search := s.signIn(s.admin), "?q="+url.QueryEscape("e\u0301MILE")
+	hop := v.get(search).says("1 match", "\u00c9mile", "1 tool rule nothing").find(`/console(/delegations/\w+)`)
+
+	t.Log("without the root's entry, nothing says which ceiling it had")
+	db := must(sql.Open("pgx", database))
+	defer db.Close()
+	must(db.ExecContext(t.Context(), `DELETE FROM entries WHERE kind = 'delegation'`))
+	v.get(search).says("1 tool rule not known")
+	v.get(hop).says("Not known")
 }

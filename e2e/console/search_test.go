@@ -1,7 +1,6 @@
 package console
 
 import (
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -11,8 +10,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/mandat/mandat/internal/test/e2etest"
 	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/sdk"
 )
 
@@ -80,22 +79,15 @@ func TestSearchFindsWhatWasMeantFirst(t *testing.T) {
 				t.Errorf("the tree lacks %q: %q", want, texts)
 			}
 		}
-		_, ambiguous := client.Call(t.Context(), c.admin, api.Inspect, api.Target{Name: "twin"})
+		ambiguous, _ := e2etest.Command(t, "revoke", "twin", "--as", c.Operator).CombinedOutput()
 		for subject, agent := range map[string]*sdk.Agent{"corp:ann": anns, "corp:bob": bobs} {
 			b.open(base + "/delegations/" + c.id(agent))
 			if head := strings.Join(b.textsOf("h1, #own a.danger"), " | "); strings.Count(head, "for "+subject) != 2 {
 				t.Errorf("the page of %s's agent has %q", subject, head)
 			}
-			if want := fmt.Sprintf("%s (for %s)", agent.DID(), subject); !strings.Contains(hintOf(ambiguous), want) {
-				t.Errorf("the hint lacks %q: %s", want, hintOf(ambiguous))
+			if want := fmt.Sprintf("%s (for %s)", agent.DID(), subject); !strings.Contains(string(ambiguous), want) {
+				t.Errorf("the command's refusal lacks %q: %s", want, ambiguous)
 			}
 		}
 	})
-}
-
-func hintOf(err error) string {
-	if e, ok := errors.AsType[*api.Error](err); ok {
-		return e.Hint
-	}
-	return fmt.Sprint(err)
 }

@@ -111,7 +111,8 @@ func (s Seen) AllStanding(nowMS int64, limit int) ([]Standing, error) {
 
 // StandingOf returns all the standing approvals of a tool that hold now.
 func (s Seen) StandingOf(tool string, nowMS int64) ([]Standing, error) {
-	return all(s.r, standingFields, selectStanding+`WHERE`+seesStanding+`AND tool = $4 AND expires_ms > $5`, flag(s.Operator), s.DID, s.Subject, tool, nowMS)
+	return all(s.r, standingFields, selectStanding+`WHERE`+seesStanding+`AND coalesce(for_tool, tool) = $4 AND expires_ms > $5`,
+		flag(s.Operator), s.DID, s.Subject, tool, nowMS)
 }
 
 // Standing finds a standing approval. Of one that is gone it returns only the giver, and no ID.
