@@ -155,7 +155,7 @@ func BenchmarkPages(b *testing.B) {
 	}
 	v := s.signIn(s.admin)
 	for _, page := range [][2]string{
-		{"tree", ""}, {"children", "/delegations/" + s.id(wide)}, {"search", "?q=member-7"},
+		{"tree", ""}, {"children", "/delegations/" + s.id(wide)}, {"search", "?q=member-7"}, {"who-can", "/who-can?tool=pay/send"},
 		{"preview", "/stop?kind=all"}, {"record", "/record"},
 	} {
 		b.Run(page[0], func(b *testing.B) {
