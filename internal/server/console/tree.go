@@ -155,6 +155,9 @@ func (c *Console) tree(v *visit) error {
 		return err
 	}
 	p := page{Name: "tree", Title: "Delegations", Section: "tree"}
+	if v.by.Own {
+		p.Title = "My agents"
+	}
 	if o.Text == "" { // a search reads every delegation
 		p.Refresh = usualRefresh
 	}

@@ -56,7 +56,7 @@ func (p Reporter) newProbe(r store.Reader, tool string, tier grant.Tier) (probe,
 	case verifier != authority.HostVerifier:
 		enrolled, err := r.PartyNamed(api.Verifier, verifier)
 		if found, err := store.Found(err); !found {
-			return b, cmp.Or(err, unknownVerifier(verifier))
+			return b, cmp.Or(err, unknownVerifier(r, verifier))
 		}
 		b.url = enrolled.Audience
 	}
@@ -67,12 +67,15 @@ func (p Reporter) newProbe(r store.Reader, tool string, tier grant.Tier) (probe,
 	return b, nil
 }
 
-func unknownVerifier(name string) error {
+func unknownVerifier(r store.Reader, name string) error {
 	hint := "a tool's id starts with its verifier's name"
 	if name != strings.ToLower(name) {
 		hint += ", which is in lower case"
 	}
-	return api.NotFound.Errorf("no verifier is named %.100q", name).WithHint("%s; \"mandat verifier list\" shows them", hint)
+	if r.Subject() == "" {
+		hint += `; "mandat verifier list" shows them`
+	}
+	return api.NotFound.Errorf("no verifier is named %.100q", name).WithHint("%s", hint)
 }
 
 // ofText returns nil unless a stored grant allows the tool.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -65,7 +66,7 @@ const (
 
 // ReadFor returns a reader of one person's part of what is committed.
 func (s *Store) ReadFor(ctx context.Context, subject string) Reader {
-	return Reader{ctx: ctx, run: confined{s, subject}}
+	return Reader{ctx: ctx, run: confined{store: s, subject: subject}}
 }
 
 // Subject returns the person to whom the reader is confined, or "".
@@ -74,9 +75,20 @@ func (r Reader) Subject() string {
 	return c.subject
 }
 
+// fromRoots is for a query whose own index would lead a person through everyone's delegations. They
+// reach theirs from those of their roots that end after a Unix time. A whole reader stays as it is.
+func (r Reader) fromRoots(endsAfter int64) Reader {
+	if c, ok := r.run.(confined); ok {
+		c.rootsEndAfter = &endsAfter
+		r.run = c
+	}
+	return r
+}
+
 type confined struct {
-	store   *Store
-	subject string
+	store         *Store
+	subject       string
+	rootsEndAfter *int64
 }
 
 func (confined) ExecContext(context.Context, string, ...any) (sql.Result, error) {
@@ -87,7 +99,8 @@ func (c confined) QueryContext(ctx context.Context, query string, args ...any) (
 	if c.subject == "" { // entries about nobody have that
 		return nil, errors.New("a confined reader needs a subject")
 	}
-	shadows, lower := `person AS (SELECT CAST($me AS TEXT))`, strings.ToLower(query)
+	args = append(slices.Clip(args), c.subject)
+	me, shadows, lower := after(args, 0), `person AS (SELECT CAST($me AS TEXT))`, strings.ToLower(query)
 	for _, table := range tables() {
 		if !strings.Contains(lower, table) {
 			continue
@@ -95,16 +108,19 @@ func (c confined) QueryContext(ctx context.Context, query string, args ...any) (
 		rule, ok := visible[table]
 		if !ok {
 			rule = `SELECT 1 AS is_not_for_people WHERE false`
+		} else if table == "delegations" && c.rootsEndAfter != nil { // the limit keeps the query's conditions out of the plan
+			args = append(args, *c.rootsEndAfter)
+			rule = `SELECT d.*` + ownTrees + `AND top.ends > ` + after(args, 0) + ` LIMIT 9223372036854775807`
 		}
 		shadows += `, ` + table + ` AS NOT MATERIALIZED (` + rule + `)`
 	}
-	shadows = strings.NewReplacer(`$me`, after(args, 1), `main.`, c.store.schema+`.`).Replace(shadows)
+	shadows = strings.NewReplacer(`$me`, me, `main.`, c.store.schema+`.`).Replace(shadows)
 	if with := ownWith().FindString(query); with != "" {
 		query = with + shadows + `, ` + query[len(with):]
 	} else {
 		query = `WITH ` + shadows + ` ` + query
 	}
-	return c.store.QueryContext(ctx, query, append(args[:len(args):len(args)], c.subject)...)
+	return c.store.QueryContext(ctx, query, args...)
 }
 
 // turn waits for one of the person's places, and bounds the query that then runs in it.

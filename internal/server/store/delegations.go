@@ -64,20 +64,20 @@ func (r Reader) HasDelegation(id string) (bool, error) {
 // LiveNamed returns delegations with a name that are neither over nor stamped
 // as stopped, leaving out two keys'. They lack their grants, which can be long.
 func (r Reader) LiveNamed(name string, now int64, except [2]string, limit int) ([]Delegation, error) {
-	return all(r, delegationFields, strings.Replace(selectDelegations, `granted`, `''`, 1)+`WHERE name = $1 AND name <> '' AND ends > $2
+	return all(r.fromRoots(now), delegationFields, strings.Replace(selectDelegations, `granted`, `''`, 1)+`WHERE name = $1 AND name <> '' AND ends > $2
 		AND stop + 0 = 0 AND agent NOT IN ($3, $4) LIMIT $5`, name, now, except[0], except[1], limit)
 }
 
 // LiveHeld is LiveNamed for the delegations of a key.
 func (r Reader) LiveHeld(agent string, now int64, limit int) ([]Delegation, error) {
-	return all(r, delegationFields, strings.Replace(selectDelegations, `granted`, `''`, 1)+`WHERE agent = $1 AND agent <> '' AND ends > $2
+	return all(r.fromRoots(now), delegationFields, strings.Replace(selectDelegations, `granted`, `''`, 1)+`WHERE agent = $1 AND agent <> '' AND ends > $2
 		AND stop + 0 = 0 LIMIT $3`, agent, now, limit)
 }
 
 // LastNamed finds the newest delegation with a name.
 func (r Reader) LastNamed(name string) (Delegation, error) {
 	// It cannot have ended before the one that ends last began.
-	return one(r, delegationFields, selectDelegations+`WHERE name = $1 AND name <> ''
+	return one(r.fromRoots(0), delegationFields, selectDelegations+`WHERE name = $1 AND name <> ''
 		AND ends >= (SELECT created_ms / 1000 FROM delegations WHERE name = $1 AND name <> '' ORDER BY ends DESC LIMIT 1)
 		ORDER BY created_ms DESC LIMIT 1`, name)
 }
@@ -105,7 +105,7 @@ func (r Reader) Walk(w Walk) (page []Delegation, more bool, err error) {
 	// "0" follows "/" and "~" any id, so each bounds exactly a subtree's paths.
 	lower, upper := max(w.Under, w.After), w.Under+"0"
 	if w.Under == "" {
-		upper = "~"
+		r, upper = r.fromRoots(w.EndsAfter), "~"
 	}
 	if lower == "" && w.EndsAfter != 0 {
 		if lower, err = one(r, single[string], firstPath, w.EndsAfter); err != nil {
@@ -119,7 +119,7 @@ func (r Reader) Walk(w Walk) (page []Delegation, more bool, err error) {
 
 // CountLive counts a lead's delegations that are neither over nor stamped as stopped.
 func (r Reader) CountLive(lead string, now int64) (int, error) {
-	return one(r, single[int], `SELECT count(*) FROM delegations WHERE lead = $1 AND ends > $2 AND stop = 0`, lead, now)
+	return one(r.fromRoots(now), single[int], `SELECT count(*) FROM delegations WHERE lead = $1 AND ends > $2 AND stop = 0`, lead, now)
 }
 
 // Roots returns a lead's roots that are not stamped as stopped, in order of

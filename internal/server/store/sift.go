@@ -11,7 +11,7 @@ func (r Reader) EachLabel(endsAfter int64, withStopped bool, visit func(*Label) 
 	fields := func(l *Label) []any {
 		return []any{&l.ID, &l.Parent, &l.Lead, &l.Agent, &l.Subject, &l.Name, &l.Intent}
 	}
-	return each(r, fields, visit, `SELECT id, parent, lead, agent, subject, name, intent FROM delegations
+	return each(r.fromRoots(endsAfter), fields, visit, `SELECT id, parent, lead, agent, subject, name, intent FROM delegations
 		WHERE path >= (`+firstPath+`) AND ends + 0 > $1 AND (stop + 0 = 0 OR $2 = 1)`, endsAfter, flag(withStopped))
 }
 
@@ -19,7 +19,7 @@ func (r Reader) EachLabel(endsAfter int64, withStopped bool, visit func(*Label) 
 // verifier. It fills in only their id, parent, subject, name and grant.
 func (r Reader) EachHolding(lead, verifier string, now int64, visit func(*Delegation) error) error {
 	fields := func(d *Delegation) []any { return []any{&d.ID, &d.Parent, &d.Subject, &d.Name, &d.Grant} }
-	return each(r, fields, visit, `SELECT id, parent, subject, name, granted FROM delegations
+	return each(r.fromRoots(now), fields, visit, `SELECT id, parent, subject, name, granted FROM delegations
 		WHERE lead = $1 AND ends > $2 AND stop = 0 AND granted LIKE $3`, lead, now, `%"`+verifier+`/%`)
 }
 

@@ -59,6 +59,12 @@ func (r Reader) LatestStops(closes bool, before int64, limit int) ([]Stop, error
 	if closes {
 		which = `orders = 0`
 	}
+	if subject := r.Subject(); subject != "" { // or a person would sift through everyone's
+		const trees = ` FROM delegations top CROSS JOIN delegations d `
+		return all(r, stopFields, selectStops+`WHERE number IN (SELECT d.stop`+trees+`WHERE top.parent = ''`+underTop+`
+			UNION SELECT (SELECT number FROM stops WHERE target = d.id AND kind = 'delegation' LIMIT 1)`+trees+`WHERE top.parent = ''`+underTop+`
+			UNION SELECT number FROM stops WHERE target = $3) AND 0 + `+which+` AND number + 0 < $1 ORDER BY number + 0 DESC LIMIT $2`, before, limit, subject)
+	}
 	return all(r, stopFields, selectStops+`WHERE `+which+` AND number < $1 ORDER BY number DESC LIMIT $2`, before, limit)
 }
 
