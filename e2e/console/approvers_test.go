@@ -34,7 +34,7 @@ tools:
   pay/sign: {approvals: 2, approvers: [group:legal]}
   pay/send: {approvals: 1}
   pay/wire: {approvals: 2}
-  pay/free: {}
+  pay/twice: {approvals: 2, approvers: [subject]}
   front/order: {onward: [pay/own]}`
 
 const needsPeople = verify.Reason(api.ReasonApproval)
@@ -205,6 +205,19 @@ func TestOnlyItsApproversSeeAndReleaseACall(t *testing.T) {
 		d.approves(lee, sign)
 		d.expect(agent, "sign", `{}`, "")
 
+		if got := d.call(agent, "twice", `{}`); got.Reason != api.ReasonPolicy || !strings.Contains(got.Message, "only one person") {
+			t.Errorf("two approvals of one subject: %+v", got)
+		}
+
+		t.Log("an answer to a plan reaches only the calls that its giver is asked about")
+		plan := must(agent.RequestPlan(t.Context(), []sdk.PlannedCall{{Tool: "pay/own"}, {Tool: "pay/send", Args: []byte(`{"n":1}`)}}))
+		d.hidden("another user", bob, plan)
+		seen := must(client.Call(t.Context(), d.admin, api.Answer, api.ApprovalAnswer{ID: plan, Approve: true})).Approvals
+		if len(seen) != 1 || seen[0].Tool != "pay/send" || seen[0].Calls != 2 || seen[0].PlanStates[api.Pending] != 1 {
+			t.Errorf("the admin sees %+v", seen)
+		}
+		d.asks(agent, "own", `{}`)
+
 		t.Log("a tool's onward call asks the user of its caller")
 		hop := func() (refusal verify.Error) {
 			resp := must(agent.Client().Post(d.front, "application/json", strings.NewReader(`{}`)))
@@ -309,6 +322,7 @@ func TestEachDemandIsMetAsItIsAtTheRelease(t *testing.T) {
 		}
 		d.approves(lee, id)
 		d.expect(agent, "own", `{"to":"secret"}`, "")
+		(&appSite{t: t, admin: d.admin}).auditPasses()
 	}, func(c *issuer.Config) {
 		c.PolicyFile = filepath.Join(t.TempDir(), "policy.yaml")
 		must(0, os.WriteFile(c.PolicyFile, fmt.Appendf(nil, rule, "operators"), 0o600))

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 )
 
 func unsigned(header, claims string) string {
@@ -54,6 +55,23 @@ func TestOnlyALocalProviderLeadsToPlainHTTP(t *testing.T) {
 	} {
 		if mayLead(c.from, c.to) != c.want {
 			t.Errorf("from %s to %s: want %v", c.from, c.to, c.want)
+		}
+	}
+}
+
+func TestOnlyChosenProvidersGroupsApprove(t *testing.T) {
+	var configs []Config
+	for _, name := range []string{"pods", "corp", "partner", "sister"} {
+		configs = append(configs, Config{Name: name, Issuer: "https://" + name + ".example", Audience: "mandat", ClientID: "mandat"})
+	}
+	configs[0].ClientID, configs[3].GroupApprovers = "", true
+	s, err := NewSet(configs, Options{Now: time.Now})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]int{"pods": 0, "corp": 1, "partner": 0, "sister": 1} {
+		if got := s.ApproverGroups(&Identity{Provider: name, Groups: []string{"finance"}}); len(got) != want {
+			t.Errorf("at %s these groups approve: %q", name, got)
 		}
 	}
 }

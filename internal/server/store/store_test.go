@@ -28,6 +28,7 @@ func TestBackends(t *testing.T) {
 		"live stops are paged across dead ones":  testStopPages,
 		"roots that end together are paged":      testRootPages,
 		"what is committed outlives the process": testReopen,
+		"claims are kept while a vote can count": testVotersClaims,
 		"a restore brings no code back":          testRestoredCode,
 	}
 	t.Run("sqlite", func(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -147,7 +148,11 @@ func (s *Supervisor) planned(r store.Reader, t *token.Token, planned api.Planned
 	}
 	args, refusal := c.shown()
 	if len(c.demands) == 0 {
-		c.demand(1, c.verdict.Approvers(), "the agent asks in advance")
+		approvers := c.verdict.Approvers()
+		if t.Subject == t.Lead() { // the call needs nobody, so the lack of a user must not refuse it
+			approvers = slices.DeleteFunc(approvers, func(approver string) bool { return approver == api.BySubject })
+		}
+		c.demand(1, approvers, "the agent asks in advance")
 	}
 	wanted := s.newRequest(c, args)
 	wanted.Tier = grant.Read // until the call is made

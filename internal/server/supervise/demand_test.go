@@ -7,6 +7,7 @@ import (
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/sdk"
 )
 
 func TestACallThatNobodyCouldAnswerIsRefusedWithTheCause(t *testing.T) {
@@ -25,6 +26,10 @@ func TestACallThatNobodyCouldAnswerIsRefusedWithTheCause(t *testing.T) {
 	either := w.Lead("either", "tools: {pay/transfer: {approvals: 1, approvers: [operators, subject]}}")
 	w.approve(w.admin, w.expect(asked, either, "transfer", five).Approval)
 	w.expect("ok", either, "transfer", five)
+
+	free := w.Lead("free", "tools: {pay/transfer: {approvers: [subject], cases: [{args: {}}, {other_args: allow, approvals: 1}]}}")
+	_, err := free.RequestPlan(t.Context(), []sdk.PlannedCall{{Tool: "pay/transfer"}})
+	w.must(err)
 }
 
 func TestADemandThatLinksRaiseAsksTheToolsApprovers(t *testing.T) {
