@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 func (a *app) approvalsCommand() *cobra.Command {
@@ -76,49 +77,70 @@ func (a *app) printRequests(requests iter.Seq[api.Approval]) (printed int) {
 		if printed++; printed > 1 {
 			a.printf("\n")
 		}
-		a.printf("%s  %s, %d of %s\n", r.ID, string(r.State), len(r.Approved), count(r.Needed, "approval"))
-		expires := ""
-		if r.State == api.Pending || r.State == api.Approved {
+		headline, expires, unsupervised := string(r.State), "", ""
+		if len(r.Demands) < 2 { // with more, one count would mislead
+			headline += fmt.Sprintf(", %d of %s", len(r.Approved), count(r.Needed, "approval"))
+		}
+		if r.State.IsOpen() {
 			expires = "in " + time.Until(r.Expires).Round(time.Second).String()
 		}
+		if r.State == api.Denied && !r.UnsupervisedUntil.IsZero() {
+			headline = "denial not final"
+			unsupervised = r.UnsupervisedUntil.Format(time.RFC3339) + "; until then a token from before the plan can make the call. To be sure now: mandat revoke " + r.Delegation
+		}
+		a.printf("%s  %s\n", r.ID, headline)
 		a.printFacts("  tool", joinWords(append([]string{r.Tool}, r.Scope...)), "  arguments", string(r.Args),
 			"  agent", fmt.Sprintf("%q under the lead %s, delegation %s", r.Name, r.Lead, r.Delegation),
-			"  for", r.Subject, "  intent", r.Intent, "  why", r.Why, "  plan", r.Plan, "  approved by", strings.Join(r.Approved, ", "),
-			"  denied by", strings.TrimSuffix(r.DeniedBy+": "+r.Note, ": "), "  expires", expires)
+			"  for", r.Subject, "  intent", r.Intent, "  why", r.Why, "  asks", strings.Join(wording.Demands(r), "; "),
+			"  plan", planOf(r), "  approved by", wording.Voters(r, r.Approved),
+			"  denied by", strings.TrimSuffix(r.DeniedBy+": "+r.Note, ": "), "  final at", unsupervised, "  expires", expires)
 	}
 	return printed
+}
+
+// planOf describes a request's whole plan, of which a list may show only a part.
+func planOf(r api.Approval) string {
+	if r.Calls == 0 {
+		return r.Plan
+	}
+	var states []string
+	for _, n := range wording.PlanStates(r) {
+		states = append(states, n.String())
+	}
+	return fmt.Sprintf("%s, of %s: %s", r.Plan, count(r.Calls, "call"), strings.Join(states, ", "))
 }
 
 func (a *app) printStanding(standing []api.Standing) {
 	if len(standing) == 0 {
 		return
 	}
-	rows := [][]string{{"STANDING", "LEAD", "TOOL", "BY", "UNTIL", "LIMIT"}}
+	rows := [][]string{{"STANDING", "LEAD", "TOOL", "BY", "UNTIL", "FOR", "LIMIT"}}
 	for _, s := range standing {
-		rows = append(rows, []string{s.ID, s.Lead, s.Tool, s.By, s.Expires.Format(time.RFC3339), cmp.Or(string(s.Limit), "none")})
+		rows = append(rows, []string{s.ID, s.Lead, s.Tool, s.By, s.Expires.Format(time.RFC3339), cmp.Or(s.Subject, "all"), cmp.Or(string(s.Limit), "none")})
 	}
 	a.printf("\n")
 	a.table(rows)
 }
 
 func (a *app) approveCommand() *cobra.Command {
-	var always bool
+	var always, subjectOnly bool
 	var limit string
 	lasts, answer := 24*time.Hour, api.ApprovalAnswer{Approve: true}
 	cmd := &cobra.Command{
 		Use:   "approve ID",
 		Short: "Release one exact call once, or each call of a plan",
-		Long: "Release one exact call once, or each call of a plan. The file of --limit is a grant:\n\n" +
+		Long: "Release one exact call once, or each open call of a plan. To approve a plan in part, first deny\n" +
+			"the other calls by their own ids. The file of --limit is a grant:\n\n" +
 			"  tools:\n    pay/transfer: {args: {to: {}, amount: {max: 100}}}",
 		Example: "  mandat approvals approve apr_…\n" +
 			"  mandat approvals approve apr_… --always --for 8h --limit small-transfers.yaml",
 		Args: exactly("ID"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if !always && (limit != "" || cmd.Flags().Changed("for")) {
-				return usagef("--for and --limit go with --always")
+			if !always && (limit != "" || subjectOnly || cmd.Flags().Changed("for")) {
+				return usagef("--for, --limit and --subject-only go with --always")
 			}
 			if always {
-				answer.Always = &api.Always{Seconds: int64(lasts.Seconds())}
+				answer.Always = &api.Always{Seconds: int64(lasts.Seconds()), SubjectOnly: subjectOnly}
 			}
 			if limit != "" {
 				request, err := a.readGrant(cmd.Context(), limit)
@@ -134,6 +156,7 @@ func (a *app) approveCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&answer.Note, "note", "", "record `TEXT` with the approval")
 	cmd.Flags().BoolVar(&always, "always", false, "also approve later calls of this tool under this lead")
+	cmd.Flags().BoolVar(&subjectOnly, "subject-only", false, "limit --always to the agents that act for this request's user")
 	cmd.Flags().Var((*span)(&lasts), "for", "how long --always lasts, up to 90d")
 	cmd.Flags().StringVar(&limit, "limit", "", "limit --always to the calls that the grant in `FILE` allows")
 	return cmd

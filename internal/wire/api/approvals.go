@@ -81,6 +81,9 @@ type Approval struct {
 	// Calls is the size of the request's plan, and PlanStates counts those calls by state.
 	Calls      int                   `json:"calls,omitzero"`
 	PlanStates map[ApprovalState]int `json:"plan_states,omitempty"`
+	// UnsupervisedUntil is set while the tree may hold a token from before this plan, with
+	// which a tool would run a call without asking the authority, and so in spite of a denial.
+	UnsupervisedUntil time.Time `json:"unsupervised_until,omitzero"`
 	// MayApprove says that the request is open, and that a demand includes whoever asks.
 	MayApprove bool `json:"may_approve,omitzero"`
 	// AsSubject says that a demand includes them as the subject, so their "always" covers only their own chains.

@@ -1,0 +1,59 @@
+package wording
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mandat/mandat/internal/wire/api"
+)
+
+// Demands says whom a request asks and, while it is open, who counts so far:
+// "1 of 2 by operators: fay (standing approval)".
+func Demands(a api.Approval) (lines []string) {
+	for _, demand := range a.Demands {
+		line := Asked(demand)
+		if a.State.IsOpen() {
+			line = fmt.Sprintf("%d of %s", min(len(demand.Approved), demand.Approvals), line)
+		}
+		if len(demand.Approved) > 0 {
+			line += ": " + Voters(a, demand.Approved)
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// Asked words one demand of a request.
+func Asked(demand api.Quorum) string {
+	return fmt.Sprintf("%d by %s", demand.Approvals, Approvers(demand.Approvers))
+}
+
+// Voters lists people who approve a request, and marks those who do so in advance.
+func Voters(a api.Approval, names []string) string {
+	marked := slices.Clone(names)
+	for i, name := range names {
+		if slices.Contains(a.Standing, name) {
+			marked[i] += " (standing approval)"
+		}
+	}
+	return strings.Join(marked, ", ")
+}
+
+// StateCount is how many of a plan's calls are in one state.
+type StateCount struct {
+	Calls int
+	State api.ApprovalState
+}
+
+func (c StateCount) String() string { return fmt.Sprintf("%d %s", c.Calls, c.State) }
+
+// PlanStates counts the calls of a request's plan by state, in a fixed order.
+func PlanStates(a api.Approval) (counts []StateCount) {
+	for _, state := range []api.ApprovalState{api.Pending, api.Approved, api.Used, api.Denied, api.Expired, api.Cancelled} {
+		if n := a.PlanStates[state]; n > 0 {
+			counts = append(counts, StateCount{n, state})
+		}
+	}
+	return counts
+}
