@@ -130,6 +130,37 @@ func TestApprovalsOnTheCommandLine(t *testing.T) {
 	ends(call("10"), refused, 4)
 }
 
+func TestAPlansAnswersOnTheCommandLine(t *testing.T) {
+	t.Parallel()
+	upstream, reached := countingUpstream(t)
+	a := e2etest.Serve(t)
+	pay, lead := a.Gateway("pay", "--http", upstream), a.AddLead("lead", "tools: [pay/POST]")
+	refused := func(args ...string) *testenv.Process {
+		t.Helper()
+		p := testenv.Start(t, e2etest.Command(t, append(args, "--as", lead)...))
+		if err := p.Wait(); fmt.Sprint(err) != "exit status 3" {
+			t.Fatalf("%v:\n%s", err, p.Output())
+		}
+		return p
+	}
+	calls := tempFile(t, "calls: [{tool: pay/POST, args: {path: /transfer, body: {amount: 1}}}, {tool: pay/POST, args: {path: /transfer, body: {amount: 2}}}]")
+	plan := regexp.MustCompile(`pln_\w+`).FindString(exits(t, 0, "", "approvals", "request", "--plan", calls, "--as", lead))
+	ids := regexp.MustCompile(`apr_\w+`).FindAllString(a.Run("approvals", "list", plan), -1)
+
+	wantText(t, a.Run("approvals", "deny", ids[1], "--note", "wrong account"), "denial not final", "mandat revoke dlg_")
+	wantText(t, a.Run("approvals", "list"), "of 2 calls: 1 pending, 1 denied", "0 of 1 by operators")
+	wantText(t, refused("approvals", "wait", plan, "--for", "200ms").Output(), "not every call was answered")
+	a.Run("approvals", "approve", plan)
+	wantText(t, refused("approvals", "wait", plan).Output(), ids[0], "only partly approved", "call 2 is denied", "wrong account")
+	wantText(t, refused("approvals", "wait", plan, "--json").Stdout(), `"error": "access_denied"`, `"state": "approved"`, `"note": "wrong account"`)
+
+	refused("call", pay.URL+"/transfer", "-d", `{"amount":2}`)
+	exits(t, 0, "", "call", pay.URL+"/transfer", "-d", `{"amount":1}`, "--as", lead)
+	if reached.Load() != 1 {
+		t.Errorf("%d calls reached the tool", reached.Load())
+	}
+}
+
 func TestPolicyTestCommand(t *testing.T) {
 	t.Parallel()
 	const rules = "rules: [{name: r, when: 'args.n > 1', verdict: deny}]\ntests: [{args: {n: 2}, expect: %s}]"
