@@ -34,6 +34,21 @@ func (r review) User() string                 { return userOf(r.First) }
 func (r review) States() []wording.StateCount { return wording.PlanStates(r.First) }
 func (r review) Final() bool                  { return r.Unsupervised.IsZero() }
 
+// Unseen counts a plan's calls that ask only others.
+func (r review) Unseen() int { return r.First.Calls - len(r.Calls) }
+
+// News is what someone must learn even while their typing holds the page's updates back.
+func (r review) News() string {
+	if i := slices.IndexFunc(r.Calls, func(c reviewedCall) bool { return c.DeniedBy != "" }); i >= 0 && r.IsPlan() {
+		return r.Calls[i].DeniedBy + " said no to a call of this plan."
+	} else if i >= 0 {
+		return r.First.DeniedBy + " said no to this call."
+	} else if r.Expires().IsZero() {
+		return "Nothing here waits for an answer any more."
+	}
+	return ""
+}
+
 // LimitRows fits the field to its text.
 func (r review) LimitRows() int { return min(strings.Count(r.Form.Get("limits"), "\n")+2, 16) }
 

@@ -51,6 +51,8 @@ type ApprovalTerms struct {
 	Standing []string `json:"standing,omitempty"`
 	// Signed names those whose approvals counted then with a passkey's signature.
 	Signed []string `json:"signed,omitempty"`
+	// AfterDenial marks a call that is planned again, for which no standing approval counts.
+	AfterDenial bool `json:"after_denial,omitzero"`
 	// Round counts the times that people had to be asked anew.
 	Round int `json:"round,omitzero"`
 }

@@ -160,6 +160,9 @@ func (s *Supervisor) planned(r store.Reader, t *token.Token, planned api.Planned
 	if wanted.Definition, err = r.LastDefinition(planned.Tool); isMissing(err) {
 		wanted.Definition, err = store.UnknownDefinition, nil
 	}
+	if err == nil {
+		err = wanted.noteDenial(r)
+	}
 	return wanted, refusal, err
 }
 

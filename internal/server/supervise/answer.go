@@ -227,6 +227,9 @@ func (s *Supervisor) vote(tx *store.Tx, by authority.Requester, votes *counter, 
 		}
 	} else {
 		a.State, a.DeniedBy, a.Note = api.Denied, c.voter.name, b.note
+		if a.ExpiresMS, err = deniedUntil(tx.Reader, a); err != nil {
+			return err
+		}
 	}
 	if err := tx.PutApproval(a); err != nil {
 		return err

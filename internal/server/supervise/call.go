@@ -110,13 +110,11 @@ func (s *Supervisor) prepare(r store.Reader, c *call) (err error) {
 	for _, ask := range outcome.Asks {
 		c.demand(ask.Approvals, ask.Approvers, ask.Message)
 	}
-	if len(c.demands) == 0 {
-		heeded, err := r.Heeded(c.token.Chain[0].ID, c.toolID(), s.a.Now().UnixMilli())
-		if err != nil {
-			return err
-		}
-		c.requested = len(heeded) > 0
+	heeded, err := r.Heeded(c.token.Chain[0].ID, c.toolID(), s.a.Now().UnixMilli())
+	if err != nil {
+		return err
 	}
+	c.requested = len(heeded) > 0
 	if len(c.token.Grant.Budget()) > 0 { // budgets are inherited, so without one there is none above
 		c.budgets, err = budgetsOf(r, c.lead, c.token.Chain.Path())
 	}

@@ -122,6 +122,9 @@ func (c *counter) votes(a store.Approval, args []byte) (votes []vote, err error)
 	for did := range strings.FieldsSeq(a.ApprovedBy) {
 		votes = append(votes, vote{did: did, passkey: a.Passkeys[did]})
 	}
+	if a.AfterDenial {
+		return votes, nil
+	}
 	key := [5]string{a.Lead, a.Tool, a.Definition, a.Scope, a.Subject}
 	standing, known := c.standing[key]
 	if !known {

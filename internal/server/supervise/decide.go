@@ -165,7 +165,7 @@ func (s *Supervisor) charge(tx *store.Tx, by authority.Requester, c *call) (*api
 	}
 	// The host's user answers for the grant's confirm alone: policy and the Rule of Two demand more.
 	if c.canConfirm && c.verdict.Demand() == grant.Confirm && len(c.why) == 1 {
-		c.trail.LeftToHost, c.demands, c.requested = true, nil, true
+		c.trail.LeftToHost, c.demands = true, nil
 	}
 	if len(c.demands) > 0 || c.requested {
 		if refusal, err := s.release(tx, by, c); refusal != nil || err != nil {

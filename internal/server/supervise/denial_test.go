@@ -1,6 +1,7 @@
 package supervise_test
 
 import (
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -121,8 +122,14 @@ func TestAPlannedDenialOutlastsTheRequest(t *testing.T) {
 		c.File = writeFile(t, t.TempDir(), "mandat.yaml", "approvals: {expire: 10s}")
 		c.Now = func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
 	})
-	lead := w.Lead("lead", "tools: [pay/*]")
-	w.deny(w.plan(lead, "pay/transfer", five))
+	lead := w.Lead("lead", "tools: [host/*]")
+	plan := w.plan(lead, "host/transfer", five)
+	w.deny(plan)
+	if until := w.request(plan).UnsupervisedUntil; !until.IsZero() {
+		t.Errorf("the denial of a host's tool is final only at %v", until)
+	}
 	ahead.Store(int64(15 * time.Second))
-	w.expect("policy", w.child(lead, "late", "{}"), "transfer", five)
+	if _, err := lead.Check(t.Context(), sdk.Call{Tool: "transfer", Args: []byte(five)}); err == nil || !strings.Contains(err.Error(), "denied this call") {
+		t.Errorf("after the request's time: %v", err)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
@@ -20,6 +21,8 @@ type look struct {
 
 	delegations map[string]store.Delegation
 	plans       map[string]map[api.ApprovalState]int
+	// windows has unsupervisedUntil for each plan.
+	windows map[string]time.Time
 }
 
 func (s *Supervisor) look(ctx context.Context, by authority.Requester) (*look, error) {
@@ -31,7 +34,7 @@ func (s *Supervisor) look(ctx context.Context, by authority.Requester) (*look, e
 func (s *Supervisor) lookAs(r store.Reader, by authority.Requester, asker voter) *look {
 	viewer := asker.Viewer
 	viewer.Operator = viewer.Operator && !by.Own
-	return &look{s.newCounter(r), by, asker, r.SeenBy(viewer), map[string]store.Delegation{}, map[string]map[api.ApprovalState]int{}}
+	return &look{s.newCounter(r), by, asker, r.SeenBy(viewer), map[string]store.Delegation{}, map[string]map[api.ApprovalState]int{}, map[string]time.Time{}}
 }
 
 // Approvals shows people the requests that they may see, with their real arguments.
@@ -148,6 +151,12 @@ func (l *look) describe(a store.Approval) (shown api.Approval, err error) {
 		for _, calls := range shown.PlanStates {
 			shown.Calls += calls
 		}
+		if _, known := l.windows[a.Plan]; !known {
+			if l.windows[a.Plan], err = l.unsupervisedUntil(a); err != nil {
+				return shown, err
+			}
+		}
+		shown.UnsupervisedUntil = l.windows[a.Plan]
 	}
 	if !t.State.IsOpen() {
 		shown.Standing = a.Standing
@@ -182,17 +191,24 @@ func (l *look) hadApproved(a store.Approval) (names, signed []string, err error)
 	return append(names, a.Standing...), append(signed, a.Signed...), nil
 }
 
-// weigh returns a request's tally and its delegation, which is zero once retention has removed it.
+// weigh returns a request's tally and its delegation.
 func (l *look) weigh(a store.Approval) (d store.Delegation, t tally, err error) {
-	d, known := l.delegations[a.Delegation]
-	if !known {
-		if d, err = l.r.Delegation(a.Delegation); err != nil && !isMissing(err) {
-			return d, t, err
-		}
-		l.delegations[a.Delegation] = d
+	if d, err = l.delegation(a.Delegation); err == nil {
+		t, err = l.count(a, d)
 	}
-	t, err = l.count(a, d)
 	return d, t, err
+}
+
+// delegation is zero once retention has removed it.
+func (l *look) delegation(id string) (d store.Delegation, err error) {
+	d, known := l.delegations[id]
+	if !known {
+		if d, err = l.r.Delegation(id); err != nil && !isMissing(err) {
+			return d, err
+		}
+		l.delegations[id] = d
+	}
+	return d, nil
 }
 
 // states counts all the calls of a plan by state, also those that the asker does not see.

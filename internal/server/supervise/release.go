@@ -18,6 +18,8 @@ type request struct {
 	store.Approval
 	args  []byte // canonical
 	token *token.Token
+	// scopesOnly is set if the scopes are all that names the call. requested is the call's.
+	scopesOnly, requested bool
 }
 
 func (s *Supervisor) newRequest(c *call, args []byte) request {
@@ -28,14 +30,19 @@ func (s *Supervisor) newRequest(c *call, args []byte) request {
 	if owner.ID != t.ID() {
 		why += "; the verifier " + t.Name + " asks for its caller"
 	}
-	return request{token: t, args: args, Approval: store.Approval{
+	wanted := request{token: t, args: args, scopesOnly: c.Call.Tool == "", requested: c.requested, Approval: store.Approval{
 		ID: api.ApprovalID.New(now), State: api.Pending, Delegation: owner.ID, Root: t.Chain[0].ID, Lead: c.lead.Name, Tool: c.toolID(),
-		CallHash: hashOf(owner.ID, c.toolID(), string(args)), Why: why, Needed: largest(c.demands), CreatedMS: now.UnixMilli(),
+		Definition: c.definition, Why: why, Needed: largest(c.demands), CreatedMS: now.UnixMilli(),
 		ExpiresMS: min(now.Add(s.Expiry).UnixMilli(), owner.Ends.Time().UnixMilli()),
 		ApprovalTerms: store.ApprovalTerms{
 			Demands: c.demands, Subject: t.Subject, Tier: c.Call.Tier, Unread: c.Call.Unread, Unchecked: c.unchecked != "",
 		},
 	}}
+	if wanted.scopesOnly {
+		wanted.Scope = strings.Join(slices.Sorted(slices.Values(c.Call.Scope)), " ")
+	}
+	wanted.CallHash = wanted.hashFor(owner.ID)
+	return wanted
 }
 
 // release lets a call through if each of its demands is met and nobody has denied it, and
@@ -48,10 +55,6 @@ func (s *Supervisor) release(tx *store.Tx, by authority.Requester, c *call) (*ap
 		return refusal, nil
 	}
 	wanted := s.newRequest(c, args)
-	if wanted.Definition = c.definition; c.Call.Tool == "" { // then the scopes are all that names the call
-		wanted.Scope = strings.Join(slices.Sorted(slices.Values(c.Call.Scope)), " ")
-		wanted.CallHash = hashOf(wanted.CallHash, wanted.Scope)
-	}
 	if err := tx.BindDefinition(wanted.Lead, wanted.Root, wanted.Tool, wanted.Definition); err != nil {
 		return nil, err
 	}
@@ -89,8 +92,12 @@ func (c *counter) earlier(wanted request) (best store.Approval, its tally, err e
 	if err != nil {
 		return best, its, err
 	}
+	others, err := inTree(c.r, wanted)
+	if err != nil {
+		return best, its, err
+	}
 	var highest int
-	for _, a := range rows {
+	for _, a := range append(rows, others...) {
 		rank, t := 3, tally{State: api.Denied}
 		if a.State != api.Denied {
 			if t, err = c.tally(wanted.termsFor(a), wanted.args, wanted.token.Chain.Names); err != nil {
@@ -125,9 +132,11 @@ func (s *Supervisor) releaseBy(tx *store.Tx, by authority.Requester, c *call, wa
 		c.trail.Approval = a.ID
 		return api.Refuse(api.ReasonPolicy, a.DeniedBy+" denied this call", cmp.Or(a.Note, "do not repeat it")), nil
 	}
-	if c.trail.LeftToHost { // whose user may yet say no
+	if c.trail.LeftToHost && a.Plan == "" { // the host's user may yet say no
 		return nil, nil
 	}
+	// A planned call that may run is used, or it could be denied afterwards. Once approved, it needs no confirmation.
+	c.trail.LeftToHost = c.trail.LeftToHost && t.State != api.Approved
 	if c.trail.Approval = a.ID; t.State == api.Approved || len(c.demands) == 0 {
 		if c.trail.ApprovedBy = t.By; c.Question {
 			return nil, nil

@@ -37,6 +37,3 @@ func (s ApprovalStatus) Refusal() error {
 	}
 	return &Error{Status: http.StatusForbidden, Code: "access_denied", Reason: ReasonPolicy, Message: message, Hint: s.Note}
 }
-
-// IsOpen reports whether a request in this state can still be answered or used.
-func (s ApprovalState) IsOpen() bool { return s == Pending || s == Approved }
