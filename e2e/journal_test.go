@@ -31,7 +31,7 @@ func TestAnMCPGatewaysJournalExplainsItsDenials(t *testing.T) {
 	// This is denied before the server is asked for the tool's tier.
 	read("secret.txt")
 	says(a.Run("why", "--calls", calls), "secret.txt", "path_under", "smallest change")
-	says(a.Run("audit", "list", "--verdict", "denied"), "(argument path: path_under)")
+	says(a.Run("audit", "list", "--verdict", "denied"), "(by its grant: argument path: path_under)")
 	read("app/link.txt")
 	read("app/note.txt")
 	says(a.Run("why", "--calls", calls), "link.txt", "where a path leads")

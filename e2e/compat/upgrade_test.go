@@ -92,7 +92,7 @@ func (s *site) json(command string) (value any) {
 // decisions counts those of a verifier, whose name further flags may follow.
 func (s *site) decisions(verifier string) int {
 	s.t.Helper()
-	return strings.Count(s.Run(strings.Fields("audit list --json --limit 1000 --verifier "+verifier)...), `"index"`)
+	return strings.Count(s.Run(strings.Fields("audit list --json --limit 1000 --kind decision --verifier "+verifier)...), `"index"`)
 }
 
 // missing says what a program that read old would no longer find in now. Objects may gain members.

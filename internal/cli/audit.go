@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -14,7 +13,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/mandat/mandat/internal/audit"
-	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 )
@@ -22,6 +20,7 @@ import (
 func (a *app) auditCommand() *cobra.Command {
 	return group("audit", "Read the record, and check it offline",
 		a.auditListCommand(),
+		a.auditShowCommand(),
 		&cobra.Command{
 			Use:     "export",
 			Short:   "Write the whole record as JSON Lines, ending in a checkpoint",
@@ -32,7 +31,7 @@ func (a *app) auditCommand() *cobra.Command {
 		a.auditVerifyCommand(),
 		&cobra.Command{
 			Use:     "receipt ID",
-			Short:   "Write the proof that a decision or a delegation is in the record",
+			Short:   "Write the proof that an entry is in the record",
 			Example: "  mandat audit receipt DECISION > receipt.json",
 			Args:    exactly("ID"),
 			RunE: func(cmd *cobra.Command, args []string) error {
@@ -123,103 +122,4 @@ func (m *meter) clear() {
 	if !m.drawn.IsZero() {
 		fmt.Fprintf(m.out, "\r%*s\r", len(m.what)+16, "")
 	}
-}
-
-// inspectEntry prints what the record has on a decision, a mandate or a stop.
-func (a *app) inspectEntry(ctx context.Context, id string) error {
-	found, err := ask(ctx, a, event.Explain, event.Reference{ID: id})
-	if err != nil {
-		return err
-	}
-	if len(found.Entries) == 0 {
-		return failf("the authority's answer has no entry")
-	}
-	result := struct {
-		event.Explanation
-		StopWith string `json:"stop_with,omitzero"`
-	}{Explanation: found}
-	var caller *api.Delegation
-	if d := found.Entries[0].Event.Decision; d != nil {
-		result.StopWith = "mandat revoke " + terminal.Word(d.Delegation)
-		if caller, err = a.callerAbove(ctx, found.Inspection); err != nil {
-			return err
-		}
-	}
-	return a.report(result, func() {
-		a.printEntries(found.Entries)
-		if found.Inspection != nil {
-			a.printf("\n")
-			a.printInspection(*found.Inspection)
-		}
-		switch {
-		case result.StopWith == "":
-		case caller != nil:
-			a.printf("\nThis was an onward call for %s. To stop that agent, and the tools that act for it:\n  mandat revoke %s\n",
-				terminal.Word(caller.Name), terminal.Word(caller.Agent))
-		case found.Inspection != nil && len(found.Chain) > 0 && found.Chain[len(found.Chain)-1].State != api.Live:
-			a.printf("\nThis delegation can no longer act. To stop its agent's others too:\n  mandat revoke %s\n", terminal.Word(found.Entries[0].Agent))
-		default:
-			a.printf("\nTo stop this delegation and all below it:\n  %s\n", result.StopWith)
-		}
-	})
-}
-
-// callerAbove returns the agent's delegation above the onward hops that end a chain,
-// or nil if it ends in none. Their keys are verifiers', which act for other callers too.
-func (a *app) callerAbove(ctx context.Context, found *api.Inspection) (caller *api.Delegation, err error) {
-	if found == nil {
-		return nil, nil
-	}
-	for i := len(found.Chain) - 1; i > 0; i-- {
-		made, err := ask(ctx, a, event.Explain, event.Reference{ID: found.Chain[i].ID})
-		if err != nil && !api.NotFound.Is(err) { // retention may have just removed it
-			return nil, err
-		}
-		if !slices.ContainsFunc(made.Entries, func(e event.Entry) bool { return e.Event.Delegation != nil && e.Event.Delegation.Onward != "" }) {
-			break
-		}
-		caller = &found.Chain[i-1]
-	}
-	return caller, nil
-}
-
-func (a *app) printEntries(entries []event.Entry) {
-	for i, e := range entries {
-		if i > 0 {
-			a.printf("\n")
-		}
-		facts := []string{string(e.Kind), e.ID, "time", e.Time.Format(timeLayout), "entry", fmt.Sprint(e.Index)}
-		switch ev := e.Event; {
-		case ev.Decision != nil:
-			facts = append(facts, decisionFacts(e)...)
-		case ev.Confirmation != nil:
-			for _, v := range ev.Confirmation.Verifiers {
-				how := map[bool]string{true: "acknowledged", false: "lease ended"}[v.Acknowledged]
-				facts = append(facts, "  "+v.Verifier, fmt.Sprintf("%s after %.1f ms (process %s)", how, v.Millis, v.Instance))
-			}
-		default:
-			facts = append(facts, "agent", agentName(e), "what", summarise(e), "by", ev.By)
-		}
-		a.printFacts(facts...)
-	}
-}
-
-func decisionFacts(e event.Entry) []string {
-	d := e.Event.Decision
-	facts := []string{
-		"verdict", string(e.Verdict), "reason", d.Reason, "argument", d.Argument, "keyword", d.Keyword,
-		"verifier", d.Verifier, "tool", d.Tool, "tier", d.Tier,
-		"scope", joinWords(d.Scope), "arguments' hash", d.ArgsHash, "agent", agentName(e),
-	}
-	if d.Question {
-		facts = append(facts, "question", "the agent only asked; no call was made")
-	}
-	if d.Micros > 0 {
-		facts = append(facts, "checked in", (time.Duration(d.Micros) * time.Microsecond).String())
-	}
-	if s := d.Supervision; s != nil {
-		facts = append(facts, "approval", s.Approval, "rules", joinWords(s.Rules), "observed by", joinWords(s.Observed),
-			"modified to", s.ModifiedHash, "charged", joinWords(s.Charged), "labels", joinWords(s.Labels))
-	}
-	return facts
 }

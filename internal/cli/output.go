@@ -125,3 +125,5 @@ func tell[In, Out any](ctx context.Context, a *app, route api.Route[In, Out], in
 	}
 	return a.report(out, func() { text(out) })
 }
+
+func joinWords(list []string) string { return strings.TrimSpace(strings.Join(list, " ")) }

@@ -46,7 +46,10 @@ func (a *Authority) openLedger(ctx context.Context) error {
 
 // keepLedger starts the log's upkeep.
 func (a *Authority) keepLedger() {
-	a.Every(sequenceEvery, "add events to the record", a.Ledger.CatchUp)
+	a.Every(sequenceEvery, "add events to the record", func(ctx context.Context) error {
+		_, _, err := a.Ledger.File(ctx)
+		return err
+	})
 	if a.Retention == 0 {
 		return
 	}

@@ -2,7 +2,7 @@ package console
 
 import (
 	"cmp"
-	"errors"
+	"fmt"
 	"net/url"
 	"strings"
 	"time"
@@ -10,38 +10,28 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
-// line is an entry of the record, in words.
+// line is an entry of the record, in a few words.
 type line struct {
 	event.Entry
 	// Badge is the verdict of a decision, the step of an approval, or else the kind.
-	Badge string
-	// Actor is the name of the enrolled party that acted, if one did.
-	Actor        string
+	Badge        string
 	What, Detail string
 }
 
-func (c *Console) lines(v *visit, entries []event.Entry) ([]line, error) {
-	lines, names := make([]line, len(entries)), map[string]string{}
+func linesOf(entries []event.Entry) []line {
+	lines := make([]line, len(entries))
 	for i, e := range entries {
-		if _, known := names[e.Event.By]; !known {
-			party, err := c.a.Store.Read(v.ctx).Party(e.Event.By)
-			if err != nil && !errors.Is(err, store.ErrNotFound) {
-				return nil, err
-			}
-			names[e.Event.By] = party.Name
-		}
-		what, detail := e.Event.Summary()
-		lines[i] = line{e, cmp.Or(string(e.Verdict), string(e.Kind)), cmp.Or(e.Event.Person, names[e.Event.By]), what, detail}
+		what, detail := e.Line()
+		lines[i] = line{e, cmp.Or(string(e.Verdict), string(e.Kind)), what, detail}
 		if step := e.Event.Approval; step != nil {
-			lines[i].Badge, lines[i].What = step.Step, cmp.Or(step.Tool, step.ID)
+			lines[i].Badge, lines[i].What = step.Step, cmp.Or(e.Tool, step.ID)
 		}
 	}
-	return lines, nil
+	return lines
 }
 
 // JSON is the event as the record has it, but for its proofs.
@@ -50,13 +40,14 @@ func (l line) JSON() (string, error) {
 	return string(text), err
 }
 
-func (c *Console) recordQuery(v *visit) (q event.Query, err error) {
+func recordQuery(v *visit) (q event.Query, err error) {
+	field := func(name string) string { return strings.TrimSpace(v.field(name)) }
 	q = event.Query{
-		Kind: event.Kind(v.field("kind")), Verdict: event.Verdict(v.field("verdict")), Under: strings.TrimSpace(v.field("under")),
-		Subject: v.field("subject"), Verifier: v.field("verifier"), Tool: v.field("tool"), After: v.field("after"),
+		Kind: event.Kind(field("kind")), Verdict: event.Verdict(field("verdict")), Agent: field("agent"), Under: field("under"),
+		Subject: field("subject"), Verifier: field("verifier"), Tool: field("tool"), About: field("about"), After: field("after"),
 	}
 	for name, bound := range map[string]*time.Time{"since": &q.Since, "until": &q.Until} {
-		if text := v.field(name); text != "" {
+		if text := field(name); text != "" {
 			if *bound, err = time.Parse("2006-01-02T15:04", text); err != nil {
 				return q, api.InvalidRequest.Errorf("%.40q is not a time", text).WithHint("write it in UTC, as 2030-01-31T09:00")
 			}
@@ -65,21 +56,55 @@ func (c *Console) recordQuery(v *visit) (q event.Query, err error) {
 	return q, nil
 }
 
+// heading says in words what a list answers.
+func heading(q event.Query) string {
+	text := "Everything"
+	switch {
+	case q.Verdict == event.Denied && q.Kind == event.KindApproval:
+		text = "What people denied"
+	case q.Verdict == event.Denied && q.Kind == "":
+		text = "What was refused"
+	case q.Verdict == "" && q.Kind == event.KindApproval:
+		text = "Requests and answers"
+	case q.Verdict != "" || q.Kind != "":
+		text = "Entries: " + strings.Trim(string(q.Kind)+", "+string(q.Verdict), ", ")
+	}
+	for _, part := range [][2]string{
+		{"%s", q.Agent}, {"%s and all below", q.Under}, {"for %s", q.Subject}, {"at %s", q.Verifier}, {"%s", q.Tool}, {"about %s", q.About},
+	} {
+		if part[1] != "" {
+			text += " · " + fmt.Sprintf(part[0], part[1])
+		}
+	}
+	if !q.Since.IsZero() || !q.Until.IsZero() {
+		text += " · in the time chosen"
+	}
+	return text
+}
+
 func (c *Console) record(v *visit) error {
-	if id := strings.TrimSpace(v.field("id")); id != "" {
+	switch id, who := strings.TrimSpace(v.field("id")), strings.TrimSpace(v.field("who")); {
+	case id != "":
 		return c.redirect(v, "/record/"+url.PathEscape(id))
+	case strings.Contains(who, ":") && !strings.HasPrefix(who, "did:"):
+		return c.redirect(v, "/record?subject="+url.QueryEscape(who))
+	case who != "":
+		return c.redirect(v, "/record?under="+url.QueryEscape(who))
 	}
 	data := struct {
-		Form     url.Values
-		Kinds    []event.Kind
-		Verdicts []event.Verdict
-		Lines    []line
-		Pager    pager
-		Problem  *api.Error
+		Form      url.Values
+		Heading   string
+		Who       string
+		Kinds     []event.Kind
+		Verdicts  []event.Verdict
+		Lines     []line
+		Unindexed int
+		Pager     pager
+		Problem   *api.Error
 	}{Form: v.r.Form, Kinds: event.Kinds, Verdicts: event.Verdicts}
 	p := page{Name: "record", Title: "Record", Section: "record", Refresh: usualRefresh}
 	var found event.Page
-	query, err := c.recordQuery(v)
+	query, err := recordQuery(v)
 	if err == nil {
 		found, err = c.reports.Entries(v.ctx, v.by, query)
 	}
@@ -88,28 +113,53 @@ func (c *Console) record(v *visit) error {
 	} else if err != nil {
 		return err
 	}
-	if data.Lines, err = c.lines(v, found.Entries); err != nil {
-		return err
-	}
-	data.Pager = newPager(v, found.Next)
+	data.Heading, data.Who = heading(query), cmp.Or(query.Under, query.Subject)
+	data.Lines, data.Unindexed, data.Pager = linesOf(found.Entries), int(found.Unindexed), newPager(v, found.Next)
 	return c.show(v, p, data)
 }
 
-func (c *Console) entry(v *visit) error {
-	data := struct {
-		ID    string
-		Lines []line
-		Chain chain
-	}{ID: v.r.PathValue("id")}
-	found, err := c.reports.Explain(v.ctx, v.by, event.Reference{ID: data.ID})
-	if err == nil {
-		data.Lines, err = c.lines(v, found.Entries)
+// story is an entry in full.
+type story struct {
+	line
+	event.Account
+}
+
+// Path is the console's page for what a fact refers to.
+func (story) Path(ref string) string {
+	if api.DelegationID.Matches(ref) {
+		return "/delegations/" + ref
 	}
+	return "/record/" + ref
+}
+
+func (c *Console) entry(v *visit) error {
+	type list struct {
+		Title string
+		Lines []line
+	}
+	data := struct {
+		ID        string
+		Stories   []story
+		Lists     []list
+		MoreCalls bool
+		Chain     chain
+	}{ID: strings.TrimSpace(v.r.PathValue("id"))}
+	found, err := c.reports.Explain(v.ctx, v.by, event.Reference{ID: data.ID})
 	if err == nil && found.Inspection != nil {
 		data.Chain, err = c.chain(v, *found.Inspection)
 	}
 	if err != nil {
 		return err
+	}
+	told, listed := found.Parts(data.ID)
+	for _, l := range linesOf(told) {
+		data.Stories = append(data.Stories, story{l, found.Account(l.Entry)})
+	}
+	for _, l := range listed {
+		data.Lists = append(data.Lists, list{l.Title, linesOf(l.Entries)})
+	}
+	if data.MoreCalls = found.MoreCalls; len(told) > 0 {
+		data.ID = told[0].Reference()
 	}
 	return c.show(v, page{Name: "entry", Title: "Entry", Section: "record"}, data)
 }

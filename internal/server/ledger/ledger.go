@@ -27,13 +27,14 @@ type Ledger struct {
 	signer *audit.Signer
 	added  func(*event.Event)
 	turn   *semaphore.Weighted // held while sequencing, to spare a race that one must lose
+	filing *semaphore.Weighted // and the same while filing
 }
 
 // New returns a ledger that signs checkpoints with key. It calls added, unless
 // that is nil, for each event that this replica puts in the log.
 func New(s *store.Store, key ed25519.PrivateKey, added func(*event.Event)) (*Ledger, error) {
 	signer, err := audit.NewSigner(key)
-	return &Ledger{s, signer, added, semaphore.NewWeighted(1)}, err
+	return &Ledger{s, signer, added, semaphore.NewWeighted(1), semaphore.NewWeighted(1)}, err
 }
 
 // CatchUp returns once every event that was committed before the call is in the log.

@@ -97,7 +97,7 @@ func (p Reporter) startedBy(ctx context.Context, r store.Reader, root string) (s
 	if err != nil {
 		return "", err
 	}
-	entries, err := describeEntries(rows)
+	entries, err := describeEntries(r, rows)
 	if len(entries) == 0 || entries[0].Event.Delegation == nil || entries[0].Event.Delegation.Origin == nil {
 		return "", err
 	}

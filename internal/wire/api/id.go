@@ -40,6 +40,14 @@ func (k IDKind) Matches(text string) bool {
 	return ok && len(rest) == idLength && strings.Trim(rest, idAlphabet) == ""
 }
 
+// Time returns when an id that matches was made.
+func (k IDKind) Time(text string) time.Time {
+	var id [16]byte
+	decoded, _ := idEncoding.DecodeString(strings.TrimPrefix(text, string(k)))
+	copy(id[:], decoded)
+	return time.UnixMilli(int64(binary.BigEndian.Uint64(id[:]) >> 16))
+}
+
 // Bare returns a name, a DID or an id as a person pasted it, without the spaces
 // around it or the fragment by which a DID document names the DID's own key.
 func Bare(pasted string) string {

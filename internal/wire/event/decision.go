@@ -142,17 +142,6 @@ func (d *Decision) Cause() string {
 	return strings.TrimSuffix(strings.TrimSpace(d.Reason+" "+d.Argument)+": "+d.Keyword, ": ")
 }
 
-// detail is Cause, and says so if no call was made, or no key signed it.
-func (d *Decision) detail() string {
-	switch {
-	case d.Question:
-		return strings.TrimPrefix(d.Cause()+"; only a question", "; ")
-	case d.Bearer:
-		return strings.TrimPrefix(d.Cause()+"; by a bearer", "; ")
-	}
-	return d.Cause()
-}
-
 // HashArgs returns the hexadecimal SHA-256 of a decision's id, which is the
 // salt, followed by the arguments. It returns "" for no arguments.
 func HashArgs(decision string, args []byte) string {

@@ -67,11 +67,16 @@ type Query struct {
 	Verifier string  `json:"verifier,omitzero"`
 	Tool     string  `json:"tool,omitzero"`
 	Verdict  Verdict `json:"verdict,omitzero"`
-	Limit    int     `json:"limit,omitzero"`
+	// About is the id of a request, a plan or a standing approval. It selects its
+	// steps, and the decisions that name it.
+	About string `json:"about,omitzero"`
+	Limit int    `json:"limit,omitzero"`
 	// After is the Next of the page before.
 	After string `json:"after,omitzero"`
 	// Follow, a page's Tail, asks instead for what came since, in the log's order.
 	Follow *int64 `json:"follow,omitzero"`
+	// Cursor, a page's or an entry's, does the same, and holds across a restore.
+	Cursor string `json:"cursor,omitzero"`
 }
 
 // Page is part of a list.
@@ -80,6 +85,20 @@ type Page struct {
 	// Next is set if more may match.
 	Next string `json:"next,omitzero"`
 	Tail int64  `json:"tail"`
+	// Cursor is the place of Tail.
+	Cursor string `json:"cursor,omitzero"`
+	// Restored is set if the page, in the log's order, has passed a restore, whatever its filters.
+	Restored *Restored `json:"restored,omitzero"`
+	// Unindexed counts the latest entries, among which filters may still miss some after an upgrade.
+	Unindexed int64 `json:"unindexed,omitzero"`
+}
+
+// Restored names the entry at which the record went on from an earlier state.
+type Restored struct {
+	Index int64     `json:"index"`
+	Time  time.Time `json:"time"`
+	// Lost counts the entries before the query's cursor that the record no longer has.
+	Lost int64 `json:"lost"`
 }
 
 // Entry is an event as lists show it: without the signed proofs, which can hold
@@ -88,20 +107,33 @@ type Entry struct {
 	Index int64 `json:"index"`
 	Topic
 	// Name is that of the delegation, if there is one.
-	Name  string `json:"name,omitzero"`
-	Event Event  `json:"event"`
+	Name string `json:"name,omitzero"`
+	// ParentName is that of a new delegation's parent, and SubjectName that of a subject that is a lead.
+	ParentName  string `json:"parent_name,omitzero"`
+	SubjectName string `json:"subject_name,omitzero"`
+	// Actor names whoever the event is by, and SignedWith says if they signed it with a "key" or a "passkey".
+	Actor      string `json:"actor,omitzero"`
+	SignedWith string `json:"signed_with,omitzero"`
+	// Cursor is the place after this entry, in a page that is in the log's order.
+	Cursor string `json:"cursor,omitzero"`
+	Event  Event  `json:"event"`
 }
 
-// Reference is the id of a decision, a delegation or a stop.
+// Reference is the id of what the record has entries on, or an entry's index.
 type Reference struct {
 	ID string `json:"id"`
 }
 
 // Explanation is all that the record has under one id.
 type Explanation struct {
-	// Entries are oldest first: a decision and what overruled it, or a stop and
-	// its confirmation.
+	// Entries are oldest first: a decision and what overruled it, a stop and
+	// its confirmation, or the steps of an approval.
 	Entries []Entry `json:"entries"`
+	// Causes are the entries behind a decision: the steps of its approvals, or the stop that refused it.
+	Causes []Entry `json:"causes,omitempty"`
+	// Calls are the latest decisions that name a request, a plan or a standing approval.
+	Calls     []Entry `json:"calls,omitempty"`
+	MoreCalls bool    `json:"more_calls,omitzero"`
 	// Inspection is nil if the first entry has no delegation that is still kept.
 	*api.Inspection
 }

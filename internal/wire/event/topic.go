@@ -1,6 +1,7 @@
 package event
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -74,20 +75,20 @@ func (e *Event) Topic() Topic {
 	case e.Reissue != nil:
 		t.Kind, t.Delegation, t.Agent, t.Subject = KindReissue, e.Reissue.Delegation, e.Reissue.Agent, e.Reissue.Subject
 	case e.Approval != nil:
-		t.Kind, t.ID, t.Delegation, t.Tool = KindApproval, e.Approval.ID, e.Approval.Delegation, e.Approval.Tool
+		a := e.Approval
+		t.Kind, t.ID, t.Delegation, t.Subject, t.Tool = KindApproval, a.ID, a.Delegation, a.Subject, a.Tool
+		t.Verifier, _, _ = strings.Cut(a.Tool, "/")
 	case e.Passkey != nil:
 		t.Kind, t.ID, t.Subject = KindPasskey, e.Passkey.ID, e.Passkey.Subject
 	case e.Connection != nil:
 		c := e.Connection
 		t.Kind, t.Delegation, t.Agent, t.Subject, t.Verifier = KindConnection, c.Delegation, c.Agent, c.Subject, c.Verifier
 	case e.Enrolment != nil:
-		if t.Kind = KindEnrolment; e.Enrolment.Kind == api.Lead {
-			t.Agent = e.Enrolment.DID.String()
-		}
+		t.Kind = KindEnrolment
+		t.party(e.Enrolment)
 	case e.Change != nil:
-		if t.Kind = KindChange; e.Change.Before != nil && e.Change.Before.Kind == api.Lead {
-			t.Agent = e.Change.Before.DID.String()
-		}
+		t.Kind = KindChange
+		t.party(cmp.Or(e.Change.Before, e.Change.After, &api.Enrolment{}))
 	case e.Signal != nil:
 		t.Kind, t.Subject = KindSignal, e.Signal.Subject
 	case e.Stop != nil:
@@ -113,6 +114,15 @@ func (e *Event) Topic() Topic {
 		t.Kind = KindRemoval
 	}
 	return t
+}
+
+func (t *Topic) party(e *api.Enrolment) {
+	switch e.Kind {
+	case api.Lead:
+		t.Agent = e.DID.String()
+	case api.Person, api.PersonKey:
+		t.Subject = e.Name
+	}
 }
 
 func (t *Topic) target(kind revocation.Kind, target string) {

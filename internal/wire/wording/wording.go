@@ -65,6 +65,22 @@ func Approvers(approvers grant.Approvers) string {
 	return strings.Join(words, " or ")
 }
 
+// On returns the lines that limit an argument, which is given by its dotted path.
+func (l Limits) On(argument string) (lines []string) {
+	all := slices.Concat(l.Always, slices.Concat(l.Cases...))
+	for _, line := range all {
+		if name, _, limits := strings.Cut(line, ": "); limits && strings.HasPrefix(argument+".", strings.Trim(name, `"`)+".") && !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	for _, unnamed := range []string{"no other arguments", "no arguments"} {
+		if len(lines) == 0 && slices.Contains(all, unnamed) {
+			lines = []string{unnamed}
+		}
+	}
+	return lines
+}
+
 func demands(entry grant.ToolEntry, approvers grant.Approvers) (lines []string) {
 	for _, name := range sortedKeys(entry.Args) {
 		lines = append(lines, member(name, entry.Args[name]))

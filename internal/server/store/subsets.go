@@ -1,0 +1,149 @@
+package store
+
+import (
+	"strings"
+
+	"github.com/mandat/mandat/revocation"
+)
+
+// A subset with fewer entries than this is read whole and sorted. A larger one is
+// common enough to be met by reading back in time. A name's may lie far back, as
+// those of last night's many workers do.
+const (
+	fewUnder = 2000
+	fewNamed = 100_000
+)
+
+// Name means every lead and every delegation that has had it, and Key if that is set.
+type Name struct{ Text, Key string }
+
+// About selects the steps of a request, a plan or a standing approval, and the
+// decisions that name it. They lie between two times, and under Delegation or else at Tool.
+type About struct {
+	ID               string
+	IsPlan           bool
+	Delegation, Tool string
+	FromMS, UntilMS  int64
+}
+
+// A subset is some entries, described twice: as a query of their positions, and as a test of the entry e.
+type subset func(*conditions) (positions, test string)
+
+// narrow adds the first conditions of a search, which keep it to its subsets.
+func (r Reader) narrow(q *conditions, s *Search) (err error) {
+	if s.About.ID != "" {
+		about(q, s)
+	}
+	if s.Under != "" {
+		err = r.within(q, under(s.UnderKind, s.Under), fewUnder)
+	}
+	if s.UnderName.Text != "" && err == nil {
+		err = r.within(q, s.UnderName.subset(true), fewNamed)
+	}
+	if s.AgentName.Text != "" && err == nil {
+		err = r.within(q, s.AgentName.subset(false), fewNamed)
+	}
+	return err
+}
+
+func (r Reader) within(q *conditions, set subset, few int) error {
+	if !q.chosen {
+		var counting conditions
+		positions, _ := set(&counting)
+		query := `SELECT count(*) FROM (` + positions + ` LIMIT ` + counting.arg(few) + `) counted`
+		count, err := one(r, single[int], query, counting.args...)
+		if err != nil {
+			return err
+		}
+		if q.chosen = count < few; q.chosen {
+			positions, _ = set(q)
+			q.add(`e.position IN (` + positions + `)`)
+			return nil
+		}
+	}
+	_, test := set(q)
+	q.add(test)
+	return nil
+}
+
+// ofTrees selects the entries of the delegations d that a condition finds below some top,
+// and those that concern their keys or the further keys, as a stop or an enrolment does.
+func ofTrees(below, keys string) string {
+	return `SELECT x.position FROM delegations top CROSS JOIN delegations d CROSS JOIN entries x WHERE ` + below + ` AND x.delegation = d.id || ''
+		UNION ALL SELECT position FROM entries WHERE delegation || '' = '' AND agent <> '' AND agent || delegation IN
+		(SELECT d.agent FROM delegations top CROSS JOIN delegations d WHERE ` + below + ` UNION ALL ` + keys + `)`
+}
+
+// under is the subtrees of an agent or a delegation.
+func under(kind revocation.Kind, target string) subset {
+	return func(q *conditions) (positions, test string) {
+		top := q.arg(target)
+		inChain := ` AND d.chain LIKE '%":"' || ` + top + ` || '"%')`
+		return ofTrees(strings.ReplaceAll(named[kind], `$1`, top)+underTop, `SELECT `+top),
+			`CASE WHEN e.delegation <> '' THEN EXISTS (SELECT 1 FROM delegations d WHERE d.id = e.delegation` + inChain +
+				` ELSE e.agent = ` + top + ` OR EXISTS (SELECT 1 FROM delegations d WHERE d.agent = e.agent AND d.agent <> ''` + inChain + ` END`
+	}
+}
+
+// subset is what the agents of a name did themselves, or with all below them.
+func (n Name) subset(below bool) subset {
+	return func(q *conditions) (positions, test string) {
+		name, key := q.arg(n.Text), q.arg(n.Key)
+		keys := leadsNamed(name) + ` UNION ALL SELECT ` + key + ` WHERE ` + key + ` <> ''`
+		trees := `top.name = ` + name + ` AND top.name <> '' AND top.agent || '' NOT IN (` + keys + `)` + underTop
+		ofKeys, holder := ofTrees(`top.agent IN (`+keys+`) AND top.agent <> ''`+underTop, keys), ``
+		if !below {
+			trees += `AND d.agent || '' = top.agent || ''`
+			ofKeys, holder = `SELECT position FROM entries WHERE agent IN (`+keys+`)`, ` AND up.agent = e.agent`
+		}
+		above := func(start string) string {
+			return `EXISTS (WITH RECURSIVE up (parent, name, agent) AS (SELECT parent, name, agent FROM delegations WHERE ` + start + `
+				UNION ALL SELECT d.parent, d.name, d.agent FROM up CROSS JOIN delegations d WHERE d.id = up.parent)
+				SELECT 1 FROM up WHERE (up.name = ` + name + ` OR up.agent IN (` + keys + `))` + holder + `)`
+		}
+		return ofKeys + ` UNION ALL ` + ofTrees(trees, keys), `CASE WHEN e.agent || '' IN (` + keys + `) THEN true
+			WHEN e.delegation <> '' THEN ` + above(`id = e.delegation`) + ` ELSE ` + above(`agent = e.agent AND agent <> ''`) + ` END`
+	}
+}
+
+func leadsNamed(name string) string {
+	return `SELECT did FROM parties WHERE kind = 'lead' AND name = ` + name + ` AND removed_ms = 0
+		UNION ALL SELECT did FROM parties WHERE kind || '' = 'lead' AND name = ` + name + ` AND removed_ms <> 0`
+}
+
+// LeadsNamed returns the DIDs of the leads that have had a name, the present one first.
+func (r Reader) LeadsNamed(name string) ([]string, error) {
+	return all(r, single[string], leadsNamed(`$1`), name)
+}
+
+// SharesName reports whether a delegation has had a name without being held by one key.
+func (r Reader) SharesName(name, key string) (bool, error) {
+	_, err := one(r, single[int], `SELECT 1 FROM delegations WHERE name = $1 AND name <> '' AND agent || '' <> $2 LIMIT 1`, name, key)
+	return Found(err)
+}
+
+// about looks into bodies, which spares every decision a column and an index.
+func about(q *conditions, s *Search) {
+	a := s.About
+	if s.SinceMS = max(s.SinceMS, a.FromMS); s.BeforeMS == 0 || s.BeforeMS > a.UntilMS {
+		s.BeforeMS, s.BeforePosition = a.UntilMS, 0
+	}
+	if a.Delegation != "" && !q.chosen { // a tool's onward call uses its caller's request
+		q.chosen = true
+		q.add(`e.position IN (SELECT x.position FROM delegations top CROSS JOIN delegations d CROSS JOIN entries x WHERE top.id = ` + q.arg(a.Delegation) +
+			underTop + `AND x.delegation = d.id || '' AND x.time_ms >= ` + q.arg(a.FromMS) + ` AND x.time_ms < ` + q.arg(a.UntilMS) + `)`)
+	}
+	names := func(id string) string { return `e.body LIKE '%"supervision":{%"' || ` + id + ` || '"%'` }
+	id := q.arg(a.ID)
+	step, decision := `e.id || '' = `+id, names(id)
+	if a.IsPlan {
+		step = inPlan("e", id)
+		decision = `e.body LIKE '%"supervision":{"approval":%' AND EXISTS (SELECT 1 FROM entries s WHERE s.kind = 'approval' AND s.kind <> 'decision'
+			AND s.time_ms >= ` + q.arg(a.FromMS) + ` AND s.time_ms <= e.time_ms + 60000 AND ` + inPlan("s", id) + ` AND ` + names("s.id") + `)`
+	}
+	q.add(`CASE e.kind WHEN 'approval' THEN ` + step + ` WHEN 'decision' THEN ` + decision + ` ELSE false END`)
+}
+
+func inPlan(entry, plan string) string {
+	return entry + `.body LIKE '%"plan":"' || ` + plan + ` || '"%'`
+}
