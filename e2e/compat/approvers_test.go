@@ -41,7 +41,7 @@ func TestAReleasedReplicaReleasesNothingThatOthersMustApprove(t *testing.T) {
 	if all := s.Run("approvals", "list", "--all", "--json"); strings.Contains(all, "secret") {
 		t.Errorf("the released replica shows the arguments: %s", all)
 	}
-	wantText(t, s.exits(1, "", "approvals", "approve", restricted), "can no longer be answered")
+	wantText(t, s.exits(3, "", "approvals", "approve", restricted, "--as", s.Operator), "can no longer be answered")
 	s.askToPay("lead", contract)
 
 	t.Log("its own request means operators, who do not count for the group")

@@ -74,7 +74,7 @@ func TestRolesFollowGroups(t *testing.T) {
 	t.Parallel()
 	c := newCompany(t)
 	worker, sam := c.delegate(c.lead, "worker"), c.person("sam")
-	sam.get("/approvals").is(http.StatusForbidden)
+	sam.get("/approvals/" + c.call(worker, "send", `{"amount":1}`).Approval).is(http.StatusNotFound)
 	sam.post("/stop", "target", c.id(worker)).is(http.StatusOK)
 	testenv.Eventually(t, "the stop in Sam's name", func() bool { return strings.Contains(sam.get("/stops/1").text(), "by corp:sam") })
 
