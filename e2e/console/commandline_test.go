@@ -179,7 +179,8 @@ func TestLoginAsOperator(t *testing.T) {
 	ends(start("audit", "list", "--kind", "stop", "--as", me), true, "by corp:sam")
 	ends(start("inspect", me), true, "corp:sam")
 	ends(start("operator", "people", "--as", me), true, "on-call")
-	ends(start("approvals", "list", "--as", me), false, "takes one of the roles")
+	ends(start("approvals", "list", "--as", me), true, "no request is waiting")
+	ends(start("key", "rotate", "--as", me), false, "takes one of the roles")
 	must(0, os.WriteFile(record, []byte(ends(start("audit", "export", "--as", me), true, `"person-key"`)), 0o600))
 	ends(start("audit", "verify", record), true, "")
 
