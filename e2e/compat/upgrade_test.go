@@ -54,6 +54,9 @@ func upgrade(t *testing.T, database ...string) {
 		}
 	}
 
+	wantText(t, s.Run("audit", "list", "--kind", "approval", "--subject", "lead", "--agent", "payer", "--verifier", "api"), pending, "approved api/POST")
+	wantText(t, s.Run("audit", "list", "--kind", "stop", "--subject", "lead"), "before the upgrade")
+
 	// The released gateway is killed with a decision in its spool, and a new one takes its place.
 	stubborn := s.stubborn("reader")
 	testenv.Eventually(t, "the gateway's new lease", func() bool { return strings.Contains(stubborn("/private"), "argument") })

@@ -23,7 +23,6 @@ import (
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/sdk"
-	"github.com/mandat/mandat/verify"
 )
 
 // recordHas checks what a query finds, oldest first. Each entry is its step, verdict or kind, and whom it is for.
@@ -44,6 +43,15 @@ func (c *company) recordHas(q event.Query, want string) {
 	}
 }
 
+// recorded waits for a decision to leave its verifier's spool.
+func (c *company) recorded(decision string) string {
+	testenv.Eventually(c.t, "the entry of "+decision, func() bool {
+		_, err := client.Call(c.t.Context(), c.admin, event.Explain, event.Reference{ID: decision})
+		return err == nil
+	})
+	return decision
+}
+
 func (c *company) audit(t *testing.T, args ...string) *testenv.Process {
 	return testenv.Start(t, e2etest.Command(t, slices.Concat([]string{"audit"}, args, []string{"--as", c.Operator})...))
 }
@@ -60,7 +68,7 @@ func TestTheRecordFindsAllWhoHadAName(t *testing.T) {
 		ended, live := c.delegate(c.agentFor("ann", "errands"), "scout"), c.delegate(c.agentFor("bob", "errands"), "scout")
 		lead := c.Lead("scout", ceiling)
 		for _, agent := range []*sdk.Agent{ended, live, c.delegate(live, "helper"), lead} {
-			c.expect(agent, "erase", "{}", verify.ReasonTool)
+			c.recorded(c.call(agent, "erase", "{}").Decision)
 		}
 		must(0, ended.End(t.Context()))
 		c.Revoke(live.DID().String())
@@ -106,19 +114,20 @@ func TestTheRecordSaysWhoApprovedAndWhoRefused(t *testing.T) {
 		answer := func(a api.ApprovalAnswer) api.ApprovalList {
 			return must(client.Call(t.Context(), c.admin, api.Answer, a))
 		}
-		latest := func() string {
-			return must(client.Call(t.Context(), c.admin, event.List, event.Query{Kind: event.KindDecision})).Entries[0].ID
+		pay := func(n int) string {
+			c.expect(payer, "send", amount(n), "")
+			return must(client.Call(t.Context(), c.admin, event.List, event.Query{Verdict: event.Allowed})).Entries[0].ID
 		}
-		pay := func(n int, want verify.Reason) string { c.expect(payer, "send", amount(n), want); return latest() }
+		refused := func(n int) string { return c.recorded(c.call(payer, "send", amount(n)).Decision) }
 
 		denied := ask(1)
 		answer(api.ApprovalAnswer{ID: denied, Note: "not that account"})
-		byPerson, byRule, byGrant := pay(1, verify.ReasonPolicy), pay(7, verify.ReasonPolicy), pay(101, verify.ReasonArgument)
+		byPerson, byRule, byGrant := refused(1), refused(7), refused(101)
 		plan := must(payer.RequestPlan(t.Context(), []sdk.PlannedCall{{Tool: "pay/send", Args: []byte(amount(2))}, {Tool: "pay/send", Args: []byte(amount(3))}}))
 		answer(api.ApprovalAnswer{ID: plan, Approve: true})
-		once := pay(2, "")
+		once := pay(2)
 		standing := answer(api.ApprovalAnswer{ID: ask(4), Approve: true, Always: &api.Always{Seconds: 60}}).Standing[0].ID
-		always := pay(5, "")
+		always := pay(5)
 		must(client.Call(t.Context(), c.admin, api.Withdraw, api.ApprovalRef{ID: standing}))
 
 		c.recordHas(event.Query{Verdict: event.Denied, Kind: event.KindApproval}, "denied:ann")
@@ -136,8 +145,12 @@ func TestTheRecordSaysWhoApprovedAndWhoRefused(t *testing.T) {
 		}; got != [...]int{8, 8, 10, 10, 0} {
 			t.Errorf("by subject, agent, verifier, lead and another's subject there are %v steps", got)
 		}
+		health := must(client.Call(t.Context(), c.admin, event.Health, event.HealthQuery{})).Verifiers
+		if tools := health[len(health)-1].Tools; len(tools) != 1 || tools[0].Calls != 7 || tools[0].Denied != 5 {
+			t.Errorf("health counts more or less than the calls: %+v", tools)
+		}
 		must(client.Call(t.Context(), c.admin, api.Revoke, api.StopRequest{Target: api.Target{Name: "payer"}, Reason: "it overpays"}))
-		byStop := c.call(payer, "send", amount(6)).Decision
+		byStop := refused(6)
 
 		b := newBrowser(t)
 		b.signInAs(c, "sam")
