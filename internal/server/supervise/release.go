@@ -151,6 +151,7 @@ func (s *Supervisor) releaseBy(tx *store.Tx, by authority.Requester, c *call, wa
 	}
 	// Policy wants others, or an approval no longer counts.
 	if refusal, err := s.unanswerable(tx.Reader, c.token, a.Demands); refusal != nil || err != nil {
+		c.trail.Approval = "" // with it, the record would say that a person refused
 		return refusal, err
 	}
 	a.Round++

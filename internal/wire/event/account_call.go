@@ -43,6 +43,13 @@ func (d *Decision) rulesThat(verdicts ...string) (names []string) {
 	return names
 }
 
+// wasApproved is false for a planned call that needed no approval, and had none yet.
+// An older decision has neither its approvers nor a hash.
+func (d *Decision) wasApproved() bool {
+	s := d.supervision()
+	return d.Verdict != Denied && s.Approval != "" && (len(s.ApprovedBy) > 0 || (s.ApprovedHash == "" && !d.Question))
+}
+
 // byGrant reports whether the holder's grant refused the call.
 func (d *Decision) byGrant() bool {
 	return slices.Contains([]string{"scope", api.ReasonTool, api.ReasonTier, api.ReasonArgument}, d.Reason)
@@ -52,7 +59,7 @@ func (d *Decision) byGrant() bool {
 func (d *Decision) detail() string {
 	detail, s := d.Cause(), d.supervision()
 	switch rules := d.rulesThat("deny", "defer"); {
-	case d.Verdict != Denied && s.Approval != "":
+	case d.wasApproved():
 		detail = "approved"
 		for i, approver := range s.ApprovedBy {
 			detail += cmp.Or(when(i == 0, " by "), " and ") + approver.Name
@@ -228,7 +235,7 @@ func (x Explanation) tellApprovers(a *Account, e Entry) {
 	case len(a.Facts) > told:
 	case s.LeftToHost:
 		a.add(label, "not known: the host was left to ask its user")
-	case s.Approval != "":
+	case e.Event.Decision.wasApproved():
 		a.add(label, "those who answered "+s.Approval)
 	default:
 		a.add(label, "nobody: the call needed no approval")

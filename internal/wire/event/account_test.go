@@ -49,4 +49,9 @@ func TestAnAccountSaysHowEachApproverSigned(t *testing.T) {
 			t.Errorf("got %s", got)
 		}
 	}
+	planned := Event{Decision: &Decision{Verdict: Allowed, Supervision: &Supervision{Approval: "apr", ApprovedHash: "hash"}}}
+	_, detail := planned.Summary()
+	if got := said(Explanation{}.Account(NewEntry(4, planned.Topic(), planned))); detail != "" || !strings.Contains(got, "approved by: nobody") {
+		t.Errorf("an unanswered planned call is %q, and: %s", detail, got)
+	}
 }
