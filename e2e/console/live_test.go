@@ -95,8 +95,20 @@ func TestALiveUpdateLosesNothingTyped(t *testing.T) {
 		x, y := b.middleOf("#approve")
 		b.do(chromedp.MouseEvent(chromedp.MouseMoved, x, y))
 		must(client.Call(t.Context(), c.admin, api.Answer, api.ApprovalAnswer{ID: request}))
-		b.updates(`!held.hidden && /denied by/i.test(document.body.innerText) && ` + filledIn)
+		b.updates(`!held.hidden && /operator said no/.test(held.innerText) && ` + filledIn)
 		b.shot("held-back")
+
+		t.Log("a plan's radio buttons stay as they are, untouched or chosen")
+		plan, calls := c.plan(c.delegate(c.lead, "planner"), "send", `{"amount":1}`, `{"amount":2}`)
+		b.signIn(c.link(duty, plan))
+		mark := func(value string) string { return fmt.Sprintf(`[name="answer-%s"][value=%q]`, calls[1], value) }
+		x, y = b.middleOf(mark("deny"))
+		b.do(chromedp.MouseEvent(chromedp.MouseMoved, x, y))
+		must(client.Call(t.Context(), c.admin, api.Answer, api.ApprovalAnswer{ID: calls[0]}))
+		b.updates(fmt.Sprintf(`!held.hidden && /operator said no/.test(held.innerText) && document.querySelector(%q).checked`, mark("")))
+		b.do(chromedp.MouseClickXY(x, y), chromedp.MouseClickXY(2, 2))
+		b.updates(fmt.Sprintf(`!held.hidden && document.querySelector(%q).checked`, mark("deny")))
+		b.shot("plan-held-back")
 
 		t.Log("the sign-in ends, and after another in a new tab the note is sent")
 		fillIn(`{"amount":6}`)

@@ -91,14 +91,13 @@ function swap(region, fresh, aimed) {
 }
 
 function update(page) {
-  const news = (root) => all(root, "[data-news]").map((item) => item.textContent.trim());
-  const [fresh, aimed] = [news(page), aimedAt()];
+  const news = all(page, "[data-news]").map((item) => item.textContent.trim()).join(" ");
+  const aimed = aimedAt();
   // After a new sign-in in another tab, the forms here work again, if it is the same person's.
   const [token, who] = [page.querySelector("[name=token]").value, (root) => root.querySelector(".who")?.innerHTML];
   if (who(page) === who(document)) for (const field of all(document, "[name=token]")) field.value = token;
   held.hidden = [...rendered.keys()].map((region) => swap(region, page.getElementById(region.id), aimed)).every(Boolean);
-  const untold = fresh.filter((item) => !news(document).includes(item)).join(" ");
-  if (held.firstElementChild.textContent !== untold) held.firstElementChild.textContent = untold;
+  if (held.firstElementChild.textContent !== news) held.firstElementChild.textContent = news;
   document.title = page.title;
   period = Number(page.body.dataset.refresh) || (held.hidden ? 0 : period);
 }
