@@ -148,7 +148,7 @@ func TestAPlansAnswersOnTheCommandLine(t *testing.T) {
 	ids := regexp.MustCompile(`apr_\w+`).FindAllString(a.Run("approvals", "list", plan), -1)
 
 	wantText(t, a.Run("approvals", "deny", ids[1], "--note", "wrong account"), "denial not final", "mandat revoke dlg_")
-	wantText(t, a.Run("approvals", "list"), "of 2 calls: 1 pending, 1 denied", "0 of 1 by operators")
+	wantText(t, a.Run("approvals", "list"), "of 2 calls: 1 pending, 1 denial not final", "0 of 1 by operators")
 	wantText(t, refused("approvals", "wait", plan, "--for", "200ms").Output(), "not every call was answered")
 	a.Run("approvals", "approve", plan)
 	wantText(t, refused("approvals", "wait", plan).Output(), ids[0], "only partly approved", "call 2 is denied", "wrong account")
@@ -158,6 +158,15 @@ func TestAPlansAnswersOnTheCommandLine(t *testing.T) {
 	exits(t, 0, "", "call", pay.URL+"/transfer", "-d", `{"amount":1}`, "--as", lead)
 	if reached.Load() != 1 {
 		t.Errorf("%d calls reached the tool", reached.Load())
+	}
+
+	t.Log("the released program does not take the plan for approved, and is refused too")
+	for says, args := range map[string][]string{
+		"call 2 is denied": {"approvals", "wait", plan}, "denied this call": {"call", pay.URL + "/transfer", "-d", `{"amount":2}`},
+	} {
+		if out, err := e2etest.Released(t).Command(t, append(args, "--as", lead)...).CombinedOutput(); err == nil || !strings.Contains(string(out), says) {
+			t.Errorf("%v: %v: %s", args, err, out)
+		}
 	}
 }
 

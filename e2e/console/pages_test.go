@@ -64,7 +64,7 @@ func TestPlanAndDenial(t *testing.T) {
 	if s.call(worker, "send", second).Reason == "" {
 		t.Fatal("a denied call was released")
 	}
-	v.post("/approvals/"+plan, "answer", "approve").is(http.StatusConflict).says("no longer be answered")
+	s.signIn(s.operator("late", api.Approver)).post("/approvals/"+plan, "answer", "approve").is(http.StatusConflict).says("no longer be answered")
 	v.get("/approvals").says("Nothing waits")
 }
 

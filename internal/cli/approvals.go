@@ -77,7 +77,7 @@ func (a *app) printRequests(requests iter.Seq[api.Approval]) (printed int) {
 		if printed++; printed > 1 {
 			a.printf("\n")
 		}
-		headline, expires, unsupervised := string(r.State), "", ""
+		headline, expires, unsupervised := wording.State(r), "", ""
 		if len(r.Demands) < 2 { // with more, one count would mislead
 			headline += fmt.Sprintf(", %d of %s", len(r.Approved), count(r.Needed, "approval"))
 		}
@@ -85,7 +85,6 @@ func (a *app) printRequests(requests iter.Seq[api.Approval]) (printed int) {
 			expires = "in " + time.Until(r.Expires).Round(time.Second).String()
 		}
 		if r.State == api.Denied && !r.UnsupervisedUntil.IsZero() {
-			headline = "denial not final"
 			unsupervised = r.UnsupervisedUntil.Format(time.RFC3339) + "; until then a token from before the plan can make the call. To be sure now: mandat revoke " + r.Delegation
 		}
 		a.printf("%s  %s\n", r.ID, headline)

@@ -93,6 +93,9 @@ func answered(answer api.ApprovalAnswer, list api.ApprovalList) string {
 		did = append(did, "denied "+count(denied, "call", "calls"))
 	}
 	line := "You " + strings.Join(did, " and ") + "."
+	if len(did) == 0 {
+		line = "You had answered this before. Nothing was changed."
+	}
 	if waiting > 0 {
 		line += " " + count(waiting, "call still waits", "calls still wait") + " for an approval."
 	}

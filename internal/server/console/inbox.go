@@ -23,7 +23,6 @@ func (r inboxRow) Preview() string              { return terminal.Shorten(string
 func (r inboxRow) User() string                 { return userOf(r.Approval) }
 func (r inboxRow) States() []wording.StateCount { return wording.PlanStates(r.Approval) }
 func (r inboxRow) Waits() bool                  { return r.State == api.Pending || r.PlanStates[api.Pending] > 0 }
-func (r inboxRow) Final() bool                  { return r.UnsupervisedUntil.IsZero() }
 
 // userOf is empty for an agent that acts for its lead.
 func userOf(a api.Approval) string {

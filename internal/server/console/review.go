@@ -20,6 +20,8 @@ type review struct {
 	Approvable, Deniable int
 	// OnlyDeny is set for a user who is shown their agent's request, but is not asked.
 	OnlyDeny bool
+	// SeesAgent is false for someone who is asked as a member of a group, and has no role.
+	SeesAgent bool
 	// Hidden is set if an argument has characters that are spelled out.
 	Hidden bool
 	// Unsupervised is when a denial of one of these calls is sure to hold, if that is not yet.
@@ -67,8 +69,9 @@ type reviewedCall struct {
 	CanApprove bool
 }
 
-func (c reviewedCall) Asks() []string { return wording.Demands(c.Approval) }
-func (c reviewedCall) Voters() string { return wording.Voters(c.Approval, c.Approved) }
+func (c reviewedCall) StateInWords() string { return wording.State(c.Approval) }
+func (c reviewedCall) Asks() []string       { return wording.Demands(c.Approval) }
+func (c reviewedCall) Voters() string       { return wording.Voters(c.Approval, c.Approved) }
 
 func (c *Console) approval(v *visit) error { return c.showReview(v, nil) }
 
@@ -79,6 +82,7 @@ func (c *Console) showReview(v *visit, problem *api.Error) error {
 		return err
 	}
 	r.First, r.OnlyDeny = list.Approvals[0], !slices.ContainsFunc(list.Approvals, func(a api.Approval) bool { return a.MayApprove })
+	r.SeesAgent = !v.by.Own || r.First.Subject == v.by.Person
 	for i, a := range list.Approvals {
 		call := reviewedCall{Approval: a, Number: i + 1}
 		if call.Arguments, err = arguments(a.Args); err != nil {

@@ -92,7 +92,11 @@ func TestADenialOutranksAStandingApprovalAndTheHost(t *testing.T) {
 	question := host.question("push")
 	question.Context.CanConfirm, question.Context.IdempotencyKey = true, ""
 	host.expect("confirm", "before the plan", question)
-	w.deny(w.plan(lead, "host/push", string(question.Action.Properties.Args)))
+	args := string(question.Action.Properties.Args)
+	w.approve(w.admin, w.plan(lead, "host/push", args))
+	host.expect("ok", "an approved plan", question)
+	host.expect("confirm", "once that is used", question)
+	w.deny(w.plan(lead, "host/push", args))
 	host.expect("policy", "after the denial", question)
 }
 

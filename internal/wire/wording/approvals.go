@@ -43,16 +43,29 @@ func Voters(a api.Approval, names []string) string {
 // StateCount is how many of a plan's calls are in one state.
 type StateCount struct {
 	Calls int
-	State api.ApprovalState
+	State string
 }
 
-func (c StateCount) String() string { return fmt.Sprintf("%d %s", c.Calls, c.State) }
+func (c StateCount) String() string {
+	if c.Calls > 1 {
+		c.State = strings.Replace(c.State, "denial", "denials", 1)
+	}
+	return fmt.Sprintf("%d %s", c.Calls, c.State)
+}
+
+// State words a request's state. It is not called denied while a tool may still run the call without asking.
+func State(a api.Approval) string {
+	if a.State == api.Denied && !a.UnsupervisedUntil.IsZero() {
+		return "denial not final"
+	}
+	return string(a.State)
+}
 
 // PlanStates counts the calls of a request's plan by state, in a fixed order.
 func PlanStates(a api.Approval) (counts []StateCount) {
-	for _, state := range []api.ApprovalState{api.Pending, api.Approved, api.Used, api.Denied, api.Expired, api.Cancelled} {
-		if n := a.PlanStates[state]; n > 0 {
-			counts = append(counts, StateCount{n, state})
+	for _, a.State = range []api.ApprovalState{api.Pending, api.Approved, api.Used, api.Denied, api.Expired, api.Cancelled} {
+		if n := a.PlanStates[a.State]; n > 0 {
+			counts = append(counts, StateCount{n, State(a)})
 		}
 	}
 	return counts
