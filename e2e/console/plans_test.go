@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"html"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -11,8 +13,10 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/mandat/mandat/internal/test/e2etest"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/sdk"
 	"github.com/mandat/mandat/verify"
 )
@@ -127,7 +131,18 @@ func TestAPlansFormAndItsSizeAcrossPages(t *testing.T) {
 			fay.post(page, "answer", "approve-all", "call", ids[1], "approvable", ids[1]).says("You approved 1 call. 58 calls still wait")
 		}
 
-		const mixed = "A plan of 60 calls with pay/send 58 pending 1 approved 1 denied"
+		t.Log("she has the same on a command line")
+		file := filepath.Join(t.TempDir(), "ann.json")
+		must(0, os.WriteFile(file, credential.Credential{Issuer: c.URL, Key: c.commandLineOf("ann").Key}.Marshal(), 0o600))
+		for _, step := range [][]string{
+			{"approve", ids[2], "not among its approvers"}, {"deny", ids[2], "denied"}, {"list", "--all", "of 60 calls: 57 pending, 1 approved, 2 denied"},
+		} {
+			if out, _ := e2etest.Command(t, "approvals", step[0], step[1], "--as", file).CombinedOutput(); !strings.Contains(string(out), step[2]) {
+				t.Errorf("%v: %.1000s", step, out)
+			}
+		}
+
+		const mixed = "A plan of 60 calls with pay/send 57 pending 1 approved 2 denied"
 		first := fay.get("/approvals").says("A plan of 50 calls", mixed)
 		fay.get("/approvals" + html.UnescapeString(first.find(`href="([^"]+)" rel="next"`))).says(mixed)
 	})
