@@ -65,7 +65,7 @@ func (b browser) doubleClick(selector string, acted func() bool) {
 	b.do(delay(0))
 }
 
-func (s *site) recorded(kind event.Kind) int {
+func (s *site) entriesOfKind(kind event.Kind) int {
 	return len(must(client.Call(s.t.Context(), s.admin, event.List, event.Query{Kind: kind})).Entries)
 }
 
@@ -88,7 +88,7 @@ func TestADoubleClickIsOneClick(t *testing.T) {
 		}
 
 		b.open(base + "/stop?target=boss")
-		b.doubleClick("#stop", func() bool { return c.recorded(event.KindStop) == 1 })
+		b.doubleClick("#stop", func() bool { return c.entriesOfKind(event.KindStop) == 1 })
 		b.within("#outcome", "You stopped boss, as stop 1.")
 		b.open(base + "/stops")
 		b.await(`!document.querySelector("#outcome")`)
@@ -96,9 +96,9 @@ func TestADoubleClickIsOneClick(t *testing.T) {
 		b.await(`!addEventListener("click", (event) => (window.ignored = event.defaultPrevented))`)
 		b.do(chromedp.MouseClickXY(x, y, chromedp.ClickCount(2)))
 		b.await(`ignored`)
-		b.doubleClick(".resume", func() bool { return c.recorded(event.KindResumption) == 1 })
+		b.doubleClick(".resume", func() bool { return c.entriesOfKind(event.KindResumption) == 1 })
 		b.within("#outcome", "Resumed already")
-		if got := fmt.Sprint(c.recorded(event.KindStop), c.recorded(event.KindRepeat), c.recorded(event.KindResumption)); got != "1 0 1" {
+		if got := fmt.Sprint(c.entriesOfKind(event.KindStop), c.entriesOfKind(event.KindRepeat), c.entriesOfKind(event.KindResumption)); got != "1 0 1" {
 			t.Errorf("stops, repeats and resumes: %s", got)
 		}
 		b.press(`form[action$="sign-out"] button`)
@@ -165,7 +165,7 @@ func TestStoppingAndResuming(t *testing.T) {
 		b.shot("stops-refused")
 		b.press(".resume")
 		b.within("#outcome", "Resumed reader")
-		if resumes := c.recorded(event.KindResumption); resumes != 2 {
+		if resumes := c.entriesOfKind(event.KindResumption); resumes != 2 {
 			t.Errorf("%d resumes", resumes)
 		}
 
