@@ -24,6 +24,8 @@ type approval struct {
 	Lead    string    `json:"lead,omitzero"`
 	Subject string    `json:"subject,omitzero"`
 	Expires time.Time `json:"expires,omitzero"`
+	// Alone marks a request that is known to be no plan's.
+	Alone bool `json:"alone,omitzero"`
 	// Ended is the step that ended it, or "used".
 	Ended string `json:"ended,omitzero"`
 }
@@ -174,7 +176,7 @@ func (c *chains) follow(step *event.Approval, v *vote) (finding, err error) {
 	case err != nil:
 		return nil, err
 	case opens && known == nil:
-		known = &approval{Call: callOf(step), Lead: step.Lead, Subject: step.Subject, Expires: step.Expires}
+		known = &approval{Call: callOf(step), Lead: step.Lead, Subject: step.Subject, Expires: step.Expires, Alone: step.Plan == ""}
 		if v != nil {
 			known.Call.Scope = v.Answer.Scope
 		}

@@ -64,7 +64,7 @@ func (c *chains) use(id string, d *event.Decision, gaps bool) (finding, err erro
 		return nil, err
 	}
 	held, _, err := c.hops.get(d.Delegation)
-	if hash := d.Supervision.ApprovedHash; err != nil || !a.names(d) || !c.mayUse(a.Call.Delegation, d.Delegation, held.Chain) || (hash != "" && hash != a.Call.ArgsHash) {
+	if hash := d.Supervision.ApprovedHash; err != nil || !a.names(d) || !c.mayUse(a, held.Chain) || (hash != "" && hash != a.Call.ArgsHash) {
 		return other, err
 	}
 	a.Ended = string(api.Used)
@@ -101,13 +101,15 @@ func (a *approval) names(d *event.Decision) bool {
 		(len(stated) == 0 || !slices.ContainsFunc(d.Scope, func(scope string) bool { return !slices.Contains(stated, scope) && !event.Clipped(scope) }))
 }
 
-// mayUse reports whether a delegation is the one that asked, or a verifier's onward hop below it.
-// Without its chain, which a restore may have lost, that cannot be told.
-func (c *chains) mayUse(asker, user string, chain token.Chain) bool {
+// mayUse reports whether a chain ends in the delegation that asked, or in verifiers' onward hops below it. Any
+// agent below uses up a planned call that needs no approval. A chain that a restore has lost is empty.
+func (c *chains) mayUse(a *approval, chain token.Chain) bool {
 	for _, link := range slices.Backward(chain) {
-		if link.ID == asker || !c.verifiers[link.Agent] {
-			return link.ID == asker
+		if link.ID == a.Call.Delegation {
+			return true
+		} else if a.Alone && !c.verifiers[link.Agent] {
+			return false
 		}
 	}
-	return asker == user || len(chain) == 0
+	return len(chain) == 0
 }

@@ -26,6 +26,8 @@ type review struct {
 	Hidden bool
 	// Unsupervised is when a denial of one of these calls is sure to hold, if that is not yet.
 	Unsupervised time.Time
+	// NeedsPasskey says that passkeys are required, and the visitor has none.
+	NeedsPasskey bool
 	// Form is what was sent with a Problem, and otherwise what is prefilled.
 	Form    url.Values
 	Problem *api.Error
@@ -80,6 +82,12 @@ func (c *Console) showReview(v *visit, problem *api.Error) error {
 	list, err := c.s.Approvals(v.ctx, v.by, api.ApprovalQuery{ID: r.ID})
 	if err != nil {
 		return err
+	}
+	if c.s.PasskeysRequired {
+		keys, err := c.keeper.Own(v.ctx, v.by)
+		if r.NeedsPasskey = len(keys) == 0; err != nil {
+			return err
+		}
 	}
 	r.First, r.OnlyDeny = list.Approvals[0], !slices.ContainsFunc(list.Approvals, func(a api.Approval) bool { return a.MayApprove })
 	r.SeesAgent = !v.by.Own || r.First.Subject == v.by.Person

@@ -29,12 +29,15 @@ func Asked(demand api.Quorum) string {
 	return fmt.Sprintf("%d by %s", demand.Approvals, Approvers(demand.Approvers))
 }
 
-// Voters lists people who approve a request, and marks those who do so in advance.
+// Voters lists people who approve a request, and marks those who do so in advance, or with a passkey.
 func Voters(a api.Approval, names []string) string {
 	marked := slices.Clone(names)
 	for i, name := range names {
 		if slices.Contains(a.Standing, name) {
 			marked[i] += " (standing approval)"
+		}
+		if slices.Contains(a.Signed, name) {
+			marked[i] += " (signed)"
 		}
 	}
 	return strings.Join(marked, ", ")

@@ -60,11 +60,11 @@
     HTMLFormElement.prototype.submit.call(copy);
   }
 
-  function explain(form, error, sendUnsigned) {
+  function explain(near, error, sendUnsigned) {
     const cause = navigator.credentials ? (causes[error.name] ?? error.message) : "this browser has no passkeys";
     const notice = element("p", { id: "unsigned", className: "notice warn", role: "alert", textContent: `Nothing was sent: ${cause}. ` });
     if (sendUnsigned) notice.append(element("button", { type: "button", textContent: "Deny without a passkey", onclick: sendUnsigned }));
-    (form.closest("[data-live], ul") ?? (form.isConnected ? form : document.getElementById("main"))).before(notice);
+    near.before(notice);
     notice.scrollIntoView({ block: "nearest" });
   }
 
@@ -72,6 +72,7 @@
     const action = form.getAttribute("action");
     // Browsers send each line's end in a form as CRLF.
     const fields = new URLSearchParams([...new FormData(form, button)].map(([name, value]) => [name, value.replace(/\r?\n/g, "\r\n")]));
+    const near = button?.closest("[data-live], ul") ?? form; // which outlasts a live update
     let prompt;
     document.getElementById("unsigned")?.remove();
     try {
@@ -84,7 +85,7 @@
       if (prompt) fields.set("assertion", await sign(prompt));
       send(action, fields);
     } catch (error) {
-      explain(form, error, prompt?.optional && (() => send(action, fields)));
+      explain(near, error, prompt?.optional && (() => send(action, fields)));
     }
   }
 
