@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/webauthn"
 	"github.com/chromedp/chromedp"
 
@@ -107,7 +108,6 @@ func TestAPasskeyApprovesAndTheRecordProvesIt(t *testing.T) {
 		finns := finn.firstPasskey(c)
 		export := c.saved(c.mandat("audit", "export"))
 		said := c.mandat("audit", "verify", export, "--approval", once) + c.mandat("audit", "verify", c.saved(c.mandat("audit", "receipt", once)))
-		t.Log(said)
 		for want, times := range map[string]int{
 			"corp:fay approved 4 and denied 2: 5 signed by passkey (" + first + "), 1 unsigned": 1,
 			"operator approved 1 and denied 0: 0 signed by passkey, 1 sent with their key":      1,
@@ -115,7 +115,7 @@ func TestAPasskeyApprovesAndTheRecordProvesIt(t *testing.T) {
 			once + " pay/send: approved by corp:fay, signed by the passkey " + first:            2,
 		} {
 			if strings.Count(said, want) != times {
-				t.Errorf("audit verify does not say %q", want)
+				t.Errorf("audit verify does not say %q: %s", want, said)
 			}
 		}
 		if c.config.Postgres == "" { // an export is the same from either
@@ -130,7 +130,9 @@ func (b browser) addBeside(old webauthn.AuthenticatorID) {
 	must(chromedp.Call(b.ctx, webauthn.ClearCredentials, webauthn.ClearCredentialsParams{AuthenticatorID: old}))
 	b.script("#add button", "e.click()")
 	b.shows("Nothing was sent", "none of your passkeys")
-	held = &webauthn.Credential{CredentialID: held.CredentialID, RpID: held.RpID, PrivateKey: held.PrivateKey}
-	must(chromedp.Call(b.ctx, webauthn.AddCredential, webauthn.AddCredentialParams{AuthenticatorID: old, Credential: held}))
+	// cdproto's own parameters have a member that this authenticator refuses.
+	must(chromedp.Call(b.ctx, cdp.Command[map[string]any, cdp.Empty]{Method: webauthn.CommandAddCredential}, map[string]any{"authenticatorId": old, "credential": map[string]any{
+		"credentialId": held.CredentialID, "rpId": held.RpID, "privateKey": held.PrivateKey, "isResidentCredential": false, "signCount": 0,
+	}}))
 	b.press("#add button")
 }
