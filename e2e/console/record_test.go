@@ -43,8 +43,8 @@ func (c *company) recordHas(q event.Query, want string) {
 	}
 }
 
-// recorded waits for a decision to leave its verifier's spool.
-func (c *company) recorded(decision string) string {
+// shipped waits for a decision to leave its verifier's spool.
+func (c *company) shipped(decision string) string {
 	testenv.Eventually(c.t, "the entry of "+decision, func() bool {
 		_, err := client.Call(c.t.Context(), c.admin, event.Explain, event.Reference{ID: decision})
 		return err == nil
@@ -68,7 +68,7 @@ func TestTheRecordFindsAllWhoHadAName(t *testing.T) {
 		ended, live := c.delegate(c.agentFor("ann", "errands"), "scout"), c.delegate(c.agentFor("bob", "errands"), "scout")
 		lead := c.Lead("scout", ceiling)
 		for _, agent := range []*sdk.Agent{ended, live, c.delegate(live, "helper"), lead} {
-			c.recorded(c.call(agent, "erase", "{}").Decision)
+			c.shipped(c.call(agent, "erase", "{}").Decision)
 		}
 		must(0, ended.End(t.Context()))
 		c.Revoke(live.DID().String())
@@ -118,7 +118,7 @@ func TestTheRecordSaysWhoApprovedAndWhoRefused(t *testing.T) {
 			c.expect(payer, "send", amount(n), "")
 			return must(client.Call(t.Context(), c.admin, event.List, event.Query{Verdict: event.Allowed})).Entries[0].ID
 		}
-		refused := func(n int) string { return c.recorded(c.call(payer, "send", amount(n)).Decision) }
+		refused := func(n int) string { return c.shipped(c.call(payer, "send", amount(n)).Decision) }
 
 		denied := ask(1)
 		answer(api.ApprovalAnswer{ID: denied, Note: "not that account"})
