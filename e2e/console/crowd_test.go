@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mandat/mandat/grant"
@@ -50,7 +51,7 @@ func (c *company) crowd() (paths []string) {
 	for _, answer := range []api.ApprovalAnswer{
 		{ID: requests[0], Note: "not this supplier"},
 		{ID: requests[1], Approve: true},
-		{ID: requests[3], Approve: true, Always: &api.Always{Seconds: 86400}},
+		{ID: requests[3], Approve: true, Always: &api.Always{Seconds: 86400, SubjectOnly: true}},
 	} {
 		must(client.Call(ctx, c.admin, api.Answer, answer))
 	}
@@ -127,7 +128,7 @@ func TestScreenshotsOfACrowd(t *testing.T) {
 				}
 				b.open(pages[i].String())
 				b.shot("crowd/" + name)
-				b.open("about:blank") // or it would go on updating
+				must(0, chromedp.Do(b.ctx, chromedp.Navigate("about:blank"))) // or it would go on updating
 			}
 		}
 		must(0, os.WriteFile(filepath.Join(dir, "crowd", database+"-times.txt"), []byte(times), 0o600))
