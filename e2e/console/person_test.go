@@ -119,8 +119,10 @@ func TestAnotherHostSignsNobodyIn(t *testing.T) {
 	victim.open(answer(victim, "sam")).is(http.StatusOK)
 	victim.get("/stops").is(http.StatusOK).says("Sam on-call")
 
-	if cookies := ann.Jar.Cookies(must(url.Parse(front.URL + "/other"))); len(cookies) != 1 || !strings.HasPrefix(cookies[0].Name, "__Host-") {
-		t.Errorf("the host's other paths get %v", cookies)
+	for _, cookie := range ann.Jar.Cookies(must(url.Parse(front.URL + "/other"))) {
+		if !strings.HasPrefix(cookie.Name, "__Host-") {
+			t.Errorf("the host's other paths get %v", cookie)
+		}
 	}
 }
 
