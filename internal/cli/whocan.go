@@ -112,7 +112,11 @@ func (a *app) printWhoCan(found api.WhoCanReply, q api.WhoCanQuery) {
 		a.printChainGroup(found.Tool, g, q)
 		return g.Count
 	})
-	printListing(a, "standing approvals", found.Standing, func(st api.Standing) int {
+	standing := "standing approvals"
+	if found.Leads.Items == nil { // a person's reply
+		standing += " by you, or for your agents alone"
+	}
+	printListing(a, standing, found.Standing, func(st api.Standing) int {
 		a.printf("  %s by %s, under %s, for %s, until %s\n", st.ID, st.By, st.Lead, cmp.Or(st.Subject, "anyone"), describeEnd(st.Expires))
 		a.printLimits(wording.OfStanding(st))
 		return 1

@@ -2,6 +2,7 @@ package report
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"unicode/utf8"
 
@@ -57,7 +58,7 @@ func (n needle) rank(l *store.Label, lead string) string {
 	case lead == n.folded, subject == n.folded:
 		return "3"
 	case strings.Contains(name, n.folded):
-		return "4"
+		return fmt.Sprintf("4%04d", len(name)) // the nearest first
 	case strings.Contains(lead, n.folded), strings.Contains(subject, n.folded), n.in(l.Intent), n.inKey(l.ID), n.inKey(l.Agent):
 		return "5"
 	}
