@@ -16,6 +16,7 @@ import (
 func TestFollowingOutlastsARestartAndTellsOfARestore(t *testing.T) {
 	t.Parallel()
 	a, backup := e2etest.Serve(t), filepath.Join(t.TempDir(), "backup")
+	a.AddVerifier("files", "https://files.example")
 	follower := testenv.Start(t, e2etest.Command(t, "audit", "list", "--follow", "--since", "1h", "--kind", "enrolment", "--json", "--as", a.Operator))
 	var leads, cursors []string
 	enrol := func(names ...string) {
