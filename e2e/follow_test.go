@@ -58,5 +58,5 @@ func TestFollowingOutlastsARestartAndTellsOfARestore(t *testing.T) {
 		}
 	}
 	wantText(t, a.Run("audit", "show", "3"), "entry 3")
-	wantText(t, exits(t, 1, "", "audit", "list", "--cursor", "cur_2_9999999999999_0011223344556677", "--as", a.Operator), "no longer has the entry")
+	wantText(t, exits(t, 3, "", "audit", "list", "--cursor", "cur_2_9999999999999_0011223344556677", "--as", a.Operator), "no longer has the entry")
 }

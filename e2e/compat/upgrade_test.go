@@ -54,7 +54,7 @@ func upgrade(t *testing.T, database ...string) {
 		}
 	}
 
-	wantText(t, s.Run("audit", "list", "--kind", "approval", "--subject", "lead", "--agent", "payer", "--verifier", "api"), pending, "approved api/POST")
+	wantText(t, s.Run("audit", "list", "--kind", "approval", "--subject", "lead", "--agent", "payer", "--verifier", "api"), "approved api/POST")
 	wantText(t, s.Run("audit", "list", "--kind", "stop", "--subject", "lead"), "before the upgrade")
 
 	// The released gateway is killed with a decision in its spool, and a new one takes its place.

@@ -152,7 +152,7 @@ func TestTheRecordSaysWhoApprovedAndWhoRefused(t *testing.T) {
 		must(client.Call(t.Context(), c.admin, api.Revoke, api.StopRequest{Target: api.Target{Name: "payer"}, Reason: "it overpays"}))
 		byStop := refused(6)
 
-		b := newBrowser(t)
+		b, sam := newBrowser(t), c.person("sam")
 		b.signInAs(c, "sam")
 		for id, words := range map[string][]string{
 			byPerson: {"payer was refused a call of pay/send", "operator, who denied the request with their key", "not that account"},
@@ -168,14 +168,17 @@ func TestTheRecordSaysWhoApprovedAndWhoRefused(t *testing.T) {
 			if err := show.Wait(); err != nil || slices.ContainsFunc(words, func(text string) bool { return !strings.Contains(show.Stdout(), text) }) {
 				t.Fatalf("want %q, got %v: %s", words, err, show.Output())
 			}
+			if id != once && id != plan { // which the browser shows
+				sam.get("/record/" + id).is(http.StatusOK).says(words...)
+				continue
+			}
 			b.open(c.URL + api.ConsolePath + "/record?id=" + id)
 			b.shows(words...)
 			b.await(`!document.body.innerText.includes('"version"')`)
-			b.shot("entry-" + strings.Join(regexp.MustCompile(`\w+`).FindAllString(words[0], 3), "-"))
+			b.shot("entry-" + id[:3])
 		}
 
 		t.Log("every line leads to a page, and its subject sees the same words")
-		sam := c.person("sam")
 		for _, link := range regexp.MustCompile(`/record/[\w-]+`).FindAllString(sam.get("/record").is(http.StatusOK).html, -1) {
 			sam.get(link).is(http.StatusOK).lacks("does not know")
 		}
