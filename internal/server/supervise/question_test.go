@@ -103,7 +103,7 @@ func TestAQuestionIsRecordedAsNoCall(t *testing.T) {
 	a := w.asker(w.child(w.Lead("lead", "tools: {host/a: {}}"), "asker", "budget: {calls: 5}"))
 	yes, no := a.foresee("ok", "a yes", a.question("a")), a.foresee("tool", "a no", a.question("b"))
 	for verdict, want := range map[event.Verdict]string{
-		event.Allowed: "", event.Asked: yes.Decision + " only a question", event.Denied: no.Decision + " tool; only a question",
+		event.Allowed: "", event.Asked: yes.Decision + " only a question", event.Denied: no.Decision + " by its grant: tool; only a question",
 	} {
 		page, err := client.Call(t.Context(), w.admin, event.List, event.Query{Verdict: verdict})
 		w.must(err)
