@@ -86,6 +86,10 @@ func TestACookieAloneChangesNoPasskey(t *testing.T) {
 		if _, err := client.Call(t.Context(), c.operator("pager", api.OnCall), api.RemovePasskey, api.PasskeyRef{ID: laptop.passkey()}); !api.AccessDenied.Is(err) {
 			t.Errorf("an operator who is no admin: %v", err)
 		}
+		ruths, admin := c.person("ruth").firstPasskey(c), c.commandLineOf("ruth")
+		if _, err := client.Call(t.Context(), admin.Client, api.RemovePasskey, api.PasskeyRef{ID: ruths.passkey()}); !api.AccessDenied.Is(err) {
+			t.Errorf("an admin's own, with what their cookie can get: %v", err)
+		}
 		if listed := c.mandat("passkey", "list", "corp:ann"); !strings.Contains(listed, laptop.passkey()) || strings.Contains(listed, "bob") {
 			t.Errorf("the list: %s", listed)
 		}
@@ -102,7 +106,7 @@ func TestACookieAloneChangesNoPasskey(t *testing.T) {
 		must(client.Call(t.Context(), c.admin, api.Resume, api.ResumeRequest{Target: api.Target{Subject: "corp:ann"}}))
 		must(client.Call(t.Context(), c.admin, api.Rekey, api.NewKey{PartyName: api.PartyName{Kind: api.Operator, Name: "duty"}, DID: did.NewKey().DID()}))
 		c.person("ann").get("/passkeys").lacks("psk_")
-		c.wantPasskeys("", bobs)
+		c.wantPasskeys("", bobs, ruths)
 		place := datadir.Place{Dir: c.config.DataDir, Postgres: c.config.Postgres, Secret: c.config.Secret}
 		must(0, place.Change(t.Context(), func(o authority.Offline) error {
 			_, err := o.Renew(time.Time{})
