@@ -141,7 +141,11 @@ func (a *Authority) ReadAs(ctx context.Context, by Requester, right Right) (stor
 	if by.Person == "" || !right.overOwn || !api.AccessDenied.Is(err) {
 		return r, err
 	}
-	return a.Store.ReadFor(ctx, by.Person), SignedIn(a.Store.Read(ctx), by)
+	if err := SignedIn(a.Store.Read(ctx), by); err != nil {
+		return store.Reader{}, err
+	}
+	// The stamps on their delegations tell which stops are theirs to see.
+	return a.Store.ReadFor(ctx, by.Person), a.stampBriefly(ctx)
 }
 
 // ReadWhole is ReadAs for what has no part that is one person's.

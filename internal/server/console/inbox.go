@@ -76,7 +76,11 @@ func (c *Console) inbox(v *visit) error {
 			standing[i].Limits = wording.LimitsOf(entry)
 		}
 	}
-	return c.show(v, page{Name: "inbox", Title: "Approvals", Section: "approvals", Refresh: usualRefresh}, struct {
+	p := page{Name: "inbox", Title: "Approvals", Section: "approvals", Refresh: usualRefresh}
+	if v.by.Own {
+		p.Title = "Requests"
+	}
+	return c.show(v, p, struct {
 		All      bool
 		Rows     []inboxRow
 		Standing []standingRow

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mandat/mandat/revocation"
 )
 
 // halted selects as d the delegations that were live until a stop.
@@ -48,6 +50,9 @@ func (r Reader) Halted(s Stop, limit int, earlier func(Halt) bool) ([]Halt, erro
 
 // CountHalted counts what a stop halted. Earlier stops must be stamped.
 func (r Reader) CountHalted(s Stop) (int, error) {
+	if r.Subject() != "" && s.Kind == revocation.Agent { // it may be everyone's lead; a person sees such a stop once it is stamped
+		return one(r.fromRoots(s.CreatedMS/1000), single[int], `SELECT count(*) FROM delegations WHERE stop = $1`, s.Number)
+	}
 	from, args := halted(s)
 	return one(r, single[int], `SELECT count(DISTINCT d.id)`+from+`AND d.stop IN (0, $2)`, args...)
 }

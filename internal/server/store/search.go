@@ -65,13 +65,24 @@ func (r Reader) Search(s Search) (found []Entry, more bool, err error) {
 func (r Reader) search(s Search) (found []Entry, more bool, err error) {
 	// Without statistics SQLite may pick any index, so the query leaves it only
 	// one: an expression in place of a column hides the others.
-	q := &conditions{chosen: s.From != nil}
+	q, person := &conditions{chosen: s.From != nil}, r.Subject()
+	if person != "" && cmp.Or(s.SubjectLead, s.Subject, person) != person { // it would read them all, to show none
+		return nil, false, nil
+	}
 	if err := r.narrow(q, &s); err != nil {
 		return nil, false, err
+	}
+	if person != "" && !q.chosen && s.Delegation == "" && s.Subject == "" && s.About.ID == "" { // only stops are sought so
+		q.chosen = true
+		q.add(`e.id <> '' AND e.id IN (SELECT 'stop_' || number FROM (` + ownStops(q.arg(person)) + `) own)`)
 	}
 	at, order := "e.time_ms + 0", "e.time_ms + 0 DESC, e.position DESC"
 	if !q.chosen {
 		at, order = "e.time_ms", "e.time_ms DESC, e.position DESC"
+	}
+	if person != "" && s.Delegation == "" { // of all else, little is theirs
+		q.equal("subject", s.Subject, "")
+		s.Subject = ""
 	}
 	q.filter(s)
 	before := q.arg(cmp.Or(s.BeforeMS, math.MaxInt64))

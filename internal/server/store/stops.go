@@ -59,13 +59,18 @@ func (r Reader) LatestStops(closes bool, before int64, limit int) ([]Stop, error
 	if closes {
 		which = `orders = 0`
 	}
-	if subject := r.Subject(); subject != "" { // or a person would sift through everyone's
-		const trees = ` FROM delegations top CROSS JOIN delegations d `
-		return all(r, stopFields, selectStops+`WHERE number IN (SELECT d.stop`+trees+`WHERE top.parent = ''`+underTop+`
-			UNION SELECT (SELECT number FROM stops WHERE target = d.id AND kind = 'delegation' LIMIT 1)`+trees+`WHERE top.parent = ''`+underTop+`
-			UNION SELECT number FROM stops WHERE target = $3) AND 0 + `+which+` AND number + 0 < $1 ORDER BY number + 0 DESC LIMIT $2`, before, limit, subject)
+	if r.Subject() != "" {
+		return all(r, stopFields, selectStops+`WHERE number IN (`+ownStops(`$3`)+`) AND 0 + `+which+`
+			AND number + 0 < $1 ORDER BY number + 0 DESC LIMIT $2`, before, limit, r.Subject())
 	}
 	return all(r, stopFields, selectStops+`WHERE `+which+` AND number < $1 ORDER BY number DESC LIMIT $2`, before, limit)
+}
+
+// ownStops selects the numbers of a confined reader's stops, which it would else seek among everyone's.
+func ownStops(subject string) string {
+	const trees = ` FROM delegations top CROSS JOIN delegations d WHERE top.parent = ''` + underTop
+	return `SELECT d.stop AS number` + trees + `UNION SELECT (SELECT number FROM stops WHERE target = d.id AND kind = 'delegation' LIMIT 1)` + trees +
+		`UNION SELECT number FROM stops WHERE target = ` + subject
 }
 
 // StopEntries returns, in order, the bodies in the record of a batch of stops and of their repeats.

@@ -118,7 +118,7 @@ func (r Reader) LeadsNamed(name string) ([]string, error) {
 
 // SharesName reports whether a delegation has had a name without being held by one key.
 func (r Reader) SharesName(name, key string) (bool, error) {
-	_, err := one(r, single[int], `SELECT 1 FROM delegations WHERE name = $1 AND name <> '' AND agent || '' <> $2 LIMIT 1`, name, key)
+	_, err := one(r.fromRoots(0), single[int], `SELECT 1 FROM delegations WHERE name = $1 AND name <> '' AND agent || '' <> $2 LIMIT 1`, name, key)
 	return Found(err)
 }
 
