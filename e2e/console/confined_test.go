@@ -230,7 +230,7 @@ func probesOf(by caller, routes []route) []probe {
 }
 
 func probesIn(by caller, r route, mode args) []probe {
-	try := func(where []string) string { return steady(r.send(by, probe{mode: mode, where: where}.with("99"))) }
+	try := func(where []string) string { return r.send(by, probe{mode: mode, where: where}.with("99")) }
 	plain, probes := try(nil), []probe{{route: r, mode: mode}}
 	add := func(where, things []string) {
 		for _, thing := range things {
@@ -249,7 +249,7 @@ func probesIn(by caller, r route, mode args) []probe {
 		switch {
 		case len(names) == 0:
 		// In a short list each is tried alone, since two may be refused together just as none is.
-		case names[0][0] != '{' && (len(names) == 1 || len(r.params) > 12) && try(names) == plain:
+		case names[0][0] != '{' && (len(names) == 1 || len(r.params) > 12) && same(try(names), plain):
 			rest = append(rest, names...)
 		case len(names) == 1 && slices.Contains(keywordsAndTimes, strings.TrimSuffix(names[0], "#")):
 			add(names, oneOfEachForm)
@@ -291,7 +291,7 @@ func walk(by caller, probes []probe, things args) map[string]string {
 				}
 				reply = strings.NewReplacer(echoes...).Replace(reply)
 			}
-			replies[i] = steady(reply)
+			replies[i] = reply
 			return nil
 		})
 	}
@@ -304,14 +304,16 @@ func walk(by caller, probes []probe, things args) map[string]string {
 }
 
 // unsteady is the time that is left, what is random in a form or a link, and the size of the whole record.
-var unsteady = regexp.MustCompile(`\b\d+[smhd]( \d+[mh])?\b|(state|nonce|code_challenge)=[\w-]+|name="form" value="\w+"|"challenge":"[\w-]+","time":"[^"]+"|"tail":\d+`)
+var unsteady = regexp.MustCompile(`\b\d+[smhd]( \d+[mh])?\b|(state|nonce|code_challenge)=[\w-]+|name="form" value="\w+"|"challenge":"[\w-]+","time":"[^"]+"|"tail":\d+|cur_\w+`)
 
 func steady(reply string) string { return unsteady.ReplaceAllString(reply, "~") }
 
+func same(x, y string) bool { return x == y || steady(x) == steady(y) }
+
 func differences(before, after map[string]string) (found []string) {
 	for _, request := range slices.Sorted(maps.Keys(after)) {
-		if before[request] != after[request] {
-			found = append(found, request+": "+difference(before[request], after[request]))
+		if x, y := before[request], after[request]; !same(x, y) {
+			found = append(found, request+": "+difference(steady(x), steady(y)))
 		}
 	}
 	return found
