@@ -29,9 +29,10 @@ func TestAConfinedReaderDeniesByDefault(t *testing.T) {
 				return OpenPostgres(ctx, testenv.Database(t))
 			}).must(t)
 			noError(t, s.Shared(t.Context(), func(tx *Tx) error {
-				return errors.Join(tx.PutLastClaims(Vouched{Subject: "ann"}),
-					tx.AddDelegation(Delegation{ID: "a", Path: "a", Subject: "ann", RefreshHash: []byte{1}}),
-					tx.AddDelegation(Delegation{ID: "b", Path: "b", Subject: "bob", RefreshHash: []byte{1}}))
+				return errors.Join(tx.PutLastClaims(Vouched{Subject: "ann"}), e(tx.LockAccount("a", 1)), e(tx.LockAccount("b", 1)), e(tx.LockAccount("lead:boss", 1)),
+					tx.AddBlock(Block{Kind: revocation.Agent, Target: "hers"}), tx.AddBlock(Block{Kind: revocation.Agent, Target: "his"}),
+					tx.AddDelegation(Delegation{ID: "a", Path: "a", Agent: "hers", Subject: "ann", RefreshHash: []byte{1}}),
+					tx.AddDelegation(Delegation{ID: "b", Path: "b", Agent: "his", Subject: "bob", RefreshHash: []byte{1}}))
 			}))
 			ann := s.ReadFor(t.Context(), "ann")
 			existing, err := all(s.Read(t.Context()), single[string], catalogue)
@@ -44,6 +45,8 @@ func TestAConfinedReaderDeniesByDefault(t *testing.T) {
 			}
 			for query, want := range map[string]int{
 				`SELECT count(*) FROM last_claims`: 0,
+				`SELECT count(*) FROM accounts`:    1,
+				`SELECT count(*) FROM blocks`:      1,
 				`SELECT count(*) FROM DELEGATIONS`: 1,
 				`WITH RECURSIVE up (id) AS (SELECT id FROM delegations UNION ALL SELECT id FROM up WHERE false) SELECT count(*) FROM up`: 1,
 				`SELECT (WITH inside AS (SELECT 1 FROM delegations) SELECT count(*) FROM inside)`:                                        1,
