@@ -265,7 +265,7 @@ func TestSeveralProvidersAreNotMixedUp(t *testing.T) {
 
 	t.Log("each works without iss, and a group counts only at its own provider")
 	v.open(with(c.answer(v, "ruth", ""), "iss", "")).says("ruth admin")
-	v.open(with(v.next(v.next(c.URL+"/sign-in?provider=partner")+"&login_hint=ruth"), "iss", "")).says("partner:ruth", "None of your groups")
+	v.open(with(v.next(v.next(c.URL+"/sign-in?provider=partner")+"&login_hint=ruth"), "iss", "")).says("partner:ruth", "You see what is your own")
 }
 
 func TestBadSettingsForSignIn(t *testing.T) {
