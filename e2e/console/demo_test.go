@@ -24,18 +24,26 @@ func TestANewcomerTriesSignInInTheDemo(t *testing.T) {
 		b.press("#allow")
 		b.shows("acting for demo:bob")
 
-		b.open(c.PersonURL)
-		b.press(`button[value="alice"]`)
-		b.shows("release-4.2")
-		b.open(c.App)
+		b.press("#write")
+		b.shot("demo-asks")
+		b.press("#request")
+		b.shows("/project/drafts/plan.md")
+		b.press("#approve")
+		b.open(c.App + "/?write")
+		b.shows("The tool answered")
+
 		b.press("#tree")
-		b.press(`button[value="alice"]`)
-		b.shows("1 match", "Pretend app")
+		b.press(`button[value="bob"]`)
+		b.shows("My agents", "Pretend app")
 		b.press(`a[href*="/stop?target="]`)
 		b.press("#stop")
 		b.shows("The stop is final")
 		b.open(c.App)
 		b.shows("Refused")
+
+		b.open(c.PersonURL)
+		b.press(`button[value="alice"]`)
+		b.shows("release-4.2")
 		return nil
 	}))
 }

@@ -24,6 +24,7 @@ var appPage string
 // app stands for any that holds no key. Like an MCP host, it knows only OAuth.
 type app struct {
 	links    Console
+	files    string // the tool server's URL
 	oauth    oauth2.Config
 	resource oauth2.AuthCodeOption
 	// signedIn calls for whoever allowed the app last.
@@ -31,7 +32,7 @@ type app struct {
 }
 
 func newApp(ctx context.Context, links Console, resource string) (http.Handler, error) {
-	a := &app{links: links, resource: oauth2.SetAuthURLParam("resource", resource), oauth: oauth2.Config{
+	a := &app{links: links, files: resource, resource: oauth2.SetAuthURLParam("resource", resource), oauth: oauth2.Config{
 		RedirectURL: links.App + "/callback",
 		Endpoint:    oauth2.Endpoint{AuthURL: links.Issuer + "/authorize", TokenURL: links.Issuer + "/token", AuthStyle: oauth2.AuthStyleInParams},
 	}}
@@ -55,10 +56,14 @@ func newApp(ctx context.Context, links Console, resource string) (http.Handler, 
 }
 
 func (a *app) home(w http.ResponseWriter, r *http.Request) {
+	tool, args := "/read", `{"path": "/project/README.md"}`
+	if r.URL.Query().Has("write") {
+		tool, args = "/write", `{"path": "/project/drafts/plan.md"}`
+	}
 	var answer []byte
 	var err error
 	if signedIn := a.signedIn.Load(); signedIn != nil {
-		answer, err = postJSON(r.Context(), signedIn, a.links.Tool, `{"path": "/project/README.md"}`)
+		answer, err = postJSON(r.Context(), signedIn, a.files+tool, args)
 	}
 	a.show(w, string(answer), err)
 }
@@ -87,10 +92,12 @@ func (a *app) callback(w http.ResponseWriter, r *http.Request) {
 
 func (a *app) show(w http.ResponseWriter, answer string, problem error) {
 	w.Header().Set("Cache-Control", "no-store")
-	_ = template.Must(template.New("").Parse(appPage)).Execute(w, map[string]any{"Answer": answer, "Problem": problem, "Links": a.links}) // the browser has gone
+	refusal, _ := errors.AsType[*api.Refusal](problem)
+	data := map[string]any{"Answer": answer, "Problem": problem, "Refusal": refusal, "Links": a.links}
+	_ = template.Must(template.New("").Parse(appPage)).Execute(w, data) // the browser has gone
 }
 
-// postJSON returns a refusal's message as an error.
+// postJSON returns a refusal as an error.
 func postJSON(ctx context.Context, client *http.Client, url, body string) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
 	if err != nil {
@@ -103,7 +110,7 @@ func postJSON(ctx context.Context, client *http.Client, url, body string) ([]byt
 	}
 	defer resp.Body.Close()
 	answer, err := io.ReadAll(resp.Body)
-	if refusal := new(api.Error); err == nil && resp.StatusCode >= http.StatusBadRequest {
+	if refusal := new(api.Refusal); err == nil && resp.StatusCode >= http.StatusBadRequest {
 		return nil, cmp.Or(json.Unmarshal(answer, refusal), error(refusal))
 	}
 	return answer, err

@@ -35,7 +35,7 @@ sign_in: {lead: assistants, bearer: true}
 
 const assistantsCeiling = `{"ttl": "8h", "tier": "write", "tools": {
 	"files/read": {"args": {"path": {"path_under": ["/project"]}}},
-	"files/write": {"args": {"path": {"path_under": ["/project/drafts"]}}},
+	"files/write": {"args": {"path": {"path_under": ["/project/drafts"]}}, "approvals": 1, "approvers": ["subject"]},
 	"people/whoami": {}
 }}`
 

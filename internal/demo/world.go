@@ -86,7 +86,8 @@ func (w *world) start(ctx context.Context, servers map[string]tools) (err error)
 	err = w.serve(func(url string) (http.Handler, error) {
 		config := issuer.Config{URL: url, DataDir: w.dir, Logger: quiet}
 		if w.withPeople {
-			if config.File, err = w.startProvider(url); err != nil {
+			config.URL = strings.Replace(url, "127.0.0.1", "localhost", 1) // a passkey needs a name
+			if config.File, err = w.startProvider(config.URL); err != nil {
 				return nil, err
 			}
 		}
