@@ -65,5 +65,10 @@ func TestAReleasedReplicaReleasesNothingThatOthersMustApprove(t *testing.T) {
 	s.Run("approvals", "withdraw", standing)
 	serving.Store(newer)
 	s.askToPay("lead", `{"n":4}`)
+
+	t.Log("filters find every step, whichever replica moved it into the record")
+	if all, found := s.Run("audit", "list", "--kind", "approval"), s.Run("audit", "list", "--kind", "approval", "--agent", "lead", "--verifier", "api"); found != all {
+		t.Errorf("of\n%s\nthey find\n%s", all, found)
+	}
 	s.verifiedExport()
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -19,6 +20,7 @@ import (
 // work takes a site through a day: delegations, calls, a budget, an approval,
 // a hook, an MCP server, a rotation and a stop.
 func (s *site) work() {
+	follower := testenv.Start(s.t, s.Commands.Command(s.t, "audit", "list", "--follow", "--since", "1h", "--json", "--as", s.Operator))
 	s.delegate("lead", "worker", "budget: {calls: 50}")
 	s.delegate("worker", "frugal", "budget: {calls: 1}")
 	s.delegate("lead", "reader", "{tools: [api/GET]}")
@@ -49,7 +51,13 @@ func (s *site) work() {
 	wantText(s.t, s.Run("tree"), "frugal")
 
 	testenv.Eventually(s.t, "the gateway's decisions", func() bool { return s.decisions("api") >= 9 })
-	s.verifiedExport()
+	size := strings.Count(string(read(s.t, s.verifiedExport())), "\n") - 1
+	testenv.Eventually(s.t, "the follower's lines", func() bool { return strings.Count(follower.Stdout(), "\n") >= size })
+	for i := range size {
+		if count := strings.Count("\n"+follower.Stdout(), fmt.Sprintf("\n{\"index\":%d,", i)); count != 1 {
+			s.t.Errorf("the follower printed entry %d %d times", i, count)
+		}
+	}
 }
 
 func mcpServer(t *testing.T) string {

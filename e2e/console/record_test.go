@@ -95,9 +95,14 @@ func TestTheRecordFindsAllWhoHadAName(t *testing.T) {
 		b.enter("who", "corp:ann")
 		b.shows("Everything · for corp:ann")
 		b.await(`document.querySelectorAll("#entries tbody tr").length == 4`)
+		b.shot("record-user")
 		b.enter("who", "nobody")
 		b.shows(`lead or sub-agent is named "nobody"`)
 
+		show := c.audit(t, "show", c.shipped(c.call(c.Lead("chief", ceiling), "erase", "{}").Decision))
+		if err := show.Wait(); err != nil || !strings.Contains(show.Stdout(), "  the lead chief [") {
+			t.Errorf("of a lead's own call: %v: %s", err, show.Output())
+		}
 		c.person("ann").get("/record?under=scout").is(http.StatusOK).says("pay/erase").lacks("corp:bob").lacks("helper")
 	})
 }
@@ -108,7 +113,8 @@ func TestTheRecordSaysWhoApprovedAndWhoRefused(t *testing.T) {
 	must(0, os.WriteFile(policy, []byte(`rules: [{name: no-sevens, when: 'tool == "pay/send" && args.amount == 7', verdict: deny}]`), 0o600))
 	everywhere(t, func(t *testing.T, c *company) {
 		limited := must(grant.Parse([]byte(`tools: {pay/send: {args: {amount: {max: 100}}}}`)))
-		payer := must(c.agentFor("ann", "errands").Delegate(t.Context(), sdk.Request{Name: "payer", Intent: "pay the rent" + markup, Grant: limited}))
+		errands := c.agentFor("ann", "errands")
+		payer := must(errands.Delegate(t.Context(), sdk.Request{Name: "payer", Intent: "pay the rent" + markup, Grant: limited}))
 		amount := func(n int) string { return fmt.Sprintf(`{"amount":%d}`, n) }
 		ask := func(n int) string { return c.call(payer, "send", amount(n)).Approval }
 		answer := func(a api.ApprovalAnswer) api.ApprovalList {
@@ -149,6 +155,10 @@ func TestTheRecordSaysWhoApprovedAndWhoRefused(t *testing.T) {
 		if tools := health[len(health)-1].Tools; len(tools) != 1 || tools[0].Calls != 7 || tools[0].Denied != 5 {
 			t.Errorf("health counts more or less than the calls: %+v", tools)
 		}
+		t.Log("a denial holds in the whole tree, and so its calls are sought there")
+		c.expect(errands, "send", amount(1), "policy")
+		c.recordHas(event.Query{About: denied, Kind: event.KindDecision}, "call-denied:ann call-denied:ann call-denied:ann")
+
 		must(client.Call(t.Context(), c.admin, api.Revoke, api.StopRequest{Target: api.Target{Name: "payer"}, Reason: "it overpays"}))
 		byStop := refused(6)
 
@@ -187,6 +197,18 @@ func TestTheRecordSaysWhoApprovedAndWhoRefused(t *testing.T) {
 		ann.get("/record/" + once).is(http.StatusOK).says("operator, once, with their key")
 		ann.get("/record?about="+plan).is(http.StatusOK).says("approved", "allowed")
 		c.person("bob").get("/record/" + plan).is(http.StatusNotFound)
+
+		t.Log("what did they do themselves?")
+		must(client.Call(t.Context(), c.commandLineOf("sam").Client, api.Revoke, api.StopRequest{Target: api.Target{Name: "errands"}, Reason: "it is done"}))
+		c.recordHas(event.Query{By: "corp:sam", Kind: event.KindStop}, "stop:ann")
+		c.recordHas(event.Query{By: "corp:s_m"}, "")
+		c.recordHas(event.Query{By: " operator ", Subject: "corp:ann"}, "denied:ann approved:ann approved:ann approved:ann stop:ann")
+		c.recordHas(event.Query{By: "operator", Verdict: event.Denied}, "denied:ann")
+		sam.get("/record?subject=corp:sam").says("What they approved, denied or stopped")
+		sam.get("/record?by=corp:sam").says("by corp:sam", "it is done").lacks("it overpays")
+		sam.get("/record?by=sam").says("PROVIDER:SUB")
+		sam.get("/record?by=operator&verdict=allowed").says("by agents, not by people")
+		c.person("bob").get("/record?by=corp:sam").is(http.StatusOK).lacks("it is done")
 	}, func(config *issuer.Config) { config.PolicyFile = policy })
 }
 

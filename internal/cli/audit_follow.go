@@ -52,7 +52,8 @@ func (a *app) follow(ctx context.Context, q event.Query) error {
 			if page.Unindexed > 0 && !begun {
 				a.notef("the authority is still indexing %d entries after an upgrade; they will follow\n", page.Unindexed)
 			}
-			if err := a.printFollowed(page); err != nil {
+			a.noteGaps(page, last)
+			if err := a.printFollowed(page.Entries); err != nil {
 				return err
 			}
 			if begun, last, q.Cursor, q.Follow = true, page, page.Cursor, nil; q.Cursor == "" {
@@ -74,7 +75,7 @@ func (a *app) startOfFollowing(ctx context.Context, c *client.Client, q event.Qu
 	if latest.Next != "" {
 		a.notef("this begins with the latest %d entries; for more, add --since\n", len(latest.Entries))
 	}
-	from := latest.Tail - latest.Unindexed
+	from := latest.Tail
 	for _, e := range latest.Entries {
 		from = min(from, e.Index)
 	}
@@ -85,7 +86,12 @@ func (a *app) noteCursor(cursor string) {
 	a.notef("to go on from here, give the same filters without --since, and --cursor %s\n", cursor)
 }
 
-func (a *app) noteRestore(r *event.Restored) {
+// noteGaps warns of entries that a reader in the log's order will never get. It tells once of a run of pages that lack some.
+func (a *app) noteGaps(page, last event.Page) {
+	if page.Removed > 0 && last.Removed == 0 {
+		a.notef("warning: retention has removed entries from here on, which may have matched\n")
+	}
+	r := page.Restored
 	if r == nil {
 		return
 	}
@@ -96,9 +102,8 @@ func (a *app) noteRestore(r *event.Restored) {
 	a.notef("\n")
 }
 
-func (a *app) printFollowed(page event.Page) error {
-	a.noteRestore(page.Restored)
-	for _, e := range page.Entries {
+func (a *app) printFollowed(entries []event.Entry) error {
+	for _, e := range entries {
 		if !a.json {
 			row := entryRow(e)
 			a.printf("%s  %-12s  %-30s  %-12s  %-12s  %s\n", row[0], row[1], row[2], row[3], row[4], row[5])

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +26,7 @@ func (a *app) auditListCommand() *cobra.Command {
 		Long: "List the record, newest first. All the filters given must hold. A TIME is a span\n" +
 			"back from now, such as 90m or 7d, a date, or an RFC 3339 time. Without a zone it is UTC.",
 		Example: "  mandat audit list --under reader --verdict denied --since 1h\n" +
-			"  mandat audit list --subject corp:ann --kind approval\n" +
+			"  mandat audit list --by corp:fay --kind approval\n" +
 			"  mandat audit list --follow --since 1h --json",
 		Args: exactly(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -50,6 +51,7 @@ func (a *app) auditListCommand() *cobra.Command {
 	flags.StringVar(&q.Agent, "agent", "", "of an `AGENT`: all who have had a name, a DID or a delegation's id")
 	flags.StringVar(&q.Under, "under", "", "of an `AGENT` and all below it")
 	flags.StringVar(&q.Subject, "subject", "", "on behalf of `SUBJECT`: a user or a lead")
+	flags.StringVar(&q.By, "by", "", "done by `WHO`: an operator's name, a person's subject or a DID")
 	flags.StringVar(&q.Verifier, "verifier", "", "at the verifier `NAME`")
 	flags.StringVar(&q.Tool, "tool", "", "of the tool `ID`, as VERIFIER/TOOL")
 	flags.StringVar((*string)(&q.Verdict), "verdict", "", "with a `VERDICT`: allowed, denied (by people too), overruled or asked")
@@ -70,12 +72,15 @@ func (a *app) list(ctx context.Context, q event.Query) error {
 	if err != nil {
 		return err
 	}
-	if a.noteRestore(page.Restored); page.Unindexed > 0 {
+	if a.noteGaps(page, event.Page{}); page.Unindexed > 0 {
 		a.notef("warning: the authority is still indexing %d entries after an upgrade, so approvals and stops may be missing; try again soon\n", page.Unindexed)
 	}
 	return a.report(page, func() {
 		if a.printRows(page.Entries); len(page.Entries) == 0 && page.Next == "" {
 			a.notef("no entry matches\n")
+			if q.Subject != "" && !strings.Contains(q.Subject, ":") {
+				a.notef("a user is written PROVIDER:SUB, as \"mandat tree\" shows them\n")
+			}
 		}
 		switch {
 		case q.Cursor != "" && page.Next != "":

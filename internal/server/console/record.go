@@ -44,7 +44,7 @@ func recordQuery(v *visit) (q event.Query, err error) {
 	field := func(name string) string { return strings.TrimSpace(v.field(name)) }
 	q = event.Query{
 		Kind: event.Kind(field("kind")), Verdict: event.Verdict(field("verdict")), Agent: field("agent"), Under: field("under"),
-		Subject: field("subject"), Verifier: field("verifier"), Tool: field("tool"), About: field("about"), After: field("after"),
+		Subject: field("subject"), Verifier: field("verifier"), Tool: field("tool"), About: field("about"), By: field("by"), After: field("after"),
 	}
 	for name, bound := range map[string]*time.Time{"since": &q.Since, "until": &q.Until} {
 		if text := field(name); text != "" {
@@ -70,7 +70,7 @@ func heading(q event.Query) string {
 		text = "Entries: " + strings.Trim(string(q.Kind)+", "+string(q.Verdict), ", ")
 	}
 	for _, part := range [][2]string{
-		{"%s", q.Agent}, {"%s and all below", q.Under}, {"for %s", q.Subject}, {"at %s", q.Verifier}, {"%s", q.Tool}, {"about %s", q.About},
+		{"%s", q.Agent}, {"%s and all below", q.Under}, {"for %s", q.Subject}, {"by %s", q.By}, {"at %s", q.Verifier}, {"%s", q.Tool}, {"about %s", q.About},
 	} {
 		if part[1] != "" {
 			text += " · " + fmt.Sprintf(part[0], part[1])
@@ -82,11 +82,13 @@ func heading(q event.Query) string {
 	return text
 }
 
+func isUser(who string) bool { return strings.Contains(who, ":") && !strings.HasPrefix(who, "did:") }
+
 func (c *Console) record(v *visit) error {
 	switch id, who := strings.TrimSpace(v.field("id")), strings.TrimSpace(v.field("who")); {
 	case id != "":
 		return c.redirect(v, "/record/"+url.PathEscape(id))
-	case strings.Contains(who, ":") && !strings.HasPrefix(who, "did:"):
+	case isUser(who):
 		return c.redirect(v, "/record?subject="+url.QueryEscape(who))
 	case who != "":
 		return c.redirect(v, "/record?under="+url.QueryEscape(who))
@@ -95,6 +97,7 @@ func (c *Console) record(v *visit) error {
 		Form      url.Values
 		Heading   string
 		Who       string
+		User      string // whose own acts are not listed
 		Kinds     []event.Kind
 		Verdicts  []event.Verdict
 		Lines     []line
@@ -114,6 +117,9 @@ func (c *Console) record(v *visit) error {
 		return err
 	}
 	data.Heading, data.Who = heading(query), cmp.Or(query.Under, query.Subject)
+	if isUser(query.Subject) && query.By == "" {
+		data.User = query.Subject
+	}
 	data.Lines, data.Unindexed, data.Pager = linesOf(found.Entries), int(found.Unindexed), newPager(v, found.Next)
 	return c.show(v, p, data)
 }

@@ -91,6 +91,12 @@ func (c Cursors) Restored(from, until int64) (*event.Restored, error) {
 	return nil, err
 }
 
+// Removed counts the entries in a range of positions that retention has removed.
+func (c Cursors) Removed(from, until int64) (int64, error) {
+	kept, err := c.tree.reader.CountEntries(from, until)
+	return until - from - kept, err
+}
+
 // restores returns them oldest first. Retention keeps them all.
 func (c Cursors) restores() ([]store.Entry, error) {
 	found, _, err := c.tree.reader.Search(store.Search{Topic: event.Topic{Kind: event.KindRestore}, Size: math.MaxInt64, Limit: maxRestores})

@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
@@ -90,7 +91,7 @@ func standingTopic(r store.Reader, e event.Event) (event.Topic, error) {
 		e.Approval = cmp.Or(eventOf(steps[0]).Approval, e.Approval)
 	}
 	t := e.Topic()
-	leads, err := r.LeadsNamed(e.Approval.Lead)
+	leads, err := r.EverNamed(api.Lead, e.Approval.Lead)
 	t.Agent = cmp.Or(leads...)
 	return t, err
 }

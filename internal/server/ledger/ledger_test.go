@@ -186,6 +186,12 @@ func TestRetention(t *testing.T) {
 		if removals := after.Size - before.Size; after.Removed != 2*runLength+3 || after.Decisions != 1 || after.Unchained != 0 || removals > 5 {
 			t.Errorf("got %+v", after)
 		}
+		cursors := Cursors{tree: &hashes{reader: w.store.Read(t.Context())}}
+		for from, want := range map[int64]int64{0: 2*runLength + 3, before.Size: 0} {
+			if got, err := cursors.Removed(from, after.Size); err != nil || got != want {
+				t.Errorf("a follower at %d is told of %d removed entries, want %d: %v", from, got, want, err)
+			}
+		}
 		for _, d := range []store.Delegation{gone, goneToo, old, needed, live} {
 			if _, err := w.store.Read(t.Context()).Delegation(d.ID); errors.Is(err, store.ErrNotFound) != strings.HasPrefix(d.Agent, "gone") {
 				t.Errorf("%s: %v", d.Agent, err)

@@ -35,6 +35,9 @@ func (p Reporter) newSearch(r store.Reader, q event.Query) (s store.Search, err 
 		return s, api.InvalidRequest.Errorf("%.40q is a pattern", s.Tool).WithHint("name one tool, or filter by verifier")
 	case q.About != "" && !event.IsApprovalID(q.About):
 		return s, api.InvalidRequest.Errorf("%.40q is not the id of a request, a plan or a standing approval", q.About).WithHint("those start with apr_, pln_ or sta_")
+	case q.By != "" && (q.Kind == event.KindDecision || q.Kind == event.KindDelegation || (q.Verdict != "" && q.Verdict != event.Denied)):
+		return s, api.InvalidRequest.Errorf("calls and delegations are by agents, not by people").
+			WithHint("for a person's answers choose the kind approval; for what their agents did, filter by subject")
 	case q.Cursor != "" && (q.Follow != nil || q.After != ""):
 		return s, api.InvalidRequest.Errorf("a cursor goes without follow and after")
 	case q.Limit < 0 || (q.Follow != nil && *q.Follow < 0):
@@ -77,19 +80,39 @@ func (p Reporter) resolve(r store.Reader, q event.Query, s *store.Search) (err e
 			return err
 		}
 	}
+	if s.By, err = actor(r, q.By); err != nil {
+		return err
+	} else if q.By != "" && q.Verdict == event.Denied {
+		s.Kind = cmp.Or(s.Kind, event.KindApproval)
+	}
 	if s.Subject = q.Subject; q.Subject == "" {
-		if !slices.Contains([]event.Kind{event.KindStop, event.KindRepeat, event.KindConfirmation}, q.Kind) && q.About == "" {
+		if !slices.Contains([]event.Kind{event.KindStop, event.KindRepeat, event.KindConfirmation}, q.Kind) && q.About+q.By == "" {
 			s.Subject = r.Subject() // or a person's few entries would be sought among everyone's
 		}
 		return nil
 	}
-	leads, err := r.LeadsNamed(q.Subject)
+	leads, err := r.EverNamed(api.Lead, q.Subject)
 	if len(leads) > 1 {
 		s.Subject, s.SubjectLead = "", q.Subject
 	} else if len(leads) == 1 {
 		s.Subject = leads[0]
 	}
 	return err
+}
+
+// actor reads a DID, a person's subject, or a name that operators have had.
+func actor(r store.Reader, text string) (a store.Actor, err error) {
+	if text == "" {
+		return a, nil
+	} else if strings.HasPrefix(text, "did:") {
+		return store.Actor{Keys: []string{text}}, nil
+	}
+	if a.Keys, err = r.EverNamed(api.Operator, text); strings.Contains(text, ":") {
+		a.Person = text
+	} else if err == nil && len(a.Keys) == 0 {
+		err = api.NotFound.Errorf("no operator is named %q", text).WithHint("someone who signs in is written PROVIDER:SUB")
+	}
+	return a, err
 }
 
 // agents is one key or delegation, or else all who have had a name.
@@ -108,7 +131,7 @@ func (p Reporter) agents(r store.Reader, text string, inOrder bool) (found agent
 	if strings.HasPrefix(text, "did:") || api.DelegationID.Matches(text) {
 		return agents{kind: kind, id: id}, err
 	}
-	leads, leadsErr := r.LeadsNamed(text)
+	leads, leadsErr := r.EverNamed(api.Lead, text)
 	if leadsErr != nil || (err != nil && !api.Conflict.Is(err) && (!api.NotFound.Is(err) || len(leads) == 0)) {
 		return found, cmp.Or(leadsErr, err)
 	}
@@ -134,7 +157,11 @@ func about(r store.Reader, id string, s *store.Search) error {
 		return errNothingUnder(id)
 	}
 	first := steps[0]
-	s.About = store.About{ID: id, IsPlan: api.PlanID.Matches(id), Delegation: first.Delegation, Tool: first.Tool, FromMS: first.TimeMS - clockSlack.Milliseconds()}
+	root, err := rootOf(r, first.Delegation) // an answer holds for every agent in the tree
+	if err != nil {
+		return err
+	}
+	s.About = store.About{ID: id, IsPlan: api.PlanID.Matches(id), Root: root.ID, Tool: first.Tool, FromMS: first.TimeMS - clockSlack.Milliseconds()}
 	if strings.HasSuffix(first.Tool, "/") { // the decisions on calls with only scopes name no tool
 		s.About.Tool, s.Verifier = "", cmp.Or(s.Verifier, first.Verifier)
 	}
@@ -148,15 +175,21 @@ func about(r store.Reader, id string, s *store.Search) error {
 			until = max(until, e.Approval.Expires.UnixMilli())
 		}
 		if e.Approval != nil && e.Approval.Plan != "" { // the answer to a planned call can outlast its request
-			d, err := r.Delegation(first.Delegation)
-			if _, err := store.Found(err); err != nil {
-				return err
-			}
-			until = max(until, d.Ends*1000)
+			until = max(until, root.Ends*1000)
 		}
 		s.About.UntilMS = max(s.About.UntilMS, until+approvalSlack.Milliseconds())
 	}
 	return nil
+}
+
+// rootOf returns the root above a delegation, or zero if there is none.
+func rootOf(r store.Reader, id string) (store.Delegation, error) {
+	d, err := r.Delegation(id)
+	if root, _, isBelow := strings.Cut(d.Path, "/"); isBelow {
+		d, err = r.Delegation(root)
+	}
+	_, err = store.Found(err)
+	return d, err
 }
 
 // stepsOf returns the entries under an id. A plan's are under its requests' ids, so it returns the first.

@@ -19,8 +19,8 @@ const followWindow = 50_000
 // Entries lists the record.
 func (p Reporter) Entries(ctx context.Context, by authority.Requester, q event.Query) (page event.Page, err error) {
 	q.Agent, q.Under, q.Subject, q.About = api.Bare(q.Agent), api.Bare(q.Under), api.Bare(q.Subject), strings.TrimSpace(q.About)
-	q.Verifier, q.Tool, q.Cursor = strings.TrimSpace(q.Verifier), strings.TrimSpace(q.Tool), strings.TrimSpace(q.Cursor)
-	r, err := p.read(ctx, by, authority.MayAudit, q.Agent, q.Under, q.Subject, q.About, q.Verifier, q.Tool)
+	q.By, q.Verifier, q.Tool, q.Cursor = api.Bare(q.By), strings.TrimSpace(q.Verifier), strings.TrimSpace(q.Tool), strings.TrimSpace(q.Cursor)
+	r, err := p.read(ctx, by, authority.MayAudit, q.Agent, q.Under, q.Subject, q.About, q.By, q.Verifier, q.Tool)
 	if err != nil {
 		return page, err
 	}
@@ -41,7 +41,9 @@ func (p Reporter) Entries(ctx context.Context, by authority.Requester, q event.Q
 	} else {
 		page, err = newest(r, search, cursors)
 	}
-	page.Unindexed = size - filed
+	if page.Unindexed = size - filed; q.By != "" {
+		page.Entries = slices.DeleteFunc(page.Entries, func(e event.Entry) bool { return !search.By.Did(e.Event) })
+	}
 	return page, err
 }
 
@@ -92,6 +94,9 @@ func follow(r store.Reader, q event.Query, s store.Search, cursors ledger.Cursor
 		return page, err
 	} else if page.Restored != nil {
 		page.Restored.Lost = lost
+	}
+	if page.Removed, err = cursors.Removed(from, page.Tail); err != nil {
+		return page, err
 	}
 	page.Entries, err = describeEntries(r, rows)
 	for i := range page.Entries {

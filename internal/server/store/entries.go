@@ -58,6 +58,11 @@ func (r Reader) FirstSince(sinceMS, none int64) (int64, error) {
 	return one(r, single[int64], `SELECT coalesce(min(position + 0), $2) FROM entries WHERE kind <> '' AND time_ms >= $1`, sinceMS, none)
 }
 
+// CountEntries counts the kept entries in a range.
+func (r Reader) CountEntries(from, until int64) (int64, error) {
+	return one(r, single[int64], `SELECT count(*) FROM entries WHERE position >= $1 AND position < $2`, from, until)
+}
+
 // Timings returns the time, tool, verdict and duration of a verifier's latest decisions.
 func (r Reader) Timings(verifier string, sinceMS int64, limit int) ([]Entry, error) {
 	return all(r, func(e *Entry) []any { return []any{&e.TimeMS, &e.Tool, &e.Verdict, &e.Micros} },

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/revocation"
 )
@@ -22,6 +23,7 @@ type Search struct {
 	// SubjectLead is Subject for all the leads that have had a name.
 	SubjectLead string
 	About       About
+	By          Actor
 	SinceMS     int64
 	// Only entries that sort before this time and position are selected.
 	BeforeMS, BeforePosition int64
@@ -113,7 +115,7 @@ func (c *conditions) filter(s Search) {
 		c.add(`e.body LIKE '%"approval":{"id":"' || e.id || '","step":"denied"%'`)
 	}
 	c.equal("tool", s.Tool, "<> ''")
-	if s.About.Delegation == "" {
+	if s.About.Root == "" {
 		c.equal("tool", s.About.Tool, "<> ''")
 	}
 	if s.Verdict != event.Allowed { // the rarer verdicts narrow a search the most
@@ -125,7 +127,10 @@ func (c *conditions) filter(s Search) {
 		c.equal("verdict", string(s.Verdict), "<> ''")
 	}
 	if s.SubjectLead != "" {
-		c.add("e.subject || '' IN (" + leadsNamed(c.arg(s.SubjectLead)) + ")")
+		c.add("e.subject || '' IN (" + partiesNamed(api.Lead, c.arg(s.SubjectLead)) + ")")
+	}
+	if s.By.Person != "" || len(s.By.Keys) > 0 {
+		s.By.filter(c)
 	}
 	if !c.chosen {
 		c.add("e.kind <> ''") // for entries_time

@@ -1,8 +1,11 @@
 package store
 
 import (
+	"slices"
 	"strings"
 
+	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/revocation"
 )
 
@@ -14,16 +17,19 @@ const (
 	fewNamed = 100_000
 )
 
+// planSpanMS is how long after About.FromMS a plan's requests have all been made.
+const planSpanMS = 10 * 60_000
+
 // Name means every lead and every delegation that has had it, and Key if that is set.
 type Name struct{ Text, Key string }
 
 // About selects the steps of a request, a plan or a standing approval, and the
-// decisions that name it. They lie between two times, and under Delegation or else at Tool.
+// decisions that name it. They lie between two times, and under Root or else at Tool.
 type About struct {
-	ID               string
-	IsPlan           bool
-	Delegation, Tool string
-	FromMS, UntilMS  int64
+	ID              string
+	IsPlan          bool
+	Root, Tool      string
+	FromMS, UntilMS int64
 }
 
 // A subset is some entries, described twice: as a query of their positions, and as a test of the entry e.
@@ -89,7 +95,7 @@ func under(kind revocation.Kind, target string) subset {
 func (n Name) subset(below bool) subset {
 	return func(q *conditions) (positions, test string) {
 		name, key := q.arg(n.Text), q.arg(n.Key)
-		keys := leadsNamed(name) + ` UNION ALL SELECT ` + key + ` WHERE ` + key + ` <> ''`
+		keys := partiesNamed(api.Lead, name) + ` UNION ALL SELECT ` + key + ` WHERE ` + key + ` <> ''`
 		trees := `top.name = ` + name + ` AND top.name <> '' AND top.agent || '' NOT IN (` + keys + `)` + underTop
 		ofKeys, holder := ofTrees(`top.agent IN (`+keys+`) AND top.agent <> ''`+underTop, keys), ``
 		if !below {
@@ -106,14 +112,14 @@ func (n Name) subset(below bool) subset {
 	}
 }
 
-func leadsNamed(name string) string {
-	return `SELECT did FROM parties WHERE kind = 'lead' AND name = ` + name + ` AND removed_ms = 0
-		UNION ALL SELECT did FROM parties WHERE kind || '' = 'lead' AND name = ` + name + ` AND removed_ms <> 0`
+func partiesNamed(kind api.PartyKind, name string) string {
+	return `SELECT did FROM parties WHERE kind = '` + string(kind) + `' AND name = ` + name + ` AND removed_ms = 0
+		UNION ALL SELECT did FROM parties WHERE kind || '' = '` + string(kind) + `' AND name = ` + name + ` AND removed_ms <> 0`
 }
 
-// LeadsNamed returns the DIDs of the leads that have had a name, the present one first.
-func (r Reader) LeadsNamed(name string) ([]string, error) {
-	return all(r, single[string], leadsNamed(`$1`), name)
+// EverNamed returns the DIDs of the parties that have had a name, the present one first.
+func (r Reader) EverNamed(kind api.PartyKind, name string) ([]string, error) {
+	return all(r, single[string], partiesNamed(kind, `$1`), name)
 }
 
 // SharesName reports whether a delegation has had a name without being held by one key.
@@ -128,9 +134,9 @@ func about(q *conditions, s *Search) {
 	if s.SinceMS = max(s.SinceMS, a.FromMS); s.BeforeMS == 0 || s.BeforeMS > a.UntilMS {
 		s.BeforeMS, s.BeforePosition = a.UntilMS, 0
 	}
-	if a.Delegation != "" && !q.chosen { // a tool's onward call uses its caller's request
+	if a.Root != "" && !q.chosen {
 		q.chosen = true
-		q.add(`e.position IN (SELECT x.position FROM delegations top CROSS JOIN delegations d CROSS JOIN entries x WHERE top.id = ` + q.arg(a.Delegation) +
+		q.add(`e.position IN (SELECT x.position FROM delegations top CROSS JOIN delegations d CROSS JOIN entries x WHERE top.id = ` + q.arg(a.Root) +
 			underTop + `AND x.delegation = d.id || '' AND x.time_ms >= ` + q.arg(a.FromMS) + ` AND x.time_ms < ` + q.arg(a.UntilMS) + `)`)
 	}
 	names := func(id string) string { return `e.body LIKE '%"supervision":{%"' || ` + id + ` || '"%'` }
@@ -139,9 +145,36 @@ func about(q *conditions, s *Search) {
 	if a.IsPlan {
 		step = inPlan("e", id)
 		decision = `e.body LIKE '%"supervision":{"approval":%' AND EXISTS (SELECT 1 FROM entries s WHERE s.kind = 'approval' AND s.kind <> 'decision'
-			AND s.time_ms >= ` + q.arg(a.FromMS) + ` AND s.time_ms <= e.time_ms + 60000 AND ` + inPlan("s", id) + ` AND ` + names("s.id") + `)`
+			AND s.time_ms >= ` + q.arg(a.FromMS) + ` AND s.time_ms < ` + q.arg(a.FromMS+planSpanMS) + ` AND ` + inPlan("s", id) + ` AND ` + names("s.id") + `)`
 	}
 	q.add(`CASE e.kind WHEN 'approval' THEN ` + step + ` WHEN 'decision' THEN ` + decision + ` ELSE false END`)
+}
+
+// Actor is whoever acted: a person who signed in, or some keys.
+type Actor struct {
+	Person string
+	Keys   []string
+}
+
+// Did reports whether an event is the actor's. A search also finds those that only quote one, as a grant can.
+func (a Actor) Did(e event.Event) bool {
+	return (a.Person != "" && e.Person == a.Person) || slices.Contains(a.Keys, e.By)
+}
+
+// filter looks into the bodies of the kinds that people make, which spares every decision a column.
+func (a Actor) filter(c *conditions) {
+	if !c.chosen {
+		c.chosen = true
+		c.add(`e.kind <> 'decision' AND e.kind IN ('approval', 'stop', 'repeat', 'resumption', 'enrolment', 'change', 'key', 'passkey', 'connection')`)
+	}
+	var tests []string
+	if a.Person != "" { // JSON puts a backslash before these two
+		tests = append(tests, `e.body LIKE `+c.arg(`%"person":"`+strings.NewReplacer(`\`, `__`, `"`, `__`).Replace(a.Person)+`"%`))
+	}
+	for _, key := range a.Keys {
+		tests = append(tests, `e.body LIKE `+c.arg(`%"by":"`+key+`"%`))
+	}
+	c.add(`(` + strings.Join(tests, ` OR `) + `)`)
 }
 
 func inPlan(entry, plan string) string {

@@ -81,7 +81,11 @@ func (x Explanation) holder() (d api.Delegation) {
 
 func (x Explanation) tellWhose(a *Account, e Entry) {
 	who := e.Who()
-	if x.Inspection != nil && e.Delegation != "" {
+	switch {
+	case x.Inspection == nil || e.Delegation == "":
+	case len(x.Chain) == 1 && who == x.Lead.Name: // a sub-agent can take that name too
+		who = "the lead " + who
+	default:
 		who += ", under the lead " + x.Lead.Name
 	}
 	a.link("agent", who, e.Delegation)

@@ -70,6 +70,8 @@ type Query struct {
 	// About is the id of a request, a plan or a standing approval. It selects its
 	// steps, and the decisions that name it.
 	About string `json:"about,omitzero"`
+	// By is the operator or the person who acted: a name, a subject or a DID.
+	By    string `json:"by,omitzero"`
 	Limit int    `json:"limit,omitzero"`
 	// After is the Next of the page before.
 	After string `json:"after,omitzero"`
@@ -89,6 +91,8 @@ type Page struct {
 	Cursor string `json:"cursor,omitzero"`
 	// Restored is set if the page, in the log's order, has passed a restore, whatever its filters.
 	Restored *Restored `json:"restored,omitzero"`
+	// Removed counts the entries that such a page has passed and that retention had removed, whatever its filters.
+	Removed int64 `json:"removed,omitzero"`
 	// Unindexed counts the latest entries, among which filters may still miss some after an upgrade.
 	Unindexed int64 `json:"unindexed,omitzero"`
 }
