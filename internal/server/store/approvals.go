@@ -51,6 +51,10 @@ type ApprovalTerms struct {
 	Standing []string `json:"standing,omitempty"`
 	// Signed names those whose approvals counted then with a passkey's signature.
 	Signed []string `json:"signed,omitempty"`
+	// SentHash is the CallHash of the call as it was before policy modified it.
+	SentHash string `json:"sent_hash,omitzero"`
+	// DeniedAs has the approvers of whom one must agree to take its denial back.
+	DeniedAs grant.Approvers `json:"denied_as,omitempty"`
 	// AfterDenial marks a call that is planned again, for which no standing approval counts.
 	AfterDenial bool `json:"after_denial,omitzero"`
 	// Round counts the times that people had to be asked anew.
@@ -173,16 +177,21 @@ func (r Reader) ApprovalsOf(id string) ([]Approval, error) {
 }
 
 // ApprovalsFor returns the open and denied requests for a call that have not expired.
-// A planned call was denied whatever its tool's definition, which the plan only guessed.
 func (r Reader) ApprovalsFor(callHash, definition string, nowMS int64) ([]Approval, error) {
 	return all(r, approvalFields, selectApprovals+`WHERE call_hash = $1 AND expires_ms + 0 > $3 AND state NOT IN ('used', 'expired', 'cancelled')
-		AND (definition = $2 OR (state || '' = 'denied' AND plan || '' <> '')) ORDER BY id || ''`, callHash, definition, nowMS)
+		AND definition = $2 ORDER BY id || ''`, callHash, definition, nowMS)
 }
 
 // CountOpen counts a lead's open requests, and those of one of its trees.
 func (r Reader) CountOpen(lead, root string) (counts [2]int, err error) {
 	return one(r, func(c *[2]int) []any { return []any{&c[0], &c[1]} },
 		`SELECT count(*), count(CASE WHEN root = $2 THEN 1 END) FROM approvals WHERE lead = $1 AND`+isOpen, lead, root)
+}
+
+// CountOpenFor counts a lead's open requests for one subject.
+func (r Reader) CountOpenFor(lead, subject string) (int, error) {
+	return one(r, single[int], `SELECT count(*) FROM approvals WHERE lead = $1 AND`+isOpen+
+		`AND (SELECT subject FROM delegations WHERE id = approvals.root) = $2`, lead, subject)
 }
 
 // Lapsed returns open requests that have expired, or whose delegation is stamped as stopped.

@@ -84,19 +84,19 @@ func (s Seen) Approvals(ended bool, before string, limit int) ([]Approval, error
 	return all(s.r, approvalFields, selectApprovals+`WHERE`+rule+`AND`+filter+` DESC LIMIT $2`, args...)
 }
 
-// OpenRequest is a request in brief. Unless someone MayHaveApproved it, it is pending.
+// OpenRequest is a request or a plan in brief. Unless someone MayHaveApproved it, it is pending.
 type OpenRequest struct {
-	ID, Plan        string
+	ID              string
 	MayHaveApproved bool
 }
 
-// Open returns all the open requests that have not expired.
-func (s Seen) Open(nowMS int64) ([]OpenRequest, error) {
-	rule, args := s.requests(nowMS)
-	return all(s.r, func(o *OpenRequest) []any { return []any{&o.ID, &o.Plan, &o.MayHaveApproved} },
-		`SELECT id, plan, approved_by <> '' OR lead || ' ' || tool IN
+// Open returns some open requests that have not expired. A plan comes at most twice.
+func (s Seen) Open(nowMS int64, limit int) ([]OpenRequest, error) {
+	rule, args := s.requests(nowMS, limit)
+	return all(s.r, func(o *OpenRequest) []any { return []any{&o.ID, &o.MayHaveApproved} },
+		`SELECT DISTINCT coalesce(nullif(plan, ''), id), approved_by <> '' OR lead || ' ' || tool IN
 			(SELECT st.lead || ' ' || coalesce(for_tool, st.tool) FROM standing_approvals st LEFT JOIN standing_terms ON standing = st.id)
-		FROM approvals WHERE`+isOpen+`AND expires_ms + 0 > $1 AND`+rule, args...)
+		FROM approvals WHERE`+isOpen+`AND expires_ms + 0 > $1 AND`+rule+`LIMIT $2`, args...)
 }
 
 // seesStanding is the rule for standing approvals: an operator sees all, and anyone else

@@ -160,9 +160,11 @@ func (s *Supervisor) planned(r store.Reader, t *token.Token, planned api.Planned
 	if wanted.Definition, err = r.LastDefinition(planned.Tool); isMissing(err) {
 		wanted.Definition, err = store.UnknownDefinition, nil
 	}
-	if err == nil {
-		err = wanted.noteDenial(r)
+	if err != nil {
+		return request{}, nil, err
 	}
+	rows, err := inTree(r, wanted)
+	heed(&wanted.Approval, deniedAmong(rows))
 	return wanted, refusal, err
 }
 

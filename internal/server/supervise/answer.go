@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -227,6 +228,9 @@ func (s *Supervisor) vote(tx *store.Tx, by authority.Requester, votes *counter, 
 		}
 	} else {
 		a.State, a.DeniedBy, a.Note = api.Denied, c.voter.name, b.note
+		if a.DeniedAs = c.voter.askedAs(a); c.voter.Subject == a.Subject { // nobody else takes back a user's no
+			a.DeniedAs = grant.Approvers{api.BySubject}
+		}
 		if a.ExpiresMS, err = deniedUntil(tx.Reader, a); err != nil {
 			return err
 		}

@@ -110,11 +110,9 @@ func (s *Supervisor) prepare(r store.Reader, c *call) (err error) {
 	for _, ask := range outcome.Asks {
 		c.demand(ask.Approvals, ask.Approvers, ask.Message)
 	}
-	heeded, err := r.Heeded(c.token.Chain[0].ID, c.toolID(), s.a.Now().UnixMilli())
-	if err != nil {
+	if c.requested, err = r.HasHeeded(c.token.Chain[0].ID, c.toolID(), s.a.Now().UnixMilli()); err != nil {
 		return err
 	}
-	c.requested = len(heeded) > 0
 	if len(c.token.Grant.Budget()) > 0 { // budgets are inherited, so without one there is none above
 		c.budgets, err = budgetsOf(r, c.lead, c.token.Chain.Path())
 	}
@@ -151,21 +149,23 @@ func (s *Supervisor) policyCall(c *call) policy.Call {
 // toolID is "VERIFIER/" for a call that needs only scopes.
 func (c *call) toolID() string { return cmp.Or(c.Call.Tool, c.Verifier+"/") }
 
-// shown returns the call's input in the form that people approve. What is not an
-// argument is shown as one more.
-func (c *call) shown() (args []byte, refusal *api.Refusal) {
-	if args = bytes.TrimSpace(c.verdict.Call().Args); len(args) == 0 {
+// shown returns the call's input in the form that people approve.
+func (c *call) shown() ([]byte, *api.Refusal) { return canonical(c.verdict.Call().Args, c.unchecked) }
+
+// canonical shows what is not an argument as one more.
+func canonical(args []byte, unchecked string) ([]byte, *api.Refusal) {
+	if args = bytes.TrimSpace(args); len(args) == 0 {
 		args = []byte("{}")
 	}
 	var err error
-	if c.unchecked != "" {
+	if unchecked != "" {
 		args, err = json.Marshal(struct {
 			Unchecked string         `json:"(unchecked)"`
 			Args      jsontext.Value `json:",embed"` //nolint:staticcheck // it does not know this option of json v2
-		}{c.unchecked, args})
+		}{unchecked, args})
 	}
-	if err == nil && len(args) <= maxApprovalArgs {
-		args, err = strictjson.Canonical(args) // which can be longer: 1e20 is written out
+	if err == nil { // only this form's length counts, or padding would hide a call that was denied
+		args, err = strictjson.Canonical(args)
 	}
 	switch {
 	case err != nil:

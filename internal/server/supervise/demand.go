@@ -14,10 +14,15 @@ import (
 
 // demand notes that the call needs so many of these approvers, and why.
 func (c *call) demand(approvals int, approvers grant.Approvers, why string) {
+	c.demands, c.why = withDemand(c.demands, quorum(approvals, approvers)), append(c.why, why)
+}
+
+// quorum asks operators unless others are named.
+func quorum(approvals int, approvers grant.Approvers) api.Quorum {
 	if len(approvers) == 0 {
 		approvers = grant.Approvers{api.ByOperators}
 	}
-	c.demands, c.why = withDemand(c.demands, api.Quorum{Approvals: approvals, Approvers: approvers}), append(c.why, why)
+	return api.Quorum{Approvals: approvals, Approvers: approvers}
 }
 
 // withDemand keeps demands in order, and of those with the same approvers only the largest.

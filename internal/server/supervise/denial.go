@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mandat/mandat/internal/server/authority"
@@ -16,9 +17,9 @@ import (
 // storingPlan outlasts the time from a plan's arrival until tokens are marked for it.
 const storingPlan = 15 * time.Second
 
-// hashFor names the call as one delegation's.
-func (wanted request) hashFor(delegation string) string {
-	hash := hashOf(delegation, wanted.Tool, string(wanted.args))
+// hashFor names the call, with one form of its arguments, as one delegation's.
+func (wanted request) hashFor(delegation string, args []byte) string {
+	hash := hashOf(delegation, wanted.Tool, string(args))
 	if wanted.scopesOnly {
 		return hashOf(hash, wanted.Scope)
 	}
@@ -27,32 +28,43 @@ func (wanted request) hashFor(delegation string) string {
 
 // inTree returns the requests for the same call that bind it, whichever agent of the tree
 // made them: denials, and for a call that needs no approval the plans of its chain.
+// A denial binds the call as it is sent too, since policy may modify it differently each time.
 func inTree(r store.Reader, wanted request) ([]store.Approval, error) {
 	if !wanted.requested {
 		return nil, nil
 	}
 	rows, err := r.Heeded(wanted.Root, wanted.Tool, wanted.CreatedMS)
-	hashes := map[string]string{} // arguments can be long
-	return slices.DeleteFunc(rows, func(a store.Approval) bool {
-		// A plan only guesses the tool's definition.
-		binds := a.Plan != "" || a.Definition == wanted.Definition
+	known := map[string][]string{} // arguments can be long
+	hashes := func(delegation string) []string {
+		if known[delegation] == nil {
+			known[delegation] = []string{wanted.hashFor(delegation, wanted.args), wanted.hashFor(delegation, wanted.sent)}
+		}
+		return known[delegation]
+	}
+	binds := func(a store.Approval) bool {
 		if a.State != api.Denied {
-			binds = len(wanted.Demands) == 0 && slices.ContainsFunc(wanted.token.Chain, func(l token.Link) bool { return l.ID == a.Delegation })
+			inChain := slices.ContainsFunc(wanted.token.Chain, func(l token.Link) bool { return l.ID == a.Delegation })
+			return len(wanted.Demands) == 0 && inChain && hashes(a.Delegation)[0] == a.CallHash
 		}
-		if binds && hashes[a.Delegation] == "" {
-			hashes[a.Delegation] = wanted.hashFor(a.Delegation)
-		}
-		return !binds || a.CallHash != hashes[a.Delegation]
-	}), err
+		return (a.Plan != "" || a.Definition == wanted.Definition) && // a plan only guesses the definition
+			slices.ContainsFunc(hashes(a.Delegation), func(hash string) bool { return hash == a.CallHash || hash == a.SentHash })
+	}
+	return slices.DeleteFunc(rows, func(a store.Approval) bool { return !binds(a) }), err
 }
 
-// noteDenial tells the approvers of a planned call that it was denied before. They must then answer in person.
-func (wanted *request) noteDenial(r store.Reader) error {
-	rows, err := inTree(r, *wanted)
-	if i := slices.IndexFunc(rows, func(a store.Approval) bool { return a.State == api.Denied }); i >= 0 {
-		wanted.AfterDenial, wanted.Why = true, wanted.Why+"; "+rows[i].DeniedBy+" denied this call before"
+func deniedAmong(rows []store.Approval) []store.Approval {
+	return slices.DeleteFunc(slices.Clone(rows), func(a store.Approval) bool { return a.State != api.Denied })
+}
+
+// heed makes a request for a call that was denied ask those who denied it, and in person.
+func heed(a *store.Approval, denials []store.Approval) {
+	a.Demands = slices.Clone(a.Demands)
+	for _, denial := range denials {
+		a.AfterDenial, a.Demands = true, withDemand(a.Demands, quorum(1, denial.DeniedAs))
+		if told := "; " + denial.DeniedBy + " denied this call before"; !strings.Contains(a.Why, told) {
+			a.Why += told
+		}
 	}
-	return err
 }
 
 // deniedUntil returns how long a request's denial holds. A planned call may need no approval,

@@ -67,6 +67,43 @@ func TestADenialHoldsInItsWholeTree(t *testing.T) {
 	})
 }
 
+func TestADenialHoldsHoweverTheCallIsSpeltOrModified(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, func(c *issuer.Config) {
+		c.PolicyFile = writeFile(t, t.TempDir(), "policy.yaml", `rules: [{name: sign, when: 'tool == "pay/mail"', verdict: modify, set: {from: name}}]`)
+	})
+	lead := w.Lead("lead", "tools: [pay/*]")
+	w.deny(w.plan(lead, "pay/transfer", five))
+	for _, spelling := range []string{`{"\u0061mount": 0.5e1, "to": "acct-1"}`, `{"to":"acct-1","amount":` + strings.Repeat(" ", 300<<10) + `5}`} {
+		if got := post(lead, w.pay+"/transfer", spelling); got.Reason != "policy" {
+			t.Errorf("%.30s: %s", spelling, got.Reason)
+		}
+	}
+	w.expect("ok", lead, "transfer", `{"amount":12345678901234567890}`)
+	w.expect("ok", lead, "transfer", `{"memo":"`+strings.Repeat("x", 300<<10)+`"}`)
+
+	w.deny(w.plan(lead, "pay/mail", five))
+	child := w.child(lead, "child", "{}")
+	w.expect("policy", child, "mail", five)
+	w.expect("ok", child, "mail", `{"amount":6}`)
+	w.approve(w.admin, w.plan(child, "pay/mail", five))
+	w.expect("ok", child, "mail", five)
+}
+
+func TestADenialThatIsTakenBackAsksWhomItsPlanCouldNotKnow(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, func(c *issuer.Config) {
+		c.PolicyFile = writeFile(t, t.TempDir(), "policy.yaml", `rules: [{name: two, when: '"external_effect" in labels', verdict: ask, approvals: 2}]`)
+	})
+	lead, second := w.Lead("lead", "tools: [pay/*]"), w.operator("second", api.Approver)
+	const labelled = "transfer?label=external_effect"
+	w.deny(w.plan(lead, "pay/transfer", five))
+	w.approve(w.admin, w.plan(lead, "pay/transfer", five))
+	w.approve(second, w.expect(asked, lead, labelled, five).Approval)
+	w.expect("ok", lead, labelled, five)
+	w.expect("policy", lead, labelled, five)
+}
+
 func TestADenialOutranksAStandingApprovalAndTheHost(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

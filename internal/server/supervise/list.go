@@ -81,6 +81,7 @@ func (l *look) page(q api.ApprovalQuery) (list api.ApprovalList, err error) {
 }
 
 // Pending counts the requests that the asker sees waiting for an answer, a plan as one.
+// Every page shows it, so it stops at 100.
 func (s *Supervisor) Pending(ctx context.Context, by authority.Requester) (int, error) {
 	l, err := s.look(ctx, by)
 	if api.AccessDenied.Is(err) {
@@ -88,24 +89,33 @@ func (s *Supervisor) Pending(ctx context.Context, by authority.Requester) (int, 
 	} else if err != nil {
 		return 0, err
 	}
-	open, err := l.seen.Open(s.a.Now().UnixMilli())
-	if err != nil {
-		return 0, err
-	}
 	pending := map[string]bool{}
-	for _, request := range open {
-		id := cmp.Or(request.Plan, request.ID)
-		if request.MayHaveApproved && !pending[id] {
-			states, err := l.states(request.ID)
-			if err != nil {
-				return 0, err
-			} else if states[api.Pending] == 0 {
-				continue
+	for limit := 2 * maxPending; ; limit *= 8 {
+		open, err := l.seen.Open(s.a.Now().UnixMilli(), limit)
+		for i := 0; i < len(open) && len(pending) < maxPending && err == nil; i++ {
+			var waits bool
+			if waits, err = l.waits(open[i]); waits {
+				pending[open[i].ID] = true
 			}
 		}
-		pending[id] = true
+		if len(pending) == maxPending || len(open) < limit || err != nil {
+			return len(pending), err
+		}
 	}
-	return len(pending), nil
+}
+
+// waits reports whether a request, or a call of a plan that the asker sees, is pending.
+func (l *look) waits(open store.OpenRequest) (bool, error) {
+	if !open.MayHaveApproved {
+		return true, nil
+	}
+	rows, err := l.seen.ApprovalsOf(open.ID)
+	for _, a := range rows {
+		if _, t, err := l.weigh(a); err != nil || t.State == api.Pending {
+			return err == nil, err
+		}
+	}
+	return false, err
 }
 
 func (l *look) show(id string) (api.ApprovalList, error) {

@@ -16,7 +16,9 @@ import (
 // request is a request for approval that is not stored yet.
 type request struct {
 	store.Approval
-	args  []byte // canonical
+	args []byte // canonical
+	// sent has the arguments alone and as the agent wrote them, if args is more or other than that.
+	sent  []byte
 	token *token.Token
 	// scopesOnly is set if the scopes are all that names the call. requested is the call's.
 	scopesOnly, requested bool
@@ -41,7 +43,13 @@ func (s *Supervisor) newRequest(c *call, args []byte) request {
 	if wanted.scopesOnly {
 		wanted.Scope = strings.Join(slices.Sorted(slices.Values(c.Call.Scope)), " ")
 	}
-	wanted.CallHash = wanted.hashFor(owner.ID)
+	wanted.CallHash = wanted.hashFor(owner.ID, args)
+	if c.modified != nil || c.unchecked != "" {
+		wanted.sent, _ = canonical(c.Call.Args, "") // what cannot be shown was never denied
+	}
+	if wanted.sent != nil && c.unchecked == "" {
+		wanted.SentHash = wanted.hashFor(owner.ID, wanted.sent)
+	}
 	return wanted
 }
 
@@ -49,9 +57,7 @@ func (s *Supervisor) newRequest(c *call, args []byte) request {
 // uses its request up. Otherwise it sees that people are asked. The root must be locked.
 func (s *Supervisor) release(tx *store.Tx, by authority.Requester, c *call) (*api.Refusal, error) {
 	args, refusal := c.shown()
-	if refusal != nil && len(c.demands) == 0 {
-		return nil, nil // nobody can have been asked about it
-	} else if refusal != nil {
+	if refusal != nil && len(c.demands) > 0 {
 		return refusal, nil
 	}
 	wanted := s.newRequest(c, args)
@@ -59,16 +65,16 @@ func (s *Supervisor) release(tx *store.Tx, by authority.Requester, c *call) (*ap
 		return nil, err
 	}
 	votes := s.newCounter(tx.Reader)
-	earlier, t, err := votes.earlier(wanted)
+	earlier, err := votes.earlier(wanted)
 	switch {
 	case err != nil:
 		return nil, err
 	case earlier.ID != "":
-		return s.releaseBy(tx, by, c, wanted, earlier, t)
+		return s.releaseBy(tx, by, c, wanted, earlier)
 	case len(c.demands) == 0:
 		return nil, nil
 	}
-	if t, err = votes.tally(wanted.Approval, args, c.token.Chain.Names); err != nil {
+	if t, err := votes.tally(wanted.Approval, args, c.token.Chain.Names); err != nil {
 		return nil, err
 	} else if t.State == api.Approved {
 		c.trail.Approval, c.trail.ApprovedBy = t.By[0].Standing, t.By
@@ -84,36 +90,48 @@ func (s *Supervisor) release(tx *store.Tx, by authority.Requester, c *call) (*ap
 	return s.awaiting(wanted.Approval), nil
 }
 
-// earlier returns the stored request that decides a call, if there is one, with its tally
-// under the call's own demands. One that someone has answered and that is approved comes
-// first, then a denied one, so that no standing approval alone overrules a denial.
-func (c *counter) earlier(wanted request) (best store.Approval, its tally, err error) {
+// match is a stored request for a call, under the demands that the call has now.
+type match struct {
+	store.Approval
+	tally   tally
+	changed bool // those are not the stored ones
+}
+
+// earlier returns the stored request that decides a call, if there is one.
+func (c *counter) earlier(wanted request) (best match, err error) {
 	rows, err := c.r.ApprovalsFor(wanted.CallHash, wanted.Definition, wanted.CreatedMS)
 	if err != nil {
-		return best, its, err
+		return best, err
 	}
 	others, err := inTree(c.r, wanted)
 	if err != nil {
-		return best, its, err
+		return best, err
 	}
-	var highest int
-	for _, a := range append(rows, others...) {
-		rank, t := 3, tally{State: api.Denied}
-		if a.State != api.Denied {
-			if t, err = c.tally(wanted.termsFor(a), wanted.args, wanted.token.Chain.Names); err != nil {
-				return best, its, err
-			}
-			if rank = 1; t.State == api.Approved && len(t.By) > len(t.throughStanding()) {
-				rank = 4
-			} else if t.State == api.Approved {
-				rank = 2
-			}
+	rows = append(rows, others...)
+	denials := deniedAmong(rows)
+	if len(denials) > 0 {
+		best = match{Approval: denials[0], tally: tally{State: api.Denied}}
+	}
+	for _, stored := range rows {
+		if stored.State == api.Denied {
+			continue
 		}
-		if rank > highest {
-			highest, best, its = rank, a, t
+		m := match{Approval: wanted.termsFor(stored)}
+		heed(&m.Approval, denials)
+		m.changed = !sameDemands(stored.Demands, m.Demands)
+		if m.tally, err = c.tally(m.Approval, wanted.args, wanted.token.Chain.Names); err != nil {
+			return best, err
+		}
+		if m.tally.State == api.Approved && len(m.tally.By) > len(m.tally.throughStanding()) {
+			return m, nil // someone has answered this very request
+		}
+		// People have taken the denial back, but the call wants others too, of whom its plan could not know.
+		wantsOthers := stored.AfterDenial && stored.State == api.Approved && len(wanted.Demands) > 0
+		if best.ID == "" || wantsOthers || (m.tally.State == api.Approved && best.tally.State == api.Pending) {
+			best = m
 		}
 	}
-	return best, its, nil
+	return best, nil
 }
 
 // termsFor returns an earlier request for the call, with the demands that the call has now.
@@ -126,8 +144,8 @@ func (wanted request) termsFor(a store.Approval) store.Approval {
 }
 
 // releaseBy decides a call for which there is a request already.
-func (s *Supervisor) releaseBy(tx *store.Tx, by authority.Requester, c *call, wanted request, stored store.Approval, t tally) (*api.Refusal, error) {
-	a := wanted.termsFor(stored)
+func (s *Supervisor) releaseBy(tx *store.Tx, by authority.Requester, c *call, wanted request, found match) (*api.Refusal, error) {
+	a, t := found.Approval, found.tally
 	if t.State == api.Denied {
 		c.trail.Approval = a.ID
 		return api.Refuse(api.ReasonPolicy, a.DeniedBy+" denied this call", cmp.Or(a.Note, "do not repeat it")), nil
@@ -145,8 +163,7 @@ func (s *Supervisor) releaseBy(tx *store.Tx, by authority.Requester, c *call, wa
 		c.trail.ApprovedHash = event.HashArgs(a.ID, wanted.args)
 		return nil, tx.PutApproval(a)
 	}
-	a.State = api.Pending
-	if stored.State == api.Pending && sameDemands(stored.Demands, a.Demands) {
+	if a.State == api.Pending && !found.changed {
 		return s.awaiting(a), tx.PutApproval(a)
 	}
 	// Policy wants others, or an approval no longer counts.
@@ -154,7 +171,7 @@ func (s *Supervisor) releaseBy(tx *store.Tx, by authority.Requester, c *call, wa
 		c.trail.Approval = "" // with it, the record would say that a person refused
 		return refusal, err
 	}
-	a.Round++
+	a.State, a.Round = api.Pending, a.Round+1
 	err := tx.PutApproval(a)
 	if err == nil && s.Webhook != nil {
 		err = tx.NotifyAnew(a.ID, wanted.CreatedMS)
@@ -174,11 +191,9 @@ func (s *Supervisor) open(tx *store.Tx, by authority.Requester, wanted request) 
 	if refusal, err := s.unanswerable(tx.Reader, wanted.token, wanted.Demands); refusal != nil || err != nil {
 		return refusal, err
 	}
-	counts, err := tx.CountOpen(wanted.Lead, wanted.Root)
-	if err != nil {
+	if full, err := tooManyOpen(tx.Reader, wanted.Approval); err != nil {
 		return nil, err
-	}
-	if counts[0] >= maxOpenPerLead || counts[1] >= maxOpenPerTree {
+	} else if full {
 		return api.Refuse(api.ReasonDeferred, fmt.Sprintf("too many requests for approval are open: a tree may have %d, and a lead %d", maxOpenPerTree, maxOpenPerLead),
 			"try again when some are answered"), nil
 	}
@@ -186,6 +201,15 @@ func (s *Supervisor) open(tx *store.Tx, by authority.Requester, wanted request) 
 		return nil, err
 	}
 	return nil, s.recordRequest(tx, by, wanted.Approval, wanted.args)
+}
+
+func tooManyOpen(r store.Reader, a store.Approval) (bool, error) {
+	counts, err := r.CountOpen(a.Lead, a.Root)
+	if ofLead, ofTree := counts[0], counts[1]; err != nil || ofLead < maxOpenPerLead || ofTree >= maxOpenPerTree {
+		return ofTree >= maxOpenPerTree, err
+	}
+	ofSubject, err := r.CountOpenFor(a.Lead, a.Subject)
+	return ofSubject >= openPerSubject, err
 }
 
 func (s *Supervisor) recordRequest(tx *store.Tx, by authority.Requester, a store.Approval, args []byte) error {

@@ -38,13 +38,13 @@ func TestHoweverARequestEndsItsArgumentsAreDeleted(t *testing.T) {
 			return string(sealed)
 		}
 	}
-	lead, args := w.Lead("lead", asking), stored(w)
+	args := stored(w)
 	for how, end := range map[string]func(*sdk.Agent, string){
 		"used":    func(agent *sdk.Agent, id string) { w.approve(w.admin, id); w.expect("ok", agent, "transfer", five) },
 		"denied":  func(_ *sdk.Agent, id string) { w.answer(api.ApprovalAnswer{ID: id}) },
 		"stopped": func(*sdk.Agent, string) { w.Revoke("stopped") },
 	} {
-		agent := w.child(lead, how, "{}")
+		agent := w.child(w.Lead("lead-"+how, asking), how, "{}") // a denial holds in its whole tree
 		id := w.expect(asked, agent, "transfer", five).Approval
 		if got := args(id); got == "" || strings.Contains(got, "acct-1") {
 			t.Errorf("an open request's arguments are stored as %q", got)

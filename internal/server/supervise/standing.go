@@ -59,6 +59,11 @@ func (s *Supervisor) newStanding(r store.Reader, c answering, ballots []ballot, 
 	} else if len(c.ballots) == 0 || args == nil {
 		return nil, false, api.Conflict.Errorf("%s has ended, so no standing approval can be made of it", a.ID)
 	}
+	if given, err := r.SeenBy(store.Viewer{DID: st.Operator}).AllStanding(now.UnixMilli(), maxStandingGiven); err != nil {
+		return nil, false, err
+	} else if len(given) == maxStandingGiven && !c.voter.Operator {
+		return nil, false, api.InvalidRequest.Errorf("a person may have given %d standing approvals", maxStandingGiven).WithHint("withdraw some")
+	}
 	outside, err := outsideLimit(st.Limit, a, args)
 	if outside != nil {
 		err = api.InvalidRequest.Errorf("the limit does not allow this very call: %s", outside.Message).WithHint("%s", outside.Hint)

@@ -36,10 +36,15 @@ const (
 	maxPlanCalls    = 100
 	maxOpenPerTree  = 200
 	maxOpenPerLead  = 2000
-	maxNoteBytes    = 1024
-	maxNameBytes    = 256 // a tool's id, or its definition's hash
-	pageSize        = 100
-	maxPageArgs     = 2 << 20 // ends a page early
+	// openPerSubject is left to each user of a lead that is at its limit, so that none can shut out the rest.
+	openPerSubject = maxPlanCalls
+	// maxStandingGiven bounds those of a person without a role, which others' calls and lists must read.
+	maxStandingGiven = 500
+	maxPending       = 100
+	maxNoteBytes     = 1024
+	maxNameBytes     = 256 // a tool's id, or its definition's hash
+	pageSize         = 100
+	maxPageArgs      = 2 << 20 // ends a page early
 )
 
 // Config sets up a Supervisor. All of it may be left out.
