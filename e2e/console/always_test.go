@@ -76,7 +76,7 @@ func TestAlwaysAllowInABrowser(t *testing.T) {
 		b.shows("only for corp:ann", "amount: at most 10")
 		b.shot("inbox-standing")
 		b.pressTwice("#standing button")
-		b.shows("is withdrawn", "No standing approvals", "1 of 2 by operators: corp:finn")
+		b.shows("of pay/send is withdrawn", "No standing approvals", "1 of 2 by operators: corp:finn")
 		b.open(inbox + "/" + covered)
 		b.shows("pending", "0 of 1 by operators")
 		c.expect(anns, "send", pay(7), verify.ReasonApproval)

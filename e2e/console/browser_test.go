@@ -239,5 +239,13 @@ func TestBrowserSignsInThroughAProvider(t *testing.T) {
 		b.press(`button[value="sam"]`)
 		b.shows("Sam", "Latest stops")
 		b.shot("stops-empty")
+
+		t.Log("on a phone the header breaks no word, and hides no item of the menu")
+		for _, path := range []string{"", "/mine"} {
+			b.open(c.URL + api.ConsolePath + path)
+			b.await(`document.querySelector(".brand").offsetHeight < 30 &&
+				[...document.querySelectorAll(".top a, .top button")].every(e => e.getBoundingClientRect().right <= innerWidth)`)
+			b.shot("header" + strings.ReplaceAll(path, "/", "-"))
+		}
 	})
 }

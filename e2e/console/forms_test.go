@@ -84,7 +84,9 @@ func TestADoubleClickIsOneClick(t *testing.T) {
 			b.open(link)
 			b.doubleClick("#sign-in", func() bool { return c.stranger().open(link).StatusCode == http.StatusUnauthorized })
 			b.within("#outcome", "You are signed in as operator.")
-			other.post("/sign-in", "code", codeOf(link)).is(http.StatusUnauthorized).says("used or has expired")
+			for _, second := range []*visitor{other, c.stranger()} { // one that had the button before, and one that never did
+				second.post("/sign-in", "code", codeOf(link)).is(http.StatusUnauthorized).says("used or has expired")
+			}
 		}
 
 		b.open(base + "/stop?target=boss")

@@ -50,6 +50,12 @@ func TestALiveUpdateMovesNoRowUnderThePointer(t *testing.T) {
 		b.updates(`held.hidden && document.body.innerText.includes("pushes-down")`)
 		b.within("#outcome", "You are signed in")
 
+		t.Log("what is not the console's page, such as a proxy's, is no update")
+		b.await(`!history.pushState(null, "", "/console/static/console.css")`)
+		b.updates(`!stale.hidden`)
+		b.await(`!history.replaceState(null, "", "/console")`)
+		b.updates(`stale.hidden`)
+
 		t.Log("a touch holds it too")
 		b.do(chromedp.EmulateViewport(1280, 800, chromedp.EmulateTouch))
 		x, y = b.middleOf(stop)

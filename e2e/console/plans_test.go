@@ -2,7 +2,6 @@ package console
 
 import (
 	"fmt"
-	"html"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -67,7 +66,7 @@ func TestPlansInABrowser(t *testing.T) {
 		b.shows("You approved 1 call and denied 1 call. 1 call still waits", "Denied by corp:fay. Note: wrong account")
 		b.shot("plan-mixed")
 		b.open(base + "/approvals")
-		b.shows("A plan of 3 calls", "1 pending", "1 approved", "1 denied", "for corp:ann", "1 by operators")
+		b.shows("A plan of 3 calls", "1 pending", "1 approved", "1 denied", "for corp:ann", "needs 1 by operators")
 		b.shot("inbox")
 		b.press("#inbox a.button")
 		b.press("#approve")
@@ -142,8 +141,28 @@ func TestAPlansFormAndItsSizeAcrossPages(t *testing.T) {
 			}
 		}
 
-		const mixed = "A plan of 60 calls with pay/send 57 pending 1 approved 2 denied"
-		first := fay.get("/approvals").says("A plan of 50 calls", mixed)
-		fay.get("/approvals" + html.UnescapeString(first.find(`href="([^"]+)" rel="next"`))).says(mixed)
+		t.Log("each page of the inbox has the whole plan's size and states")
+		b := newBrowser(t)
+		b.signIn(c.link(c.admin, ""))
+		b.open(c.URL + api.ConsolePath + "/approvals")
+		mixed := []string{"A plan of 60 calls", "57 pending", "1 approved", "2 denied"}
+		b.shows(append(mixed, "A plan of 50 calls")...)
+		b.press(`a[rel="next"]`)
+		b.shows(append(mixed, "First page")...)
+
+		t.Log("a refused answer says that none of it counted, names the call and keeps the marks")
+		b.open(c.URL + api.ConsolePath + page)
+		b.mark(ids[4], "deny")
+		fay.post(page, "answer", "each", "call", ids[3], "answer-"+ids[3], "deny")
+		b.updates(`/corp:ann and corp:fay said no to 3 calls/.test(held.innerText)`)
+		b.press("#deny")
+		b.shows("was approved or denied: call 4 can no longer be answered", "Send your answers again", "56 pending")
+		b.shot("plan-refused")
+		b.press("#each")
+		b.shows("You denied 1 call.", "55 pending")
+
+		t.Log("an answer after the sign-in's end leads back to its request")
+		unsent := c.stranger().post(page, "answer", "deny").is(http.StatusUnauthorized).says("nothing was done")
+		unsent.find(`to=%2Fapprovals%2F(` + plan + `)`)
 	})
 }

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -109,5 +110,5 @@ func (c *Console) withdraw(v *visit) error {
 	if _, err := c.s.Withdraw(v.ctx, v.by, api.ApprovalRef{ID: id}); err != nil {
 		return err
 	}
-	return c.done(v, "/approvals", "The standing approval "+id+" is withdrawn. It releases no more calls.")
+	return c.done(v, "/approvals", "The standing approval of "+cmp.Or(v.field("tool"), id)+" is withdrawn. It releases no more calls.")
 }

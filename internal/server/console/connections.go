@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/mandat/mandat/internal/server/connections"
 	"github.com/mandat/mandat/internal/wire/api"
 )
 
@@ -17,14 +16,8 @@ func (c *Console) showConnections(v *visit, problem *api.Error) error {
 	if err != nil {
 		return err
 	}
-	p := page{Name: "connections", Title: "Your connections", Section: "connections"}
-	if problem != nil {
-		p.status = problem.Status
-	}
-	return c.show(v, p, struct {
-		Accounts []connections.Account
-		Problem  *api.Error
-	}{accounts, problem})
+	p := page{Name: "connections", Title: "Your connections", Section: "connections", Problem: problem}
+	return c.show(v, p, accounts)
 }
 
 func (c *Console) link(v *visit) error {

@@ -66,7 +66,7 @@ func (c *Console) askConsent(v *visit, z exchange.Authorization) error {
 		if p.Ticket, err = c.newTicket(p.Mandate, shown); err != nil {
 			return err
 		}
-		return c.showConsent(v, p)
+		return c.showConsent(v, p, nil)
 	}
 	p.Ticket = v.field("ticket")
 	if p.Mandate, err = c.openTicket(p.Ticket, shown); err != nil {
@@ -74,16 +74,15 @@ func (c *Console) askConsent(v *visit, z exchange.Authorization) error {
 	}
 	if p.Choices.read(v.r.PostForm); v.field("answer") != "allow" {
 		p.Choices.untickTools()
-		return c.showConsent(v, p)
+		return c.showConsent(v, p, nil)
 	}
 	less, err := p.Choices.request()
 	if err != nil {
 		return err
 	}
 	next, err := c.oauth.Allow(v.ctx, z, offer, p.Mandate, less)
-	if api.InvalidScope.Is(err) {
-		p.Problem, _ = mistake(err)
-		return c.showConsent(v, p)
+	if problem, _ := mistake(err); api.InvalidScope.Is(err) {
+		return c.showConsent(v, p, problem)
 	} else if err != nil {
 		return err
 	}
@@ -112,7 +111,6 @@ type consentPage struct {
 	Unlinked        []string
 	OtherAccount    string
 	Ticket, Mandate string
-	Problem         *api.Error
 }
 
 func (c *Console) otherAccount(v *visit) string {
@@ -125,17 +123,13 @@ func (v *visit) allowFormsAnywhere() {
 	v.w.Header().Set("Content-Security-Policy", strings.Replace(contentPolicy, "form-action 'self'; ", "", 1))
 }
 
-func (c *Console) showConsent(v *visit, p consentPage) (err error) {
+func (c *Console) showConsent(v *visit, p consentPage, problem *api.Error) (err error) {
 	if p.Unlinked, err = c.links.Missing(v.ctx, v.person.Subject, p.Offer.Grant.Audience()); err != nil {
 		return err
 	}
 	p.OtherAccount = c.otherAccount(v)
 	v.allowFormsAnywhere()
-	shown := page{Name: "consent", Title: "Allow an app", Roomy: true}
-	if p.Problem != nil {
-		shown.status = p.Problem.Status
-	}
-	return c.show(v, shown, p)
+	return c.show(v, page{Name: "consent", Title: "Allow an app", Roomy: true, Problem: problem}, p)
 }
 
 // A ticket ties an answer to the page that it was given on. It is sealed for all
@@ -176,16 +170,15 @@ func (c *Console) refuse(v *visit, z exchange.Authorization, err error) error {
 	if err == nil {
 		return nil
 	}
-	data := struct {
-		Problem *api.Error
-		Back    template.URL
-		Again   string
-	}{Problem: c.explain(v, err)}
-	shown := page{Name: "refused", Title: "The app was not connected", status: data.Problem.Status}
+	var data struct {
+		Back  template.URL
+		Again string
+	}
+	shown := page{Name: "refused", Title: "The app was not connected", Problem: c.explain(v, err)}
 	if api.Conflict.Is(err) { // the app has its answer
 		shown.Title = "Already answered"
 	} else {
-		data.Back = refusalLink(z, data.Problem)
+		data.Back = refusalLink(z, shown.Problem)
 	}
 	if z.Redirect != nil {
 		data.Again = c.a.Issuer + api.AuthorizePath + "?" + v.r.URL.RawQuery

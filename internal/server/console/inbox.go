@@ -46,7 +46,7 @@ func inboxRows(requests []api.Approval) (rows []inboxRow) {
 			rows[i].Approval = a
 		}
 		for _, demand := range a.Demands {
-			if asked := wording.Asked(demand); !slices.Contains(rows[i].Asks, asked) {
+			if asked := "needs " + wording.Asked(demand); !slices.Contains(rows[i].Asks, asked) {
 				rows[i].Asks = append(rows[i].Asks, asked)
 			}
 		}

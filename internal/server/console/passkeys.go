@@ -58,10 +58,10 @@ func (c *Console) showPasskeys(v *visit, problem *api.Error) error {
 	}
 	data := struct {
 		Keys            []api.Passkey
-		Problem, Unfit  *api.Error
+		Unfit           *api.Error
 		Required, Stale bool
 		Name, Again     string
-	}{Problem: problem, Required: c.s.PasskeysRequired, Name: v.r.PostForm.Get("name"), Again: c.signInURL(v.view + "/passkeys")}
+	}{Required: c.s.PasskeysRequired, Name: v.r.PostForm.Get("name"), Again: c.signInURL(v.view + "/passkeys")}
 	for _, key := range keys {
 		data.Keys = append(data.Keys, passkey.Describe(key))
 	}
@@ -69,11 +69,7 @@ func (c *Console) showPasskeys(v *visit, problem *api.Error) error {
 		data.Unfit = c.explain(v, err)
 	}
 	data.Stale = len(keys) == 0 && c.a.Now().Sub(v.signedIn) > passkey.FreshSignIn
-	p := page{Name: "passkeys", Title: "Passkeys", Section: "passkeys"}
-	if problem != nil {
-		p.status = problem.Status
-	}
-	return c.show(v, p, data)
+	return c.show(v, page{Name: "passkeys", Title: "Passkeys", Section: "passkeys", Problem: problem}, data)
 }
 
 func (v *visit) addition() (add passkey.Addition, err error) {

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -82,12 +83,20 @@ func (c *Console) asPerson(next handler) handler {
 // here returns the page to come back to after a sign-in, below the console's path.
 func (v *visit) here() string {
 	if v.r.Method == http.MethodPost || v.r.URL.Path == api.ConsolePath+"/sign-in" {
-		if to := v.field("to"); isApproval(to) {
+		if to := v.approval(); to != "" {
 			return v.view + "/approvals/" + to
 		}
 		return v.view
 	}
 	return v.view + strings.TrimPrefix(v.r.URL.RequestURI(), api.ConsolePath)
+}
+
+// approval returns the request or plan that a visit is for, if any.
+func (v *visit) approval() string {
+	if id := cmp.Or(v.r.PathValue("id"), v.field("to")); isApproval(id) {
+		return id
+	}
+	return ""
 }
 
 // personal is asPerson for a page with the menu.

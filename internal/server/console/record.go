@@ -103,7 +103,6 @@ func (c *Console) record(v *visit) error {
 		Lines     []line
 		Unindexed int
 		Pager     pager
-		Problem   *api.Error
 	}{Form: v.r.Form, Kinds: event.Kinds, Verdicts: event.Verdicts}
 	p := page{Name: "record", Title: "Record", Section: "record", Refresh: usualRefresh}
 	var found event.Page
@@ -112,7 +111,7 @@ func (c *Console) record(v *visit) error {
 		found, err = c.reports.Entries(v.ctx, v.by, query)
 	}
 	if problem, ok := mistake(err); ok {
-		data.Problem, p.status, p.Refresh = problem, problem.Status, 0
+		p.Problem = problem
 	} else if err != nil {
 		return err
 	}

@@ -27,8 +27,10 @@ type page struct {
 	// Refresh is how often the script fetches the page again, if at all.
 	Refresh time.Duration
 	// Roomy widens the card of a page that is not an operator's.
-	Roomy  bool
-	status int
+	Roomy bool
+	// Problem is what went wrong. It gives the status, and the page is then not fetched again.
+	Problem *api.Error
+	status  int
 }
 
 const usualRefresh = 2 * time.Second
@@ -81,6 +83,9 @@ func (c *Console) parsePages() error {
 
 // show writes nothing if it fails.
 func (c *Console) show(v *visit, p page, data any) error {
+	if p.Problem != nil {
+		p.status, p.Refresh = cmp.Or(p.status, p.Problem.Status), 0
+	}
 	f := frame{page: p, Data: data, Host: c.host, Operator: v.operator, Person: v.person, Token: v.formToken(), Outcome: c.takeOutcome(v)}
 	f.Inside, f.Own = v.inside, v.by.Own
 	f.May.Stop, f.May.Audit = f.Own || authority.MayStop.HeldBy(v.operator), f.Own || authority.MayAudit.HeldBy(v.operator)
@@ -142,7 +147,7 @@ func (c *Console) showError(v *visit, err error) {
 		err = c.showSignedOut(v, v.here())
 	} else {
 		e := c.explain(v, err)
-		err = c.show(v, page{Name: "error", Title: cmp.Or(errorTitles[e.Status], "That did not work"), status: e.Status}, e)
+		err = c.show(v, page{Name: "error", Title: cmp.Or(errorTitles[e.Status], "That did not work"), Problem: e}, nil)
 	}
 	if err != nil {
 		http.Error(v.w, "the authority could not complete the request", http.StatusServiceUnavailable)
@@ -158,9 +163,7 @@ func (c *Console) showSignedOut(v *visit, back string) error {
 	}{choice: choice{c.signInURL(back), c.people.Providers.SignInProviders()}, BadLink: v.field("code") != ""}
 	data.Unsent = v.r.Method == http.MethodPost && !data.BadLink
 	data.IsStop = v.r.URL.Path == api.ConsolePath+"/stop"
-	if id := cmp.Or(v.r.PathValue("id"), v.field("to")); isApproval(id) {
-		data.Approval = id
-	}
+	data.Approval = v.approval()
 	return c.show(v, page{Name: "signed-out", Title: "Sign in", status: http.StatusUnauthorized}, data)
 }
 
@@ -168,6 +171,13 @@ func (c *Console) showSignedOut(v *visit, back string) error {
 func mistake(err error) (*api.Error, bool) {
 	e, ok := errors.AsType[*api.Error](err)
 	return e, ok && e.Status != http.StatusForbidden && e.Status < http.StatusInternalServerError
+}
+
+// nothingWas leads a problem with what was therefore not done.
+func nothingWas(done string, problem *api.Error) *api.Error {
+	told := *problem
+	told.Message = "nothing was " + done + ": " + problem.Message
+	return &told
 }
 
 // pager links to the pages of a list, and keeps the query's filters.

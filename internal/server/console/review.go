@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,9 +29,8 @@ type review struct {
 	Unsupervised time.Time
 	// NeedsPasskey says that passkeys are required, and the visitor has none.
 	NeedsPasskey bool
-	// Form is what was sent with a Problem, and otherwise what is prefilled.
-	Form    url.Values
-	Problem *api.Error
+	// Form is what was sent, if that was refused, and otherwise what is prefilled.
+	Form url.Values
 }
 
 func (r review) IsPlan() bool                 { return r.ID == r.First.Plan }
@@ -43,14 +43,40 @@ func (r review) Unseen() int { return r.First.Calls - len(r.Calls) }
 
 // News is what someone must learn even while their typing holds the page's updates back.
 func (r review) News() string {
-	if i := slices.IndexFunc(r.Calls, func(c reviewedCall) bool { return c.DeniedBy != "" }); i >= 0 && r.IsPlan() {
-		return r.Calls[i].DeniedBy + " said no to a call of this plan."
-	} else if i >= 0 {
-		return r.First.DeniedBy + " said no to this call."
-	} else if r.Expires().IsZero() {
+	var deniers []string
+	for _, c := range r.Calls {
+		if c.DeniedBy != "" {
+			deniers = append(deniers, c.DeniedBy)
+		}
+	}
+	switch denied := len(deniers); {
+	case denied > 0 && r.IsPlan():
+		slices.Sort(deniers)
+		return strings.Join(slices.Compact(deniers), " and ") + " said no to " + count(denied, "call", "calls") + " of this plan."
+	case denied > 0:
+		return deniers[0] + " said no to this call."
+	case r.Expires().IsZero():
 		return "Nothing here waits for an answer any more."
 	}
 	return ""
+}
+
+// refusal says that no part of an answer counted, and names calls as the page does.
+func (r review) refusal(problem *api.Error) *api.Error {
+	told := nothingWas("approved or denied", problem)
+	for _, c := range r.Calls {
+		name := "a call of " + c.Tool
+		if !r.IsPlan() {
+			name = "this call"
+		} else if r.Unseen() == 0 {
+			name = "call " + strconv.Itoa(c.Number)
+		}
+		told.Message = strings.ReplaceAll(told.Message, c.ID, name)
+	}
+	if r.IsPlan() && r.Deniable > 0 && api.Conflict.Is(problem) {
+		told.Hint = "The other calls are as they were. Send your answers again."
+	}
+	return told
 }
 
 // LimitRows fits the field to its text.
@@ -78,7 +104,7 @@ func (c reviewedCall) Voters() string       { return wording.Voters(c.Approval, 
 func (c *Console) approval(v *visit) error { return c.showReview(v, nil) }
 
 func (c *Console) showReview(v *visit, problem *api.Error) error {
-	r := review{ID: v.r.PathValue("id"), Form: v.r.PostForm, Problem: problem}
+	r := review{ID: v.r.PathValue("id"), Form: v.r.PostForm}
 	list, err := c.s.Approvals(v.ctx, v.by, api.ApprovalQuery{ID: r.ID})
 	if err != nil {
 		return err
@@ -110,7 +136,7 @@ func (c *Console) showReview(v *visit, problem *api.Error) error {
 	}
 	p := page{Name: "approval", Title: "Approval", Section: "approvals", Refresh: usualRefresh}
 	if problem != nil {
-		p.status, p.Refresh = problem.Status, 0
+		p.Problem = r.refusal(problem)
 	} else if r.First.Plan == "" && len(r.First.Scope) == 0 && bytes.HasPrefix(r.First.Args, []byte("{")) {
 		r.Form = url.Values{"limits": {exactLimits(r.Calls[0].Arguments, 0)}}
 	}

@@ -23,10 +23,9 @@ func (c *Console) stops(v *visit) error { return c.showStops(v, nil) }
 func (c *Console) showStops(v *visit, problem *api.Error) error {
 	const fullPage = 50
 	data := struct {
-		Lists   map[string]*stopList
-		Pager   pager
-		Problem *api.Error
-	}{Lists: map[string]*stopList{}, Problem: problem}
+		Lists map[string]*stopList
+		Pager pager
+	}{Lists: map[string]*stopList{}}
 	limits, before := map[report.StopList]int{report.Blocking: fullPage, report.Ordered: 20, report.Closed: 5}, int64(0)
 	only := report.StopList(v.field("show"))
 	if limits[only] != 0 {
@@ -46,11 +45,7 @@ func (c *Console) showStops(v *visit, problem *api.Error) error {
 			data.Pager, list.Older = newPager(v, list.Older), ""
 		}
 	}
-	p := page{Name: "stops", Title: "Stops", Section: "stops"}
-	if problem != nil {
-		p.status = problem.Status
-	}
-	return c.show(v, p, data)
+	return c.show(v, page{Name: "stops", Title: "Stops", Section: "stops", Problem: problem}, data)
 }
 
 func (c *Console) resume(v *visit) error {

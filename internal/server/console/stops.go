@@ -48,19 +48,17 @@ func (c *Console) showPreview(v *visit, problem *api.Error) error {
 	if err != nil {
 		return err
 	}
-	p, reason := page{Name: "stop", Title: "Stop", Section: "stops"}, v.field("reason")
-	if problem != nil {
-		p.status = problem.Status
-	} else if u, found := c.unsentStop(v); found && u.kind == string(preview.Kind) && u.target == preview.Target {
-		reason, problem = u.reason, api.AccessDenied.Errorf("nothing was stopped when you pressed Stop, since your sign-in had ended").WithHint(pressAgain)
+	p, reason := page{Name: "stop", Title: "Stop", Section: "stops", Problem: problem}, v.field("reason")
+	if u, found := c.unsentStop(v); found && problem == nil && u.kind == string(preview.Kind) && u.target == preview.Target {
+		reason, p.status = u.reason, http.StatusOK
+		p.Problem = api.AccessDenied.Errorf("nothing was stopped when you pressed Stop, since your sign-in had ended").WithHint(pressAgain)
 	}
 	return c.show(v, p, struct {
 		api.Stop
 		Aim          authority.Aim
 		Unlisted     int
 		Reason, Form string
-		Problem      *api.Error
-	}{preview, aim, preview.Count - len(preview.Halted), reason, rand.Text(), problem})
+	}{preview, aim, preview.Count - len(preview.Halted), reason, rand.Text()})
 }
 
 // askWhich lets someone choose, if a conflict is that a name has several meanings.
@@ -82,7 +80,7 @@ func (c *Console) stop(v *visit) error {
 	defer cancel()
 	s, err := c.a.BeginRevoke(ctx, v.by, api.StopRequest{Target: v.target(), Reason: v.field("reason")}, v.field("form"))
 	if problem, ok := mistake(err); ok {
-		return c.showPreview(v, &api.Error{Status: problem.Status, Message: "nothing was stopped: " + problem.Message, Hint: cmp.Or(problem.Hint, pressAgain)})
+		return c.showPreview(v, nothingWas("stopped", problem).WithHint("%s", cmp.Or(problem.Hint, pressAgain)))
 	} else if err != nil {
 		return err
 	}
@@ -94,8 +92,8 @@ func (c *Console) stop(v *visit) error {
 	outcome := fmt.Sprintf("You stopped %s, as stop %d.", what, s.Number)
 	if s.First != nil && s.First.By != cmp.Or(v.by.Person, v.operator.Name) {
 		outcome = fmt.Sprintf("Someone was first: %s had been stopped %s.", what, s.First)
-	} else if s.First == nil && s.Repeated {
-		outcome = fmt.Sprintf("Someone was first: %s had been stopped, by stop %d.", what, s.Number)
+	} else if s.First == nil && s.Repeated { // it may have been their own first click
+		outcome = fmt.Sprintf("Stopped already: %s is under stop %d.", what, s.Number)
 	}
 	return c.done(v, fmt.Sprintf("/stops/%d", s.Number), outcome)
 }

@@ -192,10 +192,8 @@ func (c *Console) finishTrip(v *visit, t trip) error {
 }
 
 func (c *Console) showFailedTrip(v *visit, err error, to string) error {
-	problem := c.explain(v, err)
-	return c.show(v, page{Name: "sign-in-failed", Title: "Signing in did not work", status: problem.Status}, struct {
-		Problem *api.Error
-		Again   string
-		Back    template.URL
-	}{problem, c.signInURL(to), c.backToApp(v, to)})
+	return c.show(v, page{Name: "sign-in-failed", Title: "Signing in did not work", Problem: c.explain(v, err)}, struct {
+		Again string
+		Back  template.URL
+	}{c.signInURL(to), c.backToApp(v, to)})
 }

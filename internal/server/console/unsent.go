@@ -52,10 +52,9 @@ func (c *Console) neverSilent(stop handler) handler {
 		default:
 			problem := *c.explain(v, err)
 			if problem.Status < http.StatusInternalServerError {
-				problem.Message = "nothing was stopped: " + problem.Message
-			} else {
-				problem.Message, problem.Hint = "the stop is not confirmed: "+problem.Message, "Load this page again to repeat it, which is safe."
+				return nothingWas("stopped", &problem)
 			}
+			problem.Message, problem.Hint = "the stop is not confirmed: "+problem.Message, "Load this page again to repeat it, which is safe."
 			return &problem
 		}
 	}

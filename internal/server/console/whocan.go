@@ -19,10 +19,9 @@ const (
 // whoCan is the page's data. Its methods put the reply in words.
 type whoCan struct {
 	api.WhoCanReply
-	Query   api.WhoCanQuery
-	Problem *api.Error
-	Pager   pager
-	form    url.Values
+	Query api.WhoCanQuery
+	Pager pager
+	form  url.Values
 }
 
 func (c *Console) whoCan(v *visit) error {
@@ -40,7 +39,7 @@ func (c *Console) whoCan(v *visit) error {
 	}
 	found, err := report.Tools{Reporter: c.reports, Supervisor: c.s}.WhoCan(v.ctx, v.by, q)
 	if problem, mendable := mistake(err); mendable {
-		data.Problem, p.status = problem, problem.Status
+		p.Problem = problem
 	} else if err != nil {
 		return err
 	} else if data.WhoCanReply = found; q.List != "" { // so all but one are empty

@@ -109,8 +109,9 @@ async function refresh() {
     const refused = [401, 403, 404].includes(status);
     if (refused && !typed) return location.reload();
     ended.hidden = !refused;
-    stale.hidden = refused || status === 200;
-    if (status !== 200) held.hidden = true;
+    const fresh = status === 200 && !!page?.querySelector("[name=token]"); // and not a proxy's own page
+    stale.hidden = refused || fresh;
+    if (!fresh) held.hidden = true;
     else if (!paused) update(page);
   }
   // The slower the authority, the less it is asked.
