@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mandat/mandat/internal/server/console/display"
 	"github.com/mandat/mandat/internal/wire/api"
 )
 
@@ -87,17 +88,17 @@ func answered(answer api.ApprovalAnswer, list api.ApprovalList) string {
 	}
 	var did []string
 	if approved > 0 {
-		did = append(did, "approved "+count(approved, "call", "calls"))
+		did = append(did, "approved "+display.Count(approved, "call", "calls"))
 	}
 	if denied > 0 {
-		did = append(did, "denied "+count(denied, "call", "calls"))
+		did = append(did, "denied "+display.Count(denied, "call", "calls"))
 	}
 	line := "You " + strings.Join(did, " and ") + "."
 	if len(did) == 0 {
 		line = "You had answered this before. Nothing was changed."
 	}
 	if waiting > 0 {
-		line += " " + count(waiting, "call still waits", "calls still wait") + " for an approval."
+		line += " " + display.Count(waiting, "call still waits", "calls still wait") + " for an approval."
 	}
 	if !unsupervised.IsZero() {
 		line += " The denial is final at " + unsupervised.UTC().Format("15:04:05 UTC.")

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/server/console/display"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/wording"
 )
@@ -39,7 +40,7 @@ var tierWords = [...]string{
 	grant.Critical: "Read, change, destroy and spend",
 }
 
-var shorterTimes = [...]time.Duration{30 * day, 7 * day, day, 8 * time.Hour, time.Hour, 15 * time.Minute}
+var shorterTimes = [...]time.Duration{30 * display.Day, 7 * display.Day, display.Day, 8 * time.Hour, time.Hour, 15 * time.Minute}
 
 // choicesOf starts with the whole grant chosen.
 func choicesOf(g grant.Grant) (c choices) {
@@ -61,7 +62,7 @@ func choicesOf(g grant.Grant) (c choices) {
 	}
 	for i, d := range append([]time.Duration{g.TTL()}, shorterTimes[:]...) {
 		if i == 0 || d < g.TTL() {
-			c.Times = append(c.Times, &option{"ttl", strconv.Itoa(int(d.Seconds())) + "s", spanInFull(d), i == 0})
+			c.Times = append(c.Times, &option{"ttl", strconv.Itoa(int(d.Seconds())) + "s", display.SpanInFull(d), i == 0})
 		}
 	}
 	c.Excluded = excluded
@@ -120,21 +121,4 @@ func chosen(all []*option) (values []string) {
 		}
 	}
 	return values
-}
-
-const day = 24 * time.Hour
-
-// spanInFull rounds nothing away, since a person agrees to it.
-func spanInFull(d time.Duration) string {
-	var parts []string
-	for _, unit := range []struct {
-		length time.Duration
-		name   string
-	}{{day, "day"}, {time.Hour, "hour"}, {time.Minute, "minute"}, {time.Second, "second"}} {
-		if n := int(d / unit.length); n > 0 {
-			parts = append(parts, count(n, unit.name, unit.name+"s"))
-		}
-		d %= unit.length
-	}
-	return strings.Join(parts, " ")
 }

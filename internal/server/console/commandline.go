@@ -5,6 +5,7 @@ import (
 
 	"github.com/mandat/mandat/exchange"
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/console/display"
 	"github.com/mandat/mandat/internal/server/people"
 	"github.com/mandat/mandat/internal/wire/api"
 )
@@ -41,5 +42,5 @@ func (c *Console) askForRoles(v *visit, z exchange.Authorization) error {
 	return c.show(v, page{Name: "command-line", Title: "Allow a command line", Roomy: true}, struct {
 		Roles                               map[api.Role]string
 		Shown, Key, Next, For, OtherAccount string
-	}{roles, s.Operator.Roles, z.App.ID, z.Redirect.String(), spanInFull(people.Life), c.otherAccount(v)})
+	}{roles, s.Operator.Roles, z.App.ID, z.Redirect.String(), display.SpanInFull(people.Life), c.otherAccount(v)})
 }

@@ -3,6 +3,7 @@ package console
 import (
 	"slices"
 
+	"github.com/mandat/mandat/internal/server/console/display"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/wording"
@@ -26,7 +27,7 @@ func (r inboxRow) Waits() bool                  { return r.State == api.Pending 
 
 // userOf is empty for an agent that acts for its lead.
 func userOf(a api.Approval) string {
-	if a.Subject != short(a.Subject) {
+	if a.Subject != display.Short(a.Subject) {
 		return ""
 	}
 	return a.Subject
@@ -68,7 +69,7 @@ func (c *Console) inbox(v *visit) error {
 	standing := make([]standingRow, len(list.Standing))
 	for i, st := range list.Standing {
 		if standing[i].Standing = st; len(st.Limit) > 0 {
-			limit, err := parseTerms(st.Limit)
+			limit, err := display.ParseTerms(st.Limit)
 			if err != nil {
 				return err
 			}

@@ -42,3 +42,8 @@ func (c *Console) takeOutcome(v *visit) string {
 	}
 	return outcome
 }
+
+// clip cuts a text to at most so many bytes, between characters.
+func clip(text string, limit int) string {
+	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
+}

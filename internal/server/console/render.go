@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/console/display"
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/server/supervise"
@@ -58,13 +59,13 @@ type frame struct {
 func (c *Console) parsePages() error {
 	functions := template.FuncMap{
 		"base":   func() string { return c.base },
-		"until":  func(t time.Time) string { return span(t.Sub(c.a.Now())) },
-		"span":   span,
-		"micros": micros,
-		"count":  count,
-		"number": number,
-		"runs":   runs,
-		"short":  short,
+		"until":  func(t time.Time) string { return display.Span(t.Sub(c.a.Now())) },
+		"span":   display.Span,
+		"micros": display.Micros,
+		"count":  display.Count,
+		"number": display.Number,
+		"runs":   display.Runs,
+		"short":  display.Short,
 		"stamp":  func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 	}
 	names, err := fs.Glob(files, "pages/*.html")

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mandat/mandat/internal/server/console/display"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/wording"
 )
@@ -52,7 +53,7 @@ func (r review) News() string {
 	switch denied := len(deniers); {
 	case denied > 0 && r.IsPlan():
 		slices.Sort(deniers)
-		return strings.Join(slices.Compact(deniers), " and ") + " said no to " + count(denied, "call", "calls") + " of this plan."
+		return strings.Join(slices.Compact(deniers), " and ") + " said no to " + display.Count(denied, "call", "calls") + " of this plan."
 	case denied > 0:
 		return deniers[0] + " said no to this call."
 	case r.Expires().IsZero():
@@ -93,7 +94,7 @@ func (r review) Expires() time.Time {
 type reviewedCall struct {
 	api.Approval
 	Number     int
-	Arguments  []argument
+	Arguments  []display.Argument
 	CanApprove bool
 }
 
@@ -119,7 +120,7 @@ func (c *Console) showReview(v *visit, problem *api.Error) error {
 	r.SeesAgent = !v.by.Own || r.First.Subject == v.by.Person
 	for i, a := range list.Approvals {
 		call := reviewedCall{Approval: a, Number: i + 1}
-		if call.Arguments, err = arguments(a.Args); err != nil {
+		if call.Arguments, err = display.Arguments(a.Args); err != nil {
 			return err
 		}
 		if call.CanApprove = a.State == api.Pending && a.MayApprove && !slices.Contains(a.Approved, v.name()); call.CanApprove {
@@ -132,13 +133,13 @@ func (c *Console) showReview(v *visit, problem *api.Error) error {
 			r.Unsupervised = a.UnsupervisedUntil
 		}
 		r.Calls = append(r.Calls, call)
-		r.Hidden = r.Hidden || slices.ContainsFunc(call.Arguments, argument.hides)
+		r.Hidden = r.Hidden || slices.ContainsFunc(call.Arguments, display.Argument.Hides)
 	}
 	p := page{Name: "approval", Title: "Approval", Section: "approvals", Refresh: usualRefresh}
 	if problem != nil {
 		p.Problem = r.refusal(problem)
 	} else if r.First.Plan == "" && len(r.First.Scope) == 0 && bytes.HasPrefix(r.First.Args, []byte("{")) {
-		r.Form = url.Values{"limits": {exactLimits(r.Calls[0].Arguments, 0)}}
+		r.Form = url.Values{"limits": {display.ExactLimits(r.Calls[0].Arguments)}}
 	}
 	return c.show(v, p, r)
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 	"strconv"
 
+	"github.com/mandat/mandat/internal/server/console/display"
 	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/wire/api"
 )
@@ -58,7 +59,7 @@ func (c *Console) resume(v *visit) error {
 	} else if err != nil {
 		return err
 	}
-	what := cmp.Or(result.Name, short(result.Target), "everything")
+	what := cmp.Or(result.Name, display.Short(result.Target), "everything")
 	if !result.WasStopped {
 		return c.done(v, "/stops", fmt.Sprintf("Resumed already: %s had no stop left to lift, so nothing more was done.", what))
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/console/display"
 	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
@@ -85,7 +86,7 @@ func (c *Console) stop(v *visit) error {
 		return err
 	}
 	c.dropCookie(v, unsentName)
-	what := cmp.Or(s.Name, short(s.Target), "everything")
+	what := cmp.Or(s.Name, display.Short(s.Target), "everything")
 	if s.Kind == revocation.Subject {
 		what = "all that acts for " + s.Target
 	}

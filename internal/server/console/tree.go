@@ -3,10 +3,12 @@ package console
 import (
 	"bytes"
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/mandat/mandat/internal/server/console/display"
 	"github.com/mandat/mandat/internal/server/report"
 	"github.com/mandat/mandat/internal/wire/api"
 )
@@ -15,8 +17,8 @@ import (
 type hop struct {
 	api.Delegation
 	LeadName string
-	Terms    terms
-	Losses   []loss
+	Terms    display.Terms
+	Losses   []display.Loss
 	Budgets  []meter
 	// SpentDepth is false for a root, as a rule, and for the link that is made with one.
 	SpentDepth bool
@@ -41,12 +43,12 @@ func (known narrowings) newHop(d api.Delegation, leadName string, parentGrant []
 	key := [2]string{string(parentGrant), string(d.Grant)}
 	h, found := known[key]
 	if !found {
-		parent, parentErr := parseTerms(parentGrant)
-		own, err := parseTerms(d.Grant)
+		parent, parentErr := display.ParseTerms(parentGrant)
+		own, err := display.ParseTerms(d.Grant)
 		if err := cmp.Or(parentErr, err); err != nil {
 			return nil, err
 		}
-		h = hop{Terms: own, Losses: losses(parent, own), SpentDepth: own.Depth() < parent.Depth()}
+		h = hop{Terms: own, Losses: display.Losses(parent, own), SpentDepth: own.Depth() < parent.Depth()}
 		if len(parentGrant) == 0 {
 			h.Losses, h.SpentDepth, h.AboveUnknown = nil, false, true
 		}
@@ -57,7 +59,7 @@ func (known narrowings) newHop(d api.Delegation, leadName string, parentGrant []
 }
 
 // Kinds sums up the losses.
-func (h *hop) Kinds() (kinds []loss) {
+func (h *hop) Kinds() (kinds []display.Loss) {
 	for _, l := range h.Losses {
 		if last := len(kinds) - 1; last >= 0 && kinds[last].What == l.What {
 			kinds[last].Detail += "; " + l.Detail
@@ -92,7 +94,7 @@ func (c *Console) addBudgets(v *visit, hops []*hop) error {
 	}
 	list, err := c.s.Budgets(v.ctx, v.by, query)
 	for _, h := range hops {
-		for _, name := range sortedKeys(list.Budgets[h.ID]) {
+		for _, name := range slices.Sorted(maps.Keys(list.Budgets[h.ID])) {
 			h.Budgets = append(h.Budgets, meter{list.Budgets[h.ID][name], name})
 		}
 	}
@@ -176,22 +178,22 @@ func (c *Console) tree(v *visit) error {
 // chain is a lead and the hops below it.
 type chain struct {
 	Lead    api.Party
-	Ceiling terms
+	Ceiling display.Terms
 	// Former is the ceiling when the root was made, if it was another.
-	Former    *terms
+	Former    *display.Terms
 	Hops      []*hop
 	StartedBy string
 }
 
 func (c *Console) chain(v *visit, found api.Inspection) (shown chain, err error) {
 	shown.Lead, shown.StartedBy = found.Lead, found.StartedBy
-	if shown.Ceiling, err = parseTerms(found.Lead.Grant); err != nil || len(found.Chain) == 0 {
+	if shown.Ceiling, err = display.ParseTerms(found.Lead.Grant); err != nil || len(found.Chain) == 0 {
 		return shown, err
 	}
 	above, err := c.reports.CeilingAbove(v.ctx, v.by, found.Chain[0])
 	if err == nil && len(above) > 0 && !bytes.Equal(above, found.Lead.Grant) {
-		shown.Former = new(terms)
-		*shown.Former, err = parseTerms(above)
+		shown.Former = new(display.Terms)
+		*shown.Former, err = display.ParseTerms(above)
 	}
 	if err != nil {
 		return shown, err

@@ -1,4 +1,4 @@
-package console
+package display
 
 import (
 	"strings"
@@ -9,11 +9,11 @@ import (
 
 func prefilled(t *testing.T, args string) (grant.Grant, error) {
 	t.Helper()
-	shown, err := arguments([]byte(args))
+	shown, err := Arguments([]byte(args))
 	if err != nil {
 		t.Fatal(err)
 	}
-	text, err := limitOf("pay/send", exactLimits(shown, 0))
+	text, err := LimitOf("pay/send", ExactLimits(shown))
 	if err != nil {
 		return grant.Grant{}, err
 	}

@@ -1,4 +1,4 @@
-package console
+package display
 
 import (
 	"cmp"
@@ -12,21 +12,20 @@ import (
 	"github.com/mandat/mandat/internal/wire/wording"
 )
 
-// terms is a grant, for showing. Nothing here decides a call.
-type terms struct {
+// Terms is a grant, for showing. Nothing here decides a call.
+type Terms struct {
 	grant.Grant
 	ToolList func() toolList
 }
 
-func parseTerms(text []byte) (t terms, err error) {
+// ParseTerms reads a stored grant.
+func ParseTerms(text []byte) (t Terms, err error) {
 	if len(text) > 0 { // a person is not shown a lead's ceiling
 		err = t.UnmarshalJSON(text)
 	}
 	t.ToolList = sync.OnceValue(t.listTools)
 	return t, err
 }
-
-func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
 
 // maxShown is how many tools, or groups of them, show before the rest is folded or counted.
 const maxShown = 20
@@ -44,7 +43,7 @@ type toolGroup struct {
 	IDs, MoreIDs []string
 }
 
-func (t terms) listTools() (list toolList) {
+func (t Terms) listTools() (list toolList) {
 	held, excluded := wording.Tools(t.Grant)
 	for i, g := range held {
 		shown := min(len(g.IDs), maxShown)
@@ -59,14 +58,14 @@ func (t terms) listTools() (list toolList) {
 	return list
 }
 
-// loss is one way in which a grant is narrower than its parent's.
-type loss struct{ What, Detail string }
+// Loss is one way in which a grant is narrower than its parent's.
+type Loss struct{ What, Detail string }
 
-// losses lists what a child gave up, apart from the one hop that every child does.
-func losses(parent, child terms) (all []loss) {
+// Losses lists what a child gave up, apart from the one hop that every child does.
+func Losses(parent, child Terms) (all []Loss) {
 	add := func(what string, details ...string) {
 		if len(details) > 0 {
-			all = append(all, loss{what, strings.Join(details, ", ")})
+			all = append(all, Loss{what, strings.Join(details, ", ")})
 		}
 	}
 	if child.Tier() != parent.Tier() {
@@ -79,7 +78,7 @@ func losses(parent, child terms) (all []loss) {
 	for _, line := range some(tighter) {
 		add("limits", line)
 	}
-	for _, name := range sortedKeys(child.Budget()) {
+	for _, name := range slices.Sorted(maps.Keys(child.Budget())) {
 		if was, is := cmp.Or(parent.Budget()[name], "unlimited"), child.Budget()[name]; was != is {
 			add("budget", fmt.Sprintf("%s %s → %s", name, was, is))
 		}
@@ -88,14 +87,14 @@ func losses(parent, child terms) (all []loss) {
 		add("depth", fmt.Sprintf("%d → %d", parent.Depth(), child.Depth()))
 	}
 	if child.TTL() < parent.TTL() {
-		add("time", span(parent.TTL())+" → "+span(child.TTL()))
+		add("time", Span(parent.TTL())+" → "+Span(child.TTL()))
 	}
 	return all
 }
 
 // toolLosses returns the tools that a child lacks, and a line for each way in
 // which it limits others further.
-func toolLosses(parent, child terms) (dropped, tighter []string) {
+func toolLosses(parent, child Terms) (dropped, tighter []string) {
 	var changes []string
 	changed, inPart := map[string][]string{}, map[string]bool{}
 	for _, tool := range child.Tools() {
@@ -160,7 +159,7 @@ func some(items []string) []string {
 	if len(items) <= maxShown+1 {
 		return items
 	}
-	return append(items[:maxShown:maxShown], "… "+number(len(items)-maxShown)+" more")
+	return append(items[:maxShown:maxShown], "… "+Number(len(items)-maxShown)+" more")
 }
 
 func without(from, others []string) []string {

@@ -1,4 +1,4 @@
-package console
+package display
 
 import (
 	"bytes"
@@ -9,32 +9,33 @@ import (
 
 const maxIndentGrowth = 5
 
-// argument is one member of a call's arguments: a string as the tool will read
+// Argument is one member of a call's arguments: a string as the tool will read
 // it, and anything else as JSON.
-type argument struct {
+type Argument struct {
 	Name, Value string
 	IsString    bool
 }
 
-// hides lets tabs pass: they are spelled out too, but too common to warn of.
-func (a argument) hides() bool {
+// Hides lets tabs pass: they are spelled out too, but too common to warn of.
+func (a Argument) Hides() bool {
 	return strings.ContainsFunc(a.Name+a.Value, func(r rune) bool { return r != '\t' && isHidden(r) })
 }
 
-func arguments(args []byte) (all []argument, err error) {
+// Arguments lists a call's arguments in their order.
+func Arguments(args []byte) (all []Argument, err error) {
 	if len(args) == 0 {
 		return nil, nil
 	}
 	d := jsontext.NewDecoder(bytes.NewReader(args))
 	if open, err := d.ReadToken(); err != nil || open.Kind() != '{' {
-		return []argument{{Value: string(args)}}, err // as a call that names no tool may have
+		return []Argument{{Value: string(args)}}, err // as a call that names no tool may have
 	}
 	for d.PeekKind() != '}' {
 		name, err := d.ReadToken()
 		if err != nil {
 			return nil, err
 		}
-		next := argument{Name: name.String(), IsString: d.PeekKind() == '"'}
+		next := Argument{Name: name.String(), IsString: d.PeekKind() == '"'}
 		value, err := d.ReadValue()
 		if err == nil && next.IsString {
 			value, err = jsontext.AppendUnquote(nil, value)
