@@ -147,9 +147,12 @@ class Scenario:
         with Team(lead, {"payer": PAYER}) as team:
             outcome = asyncio.run(self.driver.run(agent))
             [request] = authority.approvals()
+            [asked] = team.approvals
+            assert (asked.agent, asked.tool, asked.approval) == ("payer", "pay", request["id"])
+            assert asked.url.endswith("/console/approvals/" + request["id"])
             if not self.driver.interrupts:
                 assert (outcome, self.desk.effects) == ("payer is done", [])
-                assert request["id"] in payer.heard
+                assert asked.url in payer.heard
                 return
             assert outcome == PAUSED
             assert asyncio.run(self.driver.resume(agent)) == PAUSED  # the framework's yes is not an approver's

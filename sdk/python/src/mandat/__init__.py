@@ -11,7 +11,7 @@ from ._credential import CredentialError
 from ._errors import ApprovalRequired, Refused, Stopped, Unavailable, raise_for_refusal
 from ._guard import guard
 from ._request import Label, Request, Tier
-from ._team import Team, ToolTerms
+from ._team import PendingCall, Team, ToolTerms
 
 __all__ = [
     "Agent",
@@ -21,6 +21,7 @@ __all__ = [
     "CredentialError",
     "Delegation",
     "Label",
+    "PendingCall",
     "Refused",
     "Request",
     "Stopped",

@@ -10,7 +10,7 @@ from ._agent import Agent
 from ._binding import Call
 from ._errors import ApprovalRequired, Refused, Stopped
 from ._question import Tool
-from ._team import Team, teams
+from ._team import PendingCall, Team, teams
 from ._threads import in_thread
 
 A = TypeVar("A")
@@ -77,7 +77,7 @@ class Member:
         try:
             await in_thread(self._ask, tool, bind)
         except ApprovalRequired as asked:
-            self.team._awaiting.add((self.name, tool))
+            self._note(tool, asked)
             return asked.approval
         except Stopped:
             raise
@@ -143,6 +143,10 @@ class Member:
                 raise
         raise refusals[0]
 
+    def _note(self, tool: str, asked: ApprovalRequired) -> None:
+        self.team._awaiting.add((self.name, tool))
+        self.team._asked[asked.approval] = PendingCall(self.name, tool, asked.approval, asked.url)
+
     def _tool(self, name: str) -> Tool:
         terms = self.team._terms.get(name, {})
         return Tool(name, terms.get("tier") or "critical", terms.get("labels") or ())
@@ -164,7 +168,7 @@ class Member:
         except Stopped:
             raise
         except ApprovalRequired as asked:
-            self.team._awaiting.add((self.name, tool))
+            self._note(tool, asked)
             raise Denied(asked, asked.approval) from None
         except Refused as refusal:
             raise Denied(refusal) from None

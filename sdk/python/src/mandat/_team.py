@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Self, TypedDict
 
 from ._agent import Agent
@@ -26,6 +27,18 @@ class ToolTerms(TypedDict, total=False):
     labels: Sequence[Label]
     hosted: bool
     """Accepts that the model's provider runs the tool: the grant decides who is shown it, and no call is checked."""
+
+
+@dataclass(frozen=True)
+class PendingCall:
+    """A request for approval that a member's call has met."""
+
+    agent: str
+    tool: str
+    approval: str
+    """The id for `Agent.wait_for_approval`."""
+    url: str
+    """The page at which a person answers."""
 
 
 class Team:
@@ -61,6 +74,12 @@ class Team:
         self._stops: dict[str, Stopped] = {}
         self._usable: dict[tuple[str, str], bool] = {}
         self._awaiting: set[tuple[str, str]] = set()
+        self._asked: dict[str, PendingCall] = {}
+
+    @property
+    def approvals(self) -> list[PendingCall]:
+        """The requests for approval that the team's calls have met, oldest first."""
+        return list(self._asked.copy().values())
 
     def agent(self, name: str) -> Agent:
         """Return the agent that a member acts as. A name with no entry is refused."""
