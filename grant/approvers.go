@@ -16,19 +16,6 @@ const (
 	groupPrefix = "group:"
 )
 
-// ParseApprovers reads the value of the key `approvers`, as JSON. The error is an [*Error].
-func ParseApprovers(data []byte) (Approvers, error) {
-	n, err := parseJSON(data)
-	if err != nil {
-		return nil, err
-	}
-	approvers, err := readApprovers(n)
-	if err != nil {
-		return nil, err
-	}
-	return approvers, nil
-}
-
 // String lists the approvers, as in "group:finance, subject".
 func (a Approvers) String() string { return strings.Join(a.orDefault(), ", ") }
 

@@ -26,7 +26,7 @@ func (g *Grant) UnmarshalYAML(node *yaml.Node) error {
 }
 
 // ReadApprovers reads a list of approvers as a grant has it. It is nil if the key was left out.
-func ReadApprovers(node *yaml.Node) (approvers grant.Approvers, err error) {
+func ReadApprovers(node *yaml.Node) (grant.Approvers, error) {
 	if node.IsZero() {
 		return nil, nil
 	}
@@ -35,10 +35,17 @@ func ReadApprovers(node *yaml.Node) (approvers grant.Approvers, err error) {
 		return nil, err
 	}
 	text, err := json.Marshal(value)
-	if err == nil {
-		approvers, err = grant.ParseApprovers(text)
+	if err != nil {
+		return nil, err
 	}
-	return approvers, explained("approvers", node, err)
+	var g grant.Grant
+	request, err := grant.Parse(fmt.Appendf(nil, `{"tools":{"any/tool":{"approvers":%s}}}`, text))
+	if e, ok := errors.AsType[*grant.Error](err); ok {
+		e.Field = "" // its path is made up
+	} else if err == nil {
+		g, err = request.Ceiling()
+	}
+	return g.Approvers("any/tool"), explained("approvers", node, err)
 }
 
 // explained gives an error of package grant its hint, and its line in the larger file.
