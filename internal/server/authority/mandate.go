@@ -179,7 +179,7 @@ func (a *Authority) redeem(ctx context.Context, by Requester, c Code, user *prov
 	s.Redeem = func(tx *store.Tx, root string) error {
 		if now, err := tx.PartyNamed(api.Lead, lead.Name); err != nil {
 			return err
-		} else if now != lead {
+		} else if !sameButForAttributes(now, lead) {
 			return errChanged()
 		}
 		if first, err := a.once(tx, "redeem", c.Mandate.ID); err != nil || !first {
