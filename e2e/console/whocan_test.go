@@ -21,9 +21,10 @@ import (
 )
 
 const whoCanPermissions = `
-    leads: [boss]
+    leads: [boss, elsewhere]
     permissions:
       - {group: staff, grant: {tools: ["pay/*"]}}
+      - {group: readers, grant: {audience: ["HTTPS://Reports.example:443/"], tools: [reports/read]}}
       - {group: interns, grant: {tools: [pay/list]}}
       - {scope: own, grant: {tools: {pay/send: {args: {from: {equals: "${user.email}"}, amount: {max: "${user.limit}"}}}}}}
 `
@@ -83,6 +84,9 @@ tools:
 		}
 		if auditors := must(client.Call(t.Context(), c.operator("audit", api.Auditor), api.WhoCan, api.WhoCanQuery{Tool: "pay/send"})); auditors.Standing.Count != 1 {
 			t.Errorf("an auditor finds the standing approvals %+v", auditors.Standing)
+		}
+		if reads := must(client.Call(t.Context(), c.admin, api.WhoCan, api.WhoCanQuery{Tool: "reports/read"})); reads.Permissions.Count != 1 {
+			t.Errorf("an audience in another spelling gives %+v", reads.Permissions)
 		}
 		large := slices.MaxFunc(paged, func(x, y api.ChainGroup) int { return x.Count - y.Count })
 

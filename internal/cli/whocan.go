@@ -100,6 +100,7 @@ func (a *app) printWhoCan(found api.WhoCanReply, q api.WhoCanQuery) {
 	a.printf("who can call %s\n", found.Tool)
 	printListing(a, "leads", found.Leads, func(lead api.LeadAccess) int {
 		a.printAccess(leadLabel(lead.Access)+", for "+wording.ActsFor(lead), lead.Access)
+		a.printLines(wording.Unapprovable(lead))
 		return 1
 	})
 	printListing(a, "providers' permissions", found.Permissions, func(p api.PermissionAccess) int {

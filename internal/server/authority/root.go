@@ -37,11 +37,12 @@ func (a *Authority) rootOf(lead store.Party, user *provider.User) (n newborn, er
 	n.Subject, n.Name = lead.DID, lead.Name
 	if n.Grant, err = token.ParseGrant(lead.Ceiling); err == nil && user != nil {
 		n.Subject, n.identity, n.refusal = user.Subject, user.Identity, api.InvalidRequest
+		a.Providers.WarnOfApprovers(lead.Name, lead.Ceiling, n.Grant)
 		n.Grant, err = a.forUser(n.Grant, user)
 	}
 	n.stillHolds = func(r store.Reader) error {
 		now, err := r.Party(lead.DID)
-		if err == nil && now != lead {
+		if err == nil && !sameButForAttributes(now, lead) {
 			return api.Unavailable.Errorf("the lead's enrolment changed during the request").WithHint("try again")
 		}
 		return err

@@ -84,4 +84,6 @@ func (whoCan) Covers(st api.Standing) shownAccess { return shownAccess{Limits: w
 
 func (whoCan) ActsFor(lead api.LeadAccess) string { return wording.ActsFor(lead) }
 
+func (whoCan) Unapprovable(lead api.LeadAccess) []string { return wording.Unapprovable(lead) }
+
 func (whoCan) Grantees(p api.PermissionAccess) string { return wording.Grantees(p) }

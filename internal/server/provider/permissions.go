@@ -22,6 +22,9 @@ func (s *Set) Serving(lead string) (configs []Config) {
 	return configs
 }
 
+// NamesClaims reports whether the grant differs from user to user.
+func (t *Template) NamesClaims() bool { return t.tree != nil }
+
 // firstStandIn begins the numbers that stand for claims. It fits every place of a number.
 const firstStandIn = 1_907_310_000
 

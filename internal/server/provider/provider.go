@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
@@ -26,6 +27,7 @@ type Set struct {
 	signIn    []string // the names of those with a client_id
 	client    *http.Client
 	now       func() time.Time
+	ceilings  sync.Map // by lead, the last that WarnOfApprovers looked at
 }
 
 type provider struct {

@@ -16,6 +16,7 @@ import (
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/audience"
 	"github.com/mandat/mandat/internal/wire/sized"
 	"github.com/mandat/mandat/internal/wire/wording"
 )
@@ -129,14 +130,14 @@ func (b probe) offeredBy(g grant.Grant) bool {
 	return g.Offers(b.tool, b.tier) && slices.ContainsFunc(g.Audience(), b.isVerifier)
 }
 
-func (b probe) isVerifier(audience string) bool { return audience == b.verifier || audience == b.url }
+func (b probe) isVerifier(nameOrURL string) bool { return b.byName(nameOrURL) == b.verifier }
 
 // byName spells the tool's verifier one way, so that two audiences can meet.
-func (b probe) byName(audience string) string {
-	if b.isVerifier(strings.TrimSuffix(audience, "/")) {
+func (b probe) byName(nameOrURL string) string {
+	if u, err := audience.Parse(nameOrURL); err == nil && u.String() == b.url {
 		return b.verifier
 	}
-	return audience
+	return nameOrURL
 }
 
 // ofPermission returns what a permission alone gives under a ceiling. Limits that name a user's
@@ -154,8 +155,14 @@ func (b probe) ofPermission(ceiling grant.Grant, template *provider.Template) (f
 		return nil, false, err
 	}
 	if claims.Replace(string(found.Entry)) == string(found.Entry) {
-		found, err = under(ceiling)
-		return found, false, err
+		if exact, err := under(ceiling); exact != nil || err != nil || !template.NamesClaims() {
+			return exact, false, err
+		}
+		// A stand-in that the ceiling refuses for another tool takes the pattern above it along.
+		one, _ := ceiling.Root(grant.Request{}.WithTools(b.tool))
+		if possible, err := under(one); possible == nil {
+			return nil, false, err
+		}
 	}
 	for _, lines := range append([][]string{found.Limits}, found.Cases...) {
 		for i := range lines {

@@ -12,6 +12,7 @@ import (
 	"github.com/mandat/mandat/internal/server/supervise"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/token"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 // groupSubjects is how many subjects a group of chains names.
@@ -153,7 +154,7 @@ func (s *survey) addCeiling(lead store.Party, facts api.Access) error {
 	found := api.LeadAccess{Access: ceiling.under(facts), Itself: !lead.UsersOnly && !lead.SignIn}
 	for _, p := range s.a.Providers.Serving(lead.Name) {
 		found.Providers = append(found.Providers, p.Name)
-		if err := s.addPermissions(p, lead, facts); err != nil {
+		if err := s.addPermissions(p, lead, facts, &found); err != nil {
 			return err
 		}
 	}
@@ -161,7 +162,7 @@ func (s *survey) addCeiling(lead store.Party, facts api.Access) error {
 	return nil
 }
 
-func (s *survey) addPermissions(p provider.Config, lead store.Party, facts api.Access) error {
+func (s *survey) addPermissions(p provider.Config, lead store.Party, facts api.Access, under *api.LeadAccess) error {
 	ceiling, err := token.ParseGrant(lead.Ceiling)
 	if err != nil {
 		return err
@@ -171,10 +172,13 @@ func (s *survey) addPermissions(p provider.Config, lead store.Party, facts api.A
 		if err != nil {
 			return err
 		}
+		shown := api.PermissionAccess{Provider: p.Name, Group: permission.Group, Scope: permission.Scope, PerUser: perUser}
+		if permission.Grant.SharesNoApprover(ceiling, s.tool) {
+			under.NoSharedApprover = append(under.NoSharedApprover, wording.Grantees(shown))
+		}
 		if found != nil {
-			s.permissions.add(fmt.Sprintf("%s %06d %s", p.Name, i, lead.Name), api.PermissionAccess{
-				Access: found.under(facts), Provider: p.Name, Group: permission.Group, Scope: permission.Scope, PerUser: perUser,
-			}, found.bytes)
+			shown.Access = found.under(facts)
+			s.permissions.add(fmt.Sprintf("%s %06d %s", p.Name, i, lead.Name), shown, found.bytes)
 		}
 	}
 	return nil

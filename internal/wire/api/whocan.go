@@ -74,6 +74,8 @@ type LeadAccess struct {
 	// Itself says that it may act with no user. Providers are those for whose users it may.
 	Itself    bool     `json:"itself"`
 	Providers []string `json:"providers,omitempty"`
+	// NoSharedApprover says, in words, whose permissions share no approver with the lead, and so give no call that needs one.
+	NoSharedApprover []string `json:"no_shared_approver,omitempty"`
 }
 
 // PermissionAccess is what a provider's permission gives under a lead. With
@@ -83,7 +85,7 @@ type PermissionAccess struct {
 	Provider string `json:"provider"`
 	Group    string `json:"group,omitzero"`
 	Scope    string `json:"scope,omitzero"`
-	// PerUser says that the limits name a user's claims. They are then the
+	// PerUser says that the access depends on a user's claims. The limits are then the
 	// permission's alone, with no Entry, and the lead's apply too.
 	PerUser bool `json:"per_user,omitzero"`
 }

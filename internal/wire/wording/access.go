@@ -46,6 +46,14 @@ func ActsFor(lead api.LeadAccess) string {
 	return strings.Join(whom, " and ")
 }
 
+// Unapprovable says which users lose calls of the tool under a lead.
+func Unapprovable(lead api.LeadAccess) (lines []string) {
+	for _, whom := range lead.NoSharedApprover {
+		lines = append(lines, "the permission for "+whom+" shares no approver with this lead, so it gives no call that needs approval")
+	}
+	return lines
+}
+
 // Grantees says whom a permission is for.
 func Grantees(p api.PermissionAccess) string {
 	if p.Group+p.Scope == "" {
