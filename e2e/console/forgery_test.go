@@ -154,13 +154,22 @@ func refuseForgeries(t *testing.T, c *company, export, once string, finns device
 			s := h[yes].Approval.Signed
 			s.Statement = bytes.Replace(s.Statement, []byte("true"), []byte("false"), 1)
 		}), "whose hash"},
-		"a yes to a no":            {edit(func(h history) { h[yes].Approval.Step = "denied" }), "not one that its passkey signed"},
-		"a no to a yes":            {edit(func(h history) { h[no].Approval.Step = "approved" }), "not one that its passkey signed"},
-		"the note":                 {edit(func(h history) { h[yes].Approval.Note = "" }), "not one that its passkey signed"},
-		"the approver":             {edit(func(h history) { h[yes].Approval.Operator = "corp:finn" }), "not one that its passkey signed"},
-		"the limit":                {edit(func(h history) { h[always].Approval.Limit = nil }), "not one that its passkey signed"},
-		"the subject":              {edit(func(h history) { h[always].Approval.Subject = "" }), "not one that its passkey signed"},
-		"a longer life":            {edit(func(h history) { h[always].Approval.Expires = h[always].Approval.Expires.Add(time.Hour) }), "not one that its passkey signed"},
+		"a yes to a no": {edit(func(h history) { h[yes].Approval.Step = "denied" }), "not one that its passkey signed"},
+		"a no to a yes": {edit(func(h history) { h[no].Approval.Step = "approved" }), "not one that its passkey signed"},
+		"the note":      {edit(func(h history) { h[yes].Approval.Note = "" }), "not one that its passkey signed"},
+		"the approver":  {edit(func(h history) { h[yes].Approval.Operator = "corp:finn" }), "not one that its passkey signed"},
+		"the limit":     {edit(func(h history) { h[always].Approval.Limit = nil }), "not one that its passkey signed"},
+		"the subject":   {edit(func(h history) { h[always].Approval.Subject = "" }), "not one that its passkey signed"},
+		"a longer life": {edit(func(h history) { h[always].Approval.Expires = h[always].Approval.Expires.Add(time.Hour) }), "not one that its passkey signed"},
+		"a later start": {func(h history) history {
+			st, vote := h[always].Approval, h[always+1].Approval
+			st.Signed, vote.Signed, st.Expires, h[always].Time = vote.Signed, st.Signed, st.Expires.AddDate(1, 0, 0), h[always].Time.AddDate(1, 0, 0)
+			return append(h[:always:always], h[always+1], h[always])
+		}, "not one that its passkey signed"},
+		"an always as a request": {edit(func(h history) { h[always].Approval.ID = api.ApprovalID.New(time.Now()) }), "not one that its passkey signed"},
+		"an always for many": {edit(func(h history) {
+			restate(h[always].Approval.Signed, `"answers":[`, `"answers":[{"id":"`+once+`","approve":true},`)
+		}), "none that an authority makes"},
 		"the approver of what ran": {edit(func(h history) { h[ran].Decision.Supervision.ApprovedBy[0].Name = "corp:finn" }), "which the log lacks"},
 		"a denied call that ran": {func(h history) history {
 			h[planRan].Decision.Supervision.Approval = h[no].Approval.ID

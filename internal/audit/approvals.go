@@ -20,7 +20,7 @@ const anyDefinition = "?"
 // approval is a request or a standing approval, as the entries so far have it.
 type approval struct {
 	Call event.StatedAnswer `json:"call"`
-	// Lead is a name. Subject and Expires limit a standing approval.
+	// These limit a standing approval. Lead is a name.
 	Lead    string    `json:"lead,omitzero"`
 	Subject string    `json:"subject,omitzero"`
 	Expires time.Time `json:"expires,omitzero"`
@@ -34,6 +34,7 @@ type approval struct {
 type vote struct {
 	Approver string              `json:"approver"`
 	Passkey  string              `json:"passkey"`
+	Time     time.Time           `json:"time"`
 	Answer   event.StatedAnswer  `json:"answer"`
 	Always   *event.StatedAlways `json:"always,omitzero"`
 }
@@ -98,7 +99,7 @@ func (c *chains) takeStatement(signed *event.Signature, s *event.Statement, gaps
 		if asked.Call.Scope = answer.Scope; !answer.Approve {
 			asked.Ended = string(api.Denied)
 		}
-		v := vote{Approver: s.Approver, Passkey: signed.Passkey, Answer: answer}
+		v := vote{Approver: s.Approver, Passkey: signed.Passkey, Time: s.Time, Answer: answer}
 		err = errors.Join(c.keepApproval(asked), c.hops.put(hop{Key: voteKey(signed.Challenge, answer.ID), Vote: &v}))
 		if v.Always = s.Always; v.Always != nil {
 			err = errors.Join(err, c.hops.put(hop{Key: voteKey(signed.Challenge, "always"), Vote: &v}))
@@ -121,14 +122,17 @@ func (c *chains) claim(step *event.Approval) (*vote, error) {
 // covers reports whether a step says what was signed, and nothing else.
 func (v *vote) covers(e *event.Event) bool {
 	step, answer := e.Approval, v.Answer
-	if step.Operator != v.Approver || step.Signed.Passkey != v.Passkey || (e.Person != "" && e.Person != v.Approver) {
+	if step.Operator != v.Approver || step.Signed.Passkey != v.Passkey || (e.Person != "" && e.Person != v.Approver) ||
+		e.Time.Sub(v.Time).Abs() > maxAge { // or a standing approval could begin at any later time
 		return false
 	}
 	if step.Step != standing {
 		return step.ID == answer.ID && sameCall(callOf(step), answer) && step.Note == answer.Note && answer.Approve == (step.Step == string(api.Approved))
 	}
 	always := v.Always
-	return always != nil && step.Tool == answer.Tool && step.Definition == answer.Definition && step.Lead == always.Lead && step.Subject == always.Subject &&
+	// Under a request's id it would release a call whatever its lead, subject and time.
+	return always != nil && api.StandingID.Matches(step.ID) && sameCall(callOf(step), event.StatedAnswer{Tool: answer.Tool, Definition: answer.Definition}) &&
+		step.Lead == always.Lead && step.Subject == always.Subject &&
 		sameJSON(step.Limit, always.Limit) && (step.Expires.Sub(e.Time)-time.Duration(always.Seconds)*time.Second).Abs() < time.Minute
 }
 
@@ -176,14 +180,17 @@ func (c *chains) follow(step *event.Approval, v *vote) (finding, err error) {
 	case err != nil:
 		return nil, err
 	case opens && known == nil:
-		known = &approval{Call: callOf(step), Lead: step.Lead, Subject: step.Subject, Expires: step.Expires, Alone: step.Plan == ""}
+		known = &approval{Call: callOf(step), Alone: step.Plan == ""}
+		if step.Step == standing {
+			known.Lead, known.Subject, known.Expires = step.Lead, step.Subject, step.Expires
+		}
 		if v != nil {
 			known.Call.Scope = v.Answer.Scope
 		}
 	case opens && (step.Step == standing || !known.isFor(callOf(step))): // people may be asked anew
 		return errors.New("the id is that of another request or standing approval"), nil
-	case known != nil && slices.Contains(endings, step.Step):
-		known.Ended = cmp.Or(known.Ended, step.Step)
+	case known != nil && known.Ended == "" && slices.Contains(endings, step.Step):
+		known.Ended = step.Step
 	default:
 		return nil, nil
 	}

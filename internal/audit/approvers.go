@@ -156,7 +156,7 @@ func (c *checker) takeLoneAnswer(p *parsed) {
 	case s != nil:
 		how = byPasskey
 		if !slices.ContainsFunc(s.Answers, func(a event.StatedAnswer) bool {
-			return (&vote{s.Approver, step.Signed.Passkey, a, s.Always}).covers(e)
+			return (&vote{s.Approver, step.Signed.Passkey, s.Time, a, s.Always}).covers(e)
 		}) {
 			c.note(p, errNotSigned)
 		}

@@ -3,6 +3,7 @@ package audit
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 
@@ -13,6 +14,9 @@ import (
 
 // That a first passkey is its owner's is the authority's word. All that the passkey then
 // signs, a further passkey too, is checked here.
+
+// maxApproverBytes bounds what is shelved with each of a statement's answers.
+const maxApproverBytes = 1 << 10
 
 // openStatement returns the statement that an entry holds, if it has one, and checks
 // that the key in the entry signed it.
@@ -33,6 +37,9 @@ func openStatement(e *event.Event) (*event.Statement, error) {
 		return nil, errors.New("the statement is not the one whose hash the passkey signed")
 	case api.PasskeyIDOf(signed.PublicKey) != signed.Passkey:
 		return nil, errors.New("the public key is not that of the passkey which the entry names")
+	case len(s.Approver) > maxApproverBytes || (s.Always != nil && (len(s.Answers) != 1 || !s.Answers[0].Approve)),
+		slices.ContainsFunc(s.Answers, func(a event.StatedAnswer) bool { return !api.ApprovalID.Matches(a.ID) }):
+		return nil, errors.New("the statement is none that an authority makes")
 	case e.Time.Sub(s.Time).Abs() > maxAge:
 		return nil, errors.New("the statement was signed at another time than the entry's")
 	}
