@@ -1,6 +1,7 @@
 package console
 
 import (
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -35,11 +36,12 @@ func (c *company) wantPasskeys(owner string, devices ...device) {
 	}
 }
 
-func TestACookieAloneChangesNoPasskey(t *testing.T) {
+func TestACookieAloneGetsPastNoPasskey(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, c *company) {
 		ann, bob, phone, thief := c.person("ann"), c.person("bob"), newDevice(c), newDevice(c)
-		operator := c.signIn(c.operator("duty", api.Approver))
+		duty := c.operator("duty", api.Approver)
+		operator := c.signIn(duty)
 
 		t.Log("a first passkey takes a fresh sign-in, a verified user and this site")
 		for _, v := range []*visitor{ann, operator} {
@@ -65,6 +67,20 @@ func TestACookieAloneChangesNoPasskey(t *testing.T) {
 			ann.post("/passkeys", first...).is(http.StatusOK).says("Added the passkey")
 		}
 		bob.post("/passkeys", bob.made(phone, "copy")...).is(http.StatusConflict)
+
+		t.Log("nor does it approve through a command line that it signs in")
+		fay, agent := c.person("fay"), c.agentFor("ann", "payer")
+		fays, line := fay.firstPasskey(c), c.commandLineOf("fay").Client
+		request := c.call(agent, "send", `{"amount":5}`).Approval
+		for _, always := range []*api.Always{nil, {Seconds: 60}} {
+			_, err := client.Call(t.Context(), line, api.Answer, api.ApprovalAnswer{ID: request, Approve: true, Always: always})
+			if e, ok := errors.AsType[*api.Error](err); !ok || !strings.Contains(e.Hint, api.ConsolePath+"/approvals/"+request) {
+				t.Fatalf("a person's command line: %v", err)
+			}
+		}
+		must(client.Call(t.Context(), line, api.Answer, api.ApprovalAnswer{ID: request}))
+		fay.postSigned(fays, "/passkeys/remove", "id", fays.passkey()).is(http.StatusOK)
+		must(client.Call(t.Context(), line, api.Answer, api.ApprovalAnswer{ID: c.call(agent, "send", `{"amount":6}`).Approval, Approve: true}))
 
 		t.Log("any later change takes a passkey of one's own")
 		bobs, laptop := bob.firstPasskey(c), newDevice(c)
@@ -100,8 +116,11 @@ func TestACookieAloneChangesNoPasskey(t *testing.T) {
 			t.Errorf("the record has %d steps of Ann's passkeys", len(steps))
 		}
 
-		t.Log("a block, a rekey and a restore leave none")
+		t.Log("an enrolled key is no cookie, and approves without its owner's passkey")
 		operator.firstPasskey(c)
+		must(client.Call(t.Context(), duty, api.Answer, api.ApprovalAnswer{ID: c.call(agent, "send", `{"amount":7}`).Approval, Approve: true}))
+
+		t.Log("a block, a rekey and a restore leave none")
 		must(client.Call(t.Context(), c.admin, api.Revoke, api.StopRequest{Target: api.Target{Subject: "corp:ann"}}))
 		must(client.Call(t.Context(), c.admin, api.Resume, api.ResumeRequest{Target: api.Target{Subject: "corp:ann"}}))
 		must(client.Call(t.Context(), c.admin, api.Rekey, api.NewKey{PartyName: api.PartyName{Kind: api.Operator, Name: "duty"}, DID: did.NewKey().DID()}))

@@ -110,6 +110,12 @@ func errUnsigned(format string, args ...any) error {
 	return api.InvalidRequest.Errorf("nothing was done: "+format, args...).WithHint("Try again.")
 }
 
+// MustSign refuses a form that came unsigned from someone who has a passkey.
+func MustSign() error {
+	return api.InvalidRequest.Errorf("nothing was done: you have a passkey, and it must sign this").
+		WithHint("That needs JavaScript. If you have lost it, an admin can run \"mandat passkey remove\".")
+}
+
 // check returns an assertion as the record keeps it, if one of these passkeys has just signed the statement.
 func (k Keeper) check(keys []store.Passkey, s event.Statement, a *api.Assertion) (*event.Signature, error) {
 	site, err := k.Site()
@@ -118,8 +124,7 @@ func (k Keeper) check(keys []store.Passkey, s event.Statement, a *api.Assertion)
 	case err != nil:
 		return nil, err
 	case a == nil:
-		return nil, api.InvalidRequest.Errorf("nothing was done: you have a passkey, and it must sign this").
-			WithHint("That needs JavaScript. If you have lost it, an admin can run \"mandat passkey remove\".")
+		return nil, MustSign()
 	case i < 0:
 		return nil, errUnsigned("that passkey is not yours, or was removed")
 	case k.expired(a.Time):

@@ -12,7 +12,8 @@ import (
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
-// In a browser, someone who has a passkey signs each approval. Where passkeys are required, everyone does.
+// Someone who has a passkey signs each approval, unless they send it with an enrolled key.
+// Where passkeys are required, everyone does.
 
 // counts reports whether a vote with this passkey's signature, or with none, counts now.
 // What a removed passkey signed does not: a thief may have had it.
@@ -82,18 +83,14 @@ func (s *Supervisor) statementOf(r store.Reader, c answering, answer api.Approva
 func (s *Supervisor) signature(tx *store.Tx, by authority.Requester, c answering, answer api.ApprovalAnswer) (*event.Signature, error) {
 	keeper := passkey.On(s.a)
 	keys, err := keeper.Of(tx.Reader, c.voter.DID)
-	unsigned, inBrowser := answer.Passkey == nil, by.Proof == ""
-	switch {
-	case err != nil || !c.changes() || (unsigned && !c.approves()):
+	if err != nil || !c.changes() {
 		return nil, err
-	case unsigned && s.PasskeysRequired && !inBrowser:
-		return nil, api.AccessDenied.Errorf("this authority counts only approvals that a passkey signed").
-			WithHint("approve at %s%s/approvals/%s; \"mandat console %[3]s\" signs you in there", s.a.Issuer, api.ConsolePath, answer.ID)
-	case unsigned && s.PasskeysRequired && len(keys) == 0:
-		return nil, api.InvalidRequest.Errorf("nothing was approved: this authority counts only approvals that a passkey signed, and you have none").
-			WithHint("Add one at %s.", keeper.Page())
-	case unsigned && (!inBrowser || len(keys) == 0):
-		return nil, nil
+	}
+	if answer.Passkey == nil {
+		if !c.approves() {
+			return nil, nil
+		}
+		return nil, s.mayApproveUnsigned(by, len(keys) > 0, answer.ID)
 	}
 	statement, err := s.statementOf(tx.Reader, c, answer)
 	if err != nil {
@@ -104,6 +101,26 @@ func (s *Supervisor) signature(tx *store.Tx, by authority.Requester, c answering
 		return nil, nil // a denial stands without
 	}
 	return signed, err
+}
+
+func (s *Supervisor) mayApproveUnsigned(by authority.Requester, hasPasskey bool, id string) error {
+	onCommandLine, why := by.Proof != "", "you have a passkey, and it must sign your approvals"
+	// A person's command line is no enrolled key: their cookie can sign one in.
+	enrolledKey := onCommandLine && by.Person == ""
+	switch {
+	case s.PasskeysRequired:
+		why = "this authority counts only approvals that a passkey signed"
+	case !hasPasskey || enrolledKey:
+		return nil
+	}
+	switch {
+	case onCommandLine:
+		return api.AccessDenied.Errorf("nothing was approved: %s", why).
+			WithHint("approve at %s%s/approvals/%s; \"mandat console %[3]s\" signs you in there", s.a.Issuer, api.ConsolePath, id)
+	case hasPasskey:
+		return passkey.MustSign()
+	}
+	return api.InvalidRequest.Errorf("nothing was approved: %s, and you have none", why).WithHint("Add one at %s.", passkey.On(s.a).Page())
 }
 
 // signer gives each step of one answer its signature. Only the first gets all of it.
