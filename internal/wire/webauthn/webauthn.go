@@ -26,8 +26,8 @@ const (
 	topOrigins                           = protocol.TopOriginExplicitVerificationMode
 )
 
-// Algorithms are the COSE numbers of EdDSA, ES256 and RS256.
-var Algorithms = []webauthncose.COSEAlgorithmIdentifier{webauthncose.AlgEdDSA, webauthncose.AlgES256, webauthncose.AlgRS256}
+// Algorithms are the COSE numbers of ES256, which every authenticator has, EdDSA and RS256.
+var Algorithms = []webauthncose.COSEAlgorithmIdentifier{webauthncose.AlgES256, webauthncose.AlgEdDSA, webauthncose.AlgRS256}
 
 // Site is an authority as a relying party.
 type Site struct{ ID, Origin string }

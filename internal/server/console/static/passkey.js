@@ -56,6 +56,7 @@
   function send(action, fields) {
     const copy = element("form", { method: "post", action, hidden: true });
     for (const [name, value] of fields) copy.append(element("input", { type: "hidden", name, value }));
+    created = undefined; // Back may return to this page as it is
     document.body.append(copy);
     HTMLFormElement.prototype.submit.call(copy);
   }
