@@ -1,1 +1,0 @@
-CREATE INDEX approvals_heeded ON approvals (root) WHERE state = 'denied' OR (plan <> '' AND state IN ('pending', 'approved', 'restricted-pending', 'restricted-approved'));
