@@ -36,6 +36,27 @@ func (c *company) wantPasskeys(owner string, devices ...device) {
 	}
 }
 
+func TestAFirstPasskeyTakesAFreshSignIn(t *testing.T) {
+	t.Parallel()
+	c := companyAt(t, func(c *issuer.Config) { c.URL = named(c.URL) }, nil)
+	begun := map[*visitor][]string{c.person("ann"): nil, c.signIn(c.operator("duty", api.Approver)): nil}
+	c.ahead.Store(int64(4 * time.Minute))
+	for v := range begun {
+		begun[v] = v.made(newDevice(c), "late")
+	}
+	c.ahead.Store(int64(6 * time.Minute))
+	for v := range begun {
+		v.get("/passkeys").says("Sign in again")
+		if v.prompt("/passkeys", "name", "late") != nil {
+			t.Error("an old sign-in got a challenge")
+		}
+	}
+	c.ahead.Store(int64(10*time.Minute + time.Second))
+	for v, fields := range begun {
+		v.post("/passkeys", fields...).is(http.StatusBadRequest)
+	}
+}
+
 func TestACookieAloneGetsPastNoPasskey(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, c *company) {
@@ -43,19 +64,7 @@ func TestACookieAloneGetsPastNoPasskey(t *testing.T) {
 		duty := c.operator("duty", api.Approver)
 		operator := c.signIn(duty)
 
-		t.Log("a first passkey takes a fresh sign-in, a verified user and this site")
-		for _, v := range []*visitor{ann, operator} {
-			c.ahead.Store(int64(4 * time.Minute))
-			late := v.made(thief, "late")
-			c.ahead.Store(int64(6 * time.Minute))
-			v.get("/passkeys").says("Sign in again")
-			if v.prompt("/passkeys", "name", "late") != nil {
-				t.Fatal("an old sign-in got a challenge")
-			}
-			c.ahead.Store(int64(10*time.Minute + time.Second))
-			v.post("/passkeys", late...).is(http.StatusBadRequest)
-			c.ahead.Store(0)
-		}
+		t.Log("a first passkey takes a verified user and this site")
 		unverified, elsewhere := phone, phone
 		unverified.flags, elsewhere.origin = userPresent, "http://localhost:1"
 		ann.post("/passkeys", ann.made(unverified, "phone")...).is(http.StatusBadRequest).says("verification")
@@ -177,9 +186,6 @@ func TestOnlySignedApprovalsCount(t *testing.T) {
 		fay.post(page, append(yes, "answer", "always", "seconds", "3600")...).is(http.StatusConflict)
 		fay.post(page, append(fay.signed(fays, page, "answer", "deny"), "answer", "approve")...).is(http.StatusConflict)
 		finn.post(page, yes...).is(http.StatusBadRequest)
-		c.ahead.Store(int64(7 * time.Minute))
-		fay.post(page, yes...).is(http.StatusBadRequest).says("minutes old")
-		c.ahead.Store(0)
 		c.expect(agent, "send", five, verify.ReasonApproval)
 		for range 2 {
 			fay.post(page, yes...).is(http.StatusOK).says("signed")
@@ -210,6 +216,12 @@ func TestOnlySignedApprovalsCount(t *testing.T) {
 		if report := c.record().verify(t); len(report.Problems) > 0 || report.Released != 2 || report.ReleasedSigned != 2 {
 			t.Errorf("the record: %+v", report)
 		}
+
+		t.Log("a signature ages") // last, since a verifier follows the authority's clock
+		page = "/approvals/" + c.call(agent, "send", `{"amount":8}`).Approval
+		yes = fay.signed(again, page, "answer", "approve")
+		c.ahead.Store(int64(7 * time.Minute))
+		fay.post(page, yes...).is(http.StatusBadRequest).says("minutes old")
 	}, requirePasskeys(t))
 }
 
