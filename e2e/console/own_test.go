@@ -118,7 +118,7 @@ func TestAPersonsStopsAreBounded(t *testing.T) {
 		stop, err := client.Call(t.Context(), key, api.Revoke, all)
 		if api.LimitExceeded.Is(err) && tries >= 10 {
 			break
-		} else if err != nil || stop.Number != 1 || tries == 100 {
+		} else if err != nil || tries == 100 {
 			t.Fatalf("after %d tries: stop %d, %v", tries, stop.Number, err)
 		}
 	}
@@ -154,7 +154,7 @@ func TestAnAgentOpensNoPageAndAnswersNoRequest(t *testing.T) {
 	ctx, agent := t.Context(), c.delegate(c.agentFor("ann", "assistant"), "worker")
 	request, token := c.call(agent, "send", `{"amount":5}`).Approval, must(agent.Token(ctx))
 	key := c.admin.As(must(credential.ParseAgent(agent.Credential())).Key)
-	for _, r := range operations(nil) {
+	for _, r := range operations() {
 		if path := strings.TrimPrefix(r.name, "POST "); regexp.MustCompile(`/(list|inspect|answer|withdraw|link|explain)$|/stops/`).MatchString(path) {
 			if err := key.Do(ctx, client.Request{Path: path, ContentType: "application/json", Body: []byte(`{}`), AccessToken: token}, nil); err == nil ||
 				!(api.AccessDenied.Is(err) || api.InvalidProof.Is(err)) {

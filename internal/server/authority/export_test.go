@@ -59,3 +59,11 @@ func (a *Authority) Rings(topic any, work func()) bool {
 func (a *Authority) Sweep(ctx context.Context) error {
 	return errors.Join((&sweeper{Authority: a}).sweep(ctx), a.forgetIdentities(ctx))
 }
+
+// PauseForOperator is an operator's stop that is committed, and not final until the function is called.
+func (a *Authority) PauseForOperator() (final func()) {
+	committed, landing := make(chan struct{}), make(chan struct{})
+	close(committed)
+	a.operators.latest.Store(&pause{committed, landing})
+	return func() { close(landing) }
+}

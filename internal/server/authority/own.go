@@ -147,28 +147,32 @@ func (a *Authority) commitOwn(ctx context.Context, r store.Reader, by Requester,
 }
 
 // closeSubject ends all that acts for a person, and what they have allowed but no app has fetched yet.
+// It is a new stop even if nothing seems live: a root's own stop may not be final yet, and a failover may have lost a row.
 func (a *Authority) closeSubject(tx *store.Tx, c *closing) error {
-	if err := tx.ForgetCodesOf(c.subject); err != nil {
-		return err
-	}
-	live, err := tx.MayHaveLiveRoot(c.subject, a.compacted())
+	again, err := a.sentBefore(tx, c.form, c.subject)
 	if err != nil {
 		return err
+	} else if again {
+		return a.closeSubjectAgain(tx, c)
 	}
-	if again, err := a.sentBefore(tx, c.form, c.subject); err != nil {
+	if err := tx.ForgetCodesOf(c.subject); err != nil {
 		return err
-	} else if again && live {
-		c.refusal = api.Conflict.Errorf("this form was sent before, and the agents that are live now started after its stop")
-	}
-	if !live || c.refusal != nil {
-		c.awaited, err = tx.LastStop(revocation.Subject, c.subject)
-		if repeated, err := store.Found(err); repeated || err != nil {
-			return err
-		}
 	}
 	c.isFirst = true
 	if c.awaited, err = a.appendStop(tx, c.by, target{kind: revocation.Subject, id: c.subject, isClose: true}, c.why); err != nil {
 		return err
 	}
 	return tx.AddLandings(c.awaited.Number)
+}
+
+// closeSubjectAgain answers a form that was sent before with its stop, and ends nothing more.
+func (a *Authority) closeSubjectAgain(tx *store.Tx, c *closing) error {
+	live, err := tx.MayHaveLiveRoot(c.subject, a.compacted())
+	if err != nil {
+		return err
+	} else if live {
+		c.refusal = api.Conflict.Errorf("this form was sent before, and the agents that are live now started after its stop")
+	}
+	c.awaited, err = tx.LastStop(revocation.Subject, c.subject)
+	return err
 }
