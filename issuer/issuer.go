@@ -95,7 +95,7 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	if s.people, err = people.New(ctx, a, s.providers); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	if s.console, err = console.New(a, s.supervisor, s.people, s.links, s.oauth); err != nil {
+	if s.console, err = console.New(a, s.supervisor, s.people, s.links, s.oauth, s.gates.People); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	meters.registry.MustRegister(vitals{s.reports}, unrecorded(s.supervisor))

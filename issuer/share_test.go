@@ -35,9 +35,13 @@ type site struct {
 
 const toolURL = "https://tool.example"
 
-func newSite(t *testing.T) *site {
+func newSite(t *testing.T, configure ...func(*Config)) *site {
 	listener, dir := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")), t.TempDir()
-	s := &site{Server: must(Open(t.Context(), Config{URL: "http://" + listener.Addr().String(), DataDir: dir})), t: t}
+	config := Config{URL: "http://" + listener.Addr().String(), DataDir: dir}
+	for _, change := range configure {
+		change(&config)
+	}
+	s := &site{Server: must(Open(t.Context(), config)), t: t}
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = errors.Join(s.Serve(t.Context(), listener), s.Close()) })
 	t.Cleanup(serving.Wait)

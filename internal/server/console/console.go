@@ -18,6 +18,7 @@ import (
 	"github.com/mandat/mandat/exchange"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/connections"
+	"github.com/mandat/mandat/internal/server/gate"
 	"github.com/mandat/mandat/internal/server/passkey"
 	"github.com/mandat/mandat/internal/server/people"
 	"github.com/mandat/mandat/internal/server/provider"
@@ -51,6 +52,8 @@ type Console struct {
 	people  *people.People
 	links   *connections.Keeper
 	oauth   *exchange.Endpoints
+	// roleless has the places of people without a role.
+	roleless gate.Gate
 
 	host      string
 	root      string // the issuer's path as browsers see it
@@ -65,13 +68,13 @@ type Console struct {
 }
 
 // New returns a console whose upkeep runs until the authority is closed.
-func New(a *authority.Authority, s *supervise.Supervisor, p *people.People, links *connections.Keeper, oauth *exchange.Endpoints) (*Console, error) {
+func New(a *authority.Authority, s *supervise.Supervisor, p *people.People, links *connections.Keeper, oauth *exchange.Endpoints, roleless gate.Gate) (*Console, error) {
 	public, err := url.Parse(a.Issuer)
 	if err != nil {
 		return nil, err
 	}
 	c := &Console{
-		a: a, s: s, reports: report.On(a), keeper: passkey.On(a), people: p, links: links, oauth: oauth,
+		a: a, s: s, reports: report.On(a), keeper: passkey.On(a), people: p, links: links, oauth: oauth, roleless: roleless,
 		host: public.Host, root: public.EscapedPath(), base: public.EscapedPath() + api.ConsolePath,
 		origins: http.NewCrossOriginProtection(), mux: http.NewServeMux(),
 		lookups: semaphore.NewWeighted(maxLookups), callbacks: semaphore.NewWeighted(maxCallbacks),

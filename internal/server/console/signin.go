@@ -260,6 +260,9 @@ func (c *Console) signedIn(next handler) handler {
 		if err := v.readOwnForm(maxFormBytes); err != nil {
 			return err
 		}
+		if v.operator.Name == "" {
+			return c.roleless.Pass(v.ctx, v.by.Person, func() error { return next(v) })
+		}
 		return next(v)
 	}
 }

@@ -62,7 +62,7 @@ type Gates struct {
 	Public Gate
 	// Signals is shared by strangers, and by each provider whose signature has been checked.
 	Signals Gate
-	// People is for the command lines of those without a role.
+	// People is for the pages and command lines of those without a role.
 	People Gate
 
 	a                     *authority.Authority

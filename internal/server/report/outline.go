@@ -61,7 +61,7 @@ func (p Reporter) Outline(ctx context.Context, by authority.Requester, q Outline
 	var top []store.Delegation
 	room := 0
 	if q.Text = api.Bare(q.Text); q.Text != "" {
-		top, err = p.search(r, level, q, &o)
+		top, err = p.search(r.Searching(), level, q, &o)
 	} else {
 		top, err = pageOf(r, level, q.After, &o)
 		room = outlineRows - len(top)

@@ -24,6 +24,9 @@ func (p Reporter) Entries(ctx context.Context, by authority.Requester, q event.Q
 	if err != nil {
 		return page, err
 	}
+	if q != (event.Query{Limit: q.Limit, After: q.After, Follow: q.Follow, Cursor: q.Cursor}) {
+		r = r.Searching()
+	}
 	filed, size, err := p.a.Ledger.File(ctx)
 	if err != nil {
 		return page, err

@@ -59,8 +59,9 @@ var visible = map[string]string{
 
 const (
 	// confinedPlaces is how many queries all people together can have running, and one person half.
-	// That leaves most connections to operators and leases.
-	confinedPlaces  = 2
+	// That leaves connections to operators and leases. Searches can be slow, and get only some of them.
+	confinedPlaces, searchPlaces = 4, 2
+
 	confinedTimeout = 10 * time.Second
 )
 
@@ -73,6 +74,16 @@ func (s *Store) ReadFor(ctx context.Context, subject string) Reader {
 func (r Reader) Subject() string {
 	c, _ := r.run.(confined)
 	return c.subject
+}
+
+// Searching is for queries that may pass over many rows. However many
+// people search, the others' pages and stops go on. A whole reader stays as it is.
+func (r Reader) Searching() Reader {
+	if c, ok := r.run.(confined); ok {
+		c.searching = true
+		r.run = c
+	}
+	return r
 }
 
 // fromRoots is for a query whose own index would lead a person through everyone's delegations. They
@@ -89,6 +100,7 @@ type confined struct {
 	store         *Store
 	subject       string
 	rootsEndAfter *int64
+	searching     bool
 }
 
 func (confined) ExecContext(context.Context, string, ...any) (sql.Result, error) {
@@ -123,13 +135,29 @@ func (c confined) QueryContext(ctx context.Context, query string, args ...any) (
 	return c.store.QueryContext(ctx, query, args...)
 }
 
-// turn waits for one of the person's places, and bounds the query that then runs in it.
-func (c confined) turn(ctx context.Context) (_ context.Context, end func(), _ error) {
-	if c.store.people.Take(ctx, c.subject, 1) != nil {
-		return nil, nil, api.Unavailable.Errorf("the authority is busy with your other requests, or with other people's").WithHint("try again")
+// inTurn waits for one of the person's places, and bounds the query that then runs in it.
+func (c confined) inTurn(ctx context.Context, query func(context.Context) error) error {
+	if c.searching {
+		if c.store.searches.Take(ctx, c.subject, 1) != nil {
+			return errBusy("searches")
+		}
+		defer c.store.searches.Give(c.subject, 1)
 	}
-	ctx, cancel := context.WithTimeout(ctx, confinedTimeout)
-	return ctx, func() { cancel(); c.store.people.Give(c.subject, 1) }, nil
+	if c.store.people.Take(ctx, c.subject, 1) != nil {
+		return errBusy("requests")
+	}
+	defer c.store.people.Give(c.subject, 1)
+	bounded, cancel := context.WithTimeout(ctx, confinedTimeout)
+	defer cancel()
+	err := query(bounded)
+	if err != nil && bounded.Err() != nil && ctx.Err() == nil {
+		return api.Unavailable.Errorf("the query took over %v", confinedTimeout).WithHint("ask for less, such as a shorter time")
+	}
+	return err
+}
+
+func errBusy(with string) error {
+	return api.Unavailable.Errorf("the authority is busy with your other %s, or with other people's", with).WithHint("try again")
 }
 
 var ownWith = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*WITH\s+(RECURSIVE\s+)?`) })

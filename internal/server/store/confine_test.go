@@ -65,6 +65,33 @@ func TestAConfinedReaderDeniesByDefault(t *testing.T) {
 	}
 }
 
+func TestSlowQueriesLeavePlacesToOthers(t *testing.T) {
+	s := opener(func(ctx context.Context) (*Store, error) { return OpenSQLite(ctx, filepath.Join(t.TempDir(), "db")) }).must(t)
+	// hold runs a query that lasts until the test's end, and reports whether it got a place at once.
+	hold := func(r Reader) bool {
+		placed := make(chan bool, 1)
+		impatient, cancel := context.WithCancel(t.Context())
+		cancel()
+		go func() {
+			err := r.run.(confined).inTurn(impatient, func(context.Context) error { placed <- true; <-t.Context().Done(); return nil })
+			if api.Unavailable.Is(err) {
+				placed <- false
+			}
+		}()
+		return <-placed
+	}
+	of := func(subject string) Reader { return s.ReadFor(t.Context(), subject) }
+	if !hold(of("ann").Searching()) || hold(of("ann").Searching()) || !hold(of("bob").Searching()) || hold(of("cy").Searching()) {
+		t.Error("two may search, with one query each")
+	}
+	noError(t, e(of("ann").HasDelegation("a")))
+	if !hold(of("cy")) || hold(of("cy")) {
+		t.Error("nobody gets both places that are left")
+	}
+	noError(t, e(of("di").HasDelegation("a")))
+	noError(t, e(s.Read(t.Context()).Searching().HasDelegation("a")))
+}
+
 // crowd has ROWS live delegations of one lead and one name, in pairs of a root and its child, each with an entry and a close.
 // Every person has one pair, and "me" the first.
 const crowd = `

@@ -41,13 +41,13 @@ func Time(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
 // Store is safe for concurrent use.
 type Store struct {
 	backend
-	// schema has the tables, and people the places of confined queries.
-	schema string
-	people *intake.Pool
+	// schema has the tables, and the pools the places of confined queries.
+	schema           string
+	people, searches *intake.Pool
 }
 
 func newStore(b backend, schema string) *Store {
-	return &Store{b, schema, intake.NewPool(confinedPlaces, confinedTimeout)}
+	return &Store{b, schema, intake.NewPool(confinedPlaces, confinedTimeout), intake.NewPool(searchPlaces, confinedTimeout)}
 }
 
 type backend interface {
@@ -161,15 +161,15 @@ func upTo[T any](r Reader, fields func(*T) []any, full func(*T) bool, query stri
 var errFull = errors.New("the page is full")
 
 // each visits the rows one at a time, until the first error.
-func each[T any](r Reader, fields func(*T) []any, visit func(*T) error, query string, args ...any) (err error) {
+func each[T any](r Reader, fields func(*T) []any, visit func(*T) error, query string, args ...any) error {
 	if c, ok := r.run.(confined); ok {
-		var end func()
-		if r.ctx, end, err = c.turn(r.ctx); err != nil {
-			return err
-		}
-		defer end()
+		return c.inTurn(r.ctx, func(ctx context.Context) error { return scan(ctx, c, fields, visit, query, args) })
 	}
-	rows, err := r.run.QueryContext(r.ctx, query, args...)
+	return scan(r.ctx, r.run, fields, visit, query, args)
+}
+
+func scan[T any](ctx context.Context, run runner, fields func(*T) []any, visit func(*T) error, query string, args []any) error {
+	rows, err := run.QueryContext(ctx, query, args...)
 	if err != nil {
 		return err
 	}
