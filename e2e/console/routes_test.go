@@ -33,16 +33,17 @@ type args map[string]string
 type route struct {
 	name   string
 	params []string
-	// modes are the arguments that choose what the route does. Each is walked.
+	// modes are the arguments that choose what the route does. Each is walked. "own THING" is the walker's.
 	modes   []args
 	changes bool
 	send    func(caller, args) string
 }
 
-// caller is a person's browser and command line.
+// caller is a person's browser and command line, and what is theirs.
 type caller struct {
 	browser *visitor
 	key     *client.Client
+	things  args
 }
 
 // operation gives the parameters of a route of the API. changes is set unless it only reads.
@@ -68,8 +69,8 @@ func oauthForm(path string, modes ...args) route {
 	}}
 }
 
-// operations must have each of the router's POSTs. own holds the walker's own things.
-func operations(own args) []route {
+// operations must have each of the router's POSTs.
+func operations() []route {
 	const reads, changes = false, true
 	return []route{
 		operation(api.Delegations, reads, args{"ended#": "true"}), operation(api.Inspect, reads), operation(api.Budgets, reads),
@@ -80,7 +81,7 @@ func operations(own args) []route {
 		operation(api.Approvals, reads, args{}, args{"ended#": "true"}), operation(api.SignIn, reads),
 		operation(api.Revoke, reads, args{"dry_run#": "true"}, args{"dry_run#": "true", "all#": "true"}),
 		operation(api.Revoke, changes, args{}, args{"all#": "true"}), operation(api.Resume, changes, args{}, args{"all#": "true"}),
-		operation(api.Answer, changes, args{}, args{"approve#": "true", "always.seconds#": "60"}, args{"id": own["plan"], "calls.[].id": "none"}),
+		operation(api.Answer, changes, args{}, args{"approve#": "true", "always.seconds#": "60"}, args{"id": "own plan", "calls.[].id": "none"}),
 		operation(api.Withdraw, changes), operation(api.Passkeys, reads), operation(api.RemovePasskey, changes),
 		operation(api.Enrol, changes), operation(api.Apply, changes, args{"dry_run#": "true"}), operation(api.Rekey, changes),
 		operation(api.Remove, changes, args{"kind": "lead"}), operation(api.Rotate, changes), operation(api.OperatorLogin, changes),
@@ -96,12 +97,12 @@ func operations(own args) []route {
 }
 
 // pageModes has the modes of those pages that have any.
-func pageModes(own args) map[string][]args {
+func pageModes() map[string][]args {
 	stops := []args{{}, {"kind": "subject"}, {"kind": "all"}}
 	return map[string][]args{
 		"GET /console":                  {{"show": "all"}},
 		"GET /console/who-can":          {{"tool": "pay/move"}},
-		"GET /console/delegations/{id}": {{"{id}": own["root"]}},
+		"GET /console/delegations/{id}": {{"{id}": "own root"}},
 		"GET /console/stop":             stops,
 		"POST /console/stop":            stops,
 		"POST /console/resume":          stops,
@@ -109,14 +110,16 @@ func pageModes(own args) map[string][]args {
 	}
 }
 
+var wildcard = regexp.MustCompile(`\{\w+}`)
+
 // allRoutes asks the two routers, so that a new route is either walked or fails the test.
-func allRoutes(t *testing.T, c *company, own args) (routes []route) {
+func allRoutes(t *testing.T, c *company) (routes []route) {
 	config := c.config
 	config.DataDir, config.Postgres = t.TempDir(), ""
 	server := must(issuer.Open(t.Context(), config))
 	defer server.Close()
 	inner := reflect.ValueOf(server).Elem()
-	patterns, known, modes := patternsIn(inner.FieldByName("console").Elem().FieldByName("mux").Elem().FieldByName("tree")), operations(own), pageModes(own)
+	patterns, known, modes := patternsIn(inner.FieldByName("console").Elem().FieldByName("mux").Elem().FieldByName("tree")), operations(), pageModes()
 	for _, r := range (*echo.Echo)(inner.FieldByName("handler").Elem().UnsafePointer()).Routes() {
 		name := r.Method + " " + r.Path
 		switch at := len(routes); {
@@ -137,9 +140,9 @@ func allRoutes(t *testing.T, c *company, own args) (routes []route) {
 			pattern = "GET /console/{other}"
 		}
 		method, path, _ := strings.Cut(strings.TrimSuffix(pattern, "{$}"), " ")
-		params := append(regexp.MustCompile(`\{\w+}`).FindAllString(path, -1), fields...)
+		params := append(wildcard.FindAllString(path, -1), fields...)
 		routes = append(routes, route{pattern, params, modes[pattern], method != http.MethodGet, func(by caller, a args) string {
-			return by.visit(method, c.URL, path, a)
+			return by.visit(method, path, a)
 		}})
 		delete(modes, pattern)
 	}
@@ -238,8 +241,8 @@ func (by caller) call(path, contentType string, body []byte) string {
 }
 
 // visit follows the console's own redirects. It has a jar of its own, for the line that says what happened.
-func (by caller) visit(method, issuerURL, path string, a args) string {
-	path = regexp.MustCompile(`\{\w+}`).ReplaceAllStringFunc(path, func(name string) string {
+func (by caller) visit(method, path string, a args) string {
+	path = wildcard.ReplaceAllStringFunc(path, func(name string) string {
 		if value, given := a[name]; given {
 			return url.PathEscape(value)
 		}
@@ -255,7 +258,7 @@ func (by caller) visit(method, issuerURL, path string, a args) string {
 	v.Jar.SetCookies(base, by.browser.Jar.Cookies(base))
 	var got reply
 	if method == http.MethodGet {
-		got = v.open(issuerURL + strings.Replace(path, api.ConsolePath, base.Path, 1) + "?" + a.form().Encode())
+		got = v.open(strings.TrimSuffix(v.base, api.ConsolePath) + path + "?" + a.form().Encode())
 	} else {
 		var fields []string
 		for name, values := range a.form() {
