@@ -68,6 +68,8 @@ func TestAPersonFindsNothingOfAnothers(t *testing.T) {
 		walk(ann.caller, signOuts, bob.things)
 		if now := bob.state(); now != his {
 			t.Errorf("Ann changed what is Bob's: %s", difference(his, now))
+		} else if !strings.Contains(his, bob.things["child"]) {
+			t.Error("Bob does not see what is his")
 		}
 		c.expect(bob.worker, "list", `{}`, "")
 		t.Logf("%d requests, twice", len(after))
@@ -138,7 +140,9 @@ type belongings struct {
 
 func (c *company) furnish(sub string, lead *sdk.Agent) belongings {
 	t, ctx, subject := c.t, c.t.Context(), "corp:"+sub
-	b := belongings{caller: caller{c.person(sub), c.commandLineOf(sub).Client, maps.Clone(everyones)}}
+	browser := c.stranger() // it goes to a page without delegations, which no leak of those can break before the walk
+	browser.token = browser.open(c.answer(browser, sub, "/passkeys")).find(`name="token" value="(\w+)"`)
+	b := belongings{caller: caller{browser, c.commandLineOf(sub).Client, maps.Clone(everyones)}}
 	root := must(lead.RootFor(ctx, c.tokenOf(sub), sdk.Request{Name: sub + "-root", Intent: sub + "-words"}))
 	b.worker = must(root.Delegate(ctx, sdk.Request{Name: "worker", Grant: must(grant.Parse([]byte("budget: {usd: 100}")))}))
 	ownLead := c.Lead(sub+"-lead", sharedCeiling)
@@ -186,7 +190,7 @@ func (c *company) furnish(sub string, lead *sdk.Agent) belongings {
 // state is all that a person sees of their own.
 func (b belongings) state() (all string) {
 	for _, path := range []string{"?show=all", "/approvals", "/approvals/" + b.things["plan"], "/stops", "/record", "/connections", "/passkeys"} {
-		all += steady(b.browser.get(path).is(http.StatusOK).html)
+		all += steady(b.browser.get(path).html)
 	}
 	return all + steady(b.call(api.Approvals.Path, "application/json", []byte(`{"ended":true}`)))
 }
