@@ -88,12 +88,13 @@ func pageOf(r store.Reader, level store.Level, after string, o *Outline) (top []
 
 func (p Reporter) topBranches(ctx context.Context, r store.Reader, rows []store.Delegation) (branches []*Branch, err error) {
 	var roots []api.Delegation
+	leads := names{r: r, byID: map[string]string{}}
 	for _, row := range rows {
-		lead, err := r.Party(row.Lead)
-		if err != nil {
-			return nil, err
+		lead := leads.of(row.Lead)
+		if leads.err != nil {
+			return nil, leads.err
 		}
-		b := &Branch{Delegation: authority.Describe(row, p.a.Now()), LeadName: lead.Name, ParentName: lead.Name}
+		b := &Branch{Delegation: authority.Describe(row, p.a.Now()), LeadName: lead, ParentName: lead}
 		if branches = append(branches, b); row.Parent == "" {
 			roots = append(roots, b.Delegation)
 			continue
