@@ -103,9 +103,9 @@ func TestScreenshotsOfACrowd(t *testing.T) {
 		paths, times := c.crowd(), ""
 		for role, sub := range map[string]string{"admin": "ruth", "person": "ann"} {
 			v, seen := c.person(sub), map[string]bool{}
-			pages := make([]*url.URL, len(paths))
+			var pages []*url.URL
 			for i, path := range paths {
-				pages[i] = must(url.Parse(v.base + path))
+				pages = append(pages, must(url.Parse(v.base+path)))
 				seen[sortOf(pages[i])] = true
 			}
 			var b browser

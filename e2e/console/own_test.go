@@ -157,7 +157,7 @@ func TestAnAgentOpensNoPageAndAnswersNoRequest(t *testing.T) {
 	for _, r := range operations() {
 		if path := strings.TrimPrefix(r.name, "POST "); regexp.MustCompile(`/(list|inspect|answer|withdraw|link|explain)$|/stops/`).MatchString(path) {
 			if err := key.Do(ctx, client.Request{Path: path, ContentType: "application/json", Body: []byte(`{}`), AccessToken: token}, nil); err == nil ||
-				!(api.AccessDenied.Is(err) || api.InvalidProof.Is(err)) {
+				(!api.AccessDenied.Is(err) && !api.InvalidProof.Is(err)) {
 				t.Errorf("%s with an agent's token: %v", path, err)
 			}
 			if err := key.Do(ctx, client.Request{Path: path, ContentType: "application/json", Body: []byte(`{}`)}, nil); !api.AccessDenied.Is(err) {

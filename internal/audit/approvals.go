@@ -89,11 +89,12 @@ func (c *chains) takeStatement(signed *event.Signature, s *event.Statement, gaps
 		if err = cmp.Or(err, errAsked); err != nil {
 			return nil, err
 		}
-		if asked == nil && !gaps {
+		switch {
+		case asked == nil && !gaps:
 			return fmt.Errorf("the passkey signed for the request %.40q, which the log lacks", answer.ID), nil
-		} else if asked == nil {
+		case asked == nil:
 			asked = &approval{Call: answer}
-		} else if !asked.isFor(answer) {
+		case !asked.isFor(answer):
 			return fmt.Errorf("the passkey signed for another call than the request %.40q has", answer.ID), nil
 		}
 		if asked.Call.Scope = answer.Scope; !answer.Approve {

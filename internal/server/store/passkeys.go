@@ -14,6 +14,7 @@ type Passkey struct {
 	Owner Party
 }
 
+//nolint:gosec // these are queries, not passwords
 const (
 	selectPasskeys = `SELECT k.id, k.name, k.issuer, k.credential, k.public_key, k.added_ms, k.removed_ms, p.did, p.kind, p.name
 		FROM passkeys k JOIN parties p ON p.did = k.owner `

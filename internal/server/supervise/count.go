@@ -90,7 +90,7 @@ func (t *tally) add(vote vote, v voter, subject string) {
 		if len(as) == 0 || slices.Contains(demand.Approved, v.name) {
 			continue
 		}
-		t.Demands[i].Approved = append(demand.Approved, v.name)
+		t.Demands[i].Approved = append(t.Demands[i].Approved, v.name)
 		if !slices.ContainsFunc(t.By, func(other event.Approver) bool { return other.Name == v.name }) {
 			t.By = append(t.By, by)
 		}

@@ -37,13 +37,14 @@ func exactFields(args []Argument, depth int) string {
 
 func exactLimit(arg Argument, depth int) string {
 	value := jsontext.Value(arg.Value)
-	if arg.IsString {
+	switch {
+	case arg.IsString:
 		value = jsontext.Value(strconv.Quote(arg.Value)) // YAML reads all of Go's escapes
-	} else if value.Kind() == '{' && depth < maxFieldsDepth {
+	case value.Kind() == '{' && depth < maxFieldsDepth:
 		if members, err := Arguments(value); err == nil {
 			return "\n  fields:" + strings.ReplaceAll("\n"+exactFields(members, depth+1), "\n", "\n    ")
 		}
-	} else if value.Compact() == nil && value.Kind() == 'n' {
+	case value.Compact() == nil && value.Kind() == 'n':
 		return " {nullable: true, one_of: []}"
 	}
 	if len(value) <= maxExactBytes {
