@@ -9,8 +9,8 @@ import (
 	"testing"
 )
 
-// untilInputEnds runs a server until the test program has gone, however it goes, and then removes its folder.
-const untilInputEnds = `"$@" & read -r _; kill -QUIT $!; wait; rm -rf "$PWD"`
+// untilInputEnds runs a server until the test program has gone, and then removes its folder.
+const untilInputEnds = `trap : INT TERM; "$@" & read -r _; kill -QUIT $!; wait; rm -rf "$PWD"`
 
 var shared struct {
 	sync.Mutex
