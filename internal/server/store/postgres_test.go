@@ -79,7 +79,7 @@ func testDurableCommits(t *testing.T, open opener) {
 }
 
 func TestACommitThatNoStandbyHasFails(t *testing.T) {
-	url := testenv.Database(t)
+	url := testenv.Postgres(t).URL
 	s := opener(func(ctx context.Context) (*Store, error) { return OpenPostgres(ctx, url) }).must(t)
 	run := func(statement string) { noError(t, e(s.ExecContext(t.Context(), statement))) }
 	run(`ALTER SYSTEM SET synchronous_standby_names = 'absent'`)

@@ -40,7 +40,6 @@ func TestBackends(t *testing.T) {
 		}
 	})
 	t.Run("postgres", func(t *testing.T) {
-		server := testenv.Postgres(t) // a case changes its settings
 		cases["replicas can start together"] = testStartTogether
 		cases["a caller that hangs up costs no connection"] = testHangUp
 		cases["an account has one turn at a time"] = testAccountTurn
@@ -49,7 +48,7 @@ func TestBackends(t *testing.T) {
 		cases["waiting stops leave room for leases"] = testControlIsNotCrowdedOut
 		for name, test := range cases {
 			t.Run(name, func(t *testing.T) {
-				url := server.NewDatabase(t)
+				url := testenv.Database(t)
 				test(t, func(ctx context.Context) (*Store, error) { return OpenPostgres(ctx, url) })
 			})
 		}
