@@ -20,7 +20,8 @@ import (
 // work takes a site through a day: delegations, calls, a budget, an approval,
 // a hook, an MCP server, a rotation and a stop.
 func (s *site) work() {
-	follower := testenv.Start(s.t, s.Commands.Command(s.t, "audit", "list", "--follow", "--since", "1h", "--json", "--as", s.Operator))
+	// Without a limit, the released program begins with the newest 50 entries.
+	follower := testenv.Start(s.t, s.Commands.Command(s.t, "audit", "list", "--follow", "--since", "1h", "--limit", "1000", "--json", "--as", s.Operator))
 	s.delegate("lead", "worker", "budget: {calls: 50}")
 	s.delegate("worker", "frugal", "budget: {calls: 1}")
 	s.delegate("lead", "reader", "{tools: [api/GET]}")
