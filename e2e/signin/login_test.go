@@ -61,5 +61,5 @@ func (c *company) loginServesEverySDK(t *testing.T, p person) {
 	p.open(c.issuer + "/authorize?client_id=unknown")
 	p.sees("bad-request", "app")
 	p.open(c.issuer + api.ConsolePath)
-	p.sees("signed-in", "You are signed in", p.subject())
+	p.sees("own-agents", "My agents", p.subject())
 }
