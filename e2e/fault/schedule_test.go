@@ -44,21 +44,28 @@ func (w *workload) try(f fault, pick int) trial {
 		return "no call has failed or hung"
 	})
 	// Healing must not come to the rescue of work that the fault has caught.
-	caught := time.Now()
-	w.await(f.name+": work under way to end", func() string {
-		for _, o := range w.since(t.began.Add(-shortest)) {
-			if o.lane&f.flawless != 0 && o.outcome == "" && o.began.Before(caught) {
-				return "a " + o.lane.String() + " hangs"
-			}
-		}
-		return ""
-	})
+	w.awaitWorkUnderWay(t, time.Now())
 	heal()
 	t.healed = time.Now()
 	w.await(f.name+": recovery", func() string { return lacking(w.since(t.healed), everything&^f.ends) })
 	w.awaitBalancer()
 	t.ended = time.Now()
+	// Nor must the next fault catch work that this one answers for.
+	w.awaitWorkUnderWay(t, t.ended)
 	return t
+}
+
+// awaitWorkUnderWay waits for the end of what began before a moment and must not fail.
+func (w *workload) awaitWorkUnderWay(t trial, before time.Time) {
+	w.t.Helper()
+	w.await(t.name+": work under way to end", func() string {
+		for _, o := range w.since(t.began.Add(-shortest)) {
+			if o.lane&t.flawless != 0 && o.outcome == "" && !o.began.After(before) {
+				return "a " + o.lane.String() + " hangs"
+			}
+		}
+		return ""
+	})
 }
 
 // await waits until there is nothing more to complain of.
