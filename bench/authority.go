@@ -27,6 +27,8 @@ type authority struct {
 	data     string
 	records  records
 	operator *client.Client
+	// databaseCPU is nil for SQLite, and for a Postgres on another machine.
+	databaseCPU func() time.Duration
 }
 
 // serve starts an authority whose log already holds some live stops.
@@ -37,6 +39,9 @@ func (r *run) serve(stops int) *authority {
 	config.Logger = slog.New(slog.DiscardHandler)
 	ok(must(issuer.Open(r.ctx, config)).Close())
 	a.records = r.openRecords(config)
+	if config.Postgres != "" {
+		a.databaseCPU = postgresCPU(a.records.db)
+	}
 	a.records.addStops(stops)
 	a.process = r.start("mandat", address, []string{"MANDAT_SECRET=" + secret, "MANDAT_POSTGRES=" + config.Postgres},
 		"serve", "--data", a.data, "--listen", address, "--max-delegations", "100000000", "--max-delegation-rate", "1000000")

@@ -25,7 +25,7 @@ type run struct {
 	dir      string
 	binary   string
 	npm      string
-	postgres string
+	postgres string // the URL that the part under way uses, or "" for SQLite
 	profiles string
 	scale    float64
 
@@ -37,6 +37,9 @@ type part struct {
 	name    string
 	measure func(*run)
 }
+
+// alsoOnPostgres names the parts with targets for Postgres. Without -postgres they run on one of their own too.
+var alsoOnPostgres = []string{"exchange", "upkeep", "statements"}
 
 var parts = []part{
 	{"check", (*run).check},
@@ -72,7 +75,7 @@ func (r *run) main() (err error) {
 	flag.Float64Var(&r.scale, "scale", 1, "multiply the agents and the stops by this")
 	flag.StringVar(&r.binary, "mandat", "bin/mandat", "the `BINARY` whose hook is timed")
 	flag.StringVar(&r.npm, "npm", "bench/npm", "the `DIR` in which mcp-proxy is installed")
-	flag.StringVar(&r.postgres, "postgres", "", "make and drop databases in the Postgres at `URL`, in place of SQLite")
+	postgres := flag.String("postgres", "", "make and drop databases in the Postgres at `URL`, in place of SQLite; \"own\" starts one, and \"none\" measures only SQLite")
 	flag.StringVar(&r.profiles, "profile", "", "write a CPU profile of each measured process to `DIR`; the figures of that run are then unreliable")
 	flag.Parse()
 	if r.scale <= 0 || flag.NArg() > 0 {
@@ -90,8 +93,14 @@ func (r *run) main() (err error) {
 		chosen = []part{{"soak", func(r *run) { r.soak(*soak) }}}
 	}
 	for _, p := range chosen {
-		if failed := r.measure(p); failed != nil {
-			err = errors.Join(err, fmt.Errorf("%s: %w", p.name, failed))
+		stores := []string{*postgres}
+		if *postgres == "" && slices.Contains(alsoOnPostgres, p.name) {
+			stores = append(stores, ownPostgres)
+		}
+		for _, store := range stores {
+			if failed := r.measure(p, store); failed != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", p.name, failed))
+			}
 		}
 	}
 	r.print(os.Stdout)
@@ -102,7 +111,7 @@ func (r *run) main() (err error) {
 }
 
 // measure runs one part in a folder of its own, and cleans up after it.
-func (r *run) measure(p part) (err error) {
+func (r *run) measure(p part, postgres string) (err error) {
 	began := time.Now()
 	defer func() {
 		for _, cleanup := range slices.Backward(r.cleanups) {
@@ -117,6 +126,12 @@ func (r *run) measure(p part) (err error) {
 	dir := must(os.MkdirTemp("", "mandat-bench-"))
 	r.dir = dir
 	r.cleanup(func() { _ = os.RemoveAll(dir) })
+	switch r.postgres = postgres; postgres {
+	case ownPostgres:
+		r.postgres = r.startPostgres()
+	case noPostgres:
+		r.postgres = ""
+	}
 	p.measure(r)
 	return nil
 }

@@ -141,6 +141,9 @@ func (r *run) profile(p *process, name string) (stop func()) {
 		return func() {}
 	}
 	ok(os.MkdirAll(r.profiles, 0o750))
+	if r.postgres != "" {
+		name += "-postgres"
+	}
 	path := filepath.Join(r.profiles, name+".prof")
 	if p == nil {
 		ok(pprof.StartCPUProfile(must(os.Create(path))))

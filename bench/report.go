@@ -18,14 +18,15 @@ type figure struct {
 	bar    bar
 }
 
-func (r *run) report(f figure) { r.figures = append(r.figures, f) }
+func (r *run) report(f figure) {
+	if r.postgres != "" {
+		f.work += ", on Postgres"
+	}
+	r.figures = append(r.figures, f)
+}
 
 func (r *run) print(out io.Writer) {
-	store := "SQLite"
-	if r.postgres != "" {
-		store = "Postgres"
-	}
-	fmt.Fprintf(out, "%s %s/%s, %d cores, %s, scale %g\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), store, r.scale)
+	fmt.Fprintf(out, "%s %s/%s, %d cores, scale %g\n\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), r.scale)
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "work\tfigure\ttarget\t\tdetail")
 	for _, f := range r.figures {

@@ -11,6 +11,7 @@ bench/npm/node_modules: bench/npm/package-lock.json
 	-bash scripts/setup node && cd bench/npm && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
 
 bench: build build-bench bench/npm/node_modules
+	-bash scripts/setup postgres
 	bin/bench $(BENCH)
 
 soak: build-bench
