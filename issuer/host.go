@@ -65,6 +65,7 @@ func (s *Server) evaluate(w http.ResponseWriter, r *http.Request, path string, r
 	if err != nil {
 		return asAtVerifier(err)
 	}
+	by.Trace = api.ParseTrace(r.Header[api.TraceHeader]...)
 	var question api.Evaluation
 	if err := json.Unmarshal(body, &question, strictjson.ShortLists); err != nil {
 		return api.InvalidRequest.Errorf("the request's JSON: %s", api.DescribeJSONError(err))

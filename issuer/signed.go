@@ -58,6 +58,7 @@ func signed[In, Out any](
 		if err != nil {
 			return err
 		}
+		by.Trace = api.ParseTrace(r.Header[api.CallerTraceHeader]...)
 		var in In
 		if err := json.Unmarshal(body, &in, json.RejectUnknownMembers(true), strictjson.ShortLists); err != nil {
 			return api.InvalidRequest.Errorf("the request's JSON: %s", api.DescribeJSONError(err))

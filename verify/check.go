@@ -48,6 +48,13 @@ type Call struct {
 	// Discovery marks a request that needs no scope or tool, because it only
 	// opens a session or lists what [Caller.Offers] lets the caller see.
 	Discovery bool
+	// Traceparent is the call's W3C trace context, if that is not in the request's
+	// traceparent header. Its ids go into the record. An invalid one is ignored.
+	Traceparent string
+}
+
+func (c Call) trace(r *http.Request) api.Trace {
+	return cmp.Or(api.ParseTrace(c.Traceparent), api.ParseTrace(r.Header[api.TraceHeader]...))
 }
 
 // Check decides a request. It returns the caller if the call is admitted, and
@@ -119,7 +126,7 @@ func (v *Verifier) decide(w http.ResponseWriter, r *http.Request, read Call, des
 	if refusal := body.refusal(verdict.Allowed()); refusal != nil {
 		return nil, v.unidentified(r, began, refusal)
 	}
-	attempt := event.Attempt{ID: api.DecisionID.New(began), Verifier: v.Name(), Holder: &t.Delegation, Call: verdict.Call(), Began: began}
+	attempt := event.Attempt{ID: api.DecisionID.New(began), Verifier: v.Name(), Holder: &t.Delegation, Call: verdict.Call(), Began: began, Trace: call.trace(r)}
 	if !v.config.Recording.OmitProofs {
 		attempt.Proof = sender.Proof.Compact
 	}
@@ -128,7 +135,7 @@ func (v *Verifier) decide(w http.ResponseWriter, r *http.Request, read Call, des
 	// the authority decides too, unless it is mere discovery, and does the recording.
 	var ruling api.Ruling
 	if verdict.Allowed() && t.Supervised && (call.Tool != "" || len(call.Scope) > 0) {
-		ruling, refusal = v.supervise(r.Context(), sender, attempt.ID, call, verdict.DemandByLinks())
+		ruling, refusal = v.supervise(r.Context(), sender, attempt, call, verdict.DemandByLinks())
 		verdict = verdict.Unless(cmp.Or(refusal, ruling.Refusal()))
 	}
 	repeated := ruling.Decision == "" && v.refusals.Repeats(t, verdict.Refusal(), began)
@@ -159,7 +166,7 @@ func (v *Verifier) decide(w http.ResponseWriter, r *http.Request, read Call, des
 	}
 	var onward *onwardCall
 	if t.Grant.HasOnward(asked.Tool) {
-		onward = &onwardCall{call: call, proof: sender.Proof.Compact, modified: ruling.Args, running: r.Context()}
+		onward = &onwardCall{call: call, trace: attempt.Trace, proof: sender.Proof.Compact, modified: ruling.Args, running: r.Context()}
 	}
 	return &Caller{
 		Agent: t.Holder, Subject: t.Subject, Delegation: t.ID(), Decision: attempt.ID, Name: t.Name, Intent: t.Intent,
@@ -200,7 +207,7 @@ func (v *Verifier) record(ctx context.Context, attempt event.Attempt, verdict ch
 	decision := verdict.Decision(attempt, v.config.Now())
 	decision.Overrules, decision.Onward = overrules, verdict.Allowed() && !decision.Bearer && attempt.Holder.Grant.HasOnward(attempt.Call.Tool)
 	if !v.follower.Lease().Keywords { // an older verifier may ship this spool, and would not take them out
-		decision.Argument, decision.Keyword, decision.Onward = "", "", false
+		decision.Argument, decision.Keyword, decision.Onward, decision.Trace = "", "", false, api.Trace{}
 	}
 	if v.recorder.Record(ctx, &decision) != nil {
 		return api.Refuse(api.ReasonUnavailable, "the verifier cannot record the call", check.HintRetry)

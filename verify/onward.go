@@ -48,6 +48,7 @@ func (c *Caller) Onward(ctx context.Context) (*Onward, error) {
 // onwardCall is an admitted call that can be exchanged for a hop.
 type onwardCall struct {
 	call     Call
+	trace    api.Trace
 	proof    string
 	modified []byte
 	running  context.Context // ends with the call
@@ -104,7 +105,7 @@ func (o *onwardCall) exchange(c *Caller) (*Onward, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), superviseTimeout)
 	defer cancel()
 	asked := time.Now()
-	reply, err := client.Call(ctx, v.client, api.Onward, api.OnwardRequest{
+	reply, err := client.Call(ctx, v.client.Tracing(o.trace), api.Onward, api.OnwardRequest{
 		Decision: c.Decision, Token: string(c.token.Compact), Proof: o.proof, OmitProof: v.config.Recording.OmitProofs,
 		Scope: call.Scope, Tool: call.Tool, Tier: call.Tier, Args: call.Args, Modified: o.modified,
 		Definition: call.Definition, Unchecked: call.Unchecked, Ambiguous: call.Ambiguous,

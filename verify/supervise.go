@@ -9,6 +9,7 @@ import (
 	"github.com/mandat/mandat/internal/check"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 // Label says what a tool exposes its caller's tree to, for the Rule of Two.
@@ -27,12 +28,12 @@ const superviseTimeout = 10 * time.Second
 
 // supervise has the authority decide too. It charges for the call and records its
 // ruling, which is returned. Without one, there is a refusal.
-func (v *Verifier) supervise(ctx context.Context, sender check.Sender, id string, call Call, demand grant.Demand) (api.Ruling, *api.Refusal) {
+func (v *Verifier) supervise(ctx context.Context, sender check.Sender, attempt event.Attempt, call Call, demand grant.Demand) (api.Ruling, *api.Refusal) {
 	if len(call.Args)+len(call.Unchecked) > api.MaxSupervisedArgs {
 		return api.Ruling{}, api.Refuse(api.ReasonTooLarge, fmt.Sprintf("a supervised call's arguments are limited to %d bytes", api.MaxSupervisedArgs), "send less at once")
 	}
 	request := api.Supervision{
-		Decision: id, Token: string(sender.Token.Compact), Proof: sender.Proof.Compact,
+		Decision: attempt.ID, Token: string(sender.Token.Compact), Proof: sender.Proof.Compact,
 		Scope: call.Scope, Tool: call.Tool, Tier: call.Tier, Args: call.Args, Definition: call.Definition,
 		Unchecked: call.Unchecked, Ambiguous: call.Ambiguous, Modifiable: call.Modifiable,
 		OmitProof: v.config.Recording.OmitProofs, Demand: api.NewDemand(demand),
@@ -42,11 +43,11 @@ func (v *Verifier) supervise(ctx context.Context, sender check.Sender, id string
 	}
 	ctx, cancel := context.WithTimeout(ctx, superviseTimeout)
 	defer cancel()
-	ruling, err := client.CallHedged(ctx, v.client, api.Supervise, request)
+	ruling, err := client.CallHedged(ctx, v.client.Tracing(attempt.Trace), api.Supervise, request)
 	if api.InvalidRequest.Is(err) {
 		return api.Ruling{}, api.Refuse(api.ReasonUnavailable, "the authority cannot rule on the call: "+err.Error(), "")
 	}
-	if err != nil || ruling.Decision != id {
+	if err != nil || ruling.Decision != attempt.ID {
 		return api.Ruling{}, api.Refuse(api.ReasonUnavailable, "the call needs the authority's decision, and the authority did not give one", check.HintRetry)
 	}
 	return ruling, nil

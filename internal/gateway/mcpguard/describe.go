@@ -42,6 +42,15 @@ func (x *exchange) release() {
 	}
 }
 
+// describeTraced adds the trace of a message's _meta, which is all that a client on stdio can send.
+func (x *exchange) describeTraced(sender verify.Sender) (verify.Call, error) {
+	call, err := x.describe(sender)
+	if m := x.req.Message; m != nil {
+		call.Traceparent = m.Meta().Text("traceparent")
+	}
+	return call, err
+}
+
 // describe tells the verifier what the request needs. An error is recorded as
 // a refusal, whatever the client is then told.
 func (x *exchange) describe(sender verify.Sender) (verify.Call, error) {

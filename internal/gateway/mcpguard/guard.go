@@ -132,7 +132,7 @@ func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{guard: g, w: w, r: r, body: intake.Hold(w, r, g.config.Room, g.config.MaxRequest)}
 	defer x.body.Release()
 	defer x.release()
-	caller, err := g.config.Verifier.CheckFunc(r, x.describe)
+	caller, err := g.config.Verifier.CheckFunc(r, x.describeTraced)
 	if err != nil {
 		x.release() // or a client who does not read would keep a stop from ending the channel
 		x.refuse(err)

@@ -40,7 +40,7 @@ func (a *Authority) Onward(ctx context.Context, by Requester, request api.Onward
 	if err != nil {
 		return reply, err
 	}
-	decision, err := a.judgeAgain(verifier, caller, request)
+	decision, err := a.judgeAgain(verifier, caller, request, by.Trace)
 	if err != nil {
 		return reply, err
 	}
@@ -120,7 +120,7 @@ func (a *Authority) callerAt(ctx context.Context, known verifiers, verifier stor
 }
 
 // judgeAgain returns the decision that admitted a call, if the check allows it here too.
-func (a *Authority) judgeAgain(verifier store.Party, caller check.Sender, request api.OnwardRequest) (event.Decision, error) {
+func (a *Authority) judgeAgain(verifier store.Party, caller check.Sender, request api.OnwardRequest, trace api.Trace) (event.Decision, error) {
 	if !api.DecisionID.Matches(request.Decision) {
 		return event.Decision{}, api.InvalidRequest.Errorf("decision is not a decision's id")
 	}
@@ -134,7 +134,7 @@ func (a *Authority) judgeAgain(verifier store.Party, caller check.Sender, reques
 	if refusal := verdict.Refusal(); refusal != nil {
 		return event.Decision{}, api.AccessDenied.Errorf("the call is not allowed: %s", refusal.Message).WithReason(refusal.Reason).WithHint("%s", refusal.Hint)
 	}
-	attempt := event.Attempt{ID: request.Decision, Verifier: verifier.Name, Holder: &caller.Token.Delegation, Call: verdict.Call()}
+	attempt := event.Attempt{ID: request.Decision, Verifier: verifier.Name, Holder: &caller.Token.Delegation, Call: verdict.Call(), Trace: trace}
 	if !request.OmitProof {
 		attempt.Proof = request.Proof
 	}

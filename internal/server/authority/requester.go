@@ -27,6 +27,8 @@ type Requester struct {
 	Person, SignIn string
 	// Own is set by a person who asks as if they had no role.
 	Own bool
+	// Trace is that of the call which the request is about.
+	Trace api.Trace
 }
 
 // SingleUse is the id of a proof, a consent or an assertion.

@@ -19,7 +19,7 @@ import (
 // decide returns a ruling once it is recorded, unless it only repeats a refusal.
 func (s *Supervisor) decide(ctx context.Context, by authority.Requester, c *call) (ruling api.Ruling, err error) {
 	c.labels = slices.Compact(slices.Sorted(slices.Values(c.labels)))
-	c.trail.Labels = c.labels
+	c.trail.Labels, c.Trace = c.labels, by.Trace
 	if err := c.validate(); err != nil {
 		return ruling, err
 	}

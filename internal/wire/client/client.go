@@ -57,6 +57,7 @@ type Client struct {
 	Key    did.Key
 	Prover *dpop.Prover
 	serves string
+	trace  api.Trace
 }
 
 // ErrPlainHTTP refuses an issuer without TLS, unless Options.AllowHTTP is set.
@@ -77,18 +78,23 @@ func New(issuer string, key did.Key, options Options) (*Client, error) {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
-	return &Client{options, strings.TrimSuffix(issuer, "/"), key, dpop.NewProver(key), ""}, nil
+	return &Client{Options: options, Issuer: strings.TrimSuffix(issuer, "/"), Key: key, Prover: dpop.NewProver(key)}, nil
 }
 
 // As returns a client like c that signs with another key.
 func (c *Client) As(key did.Key) *Client {
-	return &Client{c.Options, c.Issuer, key, dpop.NewProver(key), ""}
+	return &Client{Options: c.Options, Issuer: c.Issuer, Key: key, Prover: dpop.NewProver(key)}
 }
 
 // Serving returns a client like c whose proofs state a verifier's audience. An
 // older authority ignores the claim, where it would refuse a member of the body.
 func (c *Client) Serving(audience string) *Client {
-	return &Client{c.Options, c.Issuer, c.Key, c.Prover, audience}
+	return &Client{c.Options, c.Issuer, c.Key, c.Prover, audience, c.trace}
+}
+
+// Tracing returns a client like c that hands on a caller's trace.
+func (c *Client) Tracing(trace api.Trace) *Client {
+	return &Client{c.Options, c.Issuer, c.Key, c.Prover, c.serves, trace}
 }
 
 // IsLoopback reports whether a host name or address means this machine.
@@ -225,6 +231,9 @@ func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, erro
 	}
 	req.Header.Set("DPoP", proof)
 	req.Header.Set("Content-Type", r.ContentType)
+	if c.trace.Valid() {
+		req.Header.Set(api.CallerTraceHeader, c.trace.Traceparent())
+	}
 	return req, nil
 }
 

@@ -119,6 +119,9 @@ func (x Explanation) tellDecision(a *Account, e Entry) {
 		a.add("checked in", (time.Duration(d.Micros) * time.Microsecond).String())
 	}
 	a.add("arguments' hash", d.ArgsHash)
+	if d.TraceID != "" {
+		a.add("trace", d.TraceID+", span "+d.SpanID+" (the caller's unsigned word)")
+	}
 }
 
 // refuser says who or what refuses for the reasons that need no more.

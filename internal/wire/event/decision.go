@@ -73,6 +73,7 @@ type Decision struct {
 	Micros int64 `json:"micros,omitzero"`
 	// Proof is the DPoP proof that the agent signed for the call.
 	Proof string `json:"proof,omitzero"`
+	api.Trace
 
 	// Supervision is set where the authority decided too.
 	Supervision *Supervision `json:"supervision,omitzero"`
@@ -111,6 +112,7 @@ type Attempt struct {
 	Proof    string
 	Call     grant.Call
 	Began    time.Time
+	Trace    api.Trace
 	// Question says that the agent only asks whether it could make the call.
 	Question bool
 }
@@ -121,7 +123,7 @@ func NewDecision(a Attempt, verdict Verdict, reason string, now time.Time) Decis
 		ID: a.ID, Time: now.UTC().Truncate(time.Millisecond), Verifier: a.Verifier,
 		Delegation: a.Holder.ID(), Agent: a.Holder.Chain.Last().Agent, Lead: a.Holder.Lead(), Subject: a.Holder.Subject,
 		Tool: Clip(a.Call.Tool), Verdict: verdict, Reason: Clip(reason),
-		ArgsHash: HashArgs(a.ID, a.Call.Args), Proof: a.Proof, Question: a.Question, Bearer: a.Holder.Bearer(),
+		ArgsHash: HashArgs(a.ID, a.Call.Args), Proof: a.Proof, Question: a.Question, Bearer: a.Holder.Bearer(), Trace: a.Trace,
 	}
 	if d.Tool != "" || a.Call.Tier != 0 {
 		d.Tier = cmp.Or(a.Call.Tier, grant.Critical).String()
@@ -186,7 +188,7 @@ func (d *Decision) CheckShipped(verifier string) error {
 		return errors.New("only an allowed call can go onward")
 	case slices.ContainsFunc(texts, long) || len(d.Scope) > maxScopes || len(d.Subject) > maxSubjectBytes || len(d.Proof) > maxProofBytes:
 		return errors.New("a field is too long")
-	case d.Micros < 0 || strings.Contains(d.Agent+d.Subject+d.Tool, "\x00"):
+	case d.Micros < 0 || strings.Contains(d.Agent+d.Subject+d.Tool, "\x00") || (d.Trace != api.Trace{} && !d.Trace.Valid()):
 		return errors.New("a field is malformed")
 	}
 	return nil

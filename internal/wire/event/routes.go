@@ -39,15 +39,15 @@ type Batch struct {
 	Decisions []jsontext.Value `json:"decisions"`
 }
 
-// WithoutKeywords returns the batch with no decision's argument, keyword, or onward or bearer mark.
+// WithoutKeywords returns the batch with no decision's argument, keyword, trace, or onward or bearer mark.
 func (b Batch) WithoutKeywords() (plain Batch, differs bool) {
 	plain = Batch{ID: b.ID, Decisions: slices.Clone(b.Decisions)}
 	for i, raw := range b.Decisions {
 		var d Decision
-		if json.Unmarshal(raw, &d, json.RejectUnknownMembers(true)) != nil || (d.Argument+d.Keyword == "" && !d.Onward && !d.Bearer) {
+		if json.Unmarshal(raw, &d, json.RejectUnknownMembers(true)) != nil || (d.Argument+d.Keyword+d.TraceID == "" && !d.Onward && !d.Bearer) {
 			continue
 		}
-		d.Argument, d.Keyword, d.Onward, d.Bearer = "", "", false, false
+		d.Argument, d.Keyword, d.Onward, d.Bearer, d.Trace = "", "", false, false, api.Trace{}
 		if text, err := json.Marshal(&d); err == nil {
 			plain.Decisions[i], differs = text, true
 		}
