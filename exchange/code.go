@@ -10,6 +10,7 @@ import (
 	"github.com/ory/fosite/storage"
 
 	"github.com/mandat/mandat/internal/server/apps"
+	"github.com/mandat/mandat/internal/server/mandate"
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
@@ -30,7 +31,7 @@ func (h authorizationCode) HandleTokenEndpointRequest(ctx context.Context, reque
 	if !form.Has("code") {
 		return api.InvalidRequest.Errorf("code is missing")
 	}
-	if f.code, err = h.authority.FindCode(ctx, hash(form.Get("code"))); err != nil {
+	if f.code, err = mandate.On(h.authority).FindCode(ctx, hash(form.Get("code"))); err != nil {
 		return err
 	}
 	scratch := storage.NewMemoryStore()
@@ -87,5 +88,7 @@ func (h authorizationCode) checkResources(ctx context.Context, form url.Values, 
 }
 
 func (h authorizationCode) PopulateTokenEndpointResponse(ctx context.Context, request fosite.AccessRequester, response fosite.AccessResponder) error {
-	return h.issue(request, response, func(f *findings) (api.TokenReply, error) { return h.authority.Redeem(ctx, f.by, f.code, f.user) })
+	return h.issue(request, response, func(f *findings) (api.TokenReply, error) {
+		return mandate.On(h.authority).Redeem(ctx, f.by, f.code, f.user)
+	})
 }

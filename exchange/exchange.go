@@ -17,6 +17,7 @@ import (
 	"github.com/mandat/mandat/internal/server/apps"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/gate"
+	"github.com/mandat/mandat/internal/server/mandate"
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/token"
@@ -96,7 +97,7 @@ type findings struct {
 	parent   *token.Token
 	child    authority.Child
 	// A code comes with its user.
-	code authority.Code
+	code mandate.Code
 }
 
 func findingsOf(request fosite.Requester) *findings { return request.GetSession().(*findings) }

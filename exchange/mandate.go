@@ -10,6 +10,7 @@ import (
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/mandate"
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -142,7 +143,7 @@ func (e *Endpoints) Allow(ctx context.Context, z Authorization, o Offer, id stri
 	if err != nil {
 		return "", err
 	}
-	err = e.authority.Allow(ctx, o.person, hash(z.code), authority.CodeTerms{
+	err = mandate.On(e.authority).Allow(ctx, o.person, hash(z.code), mandate.Terms{
 		Mandate: event.Mandate{
 			ID: id, Subject: o.person.Subject, Lead: o.lead.DID, Client: z.App.ID, ClientName: z.App.Name,
 			RedirectURI: cmp.Or(z.form.Get("redirect_uri"), z.Redirect.String()), Grant: text, Key: z.key, Bearer: o.Bearer,

@@ -92,7 +92,7 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 		a.Close()
 		return a.Store.Close()
 	})
-	if s.people, err = people.New(ctx, a, s.providers); err != nil {
+	if s.people, err = people.New(ctx, a); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	if s.console, err = console.New(a, s.supervisor, s.people, s.links, s.oauth, s.gates.People); err != nil {

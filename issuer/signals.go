@@ -12,6 +12,7 @@ import (
 
 	"github.com/mandat/mandat/internal/server/gate"
 	"github.com/mandat/mandat/internal/server/provider"
+	"github.com/mandat/mandat/internal/server/signals"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 )
@@ -94,21 +95,21 @@ func (s *Server) signalRefusal(err error) *api.Error {
 func (s *Server) heed(ctx context.Context, form provider.SignalForm, token string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), signalTimeout)
 	defer cancel()
-	var signals []provider.Signal
+	var received []provider.Signal
 	err := s.gates.Signals.Pass(ctx, "", func() (err error) {
-		signals, err = s.providers.Signals(ctx, form, strings.TrimSpace(token))
+		received, err = s.providers.Signals(ctx, form, strings.TrimSpace(token))
 		return err
 	})
-	if err != nil || len(signals) == 0 {
+	if err != nil || len(received) == 0 {
 		return err
 	}
-	for _, signal := range signals {
-		err = cmp.Or(err, s.gates.Signals.Pass(ctx, signal.Provider, func() error { return s.authority.Heed(ctx, signal) }))
+	for _, signal := range received {
+		err = cmp.Or(err, s.gates.Signals.Pass(ctx, signal.Provider, func() error { return signals.Heed(ctx, s.authority, signal) }))
 	}
 	if err == nil {
 		// An iat counts whole seconds, so a token from the signal's own second is refused.
 		// Once that is over, whoever waited for this answer can sign in at once.
-		client.Sleep(ctx, min(time.Second, signals[0].Issued.Add(time.Second).Sub(s.authority.Now())))
+		client.Sleep(ctx, min(time.Second, received[0].Issued.Add(time.Second).Sub(s.authority.Now())))
 	}
 	return err
 }

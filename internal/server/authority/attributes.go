@@ -85,12 +85,6 @@ func checkAttribute(name string, value jsontext.Value) error {
 	return CheckText(api.InvalidRequest, "the attribute "+name, text, maxAttributeBytes)
 }
 
-// sameButForAttributes lets a root be issued while a job updates them: policy reads them at each call.
-func sameButForAttributes(a, b store.Party) bool {
-	a.Attributes = b.Attributes
-	return a == b
-}
-
 func attributesOf(p store.Party) (api.Attributes, error) {
 	all := api.Attributes{}
 	if p.Attributes == "" {

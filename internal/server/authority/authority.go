@@ -106,7 +106,6 @@ func New(ctx context.Context, config Config) (*Authority, error) {
 	a.Every(max(a.Lease/10, pollEvery), "forget silent verifiers", a.newJanitor())
 	a.Every(time.Minute, "forget what has expired", a.forget)
 	a.Every(time.Hour, "forget people who are long gone", a.forgetPeople)
-	a.Every(time.Minute, "forget expired codes", a.forgetCodes)
 	a.Every(min(a.Lease, time.Minute), "retire old keys", a.retireKeys)
 	a.Every(time.Second, "stop the roots that exceed the providers' settings", (&sweeper{Authority: a}).sweep)
 	a.Every(time.Minute, "forget the identities of ended roots", a.forgetIdentities)
@@ -158,6 +157,9 @@ func (a *Authority) forget(ctx context.Context) error {
 	a.cache.sweep(a.compacted())
 	return a.Store.Control(ctx, func(tx *store.Tx) error {
 		if err := tx.ForgetBearers(a.Now().Add(-clockMargin).Unix()); err != nil {
+			return err
+		}
+		if err := tx.ForgetCodes(a.Now().UnixMilli()); err != nil {
 			return err
 		}
 		return tx.ForgetUsed(a.Now().Add(-clockMargin))

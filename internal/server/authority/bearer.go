@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/server/rotating"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/token"
@@ -44,7 +45,7 @@ func (a *Authority) issueBearer(ctx context.Context, n newborn, client string) (
 	n.by, n.bearer, n.ask.Grant = Requester{}, true, n.ask.Grant.WithDepth(0)
 	var refreshToken string
 	n.stored = func(tx *store.Tx, row store.Delegation) (err error) {
-		refreshToken, err = firstRotating(tx, row, client)
+		refreshToken, err = rotating.First(tx, row, client)
 		return err
 	}
 	reply, err := a.issue(ctx, n)
@@ -64,7 +65,7 @@ func (a *Authority) signBearer(v view, claims *token.Claims, granted grant.Grant
 
 // OfBearer reports whether a text claims to be a bearer's access or refresh token.
 func OfBearer(text string) bool {
-	return strings.HasPrefix(text, rotatingPrefix) || token.LooksBearer(text)
+	return strings.HasPrefix(text, rotating.Prefix) || token.LooksBearer(text)
 }
 
 // BearerLead returns the DID of the lead above a bearer's access or refresh token,
@@ -79,18 +80,18 @@ func (a *Authority) BearerLead(ctx context.Context, text string) (string, error)
 // token, and its client_id. For any other text it returns store.ErrNotFound.
 func (a *Authority) findBearer(ctx context.Context, text string) (row store.Delegation, client string, err error) {
 	r := a.Store.Read(ctx)
-	presented, err := openRotating(r, text)
+	presented, err := rotating.Open(r, text)
 	if errors.Is(err, store.ErrNotFound) {
 		if t, unopened := a.Tokens.Unfetched.Open(ctx, text, a.Now()); unopened == nil && t.Bearer() {
-			presented.row, err = r.Bearer(t.ID())
+			presented.Row, err = r.Bearer(t.ID())
 		} else if api.Unavailable.Is(unopened) {
 			err = unopened
 		}
 	}
 	if err == nil {
-		row, err = r.Delegation(presented.row.Delegation)
+		row, err = r.Delegation(presented.Row.Delegation)
 	}
-	return row, presented.row.Client, err
+	return row, presented.Row.Client, err
 }
 
 // RefreshBearer signs a new token for a bearer's delegation, and replaces its refresh
@@ -98,11 +99,11 @@ func (a *Authority) findBearer(ctx context.Context, text string) (row store.Dele
 func (a *Authority) RefreshBearer(ctx context.Context, refreshToken, client string, ask Ask) (reply api.TokenReply, err error) {
 	r := a.Store.Read(ctx)
 	var row store.Delegation
-	presented, err := openRotating(r, refreshToken)
+	presented, err := rotating.Open(r, refreshToken)
 	if err == nil {
-		row, err = r.Delegation(presented.row.Delegation)
+		row, err = r.Delegation(presented.Row.Delegation)
 	}
-	if errors.Is(err, store.ErrNotFound) || (err == nil && presented.row.Client != client) {
+	if errors.Is(err, store.ErrNotFound) || (err == nil && presented.Row.Client != client) {
 		return reply, api.InvalidGrant.Errorf("the refresh token is unknown, or belongs to another client_id").WithHint(api.HintSignIn)
 	} else if err != nil {
 		return reply, err
@@ -119,7 +120,7 @@ func (a *Authority) RefreshBearer(ctx context.Context, refreshToken, client stri
 		if err := a.checkStop(marks, api.InvalidGrant); err != nil {
 			return whyOver(tx.Reader, d.ID(), err)
 		}
-		next, err := presented.rotate(tx, now)
+		next, err := presented.Rotate(tx, now)
 		if err := cmp.Or(err, a.checkBearerAudience(v, audience), wider); err != nil {
 			return err
 		}
@@ -127,8 +128,8 @@ func (a *Authority) RefreshBearer(ctx context.Context, refreshToken, client stri
 		reply.RefreshToken = next
 		return err
 	})
-	if errors.Is(err, errReused) {
-		err = a.endReused(ctx, row.Parent, errReused)
+	if errors.Is(err, rotating.ErrReused) {
+		err = a.EndReused(ctx, row.Parent, rotating.ErrReused)
 	}
 	if over, ok := errors.AsType[*api.Error](err); ok && (over.Reason == api.ReasonRevoked || over.Reason == api.ReasonExpired) {
 		over.Hint = api.HintSignIn
@@ -139,9 +140,9 @@ func (a *Authority) RefreshBearer(ctx context.Context, refreshToken, client stri
 	return reply, nil
 }
 
-// endReused stops a sign-in whose refresh token or code two parties hold, and returns the
+// EndReused stops a sign-in whose refresh token or code two parties hold, and returns the
 // refusal. Hanging up does not avert it.
-func (a *Authority) endReused(ctx context.Context, root string, cause error) error {
+func (a *Authority) EndReused(ctx context.Context, root string, cause error) error {
 	lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), sharedTimeout)
 	defer cancel()
 	landing, err := a.closeSignIn(lasting, root, cause.Error())

@@ -10,6 +10,7 @@ import (
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/provider"
+	"github.com/mandat/mandat/internal/server/rotating"
 	"github.com/mandat/mandat/internal/wire/api"
 )
 
@@ -81,7 +82,7 @@ func (w *world) isActive(held api.TokenReply) bool {
 	return active
 }
 
-func (w *world) outwaitGrace() { w.ahead.Add(int64(authority.ReuseGrace + time.Second)) }
+func (w *world) outwaitGrace() { w.ahead.Add(int64(rotating.Grace + time.Second)) }
 
 func TestBearers(t *testing.T) {
 	tests := map[string]func(*testing.T, *world){

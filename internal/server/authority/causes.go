@@ -3,7 +3,6 @@ package authority
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"time"
@@ -28,8 +27,7 @@ const (
 
 // isNewOrder reports whether these words come for the first time.
 func (a *Authority) isNewOrder(tx *store.Tx, words ...string) (bool, error) {
-	id := sha256.Sum256(fmt.Appendf(nil, "order %q", words))
-	return tx.Use([16]byte(id[:]), a.Now().Add(orderLife))
+	return tx.Use(store.UseID(fmt.Sprintf("order %q", words)), a.Now().Add(orderLife))
 }
 
 // sentBefore reports whether a form, if there is one, has named a target before.

@@ -17,7 +17,6 @@ const (
 	SyncPage       = syncPage
 	TokensLast     = tokensLast
 	ClockMargin    = clockMargin
-	ReuseGrace     = reuseGrace
 	MaxSingleStops = maxSingleStops
 )
 

@@ -2,7 +2,6 @@ package authority
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"slices"
 	"time"
@@ -168,8 +167,7 @@ func askOnward(held grant.Grant, tool string) (grant.Request, error) {
 
 // onwardUse is the one use of a part of a call for a hop.
 func onwardUse(part, id string, until time.Time) SingleUse {
-	sum := sha256.Sum256([]byte("onward " + part + "\x00" + id))
-	return SingleUse{[16]byte(sum[:16]), until, "a call gives one hop, and its " + part, api.InvalidRequest}
+	return SingleUse{store.UseID("onward " + part + "\x00" + id), until, "a call gives one hop, and its " + part, api.InvalidRequest}
 }
 
 // withoutRecorded leaves out of a verifier's encoded decisions those that came with a hop.

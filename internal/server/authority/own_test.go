@@ -8,6 +8,7 @@ import (
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/mandate"
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -63,7 +64,7 @@ func stopOfAllIsNew(t *testing.T, w *world) {
 	w.rootForAlice("later")
 	_, err := w.BeginRevoke(t.Context(), by, allOfAlices, "third")
 	w.refused(err, api.Conflict, "sent before")
-	_, err = w.FindCode(t.Context(), code.Hash)
+	_, err = mandate.On(w.Authority).FindCode(t.Context(), code.Hash)
 	w.ok(err)
 	w.wantLive("later")
 }

@@ -26,7 +26,7 @@ const (
 // notes what a signal may call them. Call it in the Shared transaction that stores
 // anything on their behalf, so that no stop can slip between.
 func (a *Authority) Welcome(tx *store.Tx, id *provider.Identity) error {
-	if err := CheckText(api.InvalidRequest, "the user's subject", id.Subject, maxNoteBytes); err != nil {
+	if err := CheckSubject(id.Subject); err != nil {
 		return err
 	}
 	// A subject can be made of an address, and a new address must not lift a block.
@@ -34,7 +34,7 @@ func (a *Authority) Welcome(tx *store.Tx, id *provider.Identity) error {
 	if err != nil {
 		return err
 	}
-	if blocked = ofProvider(id.Provider, blocked); len(blocked) > 0 {
+	if blocked = provider.SubjectsOf(id.Provider, blocked); len(blocked) > 0 {
 		return api.AccessDenied.Errorf("subject %s is stopped", blocked[0]).WithReason(api.ReasonRevoked).
 			WithHint("an operator can lift that with \"mandat resume --subject\"")
 	}
@@ -57,16 +57,6 @@ func (a *Authority) Welcome(tx *store.Tx, id *provider.Identity) error {
 		}
 	}
 	return err
-}
-
-func ofProvider(name string, subjects []string) []string {
-	return slices.DeleteFunc(subjects, func(subject string) bool { return !strings.HasPrefix(subject, name+":") })
-}
-
-// FormerSubjects returns the other subjects that a person has had.
-func FormerSubjects(r store.Reader, id *provider.Identity) ([]string, error) {
-	subjects, err := r.Named([]string{id.SubKey()})
-	return slices.DeleteFunc(ofProvider(id.Provider, subjects), func(subject string) bool { return subject == id.Subject }), err
 }
 
 func (a *Authority) forgetPeople(ctx context.Context) error {

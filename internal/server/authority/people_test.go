@@ -12,6 +12,7 @@ import (
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/people"
 	"github.com/mandat/mandat/internal/server/provider"
+	"github.com/mandat/mandat/internal/server/signals"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 )
@@ -66,13 +67,13 @@ func rootWithoutNames(t *testing.T, w *world) {
 		t.Errorf("near matches: %+v", stop.UnknownSubject)
 	}
 	w.wantLive("alice lead")
-	w.ok(w.replica().Heed(t.Context(), provider.Signal{Provider: "corp", ID: "1", Issued: w.Now(), Names: user.Names()}))
+	w.ok(signals.Heed(t.Context(), w.replica().Authority, provider.Signal{Provider: "corp", ID: "1", Issued: w.Now(), Names: user.Names()}))
 	w.wantLive("lead")
 }
 
 func renamedApprover(t *testing.T, w *world) {
 	w = w.startedWith("  leads:", "  subject_claim: email\n  operators: [{group: staff, roles: [approver]}]\n  leads:")
-	signIns, err := people.New(t.Context(), w.Authority, w.Providers)
+	signIns, err := people.New(t.Context(), w.Authority)
 	w.ok(err)
 	for i, step := range []struct{ sub, email, want string }{
 		{"1", "ann", "corp:ann"}, {"2", "bob", "corp:ann corp:bob"}, {"1", "zoe", "corp:bob corp:zoe"}, {"1", "ann", "corp:ann corp:bob"},
@@ -99,7 +100,7 @@ func leaverLosesLinks(t *testing.T, w *world) {
 		return errors.Join(w.Welcome(tx, id), tx.PutLinkedAccount(store.LinkedAccount{Subject: id.Subject, Connection: "github", ID: "1", Sealed: []byte{1}}))
 	}))
 	for _, leaver := range []bool{false, true} {
-		w.ok(w.Heed(t.Context(), provider.Signal{Provider: "corp", ID: fmt.Sprint(leaver), Issued: id.Issued, Names: id.Names(), Leaver: leaver}))
+		w.ok(signals.Heed(t.Context(), w.Authority, provider.Signal{Provider: "corp", ID: fmt.Sprint(leaver), Issued: id.Issued, Names: id.Names(), Leaver: leaver}))
 		if links, err := w.Store.Read(t.Context()).LinkedAccounts(id.Subject); err != nil || (len(links) == 0) != leaver {
 			t.Errorf("leaver: %v, and %d links are left: %v", leaver, len(links), err)
 		}

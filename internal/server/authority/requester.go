@@ -193,3 +193,13 @@ func JoinRoles(roles []api.Role) string {
 	}
 	return strings.Join(names, " ")
 }
+
+// Exclusively is Change for a right that no role gives. Check that first, and again in fn.
+func (a *Authority) Exclusively(ctx context.Context, by Requester, fn func(*store.Tx) error) error {
+	return a.Store.Exclusive(ctx, func(tx *store.Tx) error {
+		if err := by.spend(tx); err != nil {
+			return err
+		}
+		return fn(tx)
+	})
+}

@@ -42,7 +42,7 @@ func (a *Authority) rootOf(lead store.Party, user *provider.User) (n newborn, er
 	}
 	n.stillHolds = func(r store.Reader) error {
 		now, err := r.Party(lead.DID)
-		if err == nil && !sameButForAttributes(now, lead) {
+		if err == nil && !now.SameButForAttributes(lead) {
 			return api.Unavailable.Errorf("the lead's enrolment changed during the request").WithHint("try again")
 		}
 		return err
@@ -61,7 +61,7 @@ func (a *Authority) Lead(ctx context.Context, by Requester) (store.Party, error)
 }
 
 func (a *Authority) forUser(ceiling grant.Grant, user *provider.User) (grant.Grant, error) {
-	if err := CheckText(api.InvalidRequest, "the user's subject", user.Subject, maxNoteBytes); err != nil {
+	if err := CheckSubject(user.Subject); err != nil {
 		return grant.Grant{}, err
 	}
 	canonical := a.cache.latest().verifiers.canonical

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // partyName is also the form of a verifier's name in a tool's id.
@@ -48,4 +49,12 @@ func addIntent(parent, child string) string {
 		return child
 	}
 	return parent + intentSeparator + child
+}
+
+// CheckName refuses a name or an intent that a root could not have.
+func (ask Ask) CheckName() error { return ask.name(new(token.Delegation)) }
+
+// CheckSubject refuses a user's subject that a stop could not name.
+func CheckSubject(subject string) error {
+	return CheckText(api.InvalidRequest, "the user's subject", subject, maxNoteBytes)
 }

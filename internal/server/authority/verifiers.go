@@ -1,6 +1,8 @@
 package authority
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -98,4 +100,22 @@ func (a *Authority) Audiences(r store.Reader) (map[string]string, error) {
 		return nil, err
 	}
 	return v.verifiers.urls, nil
+}
+
+// Serving returns the verifier at or above an RFC 8707 resource.
+func (a *Authority) Serving(ctx context.Context, resource string) (store.Party, error) {
+	v, err := a.current(a.Store.Read(ctx))
+	if err != nil {
+		return store.Party{}, err
+	}
+	name := v.verifiers.serving(resource)
+	if name == HostVerifier {
+		return store.Party{Name: name}, nil
+	}
+	verifier, err := a.Store.Read(ctx).PartyNamed(api.Verifier, name)
+	if errors.Is(err, store.ErrNotFound) {
+		err = api.InvalidTarget.Errorf("no verifier is enrolled at %.300q", resource).
+			WithHint("check the server's address in the app; \"mandat verifier list\" shows an operator the enrolled ones")
+	}
+	return verifier, err
 }

@@ -2,8 +2,6 @@ package connections
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"maps"
 	"net/url"
@@ -64,7 +62,7 @@ func (k *Keeper) Accounts(ctx context.Context, subject, signIn string) ([]Accoun
 		if err != nil {
 			return nil, err
 		}
-		state := base64.RawURLEncoding.EncodeToString(k.a.Vault.Seal(startSealedAs(name, signIn), plain))
+		state := k.a.Vault.SealText(startSealedAs(name, signIn), plain)
 		at, _ := url.Parse(c.oauth.Endpoint.AuthURL) // NewSet has checked it
 		accounts[name] = Account{
 			Name: name, Host: at.Host, Scopes: c.oauth.Scopes, Verifiers: c.verifiers,
@@ -149,17 +147,15 @@ func (k *Keeper) awaitLink(ctx context.Context, subject, name string, since time
 
 // spend uses up a state, and returns what it holds.
 func (k *Keeper) spend(ctx context.Context, sealedAs, state string) (s start, _ error) {
-	sealed, _ := base64.RawURLEncoding.DecodeString(state) // what is malformed does not unseal
-	plain, err := k.a.Vault.Unseal(sealedAs, sealed)
+	plain, err := k.a.Vault.UnsealText(sealedAs, state)
 	if err != nil || json.Unmarshal(plain, &s) != nil {
 		return s, api.InvalidRequest.Errorf("this linking was not started under your present sign-in").WithHint(hintAgain)
 	}
 	if passed(s.Until, k.a.Now()) {
 		return s, api.InvalidRequest.Errorf("this linking was started more than %.0f minutes ago", linkTime.Minutes()).WithHint(hintAgain)
 	}
-	id := sha256.Sum256(plain)
 	return s, k.a.Store.Shared(ctx, func(tx *store.Tx) error {
-		if fresh, err := tx.Use([16]byte(id[:16]), s.Until); fresh || err != nil {
+		if fresh, err := tx.Use(store.UseID("link "+string(plain)), s.Until); fresh || err != nil {
 			return err
 		}
 		return errAnswered

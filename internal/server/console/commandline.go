@@ -6,6 +6,7 @@ import (
 	"github.com/mandat/mandat/exchange"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/console/display"
+	"github.com/mandat/mandat/internal/server/mandate"
 	"github.com/mandat/mandat/internal/server/people"
 	"github.com/mandat/mandat/internal/wire/api"
 )
@@ -23,7 +24,7 @@ func (c *Console) askForRoles(v *visit, z exchange.Authorization) error {
 	switch {
 	case err != nil:
 		return err
-	case c.a.Now().Sub(s.Began) > freshSignIn+authority.ConsentLife:
+	case c.a.Now().Sub(s.Began) > freshSignIn+mandate.ConsentLife:
 		return api.InvalidRequest.Errorf("the page has been open for too long, so nothing was allowed")
 	case v.r.PostForm.Has("roles") && v.field("roles") != s.Operator.Roles:
 		return api.InvalidRequest.Errorf("your roles have changed since the page was shown, so nothing was allowed")

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"encoding/hex"
 	"fmt"
 	"html/template"
 	"net/http"
@@ -13,7 +12,7 @@ import (
 
 	"github.com/mandat/mandat/exchange"
 	"github.com/mandat/mandat/internal/server/apps"
-	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/mandate"
 	"github.com/mandat/mandat/internal/wire/api"
 )
 
@@ -91,7 +90,7 @@ func (c *Console) askConsent(v *visit, z exchange.Authorization) error {
 
 // deny does not pretend to take back an Allow on the same page, which stays open while an app's own scheme is called.
 func (c *Console) deny(v *visit, z exchange.Authorization) error {
-	if allowed, err := c.a.WasAllowed(v.ctx, v.field("mandate")); err != nil {
+	if allowed, err := mandate.On(c.a).WasAllowed(v.ctx, v.field("mandate")); err != nil {
 		return err
 	} else if allowed {
 		return api.Conflict.Errorf("you had allowed the app on this page, and Deny does not take that back").WithHint("Stop it in the console.")
@@ -144,18 +143,15 @@ func shownOf(v *visit, z exchange.Authorization, offer exchange.Offer) (string, 
 	return fmt.Sprintf("consent %q %q %q %t %s", v.person.Subject, v.r.URL.RawQuery, z.App.Name, offer.Bearer, granted), err
 }
 
-func (c *Console) newTicket(mandate, shown string) (string, error) {
-	text, err := json.Marshal(ticket{mandate, c.a.Now().Add(authority.ConsentLife)})
-	return hex.EncodeToString(c.a.Vault.Seal(shown, text)), err
+func (c *Console) newTicket(id, shown string) (string, error) {
+	text, err := json.Marshal(ticket{id, c.a.Now().Add(mandate.ConsentLife)})
+	return c.a.Vault.SealText(shown, text), err
 }
 
 // openTicket returns the id for the page's mandate.
 func (c *Console) openTicket(sealed, shown string) (string, error) {
 	var t ticket
-	text, err := hex.DecodeString(sealed)
-	if err == nil {
-		text, err = c.a.Vault.Unseal(shown, text)
-	}
+	text, err := c.a.Vault.UnsealText(shown, sealed)
 	switch {
 	case err != nil || json.Unmarshal(text, &t) != nil:
 		return "", api.InvalidRequest.Errorf("what the app would get has changed since the page was shown, so nothing was allowed")

@@ -2,7 +2,6 @@ package console
 
 import (
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/hex"
 	"net/http"
 	"net/url"
@@ -78,13 +77,11 @@ func (c *Console) namedCookie(name string) http.Cookie {
 
 // setSealedCookie leaves a text with the browser, which opens only for the same purpose.
 func (c *Console) setSealedCookie(v *visit, name, purpose, text string, life time.Duration) {
-	sealed := c.a.Vault.Seal("cookie "+name+" "+purpose, []byte(text))
-	setOwnCookie(v, c.namedCookie(name), base64.RawURLEncoding.EncodeToString(sealed), life)
+	setOwnCookie(v, c.namedCookie(name), c.a.Vault.SealText("cookie "+name+" "+purpose, []byte(text)), life)
 }
 
 func (c *Console) sealedCookie(v *visit, name, purpose string) (text string, found bool) {
-	sealed, _ := base64.RawURLEncoding.DecodeString(v.ownCookie(c.namedCookie(name))) // Unseal refuses what is cut short
-	plain, err := c.a.Vault.Unseal("cookie "+name+" "+purpose, sealed)
+	plain, err := c.a.Vault.UnsealText("cookie "+name+" "+purpose, v.ownCookie(c.namedCookie(name)))
 	return string(plain), err == nil
 }
 

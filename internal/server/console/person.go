@@ -115,7 +115,7 @@ type newcomer struct {
 }
 
 func (c *Console) newcomer(v *visit) (n newcomer) {
-	if c.people.Providers.SignsInApps(v.person.Provider) {
+	if c.a.Providers.SignsInApps(v.person.Provider) {
 		n.SignInAt = c.a.Issuer
 	}
 	n.SignInAgain = c.signInURL("")

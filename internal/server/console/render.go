@@ -161,7 +161,7 @@ func (c *Console) showSignedOut(v *visit, back string) error {
 		choice
 		BadLink, Unsent, IsStop bool
 		Approval                string
-	}{choice: choice{c.signInURL(back), c.people.Providers.SignInProviders()}, BadLink: v.field("code") != ""}
+	}{choice: choice{c.signInURL(back), c.a.Providers.SignInProviders()}, BadLink: v.field("code") != ""}
 	data.Unsent = v.r.Method == http.MethodPost && !data.BadLink
 	data.IsStop = v.r.URL.Path == api.ConsolePath+"/stop"
 	data.Approval = v.approval()

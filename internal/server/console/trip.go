@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"compress/zlib"
 	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"html/template"
 	"net/http"
@@ -76,7 +75,7 @@ func (c *Console) tripCookie(state string) http.Cookie {
 
 // beginTrip sends the browser to the provider, or lets the person choose one.
 func (c *Console) beginTrip(v *visit) error {
-	to, name, names := belowConsole(v.field("to")), v.field("provider"), c.people.Providers.SignInProviders()
+	to, name, names := belowConsole(v.field("to")), v.field("provider"), c.a.Providers.SignInProviders()
 	otherAccount := v.field("account") == "other"
 	switch {
 	case len(names) == 0:
@@ -89,7 +88,7 @@ func (c *Console) beginTrip(v *visit) error {
 		}
 		return c.show(v, page{Name: "providers", Title: "Sign in"}, choice{start, names})
 	}
-	begun, location, err := c.people.Providers.BeginSignIn(v.ctx, cmp.Or(name, names[0]), c.a.Issuer+callbackPath, otherAccount)
+	begun, location, err := c.a.Providers.BeginSignIn(v.ctx, cmp.Or(name, names[0]), c.a.Issuer+callbackPath, otherAccount)
 	if err == nil {
 		err = c.keepTrip(v, trip{Trip: begun, To: to, Ends: c.a.Now().Add(tripLife).Unix()}, tripCookieLife)
 	}
@@ -114,7 +113,7 @@ func (c *Console) keepTrip(v *visit, t trip, life time.Duration) error {
 		return err
 	}
 	cookie := c.tripCookie(t.State)
-	sealed := base64.RawURLEncoding.EncodeToString(c.a.Vault.Seal(cookie.Name, packed.Bytes()))
+	sealed := c.a.Vault.SealText(cookie.Name, packed.Bytes())
 	size := len(cookie.Name) + len(sealed)
 	if size > maxTripBytes {
 		return api.InvalidRequest.Errorf("the address to come back to after signing in is too long").
@@ -141,8 +140,7 @@ func (c *Console) takeTrip(v *visit, state string) (t trip, err error) {
 		return t, gone
 	}
 	setOwnCookie(v, cookie, "", 0)
-	sealed, _ := base64.RawURLEncoding.DecodeString(value) // Unseal refuses what is cut short
-	packed, err := c.a.Vault.Unseal(cookie.Name, sealed)
+	packed, err := c.a.Vault.UnsealText(cookie.Name, value)
 	if err != nil {
 		return t, gone
 	}
@@ -179,7 +177,7 @@ func (c *Console) finishTrip(v *visit, t trip) error {
 		return err
 	}
 	defer c.callbacks.Release(1)
-	id, err := c.people.Providers.FinishSignIn(v.ctx, t.Trip, c.a.Issuer+v.r.URL.Path, v.r.URL.Query())
+	id, err := c.a.Providers.FinishSignIn(v.ctx, t.Trip, c.a.Issuer+v.r.URL.Path, v.r.URL.Query())
 	if err != nil {
 		return err
 	}

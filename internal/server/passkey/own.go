@@ -78,7 +78,7 @@ func (k Keeper) promptToCreate(r store.Reader, owner store.Party, add Addition) 
 	p, err := k.newPrompt(keys)
 	handle := sha256.Sum256([]byte(owner.DID))
 	p.New = &Account{base64.RawURLEncoding.EncodeToString(handle[:]), owner.Name, webauthn.Algorithms}
-	p.Challenge = base64.RawURLEncoding.EncodeToString(k.a.Vault.Seal("passkey "+owner.DID, []byte(p.Time.Format(time.RFC3339))))
+	p.Challenge = k.a.Vault.SealText("passkey "+owner.DID, []byte(p.Time.Format(time.RFC3339)))
 	return p, err
 }
 
@@ -111,8 +111,7 @@ func (k Keeper) created(owner store.Party, add Addition) (key store.Passkey, err
 	if err != nil {
 		return key, err
 	}
-	sealed, _ := base64.RawURLEncoding.DecodeString(add.Created.Challenge) // Unseal refuses what is cut short
-	text, _ := k.a.Vault.Unseal("passkey "+owner.DID, sealed)
+	text, _ := k.a.Vault.UnsealText("passkey "+owner.DID, add.Created.Challenge)
 	if made, err := time.Parse(time.RFC3339, string(text)); err != nil || k.expired(made) {
 		return key, errUnsigned("the passkey was made for someone else, or more than %d minutes ago", int(challengeLife.Minutes()))
 	}

@@ -6,7 +6,6 @@ package passkey
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"slices"
 	"time"
@@ -151,8 +150,7 @@ func (k Keeper) Take(tx *store.Tx, keys []store.Passkey, s event.Statement, a *a
 	if err != nil {
 		return nil, err
 	}
-	id := sha256.Sum256([]byte("statement " + signed.Challenge))
-	fresh, err := tx.Use([16]byte(id[:]), a.Time.Add(challengeLife+2*clockSkew))
+	fresh, err := tx.Use(store.UseID("statement "+signed.Challenge), a.Time.Add(challengeLife+2*clockSkew))
 	if err == nil && !fresh {
 		err = errUnsigned("that signature was used before")
 	}

@@ -2,8 +2,6 @@ package people
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"time"
 
@@ -38,15 +36,14 @@ func codeFor(key did.DID, challenge string) string {
 // AllowKey returns the code by which a key may share a browser's sign-in.
 func (p *People) AllowKey(browser string, key did.DID, challenge string) (string, error) {
 	text, err := json.Marshal(keyCode{browser, p.a.Now().Add(codeLife).Unix()})
-	return base64.RawURLEncoding.EncodeToString(p.a.Vault.Seal(codeFor(key, challenge), text)), err
+	return p.a.Vault.SealText(codeFor(key, challenge), text), err
 }
 
 // Login redeems such a code, on record.
 func (p *People) Login(ctx context.Context, by authority.Requester, request api.OperatorCode) (stay api.OperatorStay, err error) {
 	unfit := api.InvalidGrant.Errorf("the code is used, has expired, or is for another key or code_verifier").WithHint("sign in again")
 	var code keyCode
-	sealed, _ := base64.RawURLEncoding.DecodeString(request.Code) // Unseal refuses what is cut short
-	text, err := p.a.Vault.Unseal(codeFor(by.DID, oauth2.S256ChallengeFromVerifier(request.Verifier)), sealed)
+	text, err := p.a.Vault.UnsealText(codeFor(by.DID, oauth2.S256ChallengeFromVerifier(request.Verifier)), request.Code)
 	now := p.a.Now()
 	if err != nil || json.Unmarshal(text, &code) != nil || now.Unix() > code.Ends {
 		return stay, unfit
@@ -59,8 +56,7 @@ func (p *People) Login(ctx context.Context, by authority.Requester, request api.
 			return err
 		}
 		// A key signs in once, however many codes a double click has made for it.
-		id := sha256.Sum256([]byte(codeFor(by.DID, "")))
-		if fresh, err := tx.Use([16]byte(id[:]), now.Add(Life+time.Hour)); err != nil {
+		if fresh, err := tx.Use(store.UseID(codeFor(by.DID, "")), now.Add(Life+time.Hour)); err != nil {
 			return err
 		} else if !fresh {
 			return unfit

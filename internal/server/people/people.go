@@ -28,14 +28,11 @@ const (
 )
 
 // People is safe for concurrent use.
-type People struct {
-	a         *authority.Authority
-	Providers *provider.Set
-}
+type People struct{ a *authority.Authority }
 
 // New brings everyone's roles in line with the settings. Its upkeep runs until the authority is closed.
-func New(ctx context.Context, a *authority.Authority, providers *provider.Set) (*People, error) {
-	p, reviewed := &People{a, providers}, a.Now()
+func New(ctx context.Context, a *authority.Authority) (*People, error) {
+	p, reviewed := &People{a}, a.Now()
 	if err := p.reviewRoles(ctx, time.Time{}); err != nil {
 		return nil, err
 	}

@@ -56,11 +56,14 @@ func (p *People) review(ctx context.Context, person store.Person) error {
 // dismissFormer takes the roles from a person's other subjects. Else whoever can change
 // their subject claim, such as an address, would count as any number of approvers.
 func (p *People) dismissFormer(ctx context.Context, id *provider.Identity) error {
-	subjects, err := authority.FormerSubjects(p.a.Store.Read(ctx), id)
+	subjects, err := p.a.Store.Read(ctx).Named([]string{id.SubKey()})
 	if err != nil {
 		return err
 	}
-	for _, former := range subjects {
+	for _, former := range provider.SubjectsOf(id.Provider, subjects) {
+		if former == id.Subject {
+			continue
+		}
 		if _, err = p.a.Store.Read(ctx).Person(former); err == nil {
 			err = p.a.Store.Exclusive(ctx, func(tx *store.Tx) error {
 				return errors.Join(p.a.Appoint(tx, former, "", nil), p.forget(tx, former, "its owner has another subject now"))
@@ -83,5 +86,5 @@ func (p *People) due(person store.Person) (name string, roles []api.Role) {
 	if id == nil || p.a.Now().Sub(store.Time(person.CreatedMS)) > keepRoles {
 		return "", nil
 	}
-	return id.Name(), p.Providers.Roles(id)
+	return id.Name(), p.a.Providers.Roles(id)
 }

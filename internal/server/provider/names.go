@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
+	"slices"
 	"strings"
 )
 
@@ -42,6 +43,11 @@ func Keys(names []Name) []string {
 		keys[i] = n.Key()
 	}
 	return keys
+}
+
+// SubjectsOf keeps the subjects that belong to one provider.
+func SubjectsOf(provider string, subjects []string) []string {
+	return slices.DeleteFunc(subjects, func(subject string) bool { return !strings.HasPrefix(subject, provider+":") })
 }
 
 // Names returns all that a signal or an operator may call the person. An address need

@@ -137,3 +137,9 @@ func (r Reader) LastVerifierChange(nowMS int64) (int64, error) {
 		(SELECT time_ms FROM entries WHERE kind = 'change' AND kind <> 'decision' AND body LIKE $1 ORDER BY time_ms DESC LIMIT 1), 0)`,
 		`%"change":{"before":{"kind":"verifier"%`, nowMS)
 }
+
+// SameButForAttributes lets a root be issued while a job updates them: policy reads them at each call.
+func (p Party) SameButForAttributes(other Party) bool {
+	p.Attributes = other.Attributes
+	return p == other
+}

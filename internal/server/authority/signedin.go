@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -11,6 +12,56 @@ import (
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 )
+
+// Appoint gives a person who signs in exactly these roles, on record. It needs an Exclusive transaction.
+func (a *Authority) Appoint(tx *store.Tx, subject, name string, roles []api.Role) error {
+	old, err := tx.PartyNamed(api.Person, subject)
+	known, err := store.Found(err)
+	if err != nil || old.Roles == JoinRoles(roles) {
+		return err
+	}
+	if CheckText(api.InvalidRequest, "the name", name, maxNoteBytes) != nil {
+		name = ""
+	}
+	m := &amendment{a: a, tx: tx}
+	p := store.Party{DID: old.DID, Kind: api.Person, Name: subject, Owner: cmp.Or(name, old.Owner), Roles: JoinRoles(roles)}
+	if known {
+		return m.replace(old, p)
+	}
+	p.DID = did.NewKey().DID().String()
+	return m.create(&p)
+}
+
+// SignedIn refuses a person whose sign-in has been ended. Its age was checked when the request came.
+func SignedIn(r store.Reader, by Requester) error {
+	s, err := r.PersonSignIn(by.SignIn, 0)
+	if errors.Is(err, store.ErrNotFound) || (err == nil && s.Subject != by.Person) {
+		return api.AccessDenied.Errorf("%s is not signed in", by.Person).WithHint("sign in again")
+	}
+	return err
+}
+
+// signedInOperator returns the party of a person who is signed in, and has a role.
+func signedInOperator(r store.Reader, by Requester) (p store.Party, err error) {
+	if err := SignedIn(r, by); err != nil {
+		return p, err
+	}
+	if p, err = r.PartyNamed(api.Person, by.Person); errors.Is(err, store.ErrNotFound) || (err == nil && p.Roles == "") {
+		return p, api.AccessDenied.Errorf("that is for operators, and %s is not signed in as an operator", by.Person).
+			WithHint("roles come from your groups at the provider: if those have changed, sign in again")
+	}
+	return p, err
+}
+
+// keepKeysApart refuses a signed-in admin any change to an operator's key. Such a key would
+// outlast their account, and the keys for emergencies must be safe from the provider.
+func keepKeysApart(by Requester, kind api.PartyKind) error {
+	if by.Person == "" || kind != api.Operator {
+		return nil
+	}
+	return api.AccessDenied.Errorf("%s signed in through a provider, and so cannot add, change or remove an operator's key", by.Person).
+		WithHint("use an admin's key file, or give roles by group under the provider's operators in the authority's --config file")
+}
 
 // Identify returns nil for claims that today's settings refuse, or take for someone else's.
 func (a *Authority) Identify(v store.Vouched) *provider.Identity {
@@ -65,14 +116,4 @@ func (a *Authority) PartyOf(ctx context.Context, by Requester) (p store.Party, e
 		return (&amendment{a: a, tx: tx}).create(&p)
 	})
 	return p, err
-}
-
-// Exclusively is Change for a right that no role gives. Check that first, and again in fn.
-func (a *Authority) Exclusively(ctx context.Context, by Requester, fn func(*store.Tx) error) error {
-	return a.Store.Exclusive(ctx, func(tx *store.Tx) error {
-		if err := by.spend(tx); err != nil {
-			return err
-		}
-		return fn(tx)
-	})
 }
