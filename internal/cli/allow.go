@@ -85,7 +85,7 @@ func (a *app) allow(ctx context.Context, e *explanation, dryRun, yes bool) error
 	if dryRun {
 		return a.report(result, func() { a.printf("Dry run: nothing was changed.\n") })
 	}
-	if err := a.consent(ctx, yes); err != nil {
+	if err := a.consent(ctx, yes, "run: mandat allow --yes "+e.Decision); err != nil {
 		return err
 	}
 	if err := a.applyEdits(ctx, e); err != nil {
@@ -102,11 +102,11 @@ func (a *app) allow(ctx context.Context, e *explanation, dryRun, yes bool) error
 }
 
 // consent takes no silence for a yes, since what follows widens a grant.
-func (a *app) consent(ctx context.Context, yes bool) error {
+func (a *app) consent(ctx context.Context, yes bool, hint string) error {
 	switch in, ok := a.stdin.(*os.File); {
 	case yes:
 	case !ok || !isTerminal(in):
-		return failf("nothing was changed, since there is no terminal to ask on").withHint("give --yes")
+		return failf("nothing was changed, since there is no terminal to ask on").withHint("%s", hint)
 	case !a.agrees(ctx):
 		return failf("nothing was changed")
 	}

@@ -43,7 +43,7 @@ func TestAllowAddsTheKindOfCall(t *testing.T) {
 	decision := regexp.MustCompile(`mandat allow (dec_\w+)|$`).FindStringSubmatch(d.says(0, `"git push" is not among`, "why"))[1]
 	d.runs("asks", "gh repo delete") // newer, and not what the person has read about
 	d.says(0, "git push", "allow", decision, "--dry-run")
-	d.says(1, "--yes", "allow", decision)
+	d.says(1, "mandat allow --yes "+decision, "allow", decision)
 	d.says(2, "DECISION", "allow", "--yes")
 	if now := d.read(d.set.Grant); now != before {
 		t.Errorf("the grant has changed without a yes:\n%s", now)

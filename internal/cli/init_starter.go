@@ -55,7 +55,7 @@ func (a *app) takeStarter(ctx context.Context, p *project.Project, dryRun, yes b
 	if yes && o.dropsEdits {
 		return failf("nothing was changed, since --yes never drops a change of yours").withHint("run this on a terminal without --yes, or take those changes out of the grant first")
 	}
-	if err := a.consent(ctx, yes || len(o.Changes) == 0); err != nil {
+	if err := a.consent(ctx, yes || len(o.Changes) == 0, "give --yes"); err != nil {
 		return err
 	}
 	if now, err := p.Grants(); err != nil || !maps.Equal(now, own) {
