@@ -77,10 +77,13 @@ func TestManualLinksResolve(t *testing.T) {
 
 func TestManualListsEveryPage(t *testing.T) {
 	pages := manual(t)
-	_, table, _ := strings.Cut(pages["README.md"], "## Documentation")
+	const contents = "docs/README.md"
 	for name := range pages {
-		if path.Dir(name) == "docs" && !strings.Contains(table, "]("+name+")") {
-			t.Errorf("the README's table lacks %s", name)
+		if below, ok := strings.CutPrefix(name, "docs/"); ok && name != contents && !strings.Contains(pages[contents], "]("+below+")") {
+			t.Errorf("%s lacks %s", contents, name)
+		}
+		if path.Dir(name) == "docs/guides" && !strings.Contains(pages["README.md"], "]("+name+")") {
+			t.Errorf("the README sends nobody to %s", name)
 		}
 	}
 }
