@@ -39,12 +39,13 @@ type part struct {
 }
 
 // alsoOnPostgres names the parts with targets for Postgres. Without -postgres they run on one of their own too.
-var alsoOnPostgres = []string{"exchange", "upkeep", "statements"}
+var alsoOnPostgres = []string{"exchange", "upkeep", "budgets", "statements"}
 
 var parts = []part{
 	{"check", (*run).check},
 	{"exchange", (*run).exchange},
 	{"upkeep", (*run).upkeep},
+	{"budgets", (*run).budgets},
 	{"stop", (*run).stop},
 	{"closes", (*run).closes},
 	{"statements", (*run).statements},
@@ -69,7 +70,7 @@ func main() {
 }
 
 func (r *run) main() (err error) {
-	only := flag.String("only", "check,exchange,upkeep,stop,closes,statements,gateway,mcp,stdio,servers,hook", "measure these `PARTS`")
+	only := flag.String("only", "check,exchange,upkeep,budgets,stop,closes,statements,gateway,mcp,stdio,servers,hook", "measure these `PARTS`")
 	chart := flag.String("chart", "", "draw the check beside its peers in the SVG `FILE`")
 	soak := flag.Duration("soak", 0, "instead, run a mixed load for this long")
 	flag.Float64Var(&r.scale, "scale", 1, "multiply the agents and the stops by this")

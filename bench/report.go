@@ -8,12 +8,13 @@ import (
 	"time"
 )
 
-// figure is one row of the report. It meets a target by not exceeding it.
+// figure is one row of the report. It meets a target by not exceeding it, or a floor by reaching it.
 type figure struct {
 	work   string
 	value  float64
 	unit   string
 	target float64 // zero for none
+	floor  float64 // likewise
 	detail string
 	bar    bar
 }
@@ -33,6 +34,11 @@ func (r *run) print(out io.Writer) {
 		var target, verdict string
 		if f.target > 0 {
 			if target, verdict = fmt.Sprintf("%g %s", f.target, f.unit), "met"; f.value > f.target {
+				verdict = "MISSED"
+			}
+		}
+		if f.floor > 0 {
+			if target, verdict = fmt.Sprintf("≥ %.2f %s", f.floor, f.unit), "met"; f.value < f.floor {
 				verdict = "MISSED"
 			}
 		}

@@ -10,14 +10,15 @@ import (
 	"github.com/mandat/mandat/verify"
 )
 
+var budgetedGrant = strings.Replace(filesGrant, "{", `{"budget":{"calls":1000000000},`, 1)
+
 // upkeep measures what else an authority does for agents and verifiers. These
 // have no targets; they are what a deployment is sized by.
 func (r *run) upkeep() {
 	const requests = 3000
 	a := r.serve(0)
 	path := a.addVerifier("files", filesAudience)
-	budgeted := strings.Replace(filesGrant, "{", `{"budget":{"calls":1000000000},`, 1)
-	agents := a.lead(budgeted).children(r.scaled(1000))
+	agents := a.lead(budgetedGrant).children(r.scaled(1000))
 	measure := func(name string, work func(i int)) {
 		cost := a.cost(name, requests, work)
 		r.report(figure{work: "authority, per " + name, value: cost.inV, unit: "V", detail: cost.String()})

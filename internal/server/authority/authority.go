@@ -63,11 +63,11 @@ type Authority struct {
 	prober   prober
 
 	// Closes come in thousands. These keep them from crowding out anything else.
-	operators     precedence
-	closeTurns    *semaphore.Weighted
-	closes        batcher[*closing]
-	confirmations batcher[*landing]
-	ownStops      sync.Map // a person's subject to a *rate.Limiter
+	operators       precedence
+	closeTurns      *semaphore.Weighted
+	closeTogether   func(context.Context, *closing) error
+	confirmTogether func(context.Context, *landing) error
+	ownStops        sync.Map // a person's subject to a *rate.Limiter
 
 	upkeep   context.Context
 	draining context.Context
@@ -98,7 +98,7 @@ func New(ctx context.Context, config Config) (*Authority, error) {
 	ctx, a.stop = context.WithCancel(context.WithoutCancel(ctx))
 	a.upkeep = ctx
 	a.draining, a.drain = context.WithCancel(ctx)
-	a.closes, a.confirmations = newBatcher(a, a.commitCloses), newBatcher(a, a.confirm)
+	a.closeTogether, a.confirmTogether = inBatches(a, a.commitCloses), inBatches(a, a.confirm)
 	a.running.Go(func() { a.keepTally(ctx) })
 	a.Every(min(adoptAfter, a.Lease/2), "look for unconfirmed stops", a.adopt)
 	a.Every(pollEvery, "read the log", a.poll)

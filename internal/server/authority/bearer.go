@@ -180,7 +180,7 @@ func (a *Authority) closeSignIn(ctx context.Context, id, why string) (*landing, 
 	}
 	c := &closing{row: root, why: why}
 	if c.Delegation, err = chainOf(root); err == nil {
-		err = a.closes.do(ctx, c)
+		err = a.closeTogether(ctx, c)
 	}
 	if err != nil {
 		return nil, err

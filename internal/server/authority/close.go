@@ -50,7 +50,7 @@ func (a *Authority) End(ctx context.Context, by Requester, text string) error {
 			return err
 		}
 	}
-	if err := a.closes.do(ctx, c); err != nil {
+	if err := a.closeTogether(ctx, c); err != nil {
 		return err
 	}
 	if c.refusal != nil {
@@ -156,7 +156,7 @@ func (a *Authority) commitCloses(ctx context.Context, batch []*closing) error {
 	for _, c := range batch {
 		// Another's entry may concern more verifiers than this close waits for.
 		if c.landing = (&landing{generation: committed.Generation, stop: c.awaited}); c.isFirst {
-			c.landing.confirm = a.confirmations.do
+			c.landing.confirm = a.confirmTogether
 		}
 		a.beginLanding(c.landing)
 	}
@@ -167,19 +167,11 @@ func (a *Authority) commitCloses(ctx context.Context, batch []*closing) error {
 func spendAll(tx *store.Tx, batch []*closing) (spent []*closing, err error) {
 	var uses []store.SingleUse
 	for _, c := range batch {
-		for _, use := range c.by.Spent {
-			uses = append(uses, store.SingleUse{ID: use.ID, Until: use.Until})
-		}
+		uses = append(uses, c.by.uses()...)
 	}
 	fresh, err := tx.UseAll(uses)
 	for _, c := range batch {
-		for _, use := range c.by.Spent {
-			if !fresh[use.ID] {
-				c.refusal = use.Replayed()
-			}
-			delete(fresh, use.ID)
-		}
-		if c.refusal == nil {
+		if c.refusal = c.by.takeFrom(fresh); c.refusal == nil {
 			spent = append(spent, c)
 		}
 	}
@@ -205,7 +197,7 @@ func (a *Authority) addCloses(tx *store.Tx, batch []*closing) error {
 		if c.isFirst = killers[t.id] == 0; c.isFirst {
 			s := a.newStop(state.Head+uint64(len(added))+1, t, int64(c.Chain.Last().Ends))
 			added, numbers, killers[t.id] = append(added, s), append(numbers, s.Number), s.Number
-			events = append(events, a.newEvent(c.by, event.Event{Stop: &event.Stop{Entry: s.Entry, Name: t.name, Reason: c.why}}))
+			events = append(events, a.NewEvent(c.by, event.Event{Stop: &event.Stop{Entry: s.Entry, Name: t.name, Reason: c.why}}))
 		}
 		c.awaited = store.Stop{Entry: revocation.Entry{Number: killers[t.id]}, Audiences: t.audiences}
 	}

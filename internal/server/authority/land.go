@@ -2,6 +2,7 @@ package authority
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -17,6 +18,8 @@ const (
 	// maxAdopted bounds the unconfirmed stops that are looked at each second.
 	maxAdopted = 5000
 )
+
+var errClosed = errors.New("the authority is shutting down")
 
 // landing is the wait until no verifier can admit what a committed stop kills.
 // It goes on if its caller hangs up.
@@ -120,7 +123,7 @@ func (a *Authority) confirm(ctx context.Context, landed []*landing) error {
 		var events []event.Event
 		for _, number := range unconfirmed {
 			confirmation := event.Confirmation{Stop: number, Verifiers: landed[slices.Index(numbers, number)].verifiers}
-			events = append(events, a.newEvent(Requester{}, event.Event{Confirmation: &confirmation}))
+			events = append(events, a.NewEvent(Requester{}, event.Event{Confirmation: &confirmation}))
 		}
 		return tx.Record(events...)
 	})
@@ -137,7 +140,7 @@ func (a *Authority) adopt(ctx context.Context) error {
 	v, err := a.trusted(r)
 	for _, s := range stops {
 		if late := a.Now().Sub(store.Time(s.CreatedMS)); err == nil && late.Abs() > adoptAfter && !a.tally.follows(s.Number) {
-			a.beginLanding(&landing{generation: v.Generation, stop: s, late: max(late, 0), confirm: a.confirmations.do})
+			a.beginLanding(&landing{generation: v.Generation, stop: s, late: max(late, 0), confirm: a.confirmTogether})
 		}
 	}
 	return err

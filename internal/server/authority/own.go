@@ -137,7 +137,7 @@ func (a *Authority) commitOwn(ctx context.Context, r store.Reader, by Requester,
 	if c.by, c.why, c.form = by, request.Reason, form; len(by.Spent) == 0 { // a browser's repeat must write too
 		c.by.Spent = []SingleUse{{ID: [16]byte([]byte(rand.Text())), Until: a.Now()}}
 	}
-	if err := a.closes.do(ctx, &c); err != nil || c.refusal != nil {
+	if err := a.closeTogether(ctx, &c); err != nil || c.refusal != nil {
 		return api.Stop{}, nil, cmp.Or(err, c.refusal)
 	}
 	if !c.isFirst { // an operator's stop of a key is theirs to see once it is stamped

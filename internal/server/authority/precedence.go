@@ -6,6 +6,9 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/mandat/mandat/internal/server/batch"
+	"github.com/mandat/mandat/internal/server/store"
 )
 
 const (
@@ -48,4 +51,15 @@ func (a *Authority) YieldToOperators() {
 	if last := a.operators.latest.Load(); last != nil {
 		<-last.final
 	}
+}
+
+// inBatches returns the way to have work done for one item. Its batches yield to operators.
+func inBatches[T any](a *Authority, work func(context.Context, []T) error) func(context.Context, T) error {
+	batches := batch.New(store.MaxBatch, func(items []T) error {
+		a.YieldToOperators()
+		ctx, cancel := context.WithTimeout(a.upkeep, sharedTimeout)
+		defer cancel()
+		return work(ctx, items)
+	})
+	return func(ctx context.Context, item T) error { return batches.Do(ctx, "", item) }
 }

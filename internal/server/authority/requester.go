@@ -62,24 +62,38 @@ func (u SingleUse) Replayed() error {
 }
 
 func (c Requester) spend(tx *store.Tx) error {
+	fresh, err := tx.UseAll(c.uses())
+	if err != nil {
+		return err
+	}
+	return c.takeFrom(fresh)
+}
+
+func (c Requester) uses() (uses []store.SingleUse) {
 	for _, use := range c.Spent {
-		fresh, err := tx.Use(use.ID, use.Until)
-		if err != nil {
-			return err
-		}
-		if !fresh {
+		uses = append(uses, store.SingleUse{ID: use.ID, Until: use.Until})
+	}
+	return uses
+}
+
+// takeFrom takes the caller's ids out of those that were new, or refuses a replay.
+func (c Requester) takeFrom(fresh map[[16]byte]bool) error {
+	for _, use := range c.Spent {
+		if !fresh[use.ID] {
 			return use.Replayed()
 		}
+		delete(fresh, use.ID)
 	}
 	return nil
 }
 
 // Record adds an event in the caller's name.
 func (a *Authority) Record(tx *store.Tx, by Requester, e event.Event) error {
-	return tx.Record(a.newEvent(by, e))
+	return tx.Record(a.NewEvent(by, e))
 }
 
-func (a *Authority) newEvent(by Requester, e event.Event) event.Event {
+// NewEvent dates an event, and puts it in the caller's name.
+func (a *Authority) NewEvent(by Requester, e event.Event) event.Event {
 	e.Time, e.Proof, e.Person = store.Time(a.Now().UnixMilli()), by.Proof, by.Person
 	if !by.DID.IsZero() {
 		e.By = by.DID.String()

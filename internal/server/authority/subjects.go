@@ -36,7 +36,7 @@ func (a *Authority) StopSubjects(ctx context.Context, fn func(*SubjectStops) err
 		return err
 	}
 	for _, stop := range stops.added {
-		a.beginLanding(&landing{generation: committed.Generation, stop: stop, confirm: a.confirmations.do})
+		a.beginLanding(&landing{generation: committed.Generation, stop: stop, confirm: a.confirmTogether})
 	}
 	return nil
 }

@@ -1,6 +1,10 @@
 package store
 
-import "time"
+import (
+	"slices"
+	"strings"
+	"time"
+)
 
 // Account is what a lead or a delegation has spent and touched.
 type Account struct {
@@ -8,38 +12,86 @@ type Account struct {
 	Spent   string // JSON
 	SinceMS int64
 	Labels  string // separated by spaces
+	Until   int64  // the Unix time up to which it matters
 }
 
-func accountFields(a *Account) []any { return []any{&a.ID, &a.Spent, &a.SinceMS, &a.Labels} }
+const accountColumns = `id, spent, since_ms, labels, until`
+
+func accountFields(a *Account) []any { return []any{&a.ID, &a.Spent, &a.SinceMS, &a.Labels, &a.Until} }
 
 // Account finds an account that has been used.
 func (r Reader) Account(id string) (Account, error) {
-	return one(r, accountFields, `SELECT id, spent, since_ms, labels FROM accounts WHERE id = $1`, id)
+	return one(r, accountFields, `SELECT `+accountColumns+` FROM accounts WHERE id = $1`, id)
 }
 
-// LockAccount opens an account that matters until a Unix time, and keeps other
-// transactions from it. Lock a chain's accounts from the top down.
-func (tx *Tx) LockAccount(id string, until int64) (Account, error) {
-	return one(tx.Reader, accountFields, `INSERT INTO accounts VALUES ($1, '{}', 0, '', $2)
-		ON CONFLICT (id) DO UPDATE SET until = excluded.until RETURNING id, spent, since_ms, labels`, id, until)
+// LockAccounts opens accounts, of which it needs the ID and Until, and keeps other transactions
+// from them. It locks them in the order given, which must be from the top of their chains down.
+func (tx *Tx) LockAccounts(wanted ...Account) (locked []Account, err error) {
+	for chunk := range slices.Chunk(wanted, MaxBatch) {
+		var args []any
+		for _, a := range chunk {
+			args = append(args, a.ID, "{}", 0, "", a.Until)
+		}
+		found, err := all(tx.Reader, accountFields, `INSERT INTO accounts VALUES `+placeholders(len(chunk), 5)+`
+			ON CONFLICT (id) DO UPDATE SET until = excluded.until RETURNING `+accountColumns, args...)
+		if err != nil {
+			return nil, err
+		}
+		locked = append(locked, found...)
+	}
+	return locked, nil
 }
 
-// PutAccount changes a locked account.
-func (tx *Tx) PutAccount(a Account) error {
-	return tx.do(`UPDATE accounts SET spent = $2, since_ms = $3, labels = $4 WHERE id = $1`, a.ID, a.Spent, a.SinceMS, a.Labels)
+// PutAccounts changes locked accounts.
+func (tx *Tx) PutAccounts(accounts []Account) error {
+	for chunk := range slices.Chunk(accounts, MaxBatch) {
+		var args []any
+		for _, a := range chunk {
+			args = append(args, a.ID, a.Spent, a.SinceMS, a.Labels, a.Until)
+		}
+		err := tx.do(`INSERT INTO accounts VALUES `+placeholders(len(chunk), 5)+`
+			ON CONFLICT (id) DO UPDATE SET spent = excluded.spent, since_ms = excluded.since_ms, labels = excluded.labels`, args...)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Hops returns the ID, Name, Grant and Ends of each delegation of a path, from the top down.
+func (r Reader) Hops(path string) ([]Delegation, error) {
+	list, ids := listOf(strings.Split(path, "/"))
+	hops, err := all(r, func(d *Delegation) []any { return []any{&d.ID, &d.Name, &d.Grant, &d.Ends} },
+		`SELECT id, name, granted, ends FROM delegations WHERE id IN `+list+` ORDER BY length(path)`, ids...)
+	if err == nil && len(hops) != len(ids) {
+		return nil, ErrNotFound
+	}
+	return hops, err
 }
 
 // Ruling is the answer that an attempt got.
-type Ruling struct{ CallHash, JSON string }
+type Ruling struct{ ID, CallHash, JSON string }
 
-// Ruling finds an earlier answer.
-func (r Reader) Ruling(id string) (Ruling, error) {
-	return one(r, func(x *Ruling) []any { return []any{&x.CallHash, &x.JSON} }, `SELECT call_hash, ruling FROM rulings WHERE id = $1`, id)
+// Rulings returns the earlier answers of those attempts that have one.
+func (r Reader) Rulings(ids ...string) ([]Ruling, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	list, args := listOf(ids)
+	return all(r, func(x *Ruling) []any { return []any{&x.ID, &x.CallHash, &x.JSON} }, `SELECT id, call_hash, ruling FROM rulings WHERE id IN `+list, args...)
 }
 
-// AddRuling fails if the attempt has one, which undoes a second charge.
-func (tx *Tx) AddRuling(id string, r Ruling, until time.Time) error {
-	return tx.do(`INSERT INTO rulings VALUES ($1, $2, $3, $4)`, id, r.CallHash, r.JSON, until.Unix())
+// AddRulings fails if an attempt has one, which undoes a second charge.
+func (tx *Tx) AddRulings(rulings []Ruling, until time.Time) error {
+	if len(rulings) == 0 {
+		return nil
+	}
+	var args []any
+	for _, r := range rulings {
+		args = append(args, r.ID, r.CallHash, r.JSON, until.Unix())
+	}
+	_, err := tx.exec(`INSERT INTO rulings VALUES `+placeholders(len(rulings), 4), args...)
+	return err
 }
 
 // ChangeRuling replaces an attempt's answer.

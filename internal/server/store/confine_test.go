@@ -29,7 +29,7 @@ func TestAConfinedReaderDeniesByDefault(t *testing.T) {
 				return OpenPostgres(ctx, testenv.Database(t))
 			}).must(t)
 			noError(t, s.Shared(t.Context(), func(tx *Tx) error {
-				return errors.Join(tx.PutLastClaims(Vouched{Subject: "ann"}), e(tx.LockAccount("a", 1)), e(tx.LockAccount("b", 1)), e(tx.LockAccount("lead:boss", 1)),
+				return errors.Join(tx.PutLastClaims(Vouched{Subject: "ann"}), e(tx.LockAccounts(Account{ID: "a"}, Account{ID: "b"}, Account{ID: "lead:boss"})),
 					tx.AddBlock(Block{Kind: revocation.Agent, Target: "hers"}), tx.AddBlock(Block{Kind: revocation.Agent, Target: "his"}),
 					tx.AddDelegation(Delegation{ID: "a", Path: "a", Agent: "hers", Subject: "ann", RefreshHash: []byte{1}}),
 					tx.AddDelegation(Delegation{ID: "b", Path: "b", Agent: "his", Subject: "bob", RefreshHash: []byte{1}}))

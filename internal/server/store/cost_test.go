@@ -74,6 +74,7 @@ func usualWork(rows int64) map[string]func(*Tx) error {
 		"Approvals own ended": func(tx *Tx) error { return e(tx.SeenBy(user).Approvals(true, "~", 100)) },
 
 		"Heeded":             func(tx *Tx) error { return e(tx.Heeded(root, "files/read", now*1000)) },
+		"Hops":               func(tx *Tx) error { return e(tx.Hops(root + "/" + child)) },
 		"HasHeeded":          func(tx *Tx) error { return e(tx.HasHeeded(root, "files/read", now*1000)) },
 		"CountOpenFor":       func(tx *Tx) error { return e(tx.CountOpenFor("lead1", person)) },
 		"HasPlan":            func(tx *Tx) error { return e(tx.HasPlan(root, now*1000)) },

@@ -6,7 +6,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"regexp"
 	"time"
 
@@ -39,8 +38,6 @@ type postgres struct {
 	// exclusiveTurn queues Exclusive transactions here. Waiting for the lock in
 	// Postgres, a crowd of them would hold every connection that leases need.
 	exclusiveTurn *semaphore.Weighted
-	accountTurns  [turnSlots]*semaphore.Weighted
-	seed          maphash.Seed
 }
 
 // OpenPostgres opens the primary at a connection URL, and migrates it.
@@ -60,10 +57,7 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 	for _, feature := range []string{"enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "enable_material", "jit"} {
 		config.RuntimeParams[feature] = "off"
 	}
-	p := &postgres{DB: pool(config, controlConnections), agents: pool(config, agentConnections), exclusiveTurn: semaphore.NewWeighted(1), seed: maphash.MakeSeed()}
-	for i := range p.accountTurns {
-		p.accountTurns[i] = semaphore.NewWeighted(1)
-	}
+	p := &postgres{DB: pool(config, controlConnections), agents: pool(config, agentConnections), exclusiveTurn: semaphore.NewWeighted(1)}
 	var schema string
 	if err = migrate(ctx, p.DB, goose.DialectPostgres); err == nil {
 		err = p.QueryRowContext(ctx, `SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'delegations'::regclass`).Scan(&schema)
@@ -143,26 +137,4 @@ func (p *postgres) transact(ctx context.Context, m mode, fn func(*Tx) error) err
 		return err
 	}
 	return conn.Raw(checkReplicated)
-}
-
-// turnSlots is how many accounts can have their turn at once. Those that share
-// a slot only wait for each other.
-const turnSlots = 1024
-
-// AccountTurn waits until no other transaction of this process is after an
-// account. Call it before the transaction begins, and end the turn after.
-//
-// Queued in Postgres instead, the calls under one budget would take every
-// connection and hold up stops, and each of a frozen replica's would keep the
-// account for its own idleLimit. SQLite has one writer, and needs no turns.
-func (s *Store) AccountTurn(ctx context.Context, account string) (end func(), err error) {
-	p, remote := s.backend.(*postgres)
-	if !remote || account == "" {
-		return func() {}, nil
-	}
-	slot := p.accountTurns[maphash.String(p.seed, account)%turnSlots]
-	if err := slot.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	return func() { slot.Release(1) }, nil
 }

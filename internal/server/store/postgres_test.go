@@ -36,20 +36,6 @@ func testHangUp(t *testing.T, open opener) {
 	}
 }
 
-func testAccountTurn(t *testing.T, open opener) {
-	s := open.must(t)
-	end, err := s.AccountTurn(t.Context(), "a")
-	noError(t, err)
-	brief, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
-	defer cancel()
-	if _, err := s.AccountTurn(brief, "a"); !errors.Is(err, context.DeadlineExceeded) {
-		t.Fatalf("a second turn: %v", err)
-	}
-	end()
-	_, err = s.AccountTurn(t.Context(), "a")
-	noError(t, err)
-}
-
 func testStandby(t *testing.T, open opener) {
 	noError(t, open.must(t).Control(t.Context(), func(tx *Tx) error {
 		return tx.do(`DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET default_transaction_read_only = on', current_database()); END $$`)

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"bytes"
 	"crypto/rand"
+	"slices"
 	"time"
 )
 
@@ -70,6 +72,8 @@ func (tx *Tx) UseAll(uses []SingleUse) (map[[16]byte]bool, error) {
 	if len(uses) == 0 {
 		return nil, nil
 	}
+	// In one order, or two transactions with the same ids could deadlock.
+	slices.SortFunc(uses, func(a, b SingleUse) int { return bytes.Compare(a.ID[:], b.ID[:]) })
 	var args []any
 	for _, use := range uses {
 		args = append(args, use.ID[:], use.Until.Unix())

@@ -42,7 +42,6 @@ func TestBackends(t *testing.T) {
 	t.Run("postgres", func(t *testing.T) {
 		cases["replicas can start together"] = testStartTogether
 		cases["a caller that hangs up costs no connection"] = testHangUp
-		cases["an account has one turn at a time"] = testAccountTurn
 		cases["a standby is refused"] = testStandby
 		cases["commits are durable whatever the database says"] = testDurableCommits
 		cases["waiting stops leave room for leases"] = testControlIsNotCrowdedOut

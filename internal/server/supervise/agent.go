@@ -121,7 +121,7 @@ func (s *Supervisor) RequestPlan(ctx context.Context, by authority.Requester, pl
 	}
 	err = s.a.Act(ctx, by, func(tx *store.Tx) error {
 		refusal := check.Verifier{Stops: s.a.Stopped, Now: s.a.Now}.Stopped(t)
-		_, err := tx.LockAccount(t.Chain[0].ID, int64(t.Chain[0].Ends))
+		_, err := tx.LockAccounts(store.Account{ID: t.Chain[0].ID, Until: int64(t.Chain[0].Ends)})
 		for i := 0; i < len(wanted) && refusal == nil && err == nil; i++ {
 			refusal, err = s.open(tx, by, wanted[i])
 		}

@@ -175,7 +175,7 @@ func lockRequests(tx *store.Tx, id string) ([]store.Approval, store.Delegation, 
 	}
 	root, err := tx.Delegation(rows[0].Root)
 	if err == nil {
-		_, err = tx.LockAccount(root.ID, root.Ends)
+		_, err = tx.LockAccounts(store.Account{ID: root.ID, Until: root.Ends})
 	}
 	if err != nil {
 		return nil, d, err

@@ -1,17 +1,17 @@
 package supervise
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/shopspring/decimal"
 
-	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -28,6 +28,7 @@ type budget struct {
 	limits  map[string]string
 	period  time.Duration // zero for a delegation's, which never refills
 	until   int64
+	depth   int // zero for the lead's, and one for a root's
 }
 
 // budgetsOf returns the lead's budget and then each hop's, down a path.
@@ -39,13 +40,13 @@ func budgetsOf(r store.Reader, lead store.Party, path string) ([]budget, error) 
 	if err != nil {
 		return nil, err
 	}
+	hops, err := r.Hops(path)
+	if err != nil {
+		return nil, err
+	}
 	// By name, so that neither a new root nor a new key refills it.
-	budgets := []budget{{"lead:" + lead.Name, "the lead", above.Budget(), above.Period(), stop.Forever}}
-	for id := range strings.SplitSeq(path, "/") {
-		row, err := r.Delegation(id)
-		if err != nil {
-			return nil, err
-		}
+	budgets := []budget{{"lead:" + lead.Name, "the lead", above.Budget(), above.Period(), stop.Forever, 0}}
+	for i, row := range hops {
 		own, err := token.ParseGrant(row.Grant)
 		if err != nil {
 			return nil, err
@@ -54,7 +55,7 @@ func budgetsOf(r store.Reader, lead store.Party, path string) ([]budget, error) 
 		if own.Period() == above.Period() {
 			maps.DeleteFunc(limits, func(name, limit string) bool { return inherited[name] == limit })
 		}
-		budgets, above = append(budgets, budget{id, fmt.Sprintf("%q", row.Name), limits, 0, row.Ends}), own
+		budgets, above = append(budgets, budget{row.ID, strconv.Quote(row.Name), limits, 0, row.Ends, i + 1}), own
 	}
 	return budgets, nil
 }
@@ -80,17 +81,20 @@ func (b *book) left(name string) (decimal.Decimal, error) {
 	return limit.Sub(b.spent[name]), err
 }
 
-// books are a chain's locked accounts. Nothing is stored until save.
+// books are one call's copies of its accounts. Other calls see no change until they are saved.
 type books []*book
 
 func (c *call) labelled() bool { return c.lead.RuleOfTwo && len(c.labels) > 0 }
 
-// accounts lists what a call must lock, from the top down, so that calls cannot
-// deadlock. The root's account also guards its tree's labels and approvals.
+// accounts lists what a call must lock, from the top down. The root's account also
+// guards its tree's labels and approvals. A call that is refused already needs none.
 func (c *call) accounts() []budget {
+	if !c.verdict.Allowed() {
+		return nil
+	}
 	root, budgets := c.token.Chain[0], c.budgets
 	if budgets == nil {
-		budgets = []budget{{account: root.ID, until: int64(root.Ends)}}
+		budgets = []budget{{account: root.ID, until: int64(root.Ends), depth: 1}}
 	}
 	withRoot := c.labelled() || len(c.demands) > 0 || c.requested
 	return slices.DeleteFunc(slices.Clone(budgets), func(b budget) bool {
@@ -98,27 +102,39 @@ func (c *call) accounts() []budget {
 	})
 }
 
-// topAccount is empty if the call locks none.
-func (c *call) topAccount() string {
-	if accounts := c.accounts(); len(accounts) > 0 && c.verdict.Allowed() {
-		return accounts[0].account
+// lockAccounts locks what any of some calls must, by id. Every transaction locks by depth
+// and then by id, so none can deadlock, whichever chains its calls are of.
+func lockAccounts(tx *store.Tx, waiting []*waiter) (map[string]store.Account, error) {
+	var budgets []budget
+	for _, w := range waiting {
+		budgets = append(budgets, w.accounts()...)
 	}
-	return ""
+	slices.SortFunc(budgets, func(a, b budget) int { return cmp.Or(a.depth-b.depth, strings.Compare(a.account, b.account)) })
+	var wanted []store.Account
+	for _, b := range slices.CompactFunc(budgets, func(a, b budget) bool { return a.account == b.account }) {
+		wanted = append(wanted, store.Account{ID: b.account, Until: b.until})
+	}
+	locked, err := tx.LockAccounts(wanted...)
+	byID := map[string]store.Account{}
+	for _, account := range locked {
+		byID[account.ID] = account
+	}
+	return byID, err
 }
 
-func (s *Supervisor) lock(tx *store.Tx, c *call) (locked books, err error) {
+func openBooks(c *call, accounts map[string]store.Account, now time.Time) (bs books, err error) {
 	for _, b := range c.accounts() {
-		account, err := tx.LockAccount(b.account, b.until)
+		account, locked := accounts[b.account]
+		if !locked {
+			return nil, fmt.Errorf("the account %s is not locked", b.account)
+		}
+		opened, err := openBook(b, account, now)
 		if err != nil {
 			return nil, err
 		}
-		opened, err := openBook(b, account, s.a.Now())
-		if err != nil {
-			return nil, err
-		}
-		locked = append(locked, opened)
+		bs = append(bs, opened)
 	}
-	return locked, nil
+	return bs, nil
 }
 
 // charge adds a call's price to every account, or refuses it.
@@ -169,79 +185,14 @@ func (bs books) touch(root string, labels []string) bool {
 	return len(touched) == len(api.Labels)
 }
 
-func (bs books) save(tx *store.Tx) error {
+func (bs books) save(accounts map[string]store.Account) error {
 	for _, b := range bs {
 		spent, err := json.Marshal(b.spent, json.Deterministic(true))
 		if err != nil {
 			return err
 		}
 		b.Spent = string(spent)
-		if err := tx.PutAccount(b.Account); err != nil {
-			return err
-		}
+		accounts[b.account] = b.Account
 	}
 	return nil
-}
-
-// Budgets tells what delegations can still spend. For a person it leaves out the lead's
-// budget, which would show what others spend.
-func (s *Supervisor) Budgets(ctx context.Context, by authority.Requester, q api.BudgetQuery) (api.BudgetList, error) {
-	list := api.BudgetList{Budgets: map[string]map[string]api.Budget{}}
-	r, err := s.a.ReadAs(ctx, by, authority.MayLook)
-	if err != nil {
-		return list, err
-	}
-	if len(q.Delegations) > 10*pageSize || slices.ContainsFunc(q.Delegations, func(id string) bool { return !api.DelegationID.Matches(id) }) {
-		return list, api.InvalidRequest.Errorf("give at most %d delegations' ids", 10*pageSize)
-	}
-	for _, id := range q.Delegations {
-		left, err := s.budgetsLeft(ctx, r, id)
-		if err != nil && !isMissing(err) {
-			return list, err
-		}
-		if len(left) > 0 {
-			list.Budgets[id] = left
-		}
-	}
-	return list, nil
-}
-
-func (s *Supervisor) budgetsLeft(ctx context.Context, r store.Reader, id string) (map[string]api.Budget, error) {
-	row, err := r.Delegation(id)
-	if err != nil || !row.Supervised {
-		return nil, err
-	}
-	lead, err := s.a.Store.Read(ctx).Party(row.Lead) // only its ceiling tells which budgets are the chain's own
-	if err != nil {
-		return nil, err
-	}
-	budgets, err := budgetsOf(r, lead, row.Path)
-	if err != nil {
-		return nil, err
-	}
-	if r.Subject() != "" {
-		budgets = budgets[1:]
-	}
-	found, least := map[string]api.Budget{}, map[string]decimal.Decimal{}
-	for _, b := range slices.DeleteFunc(budgets, func(b budget) bool { return len(b.limits) == 0 }) {
-		account, err := r.Account(b.account)
-		if err != nil && !isMissing(err) {
-			return nil, err
-		}
-		opened, err := openBook(b, account, s.a.Now())
-		if err != nil {
-			return nil, err
-		}
-		for name, limit := range b.limits {
-			left, err := opened.left(name)
-			if err != nil {
-				return nil, err
-			}
-			if earlier, seen := least[name]; !seen || left.LessThan(earlier) {
-				least[name] = decimal.Max(left, decimal.Zero)
-			}
-			found[name] = api.Budget{Limit: limit, Left: least[name].String()}
-		}
-	}
-	return found, nil
 }

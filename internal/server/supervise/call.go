@@ -33,6 +33,8 @@ type call struct {
 	fixed      bool // the tool cannot be given other arguments
 	// repeats is what the copies of one attempt share. Without it, each counts.
 	repeats string
+	// asked is the hash by which a copy of the attempt is known to be the same call.
+	asked string
 
 	// withdrawn says that the asker will not run the call.
 	withdrawn bool

@@ -16,11 +16,11 @@ func (s *Supervisor) Onward(ctx context.Context, by authority.Requester, request
 	return s.a.Onward(ctx, by, request, func(r store.Reader, verifier string, caller *token.Token) error {
 		c := call{token: caller, definition: request.Definition, unchecked: request.Unchecked, modified: request.Modified}
 		c.Verifier, c.Call.Tool, c.Call.Args = verifier, check.ToolID(verifier, request.Tool), request.Args
-		ruling, callHash, err := earlierRuling(r, request.Decision)
-		if err != nil && !isMissing(err) {
+		ruled, err := earlierRulings(r, request.Decision)
+		if err != nil {
 			return err
 		}
-		if err != nil || callHash != c.hash() || ruling.Refusal() != nil {
+		if earlier, found := ruled[request.Decision]; !found || earlier.callHash != c.hash() || earlier.Refusal() != nil {
 			return api.AccessDenied.Errorf("the call is supervised, and the authority has not allowed it").WithReason(api.ReasonPolicy)
 		}
 		return nil

@@ -3,6 +3,10 @@
 // For one call it checks the stop, applies policy, charges the budgets, uses up
 // an approval and records the decision, all in one transaction. Each step can
 // only refuse what the grant allows, and a refused call is charged nothing.
+// Calls that wait for the same account share that transaction.
+//
+// To follow a call, read ask.go, call.go, decide.go and sitting.go, and then
+// budget.go and release.go. What people do with a request begins in answer.go.
 package supervise
 
 import (
@@ -14,6 +18,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/server/batch"
 	"github.com/mandat/mandat/internal/server/policy"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/server/webhook"
@@ -64,12 +69,14 @@ type Supervisor struct {
 	waiting  atomic.Int64 // agents in Await
 	looks    *semaphore.Weighted
 	refusals *event.Refusals
+	queues   *batch.Batcher[*waiter] // by topAccount
 }
 
 // New returns a supervisor whose upkeep runs until the authority is closed.
 func New(a *authority.Authority, config Config) *Supervisor {
 	config.Expiry = cmp.Or(config.Expiry, defaultExpiry)
 	s := &Supervisor{Config: config, a: a, looks: semaphore.NewWeighted(awaitLooks), refusals: event.NewRefusals(a.Log)}
+	s.queues = batch.New(store.MaxBatch, s.ruleWaiting)
 	a.Every(time.Second, "end lapsed approvals", s.endLapsed)
 	a.Every(time.Minute, "forget old budgets and approvals", s.forget)
 	if s.Webhook != nil {
