@@ -39,10 +39,11 @@ type part struct {
 }
 
 // alsoOnPostgres names the parts with targets for Postgres. Without -postgres they run on one of their own too.
-var alsoOnPostgres = []string{"exchange", "upkeep", "budgets", "statements"}
+var alsoOnPostgres = []string{"record", "exchange", "upkeep", "budgets", "statements"}
 
 var parts = []part{
 	{"check", (*run).check},
+	{"record", (*run).record},
 	{"exchange", (*run).exchange},
 	{"upkeep", (*run).upkeep},
 	{"budgets", (*run).budgets},
@@ -70,7 +71,7 @@ func main() {
 }
 
 func (r *run) main() (err error) {
-	only := flag.String("only", "check,exchange,upkeep,budgets,stop,closes,statements,gateway,mcp,stdio,servers,hook", "measure these `PARTS`")
+	only := flag.String("only", "check,record,exchange,upkeep,budgets,stop,closes,statements,gateway,mcp,stdio,servers,hook", "measure these `PARTS`")
 	chart := flag.String("chart", "", "draw the check beside its peers in the SVG `FILE`")
 	soak := flag.Duration("soak", 0, "instead, run a mixed load for this long")
 	flag.Float64Var(&r.scale, "scale", 1, "multiply the agents and the stops by this")

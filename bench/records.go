@@ -20,6 +20,7 @@ import (
 type records struct {
 	db        *sql.DB
 	sizeQuery string
+	vacuum    string
 }
 
 // newDatabase returns the URL of an empty Postgres database, or "" for SQLite.
@@ -40,19 +41,27 @@ func (r *run) newDatabase() string {
 
 func (r *run) openRecords(config issuer.Config) records {
 	driver, source, sizeQuery := "pgx", config.Postgres, "SELECT pg_database_size(current_database())"
+	vacuum := "VACUUM FULL"
 	if source == "" {
+		vacuum = "VACUUM"
 		sizeQuery = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 		driver, source = "sqlite", filepath.Join(config.DataDir, datadir.DatabaseFile)+"?_pragma=busy_timeout(30000)"
 	}
 	db := must(sql.Open(driver, source))
 	r.cleanup(func() { _ = db.Close() })
-	return records{db, sizeQuery}
+	return records{db, sizeQuery, vacuum}
 }
 
 // size returns the database's bytes, with its indexes.
 func (r records) size() (bytes int64) {
 	ok(r.db.QueryRow(r.sizeQuery).Scan(&bytes))
 	return bytes
+}
+
+// compacted is size, after the database has given back its free room.
+func (r records) compacted() int64 {
+	must(r.db.Exec(r.vacuum))
+	return r.size()
 }
 
 // insert runs a statement over the table n, whose column i counts from 1, in

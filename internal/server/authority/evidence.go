@@ -50,6 +50,7 @@ func (a *Authority) keepLedger() {
 		_, _, err := a.Ledger.File(ctx)
 		return err
 	})
+	a.Every(sequenceEvery, "pack the record", a.Ledger.Packer(a.Log))
 	if a.Retention == 0 {
 		return
 	}

@@ -33,6 +33,7 @@ func newSample(b *testing.B, size int) *sample {
 	s, key, random := &sample{world: onSQLite(b)}, did.NewKey(), rand.New(rand.NewPCG(1, 2))
 	proof, err := dpop.NewProver(key).Prove(dpop.Request{Method: "GET", URL: "https://files.example/mcp"}, epoch)
 	s.ok(err)
+	s.packs.Store(true)
 	for range 10 {
 		s.roots = append(s.roots, s.delegate(store.Delegation{}, "lead", epoch))
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func TestEntriesAreFiledUnderWhoseTheyAre(t *testing.T) {
-	onBoth(t, func(t *testing.T, w *world) {
+	onEach(t, func(t *testing.T, w *world) {
 		w.ok(w.store.Exclusive(t.Context(), func(tx *store.Tx) error {
 			for id, d := range map[string][2]string{"d1": {"solo", "ann"}, "d2": {"shared", "ann"}, "d3": {"shared", "bob"}, "d4": {"lead", "ann"}} {
 				w.ok(tx.AddDelegation(store.Delegation{ID: id, Path: id, Agent: d[0], Subject: d[1], RefreshHash: []byte{}}))

@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/semaphore"
@@ -28,13 +29,14 @@ type Ledger struct {
 	added  func(*event.Event)
 	turn   *semaphore.Weighted // held while sequencing, to spare a race that one must lose
 	filing *semaphore.Weighted // and the same while filing
+	packs  atomic.Bool         // no replica is left that cannot read them
 }
 
 // New returns a ledger that signs checkpoints with key. It calls added, unless
 // that is nil, for each event that this replica puts in the log.
 func New(s *store.Store, key ed25519.PrivateKey, added func(*event.Event)) (*Ledger, error) {
 	signer, err := audit.NewSigner(key)
-	return &Ledger{s, signer, added, semaphore.NewWeighted(1), semaphore.NewWeighted(1)}, err
+	return &Ledger{store: s, signer: signer, added: added, turn: semaphore.NewWeighted(1), filing: semaphore.NewWeighted(1)}, err
 }
 
 // CatchUp returns once every event that was committed before the call is in the log.
@@ -101,8 +103,12 @@ func (l *Ledger) sequence(ctx context.Context) error {
 }
 
 func (l *Ledger) commit(ctx context.Context, run store.Run, entries []store.Entry, queued []store.Queued) (won bool, err error) {
+	packs, loose := []store.Pack(nil), entries
+	if l.packs.Load() {
+		packs, loose = store.Packs(entries, leastPacked)
+	}
 	err = l.store.Background(ctx, func(tx *store.Tx) (err error) {
-		if won, err = tx.Extend(run, entries); err != nil || !won {
+		if won, err = tx.Extend(run, loose, packs); err != nil || !won {
 			return err
 		}
 		// Not only a denial that says so overrules: a verifier that never heard

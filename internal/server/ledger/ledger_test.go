@@ -26,7 +26,7 @@ func (w *world) all() []store.Entry {
 }
 
 func TestReplicasSequenceEachEventOnce(t *testing.T) {
-	onBoth(t, func(t *testing.T, w *world) {
+	onEach(t, func(t *testing.T, w *world) {
 		const replicas, writers, each = 3, 2, 40
 		var working sync.WaitGroup
 		for range replicas {
@@ -143,9 +143,11 @@ func TestSearch(t *testing.T) {
 	})
 }
 
-func (w *world) pages(s store.Search) (all []store.Entry) {
+func (w *world) pages(s store.Search) []store.Entry { return w.pagesOf(w.store.Read(w.t.Context()), s) }
+
+func (w *world) pagesOf(r store.Reader, s store.Search) (all []store.Entry) {
 	for {
-		page, more, err := w.store.Read(w.t.Context()).Search(s)
+		page, more, err := r.Search(s)
 		w.ok(err)
 		if all = append(all, page...); !more {
 			return all

@@ -20,6 +20,9 @@ func (l *Ledger) Prune(ctx context.Context, before, now time.Time) error {
 	if _, err := l.sweep(ctx, r.Old, before, now); err != nil {
 		return err
 	}
+	if _, err := l.sweep(ctx, r.OldPacked, before, now); err != nil {
+		return err
+	}
 	// Each sweep takes leaves, and so may leave their parents as leaves.
 	for again := true; again; {
 		var err error
@@ -49,7 +52,7 @@ func (l *Ledger) sweep(ctx context.Context, find func(fromMS, beforeMS int64, li
 		if err := l.store.Background(ctx, func(tx *store.Tx) error { return remove(tx, old, before, now) }); err != nil {
 			return found, err
 		}
-		fromMS = old[len(old)-1].TimeMS
+		fromMS = old[0].TimeMS
 	}
 }
 
@@ -58,19 +61,11 @@ func remove(tx *store.Tx, old []store.Entry, before, now time.Time) error {
 	for i, e := range old {
 		positions[i] = e.Position
 	}
-	removal := event.Removal{Before: before.UTC()}
-	for _, run := range store.Runs(positions) {
-		removed, err := tx.RemoveEntries(run[0], run[1])
-		if err != nil {
-			return err
-		}
-		if removed > 0 { // or another replica was first
-			removal.Ranges = append(removal.Ranges, run)
-		}
+	removed, err := tx.RemoveEntries(positions)
+	if err != nil || len(removed) == 0 { // another replica was first
+		return err
 	}
-	if len(removal.Ranges) == 0 {
-		return nil
-	}
+	removal := event.Removal{Before: before.UTC(), Ranges: store.Runs(removed)}
 	for _, e := range old {
 		if e.Delegation != "" {
 			if err := tx.RemoveDelegation(e.Delegation); err != nil {

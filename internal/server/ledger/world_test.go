@@ -41,9 +41,15 @@ func onPostgres(t testing.TB) *world {
 	return (&world{t: t, open: func(ctx context.Context) (*store.Store, error) { return store.OpenPostgres(ctx, url) }}).replica()
 }
 
-func onBoth(t *testing.T, test func(*testing.T, *world)) {
+func onEach(t *testing.T, test func(*testing.T, *world)) {
 	t.Run("sqlite", func(t *testing.T) { test(t, onSQLite(t)) })
 	t.Run("postgres", func(t *testing.T) { test(t, onPostgres(t)) })
+}
+
+// onBoth is onEach twice: with every entry loose, and with long runs packed.
+func onBoth(t *testing.T, test func(*testing.T, *world)) {
+	t.Run("loose", func(t *testing.T) { onEach(t, test) })
+	t.Run("packed", func(t *testing.T) { onEach(t, func(t *testing.T, w *world) { w.packs.Store(true); test(t, w) }) })
 }
 
 func (w *world) replica() *world {

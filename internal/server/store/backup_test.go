@@ -93,10 +93,10 @@ func (l Location) fill(t *testing.T) {
 			var row []any
 			for _, kind := range types {
 				row = append(row, map[string]any{
-					"one": 1, "empty": []byte{}, "INTEGER": math.MaxInt64 - 9, "TEXT": "'\"\n\\é😀 " + table, "BLOB": []byte{0, 255, '\n'},
+					"one": 1, "INT": math.MaxInt32, "empty": []byte{}, "INTEGER": math.MaxInt64 - 9, "TEXT": "'\"\n\\é😀 " + table, "BLOB": []byte{0, 255, '\n'},
 				}[kind])
 			}
-			noError(t, tx.insert(table, [][]any{row}))
+			noError(t, errors.Join(tx.do(`DELETE FROM `+table), tx.insert(table, [][]any{row})))
 		}
 	})
 }

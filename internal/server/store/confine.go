@@ -42,6 +42,8 @@ var visible = map[string]string{
 		WHEN e.kind IN ('stop', 'repeat', 'confirmation') THEN
 			EXISTS (SELECT 1 FROM main.stops s WHERE s.number = CAST(substr(e.id, 6) AS BIGINT) AND` + hitThem + `)
 		ELSE false END`,
+	// A tag proves nothing, so this goes by the delegation. The bodies are then taken from their packs: see packAt.
+	"packed": `SELECT * FROM main.packed e WHERE` + isOwn + `e.delegation)`,
 
 	// Their leads, the verifiers, themselves and whoever halted an agent of theirs, each by name. A lead's
 	// ceiling, owner, claims and attributes are about all its users.

@@ -4,12 +4,13 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/mandat/mandat/internal/server/pack"
 	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
@@ -102,7 +103,9 @@ INSERT INTO delegations SELECT 'd' || k, CASE WHEN i % 2 = 1 THEN '' ELSE 'd' ||
 	CASE WHEN i < 3 THEN 'me' ELSE 'user' || (i + 1) / 2 END, 'worker', '', repeat('g', 200), '', 0, 1, 0, i * 1000, 100 + i, 'h', 0 FROM n;
 INSERT INTO stops (number, kind, target, until, mark, created_ms) SELECT i, 'delegation', 'd' || k, i, '', i * 1000 FROM n;
 INSERT INTO entries SELECT i, i * 1000, CASE WHEN i % 2 = 1 THEN 'decision' ELSE 'stop' END, 'stop_' || i, 'd' || k, 'lead1',
-	CASE WHEN i < 3 THEN 'me' ELSE 'user' || (i + 1) / 2 END, 'files', 'files/read', CASE WHEN i % 2 = 1 THEN 'denied' ELSE '' END, 1, repeat('b', 200) FROM n`
+	CASE WHEN i < 3 THEN 'me' ELSE 'user' || (i + 1) / 2 END, 'files', 'files/read', CASE WHEN i % 2 = 1 THEN 'denied' ELSE '' END, 1, repeat('b', 200) FROM n;
+INSERT INTO packed SELECT i, i * 1000, i, i, LEAD, CASE WHEN i < 3 THEN ME ELSE i END, 1, READ, 1, 'denied', 'd' || k, '' FROM n;
+INSERT INTO packs SELECT i, i + 1, 1, 'p' FROM n`
 
 // ownWork is what a person's pages ask.
 func ownWork(rows int64) map[string]func(Reader) error {
@@ -161,9 +164,10 @@ func TestAPersonsCostDoesNotGrowWithOthers(t *testing.T) {
 	conn, err := s.backend.(*postgres).Conn(t.Context())
 	noError(t, err)
 	defer conn.Close()
+	fill := strings.NewReplacer("ROWS", fmt.Sprint(rows), "LEAD", fmt.Sprint(tag("lead1")), " ME ", fmt.Sprintf(" %d ", tag("me")), "READ", fmt.Sprint(tag("files/read")))
 	run := func(statement string) {
 		t.Helper()
-		noError(t, e(conn.ExecContext(t.Context(), strings.ReplaceAll(statement, "ROWS", strconv.FormatInt(rows, 10)))))
+		noError(t, e(conn.ExecContext(t.Context(), fill.Replace(statement))))
 	}
 	run(`CREATE TEMP VIEW n AS SELECT i, 10000000 + i AS k FROM generate_series(1, ROWS) i;` + crowd)
 	for _, statistics := range []string{"without", "with"} {
@@ -171,7 +175,7 @@ func TestAPersonsCostDoesNotGrowWithOthers(t *testing.T) {
 			run(`BEGIN; SET LOCAL plan_cache_mode = force_` + plan + `_plan`)
 			for name, work := range ownWork(rows) {
 				counter := &pageCounter{Conn: conn}
-				if err := work(newStore(counted{s.backend, counter}, s.schema).ReadFor(t.Context(), "me")); err != nil {
+				if err := work(newStore(counted{s.backend, counter}, s.schema).ReadFor(t.Context(), "me")); err != nil && !errors.Is(err, pack.ErrDamaged) {
 					t.Fatalf("%s: %v", name, err)
 				}
 				if counter.pages > fewPages {

@@ -16,6 +16,7 @@ func (r Reader) LeadChangeQueued() (bool, error) {
 // HasHadCalls reports whether the record has a decision, or is so old that retention may have taken them all.
 func (r Reader) HasHadCalls() (bool, error) {
 	_, err := one(r, single[int], `SELECT 1 FROM entries WHERE verdict <> ''
+		UNION ALL SELECT 1 FROM packed WHERE verifier <> 0
 		UNION ALL SELECT 1 FROM entries WHERE kind = 'removal' AND kind <> 'decision' LIMIT 1`)
 	return Found(err)
 }

@@ -59,7 +59,8 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 	}
 	p := &postgres{DB: pool(config, controlConnections), agents: pool(config, agentConnections), exclusiveTurn: semaphore.NewWeighted(1)}
 	var schema string
-	if err = migrate(ctx, p.DB, goose.DialectPostgres); err == nil {
+	migrating := pool(config, controlConnections) // sessions that outlive a migration are taken for an older replica's
+	if err = errors.Join(migrate(ctx, migrating, goose.DialectPostgres), migrating.Close()); err == nil {
 		err = p.QueryRowContext(ctx, `SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'delegations'::regclass`).Scan(&schema)
 	}
 	if err != nil {

@@ -53,31 +53,31 @@ func (r Reader) narrow(q *conditions, s *Search) (err error) {
 }
 
 func (r Reader) within(q *conditions, set subset, few int) error {
-	if !q.chosen {
-		var counting conditions
+	if !q.chosen() {
+		counting := conditions{packed: q.packed}
 		positions, _ := set(&counting)
 		query := `SELECT count(*) FROM (` + positions + ` LIMIT ` + counting.arg(few) + `) counted`
 		count, err := one(r, single[int], query, counting.args...)
 		if err != nil {
 			return err
 		}
-		if q.chosen = count < few; q.chosen {
+		if count < few {
 			positions, _ = set(q)
-			q.add(`e.position IN (` + positions + `)`)
+			q.seek(`e.position IN (` + positions + `)`)
 			return nil
 		}
 	}
 	_, test := set(q)
-	q.add(test)
+	q.test(test)
 	return nil
 }
 
 // ofTrees selects the entries of the delegations d that a condition finds below some top,
 // and those that concern their keys or the further keys, as a stop or an enrolment does.
-func ofTrees(below, keys string) string {
-	return `SELECT x.position FROM delegations top CROSS JOIN delegations d CROSS JOIN entries x WHERE ` + below + ` AND x.delegation = d.id || ''
-		UNION ALL SELECT position FROM entries WHERE delegation || '' = '' AND agent <> '' AND agent || delegation IN
-		(SELECT d.agent FROM delegations top CROSS JOIN delegations d WHERE ` + below + ` UNION ALL ` + keys + `)`
+func (c *conditions) ofTrees(below, keys string) string {
+	return `SELECT x.position + 0 FROM delegations top CROSS JOIN delegations d CROSS JOIN ` + c.table() + ` x WHERE ` + below + ` AND x.delegation = d.id || ''` +
+		c.either(` UNION ALL SELECT position FROM entries WHERE delegation || '' = '' AND agent <> '' AND agent || delegation IN
+		(SELECT d.agent FROM delegations top CROSS JOIN delegations d WHERE `+below+` UNION ALL `+keys+`)`, ``)
 }
 
 // under is the subtrees of an agent or a delegation.
@@ -85,9 +85,9 @@ func under(kind revocation.Kind, target string) subset {
 	return func(q *conditions) (positions, test string) {
 		top := q.arg(target)
 		inChain := ` AND d.chain LIKE '%":"' || ` + top + ` || '"%')`
-		return ofTrees(strings.ReplaceAll(named[kind], `$1`, top)+underTop, `SELECT `+top),
-			`CASE WHEN e.delegation <> '' THEN EXISTS (SELECT 1 FROM delegations d WHERE d.id = e.delegation` + inChain +
-				` ELSE e.agent = ` + top + ` OR EXISTS (SELECT 1 FROM delegations d WHERE d.agent = e.agent AND d.agent <> ''` + inChain + ` END`
+		test = `EXISTS (SELECT 1 FROM delegations d WHERE d.id = e.delegation` + inChain
+		return q.ofTrees(strings.ReplaceAll(named[kind], `$1`, top)+underTop, `SELECT `+top), q.either(`CASE WHEN e.delegation <> '' THEN `+test+
+			` ELSE e.agent = `+top+` OR EXISTS (SELECT 1 FROM delegations d WHERE d.agent = e.agent AND d.agent <> ''`+inChain+` END`, test)
 	}
 }
 
@@ -97,18 +97,20 @@ func (n Name) subset(below bool) subset {
 		name, key := q.arg(n.Text), q.arg(n.Key)
 		keys := partiesNamed(api.Lead, name) + ` UNION ALL SELECT ` + key + ` WHERE ` + key + ` <> ''`
 		trees := `top.name = ` + name + ` AND top.name <> '' AND top.agent || '' NOT IN (` + keys + `)` + underTop
-		ofKeys, holder := ofTrees(`top.agent IN (`+keys+`) AND top.agent <> ''`+underTop, keys), ``
+		held := `top.agent IN (` + keys + `) AND top.agent <> ''`
+		ofKeys, holder := q.ofTrees(held+underTop, keys), ``
 		if !below {
 			trees += `AND d.agent || '' = top.agent || ''`
-			ofKeys, holder = `SELECT position FROM entries WHERE agent IN (`+keys+`)`, ` AND up.agent = e.agent`
+			ofKeys = q.either(`SELECT position FROM entries WHERE agent IN (`+keys+`)`, q.ofTrees(held+` AND d.id = top.id || ''`, keys))
+			holder = ` AND up.agent = ` + q.text("agent")
 		}
 		above := func(start string) string {
 			return `EXISTS (WITH RECURSIVE up (parent, name, agent) AS (SELECT parent, name, agent FROM delegations WHERE ` + start + `
 				UNION ALL SELECT d.parent, d.name, d.agent FROM up CROSS JOIN delegations d WHERE d.id = up.parent)
 				SELECT 1 FROM up WHERE (up.name = ` + name + ` OR up.agent IN (` + keys + `))` + holder + `)`
 		}
-		return ofKeys + ` UNION ALL ` + ofTrees(trees, keys), `CASE WHEN e.agent || '' IN (` + keys + `) THEN true
-			WHEN e.delegation <> '' THEN ` + above(`id = e.delegation`) + ` ELSE ` + above(`agent = e.agent AND agent <> ''`) + ` END`
+		return ofKeys + ` UNION ALL ` + q.ofTrees(trees, keys), q.either(`CASE WHEN e.agent || '' IN (`+keys+`) THEN true
+			WHEN e.delegation <> '' THEN `+above(`id = e.delegation`)+` ELSE `+above(`agent = e.agent AND agent <> ''`)+` END`, above(`id = e.delegation`))
 	}
 }
 
@@ -128,26 +130,27 @@ func (r Reader) SharesName(name, key string) (bool, error) {
 	return Found(err)
 }
 
-// about looks into bodies, which spares every decision a column and an index.
+// about looks into the entries of a span of time, which spares every decision an index.
 func about(q *conditions, s *Search) {
 	a := s.About
 	if s.SinceMS = max(s.SinceMS, a.FromMS); s.BeforeMS == 0 || s.BeforeMS > a.UntilMS {
 		s.BeforeMS, s.BeforePosition = a.UntilMS, 0
 	}
-	if a.Root != "" && !q.chosen {
-		q.chosen = true
-		q.add(`e.position IN (SELECT x.position FROM delegations top CROSS JOIN delegations d CROSS JOIN entries x WHERE top.id = ` + q.arg(a.Root) +
+	if a.Root != "" && !q.chosen() {
+		q.seek(`e.position IN (SELECT x.position + 0 FROM delegations top CROSS JOIN delegations d CROSS JOIN ` + q.table() + ` x WHERE top.id = ` + q.arg(a.Root) +
 			underTop + `AND x.delegation = d.id || '' AND x.time_ms >= ` + q.arg(a.FromMS) + ` AND x.time_ms < ` + q.arg(a.UntilMS) + `)`)
 	}
-	names := func(id string) string { return `e.body LIKE '%"supervision":{%"' || ` + id + ` || '"%'` }
+	names := func(id string) string {
+		return q.either(`e.body LIKE '%"supervision":{%"' || `+id+` || '"%'`, `e.approvals LIKE '%' || `+id+` || '%'`)
+	}
 	id := q.arg(a.ID)
 	step, decision := `e.id || '' = `+id, names(id)
 	if a.IsPlan {
 		step = inPlan("e", id)
-		decision = `e.body LIKE '%"supervision":{"approval":%' AND EXISTS (SELECT 1 FROM entries s WHERE s.kind = 'approval' AND s.kind <> 'decision'
+		decision = q.either(`e.body LIKE '%"supervision":{"approval":%'`, `e.approvals <> ''`) + ` AND EXISTS (SELECT 1 FROM entries s WHERE s.kind = 'approval' AND s.kind <> 'decision'
 			AND s.time_ms >= ` + q.arg(a.FromMS) + ` AND s.time_ms < ` + q.arg(a.FromMS+planSpanMS) + ` AND ` + inPlan("s", id) + ` AND ` + names("s.id") + `)`
 	}
-	q.add(`CASE e.kind WHEN 'approval' THEN ` + step + ` WHEN 'decision' THEN ` + decision + ` ELSE false END`)
+	q.test(q.either(`CASE e.kind WHEN 'approval' THEN `+step+` WHEN 'decision' THEN `+decision+` ELSE false END`, decision))
 }
 
 // Actor is whoever acted: a person who signed in, or some keys.
@@ -156,6 +159,8 @@ type Actor struct {
 	Keys   []string
 }
 
+func (a Actor) given() bool { return a.Person != "" || len(a.Keys) > 0 }
+
 // Did reports whether an event is the actor's. A search also finds those that only quote one, as a grant can.
 func (a Actor) Did(e event.Event) bool {
 	return (a.Person != "" && e.Person == a.Person) || slices.Contains(a.Keys, e.By)
@@ -163,9 +168,8 @@ func (a Actor) Did(e event.Event) bool {
 
 // filter looks into the bodies of the kinds that people make, which spares every decision a column.
 func (a Actor) filter(c *conditions) {
-	if !c.chosen {
-		c.chosen = true
-		c.add(`e.kind <> 'decision' AND e.kind IN ('approval', 'stop', 'repeat', 'resumption', 'enrolment', 'change', 'key', 'passkey', 'connection')`)
+	if !c.chosen() {
+		c.seek(`e.kind <> 'decision' AND e.kind IN ('approval', 'stop', 'repeat', 'resumption', 'enrolment', 'change', 'key', 'passkey', 'connection')`)
 	}
 	var tests []string
 	if a.Person != "" { // JSON puts a backslash before these two
@@ -174,7 +178,7 @@ func (a Actor) filter(c *conditions) {
 	for _, key := range a.Keys {
 		tests = append(tests, `e.body LIKE `+c.arg(`%"by":"`+key+`"%`))
 	}
-	c.add(`(` + strings.Join(tests, ` OR `) + `)`)
+	c.test(`(` + strings.Join(tests, ` OR `) + `)`)
 }
 
 func inPlan(entry, plan string) string {

@@ -24,24 +24,40 @@ func (r Reader) RunAt(position int64) (Run, error) {
 
 // Extend appends a run and its entries. It reports false, and does nothing, if
 // another transaction has extended the log from that position.
-func (tx *Tx) Extend(run Run, entries []Entry) (bool, error) {
+func (tx *Tx) Extend(run Run, loose []Entry, packs []Pack) (bool, error) {
 	added, err := tx.exec(`INSERT INTO tree VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, run.Position, run.Size, run.Hashes)
 	if err != nil || added == 0 {
 		return false, err
 	}
-	rows := make([][]any, len(entries))
-	for i, e := range entries {
+	rows := make([][]any, len(loose))
+	for i, e := range loose {
 		rows[i] = []any{
 			e.Position, e.TimeMS, string(e.Kind), e.ID, e.Delegation, e.Agent, e.Subject, e.Verifier, e.Tool,
 			string(e.Verdict), e.Micros, e.Body,
 		}
 	}
-	return true, tx.insert(`entries`, rows)
+	if err := tx.insert(`entries`, rows); err != nil {
+		return false, err
+	}
+	return true, tx.addPacks(packs)
 }
 
 // Overrule marks as overruled the allowed decision that a later denial by the same
 // verifier took back. The leaf stays as it is.
 func (tx *Tx) Overrule(denial Entry) error {
-	return tx.do(`UPDATE entries SET verdict = $1 WHERE id = $2 AND id <> '' AND verifier || '' = $3 AND verdict || '' = $4`,
+	err := tx.do(`UPDATE entries SET verdict = $1 WHERE id = $2 AND id <> '' AND verifier || '' = $3 AND verdict || '' = $4`,
 		string(event.Overruled), denial.ID, denial.Verifier, string(event.Allowed))
+	if err != nil {
+		return err
+	}
+	// That waited for whoever was packing it.
+	allowed, _, err := tx.gather(inLogOrder, sharedTags, func(*Entry) ([]Entry, bool, error) {
+		return tx.packedPage(sharedTags, `WHERE e.id = $1 AND e.verifier + 0 = $2 AND e.verdict || '' = 'allowed' LIMIT $3`, idTag(denial.ID), tag(denial.Verifier), sharedTags)
+	})
+	for _, e := range withTopics(allowed) {
+		if err == nil && e.ID == denial.ID && e.Verifier == denial.Verifier {
+			err = tx.do(`UPDATE packed SET verdict = $1 WHERE position = $2`, string(event.Overruled), e.Position)
+		}
+	}
+	return err
 }
