@@ -4,11 +4,14 @@ import (
 	"database/sql"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/go-json-experiment/json"
+	_ "github.com/jackc/pgx/v5/stdlib"
+	_ "modernc.org/sqlite"
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/test/e2etest"
@@ -65,8 +68,9 @@ func TestAReleasedRecordIsPackedInPlaceAndSurvivesAKill(t *testing.T) {
 			s := newSite(t, a)
 			shipDenials(t, a, "bulk", decisions)
 			before := s.verifiedExport()
+			id := regexp.MustCompile(`dec_\w+`).FindString(string(read(t, before)))
 			reads := func() string {
-				return s.Run("audit", "receipt", "5000") + fmt.Sprint(strings.Count(s.Run("audit", "list", "--tool", "bulk/tool7", "--limit", "200"), "bulk/tool7"))
+				return s.Run("audit", "receipt", id) + fmt.Sprint(strings.Count(s.Run("audit", "list", "--tool", "bulk/tool7", "--limit", "200"), "bulk/tool7"))
 			}
 			want := reads()
 
