@@ -140,7 +140,7 @@ func TestARestoreRevivesNoStoppedID(t *testing.T) {
 	saved, err := os.ReadFile(backup)
 	ok(t, err)
 	place = datadir.Place{Dir: t.TempDir(), Secret: bytes.TrimSpace(secret)}
-	_, err = place.Restore(t.Context(), bytes.NewReader(saved))
+	_, err = place.Restore(t.Context(), bytes.NewReader(saved), nil)
 	ok(t, err)
 	server, err := issuer.Open(t.Context(), issuer.Config{URL: a.URL, DataDir: place.Dir, Secret: place.Secret})
 	ok(t, err)

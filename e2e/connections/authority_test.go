@@ -260,7 +260,7 @@ func TestResealKeepsLinksAndARestoreOrAnotherClientDoesNot(t *testing.T) {
 	s.another(settings, func() { s.expect("as alice.", 0) })
 
 	place.Dir = t.TempDir()
-	must(place.Restore(t.Context(), &backup))
+	must(place.Restore(t.Context(), &backup, nil))
 	records, _, err := place.Open(t.Context())
 	defer must(records, err).Close()
 	if links := must(records.Read(t.Context()).LinkedAccounts("corp:alice")); len(links) != 0 {

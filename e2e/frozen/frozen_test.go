@@ -105,7 +105,7 @@ func stillOpens(t *testing.T, original string) {
 	restores := func(t *testing.T, postgres string) {
 		dir := copied(t)
 		place := datadir.Place{Dir: t.TempDir(), Postgres: postgres, Secret: bytes.TrimSpace(read("data/secret"))}
-		must(place.Restore(t.Context(), bytes.NewReader(read("backup"))))(t)
+		must(place.Restore(t.Context(), bytes.NewReader(read("backup")), nil))(t)
 		s := open(t, dir, time.Now, func(c *issuer.Config) { c.DataDir, c.Postgres, c.Secret = place.Dir, place.Postgres, place.Secret })
 		operator, _ := s.load("data/operator.json")
 		must(client.Call(t.Context(), operator, event.Receipt, event.Reference{ID: known.Recorded}))(t)

@@ -108,7 +108,8 @@ type checker struct {
 	removals  removals
 	uses      uses
 	approvers approvers
-	ended     bool // the checkpoint has been read
+	visit     Visitor // if set, it takes the place of all checks of what entries say
+	ended     bool    // the checkpoint has been read
 }
 
 // parsed is a line, with all that can be checked of it alone.
@@ -126,7 +127,7 @@ type parsed struct {
 func (c *checker) run(ctx context.Context, file *reader) error {
 	for ctx.Err() == nil {
 		lines, err := file.next()
-		for _, line := range parseAll(lines) {
+		for _, line := range parseAll(lines, c.visit == nil) {
 			if err := c.take(&line); err != nil {
 				return err
 			}
@@ -147,14 +148,14 @@ func (c *checker) run(ctx context.Context, file *reader) error {
 }
 
 // parseAll uses every core, since signatures are most of the work.
-func parseAll(lines []rawLine) []parsed {
+func parseAll(lines []rawLine, withSignatures bool) []parsed {
 	all, workers := make([]parsed, len(lines)), runtime.GOMAXPROCS(0)
 	var working sync.WaitGroup
 	for worker := range workers {
 		working.Go(func() {
 			for i := worker; i < len(lines); i += workers {
 				all[i].number = lines[i].number
-				all[i].broken = all[i].parse(lines[i].text)
+				all[i].broken = all[i].parse(lines[i].text, withSignatures)
 			}
 		})
 	}
@@ -162,7 +163,7 @@ func parseAll(lines []rawLine) []parsed {
 	return all
 }
 
-func (p *parsed) parse(text []byte) (err error) {
+func (p *parsed) parse(text []byte, withSignatures bool) (err error) {
 	if p.Line, err = parseLine(text); err != nil || p.Index == nil {
 		return err
 	}
@@ -177,6 +178,9 @@ func (p *parsed) parse(text []byte) (err error) {
 	}
 	if kinds(&p.event) > 1 { // each check would look at a different one
 		return fmt.Errorf("entry %d is several events in one", *p.Index)
+	}
+	if !withSignatures {
+		return nil
 	}
 	if p.signatures, p.forged = checkSignatures(&p.event); p.forged == nil {
 		p.statement, p.forged = openStatement(&p.event)
@@ -219,10 +223,14 @@ func (c *checker) take(p *parsed) error {
 	if p.Entry == nil {
 		c.report.Removed++
 		c.removals.miss(*p.Index, p.number)
-		return nil
-	}
-	if p.event.Removal != nil {
+	} else if p.event.Removal != nil {
 		c.removals.excuse(p.event.Removal.Ranges)
+	}
+	switch {
+	case c.visit != nil:
+		return c.visit(tlog.Tree{N: c.tree.size, Hash: root}, &p.event)
+	case p.Entry == nil:
+		return nil
 	}
 	c.count(p)
 	finding, err := c.chains.take(&p.event, &c.report)
@@ -298,6 +306,8 @@ func (c *checker) takeCheckpoint(p *parsed) error {
 func (c *checker) takeReceipt(p *parsed) error {
 	if c.tree.size > 0 {
 		return problem(p.number, "a receipt stands inside an export")
+	} else if c.visit != nil {
+		return problem(0, "it is a receipt, and not a whole export")
 	}
 	signed, err := c.open(p)
 	if err != nil {

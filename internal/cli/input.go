@@ -54,12 +54,17 @@ func (a *app) readText(ctx context.Context, path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if data, err = textfile.Decode(data); err != nil {
-		return "", fmt.Errorf("%s: %w", path, err)
+	return bareText(path, data)
+}
+
+func bareText(name string, data []byte) (string, error) {
+	data, err := textfile.Decode(data)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
 	}
 	text := strings.TrimSpace(string(data))
 	if text == "" {
-		return "", fmt.Errorf("%s is empty", path)
+		return "", fmt.Errorf("%s is empty", name)
 	}
 	return text, nil
 }

@@ -1,11 +1,12 @@
 package cli
 
 import (
-	"fmt"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mandat/mandat/internal/server/datadir"
 	"github.com/mandat/mandat/internal/server/keys"
 	"github.com/mandat/mandat/internal/wire/api"
 )
@@ -71,10 +72,10 @@ func (a *app) keyRotateCommand() *cobra.Command {
 
 func (a *app) keyResealCommand() *cobra.Command {
 	var flags placeFlags
-	var newSecretFile string
+	next := secretFlags{prefix: "new-"}
 	var newLogKey bool
 	cmd := &cobra.Command{
-		Use:   "reseal --new-secret-file FILE",
+		Use:   "reseal (--new-secret-file FILE | --new-secret-command COMMAND)",
 		Short: "Put the keys under a new secret",
 		Long: "Put the keys under a new secret. It works on the database itself: stop the replicas\n" +
 			"first, and start them with the new secret. Earlier backups still need the old one.\n\n" +
@@ -82,15 +83,19 @@ func (a *app) keyResealCommand() *cobra.Command {
 			"Then give --new-log-key, and afterwards run \"mandat key rotate --compromised\".",
 		Args: exactly(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			secret, err := a.newSecret(cmd.Context(), next)
+			if err != nil {
+				return err
+			}
 			p, err := a.place(cmd.Context(), flags)
 			if err != nil {
 				return err
 			}
-			secret, err := a.readText(cmd.Context(), newSecretFile)
-			if err != nil {
-				return fmt.Errorf("--new-secret-file: %w", err)
+			log, err := p.Reseal(cmd.Context(), secret, newLogKey)
+			inFolder := len(p.Secret) == 0
+			if err == nil && inFolder && !next.hasCommand() { // a key service's secret stays off the disk
+				err = p.ReplaceSecret(secret)
 			}
-			log, err := p.Reseal(cmd.Context(), []byte(secret), newLogKey)
 			if err != nil {
 				return err
 			}
@@ -100,15 +105,17 @@ func (a *app) keyResealCommand() *cobra.Command {
 			}{true, log.DID}
 			return a.report(result, func() {
 				a.printf("the keys are under the new secret; start each replica with it\n")
+				if inFolder && next.hasCommand() {
+					a.printf("%s still holds the old one, which only earlier backups need\n", filepath.Join(p.Dir, datadir.SecretFile))
+				}
 				if newLogKey {
 					a.printf("the record's key is now %s\n", log.DID)
 				}
 			})
 		},
 	}
-	cmd.Flags().StringVar(&newSecretFile, "new-secret-file", "", "the new secret, at least 32 random bytes, is in `FILE`")
+	next.addTo(cmd.Flags(), "the new secret, at least 32 random bytes,")
 	cmd.Flags().BoolVar(&newLogKey, "new-log-key", false, "also replace the key that signs the record, which auditors must be told")
 	flags.addTo(cmd, true)
-	require(cmd, "new-secret-file")
 	return cmd
 }

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,11 +22,11 @@ import (
 const authorityAddress = "127.0.0.1:8470"
 
 type serveFlags struct {
-	listen     listenFlags
-	config     issuer.Config
-	redis      string
-	secretFile string
-	metrics    string
+	listen  listenFlags
+	config  issuer.Config
+	redis   string
+	secret  secretFlags
+	metrics string
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -48,7 +46,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.StringVar(&f.config.URL, "url", "", "the public `URL`, which is the tokens' issuer (default: from --listen)")
 	flags.StringVar(&f.redis, "redis", "", "carry stops through the Redis at `URL`")
 	flags.StringVar(&f.config.Postgres, "postgres", "", "keep the records in the Postgres at `URL`")
-	flags.StringVar(&f.secretFile, "secret-file", "", "seal the signing keys with the secret in `FILE` (or set MANDAT_SECRET)")
+	f.secret.addTo(flags, "the secret that seals the signing keys, unless it is in MANDAT_SECRET,")
 	flags.StringVar(&f.config.File, "config", "", "read identity providers and settings for approvals from `FILE`")
 	flags.StringVar(&f.config.PolicyFile, "policy", "", "apply the CEL rules in `FILE`, and reload them when it changes")
 	flags.DurationVar(&f.config.Lease, "lease", 15*time.Second, "how long a verifier admits calls without hearing from the authority")
@@ -69,7 +67,7 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 	if config.DataDir, err = a.dataDir(); err != nil {
 		return err
 	}
-	if config.Secret, err = a.secret(ctx, f.secretFile); err != nil {
+	if config.Secret, err = a.secret(ctx, f.secret); err != nil {
 		return err
 	}
 	listener, local, err := f.listen.open()
@@ -115,18 +113,6 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 		return err
 	}
 	return s.Serve(ctx, listener)
-}
-
-// secret returns what seals the signing keys, or nothing for the default.
-func (a *app) secret(ctx context.Context, path string) ([]byte, error) {
-	if path == "" {
-		return []byte(strings.TrimSpace(os.Getenv("MANDAT_SECRET"))), nil
-	}
-	secret, err := a.readText(ctx, path)
-	if err != nil {
-		return nil, fmt.Errorf("--secret-file: %w", err)
-	}
-	return []byte(secret), nil
 }
 
 func (a *app) announce(url, address, dir string) error {

@@ -159,7 +159,7 @@ func (a *Authority) closeSubject(tx *store.Tx, c *closing) error {
 		return err
 	}
 	c.isFirst = true
-	if c.awaited, err = a.appendStop(tx, c.by, target{kind: revocation.Subject, id: c.subject, isClose: true}, c.why); err != nil {
+	if c.awaited, err = a.appendStop(tx, c.by, target{kind: revocation.Subject, id: c.subject, isClose: true, chainsOnly: true}, c.why); err != nil {
 		return err
 	}
 	return tx.AddLandings(c.awaited.Number)

@@ -37,6 +37,11 @@ func (a *Authority) EnrolFirstOperator(ctx context.Context, makeKey func() (did.
 		if enrolled = len(operators) == 0; err != nil || !enrolled {
 			return err
 		}
+		// A restore may have banned them all. Then "operator recover" decides who is next.
+		used, err := tx.NameWasUsed(api.Operator, "operator")
+		if enrolled = !used; err != nil || used {
+			return err
+		}
 		key, err := makeKey()
 		if err != nil {
 			return err

@@ -133,7 +133,7 @@ func (a *Authority) changeStops(ctx context.Context, by Requester, right Right, 
 
 // addStop appends an entry, unless one for the target still stands.
 func (a *Authority) addStop(tx *store.Tx, by Requester, t target, reason string) (added store.Stop, repeated bool, err error) {
-	blocks := t.kind != revocation.Delegation && t.kind != revocation.SigningKey
+	blocks := t.blocks()
 	if t.kind == revocation.Subject {
 		if err := errors.Join(tx.EndSignIns(t.id), a.forgetLeaver(tx, by, t.id)); err != nil {
 			return added, false, err
@@ -171,5 +171,5 @@ func (a *Authority) appendStop(tx *store.Tx, by Requester, t target, reason stri
 	if err := tx.AddStops(added); err != nil {
 		return added, err
 	}
-	return added, a.Record(tx, by, event.Event{Stop: &event.Stop{Entry: added.Entry, Name: t.name, Reason: reason}})
+	return added, a.Record(tx, by, event.Event{Stop: &event.Stop{Entry: added.Entry, Name: t.name, Reason: reason, ChainsOnly: t.chainsOnly}})
 }

@@ -60,7 +60,7 @@ func (s *SubjectStops) SignOut(subject, reason string) (uint64, error) {
 	if live, err := s.MayHaveLiveRoot(subject, s.a.compacted()); !live {
 		return 0, err
 	}
-	stop, err := s.a.appendStop(s.Tx, Requester{}, target{kind: revocation.Subject, id: subject}, reason)
+	stop, err := s.a.appendStop(s.Tx, Requester{}, target{kind: revocation.Subject, id: subject, chainsOnly: true}, reason)
 	if err != nil {
 		return 0, err
 	}

@@ -25,6 +25,13 @@ type target struct {
 	audiences string
 	// isClose is set if it is the asker's own.
 	isClose bool
+	// chainsOnly is set for a subject who is not to be blocked.
+	chainsOnly bool
+}
+
+// blocks reports whether an operator's stop of the target also refuses it new delegations.
+func (t target) blocks() bool {
+	return t.kind != revocation.Delegation && t.kind != revocation.SigningKey
 }
 
 // Find returns the agent or the delegation that an operator means by a name, a DID or an id.

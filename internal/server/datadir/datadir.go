@@ -75,7 +75,7 @@ func (p Place) vault() (*keys.Vault, error) {
 	}
 	if p.Postgres != "" {
 		return nil, errors.New("with Postgres the signing keys are sealed under a secret that all replicas share: " +
-			"set MANDAT_SECRET or --secret-file, for a new database to the output of \"openssl rand -base64 32\"")
+			"set MANDAT_SECRET or --secret-file, or fetch it with --secret-command. For a new database, make it with \"openssl rand -base64 32\"")
 	}
 	secret, err := textfile.Read(p.path(SecretFile), MaxSecretBytes)
 	if errors.Is(err, fs.ErrNotExist) {

@@ -15,7 +15,6 @@ import (
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/sys/wholefile"
 	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/event"
 )
 
 // existing returns the database, which must have been used.
@@ -76,8 +75,8 @@ func (p Place) BackupTo(ctx context.Context, path string) (summary backup.Summar
 }
 
 // Restore fills an empty database from a backup, and starts a new generation.
-// If it fails, the database stays empty.
-func (p Place) Restore(ctx context.Context, from io.Reader) (restored event.Restore, err error) {
+// If it fails, the database stays empty. The export may be nil.
+func (p Place) Restore(ctx context.Context, from io.Reader, later *authority.Export) (restored authority.Restored, err error) {
 	file, err := backup.NewReader(from)
 	if err != nil {
 		return restored, err
@@ -88,7 +87,7 @@ func (p Place) Restore(ctx context.Context, from io.Reader) (restored event.Rest
 	}
 	fill := func(at store.Location) error {
 		_, err := at.Restore(ctx, file, offline(vault, func(o authority.Offline) (err error) {
-			restored, err = o.Renew(file.Taken)
+			restored, err = o.Restore(file.Taken, later)
 			return err
 		}))
 		return err
@@ -110,8 +109,7 @@ func (p Place) Restore(ctx context.Context, from io.Reader) (restored event.Rest
 	return restored, err
 }
 
-// Reseal puts the keys under another secret. If the old one came from the
-// folder's file, that file is replaced.
+// Reseal puts the keys under another secret.
 func (p Place) Reseal(ctx context.Context, secret []byte, newLogKey bool) (log api.Key, err error) {
 	next, err := keys.NewVault(secret)
 	if err != nil {
@@ -126,11 +124,13 @@ func (p Place) Reseal(ctx context.Context, secret []byte, newLogKey bool) (log a
 		log, err = o.Reseal(next, newLogKey)
 		return err
 	})
-	if err != nil || len(p.Secret) > 0 {
-		return log, err
-	}
+	return log, err
+}
+
+// ReplaceSecret writes the folder's secret anew, after a Reseal.
+func (p Place) ReplaceSecret(secret []byte) error {
 	if err := wholefile.Write(p.path(SecretFile), fmt.Appendf(nil, "%s\n", secret)); err != nil {
-		return log, fmt.Errorf("the keys are under the new secret, but %s still holds the old one: %w", p.path(SecretFile), err)
+		return fmt.Errorf("the keys are under the new secret, but %s still holds the old one: %w", p.path(SecretFile), err)
 	}
-	return log, nil
+	return nil
 }

@@ -99,6 +99,12 @@ func (tx *Tx) AddParty(p Party) error {
 	return tx.Revise()
 }
 
+// AddFormerParty notes a key that was enrolled and removed in records that are lost.
+func (tx *Tx) AddFormerParty(p Party, nowMS int64) error {
+	return tx.do(`INSERT INTO parties (did, kind, name, owner, ceiling, audience, roles, created_ms, removed_ms)
+		VALUES ($1, $2, $3, '', '', '', '', $4, $4)`, p.DID, p.Kind, p.Name, nowMS)
+}
+
 // AmendParty changes all of a party but its key, kind and name.
 func (tx *Tx) AmendParty(p Party) error {
 	err := tx.do(`UPDATE parties SET owner = $2, ceiling = $3, audience = $4, roles = $5, rule_of_two = $6,

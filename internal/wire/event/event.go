@@ -78,6 +78,8 @@ type Stop struct {
 	revocation.Entry
 	Name   string `json:"name,omitzero"`
 	Reason string `json:"reason,omitzero"`
+	// ChainsOnly marks a stop of a subject that does not block them: their own, or a sign-out's.
+	ChainsOnly bool `json:"chains_only,omitzero"`
 }
 
 // Confirmation says how each verifier process came to respect a stop.
