@@ -9,7 +9,7 @@
 
 PACKAGES ?= ./... ./e2e/... ./bench
 FUZZTIME ?= 10s
-PARTS = redis postgres nginx chromium git ssh-keygen node npm python mcp-servers spin kubernetes
+PARTS = redis postgres nginx chromium git ssh-keygen node npm python mcp-servers spin kubernetes helm
 RACE ?= $(if $(STRICT)$(shell command -v $(firstword $(shell go env CC))),-race)
 # The detector is for our code. On SQLite's it would cost minutes.
 RACE_FLAGS = $(RACE) -gcflags='modernc.org/sqlite/lib=-race=false -d=checkptr=0'

@@ -120,7 +120,7 @@ func (x *Export) takeSignal(index int64, s *event.Signal) {
 	if s.Subject != "" {
 		names = append(names, provider.Name{Kind: provider.BySubject, Value: s.Subject})
 	}
-	for _, name := range s.Names { // as missSignal wrote it
+	for _, name := range s.Names { // as package signals wrote it
 		kind, value, _ := strings.Cut(name, " ")
 		names = append(names, provider.Name{Kind: kind, Value: value})
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/backup"
 	"github.com/mandat/mandat/internal/server/provider"
+	"github.com/mandat/mandat/internal/server/signals"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -130,7 +131,7 @@ func repeatsWhatRestricts(t *testing.T, w *world) {
 	_, err = w.Revoke(ctx, w.aliceSignsIn(), allOfAlices)
 	w.ok(err)
 	w.rootForAlice("alice")
-	w.ok(w.Heed(ctx, provider.Signal{Provider: "corp", ID: "1", Issued: before, Names: alice(w, "").Names()}))
+	w.ok(signals.Heed(ctx, w.Authority, provider.Signal{Provider: "corp", ID: "1", Issued: before, Names: alice(w, "").Names()}))
 	w.revoke(api.Target{All: true})
 	export := w.export()
 

@@ -67,15 +67,13 @@ func Kubernetes(t testing.TB) *Cluster {
 // service account, in the namespace "default", if there is none.
 func (c *Cluster) Token(account, audience string, seconds int) string {
 	c.t.Helper()
-	if c.client == nil {
-		Eventually(c.t, "kube-apiserver to be ready", c.ready)
-	}
+	c.await()
 	const accounts = "/api/v1/namespaces/default/serviceaccounts"
 	Eventually(c.t, "a service account", func() bool { // the namespace comes a moment later
-		status, _ := c.send(http.MethodPost, accounts, fmt.Sprintf(`{"metadata":{"name":%q}}`, account))
+		status, _ := c.Send(http.MethodPost, accounts, fmt.Sprintf(`{"metadata":{"name":%q}}`, account))
 		return status == http.StatusCreated || status == http.StatusConflict
 	})
-	_, body := c.send(http.MethodPost, accounts+"/"+account+"/token", fmt.Sprintf(`{"spec":{"audiences":[%q],"expirationSeconds":%d}}`, audience, seconds))
+	_, body := c.Send(http.MethodPost, accounts+"/"+account+"/token", fmt.Sprintf(`{"spec":{"audiences":[%q],"expirationSeconds":%d}}`, audience, seconds))
 	var reply struct {
 		Status struct {
 			Token string `json:"token"`
@@ -87,6 +85,45 @@ func (c *Cluster) Token(account, audience string, seconds int) string {
 	return reply.Status.Token
 }
 
+// Controllers starts those that make and count a workload's pods. Nothing runs the pods.
+func (c *Cluster) Controllers() {
+	c.t.Helper()
+	manager, err := find("kube-controller-manager")
+	Need(c.t, "kube-controller-manager", err)
+	Start(c.t, exec.Command(manager, "--kubeconfig", c.Config(), "--secure-port=0", "--leader-elect=false",
+		"--controllers=serviceaccount,deployment,replicaset,statefulset,disruption"))
+}
+
+// Config returns the path of the admin's kubeconfig.
+func (c *Cluster) Config() string {
+	c.t.Helper()
+	c.await()
+	path := filepath.Join(c.t.TempDir(), "kubeconfig")
+	text := fmt.Sprintf(`{"apiVersion":"v1","kind":"Config","current-context":"c","contexts":[{"name":"c","context":{"cluster":"c","user":"c"}}],
+		"clusters":[{"name":"c","cluster":{"server":%q,"certificate-authority":%q}}],"users":[{"name":"c","user":{"token":%q}}]}`, c.URL, c.CAFile, c.admin)
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+		c.t.Fatal(err)
+	}
+	return path
+}
+
+// Helm returns a helm command, not yet started, that sees none of the user's settings and clusters.
+func Helm(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
+	helm, err := find("helm")
+	Need(t, "helm", err)
+	cmd := exec.Command(helm, args...)
+	cmd.Dir, cmd.Env = root, []string{"HOME=" + t.TempDir()}
+	return cmd
+}
+
+func (c *Cluster) await() {
+	c.t.Helper()
+	if c.client == nil {
+		Eventually(c.t, "kube-apiserver to be ready", c.ready)
+	}
+}
+
 func (c *Cluster) ready() bool {
 	if c.server.Exited() {
 		c.t.Fatalf("kube-apiserver ended: %v", c.server.Wait())
@@ -96,17 +133,20 @@ func (c *Cluster) ready() bool {
 		return false
 	}
 	c.client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
-	status, _ := c.send(http.MethodGet, "/readyz", "")
+	status, _ := c.Send(http.MethodGet, "/readyz", "")
 	return status == http.StatusOK
 }
 
-// send returns the status 0 if there was no answer.
-func (c *Cluster) send(method, path, body string) (int, []byte) {
+// Send asks as the admin, after Token or Config. It returns the status 0 if there was no answer.
+func (c *Cluster) Send(method, path, body string) (int, []byte) {
 	req, err := http.NewRequestWithContext(c.t.Context(), method, c.URL+path, strings.NewReader(body))
 	if err != nil {
 		c.t.Fatal(err)
 	}
 	req.Header = http.Header{"Authorization": {"Bearer " + c.admin}, "Content-Type": {"application/json"}}
+	if method == http.MethodPatch {
+		req.Header.Set("Content-Type", "application/merge-patch+json")
+	}
 	resp, err := c.client.Do(req)
 	if err != nil {
 		return 0, []byte(err.Error())
