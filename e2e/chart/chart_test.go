@@ -125,7 +125,7 @@ func TestTheChartRunsAnAuthorityAndAGateway(t *testing.T) {
 	helm(slices.Concat([]string{"upgrade"}, values, []string{
 		"--set", "authority.sealing.secret=,authority.sealing.command=cat /etc/mandat/secret,authority.secretFiles={sealing}",
 		"--set", "authority.env[0].name=MANDAT_RETENTION,authority.env[0].value=90d,gateway.enabled=true,gateway.secretFiles={verifiers}",
-		"--set-file", "authority.config=" + write("config.yaml", "\ufeffversion: 1\r\n"), "--set-file", "authority.policy=" + write("policy.yaml", "version: 1\nrules: []\n"),
+		"--set-file", "authority.config=" + write("config.yaml", "\ufeffversion: 1\r\n"), "--set-file", "authority.policy=" + write("policy.yaml", "leads: [other]\nrules: []\n"),
 		"--set-file", "gateway.config=" + write("gateway.yaml", fmt.Sprintf("servers:\n  files: {as: files.json, http: %q}\n", upstream.URL)),
 	})...)
 	successor := n.next("authority", authority)

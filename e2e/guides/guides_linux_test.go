@@ -29,7 +29,7 @@ func TestEachGuideWorksAsTyped(t *testing.T) {
 	servers := filepath.Join(testenv.Root(), "e2e", "mcpservers", "testdata", "node_modules")
 	_, err := os.Stat(servers)
 	testenv.Need(t, "the MCP servers of e2e/mcpservers", err)
-	env, clone := readersEnv(t), freshClone(t)
+	env, clone := append(readersEnv(t), readersPostgres(t)...), freshClone(t)
 	for _, page := range pages {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			t.Parallel()
@@ -112,7 +112,7 @@ func readersEnv(t *testing.T) []string {
 		slices.DeleteFunc(os.Environ(), func(setting string) bool {
 			return strings.HasPrefix(setting, "MANDAT_") || strings.HasPrefix(setting, "XDG_") || strings.HasPrefix(setting, "CLAUDE_")
 		}),
-		"PATH="+strings.Join([]string{bin, filepath.Dir(python), node, os.Getenv("PATH")}, ":"),
+		"PATH="+strings.Join([]string{bin, filepath.Dir(python), node, os.Getenv("PATH"), testenv.Tool("postgres/bin")}, ":"),
 		"XDG_CONFIG_HOME="+config, "BROWSER=true",
 		"GOCACHE="+ask("go", "env", "GOCACHE"), "GOMODCACHE="+ask("go", "env", "GOMODCACHE"), "GOSUMDB=off",
 		"PYTHONPATH="+ask(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"),
@@ -121,6 +121,12 @@ func readersEnv(t *testing.T) []string {
 		"npm_config_userconfig="+ask(filepath.Join(node, "npm"), "config", "get", "userconfig"),
 		"npm_config_prefer_offline=true", "npm_config_audit=false", "npm_config_update_notifier=false",
 	)
+}
+
+// readersPostgres returns the variables that lead to a new server.
+func readersPostgres(t *testing.T) []string {
+	host, port, _ := net.SplitHostPort(testenv.Postgres(t).Addr)
+	return []string{"PGHOST=" + host, "PGPORT=" + port, "PGUSER=mandat"}
 }
 
 func must(t *testing.T, err error) {
