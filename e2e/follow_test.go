@@ -1,12 +1,15 @@
 package e2e
 
 import (
+	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/test/e2etest"
 	"github.com/mandat/mandat/internal/test/testenv"
@@ -59,4 +62,70 @@ func TestFollowingOutlastsARestartAndTellsOfARestore(t *testing.T) {
 	}
 	wantText(t, a.Run("audit", "show", "3"), "entry 3")
 	wantText(t, exits(t, 3, "", "audit", "list", "--cursor", "cur_2_9999999999999_0011223344556677", "--as", a.Operator), "no longer has the entry")
+}
+
+func TestACursorFileOutlastsAKillOfEitherSide(t *testing.T) {
+	t.Parallel()
+	a, dir := e2etest.Serve(t), t.TempDir()
+	out, cursor := filepath.Join(dir, "record.jsonl"), filepath.Join(dir, "cursor")
+	follow := func(flags ...string) *testenv.Process {
+		file := sure(os.OpenFile(out, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600))
+		defer file.Close()
+		cmd := e2etest.Command(t, append([]string{"audit", "list", "--json", "--proofs", "--cursor-file", cursor, "--as", a.Operator}, flags...)...)
+		cmd.Stdout = file
+		return testenv.Start(t, cmd)
+	}
+	gateway := a.Gateway("api", "--http", idleUpstream(t))
+	lead := a.Lead("lead", "{tools: [api/GET], budget: {calls: 1}}")
+	work := func() {
+		for range 30 {
+			subAgent(t, lead, "")
+			e2etest.Outcome(lead, gateway.URL)
+		}
+	}
+	work()
+	follower := follow("--follow")
+	work()
+	testenv.Eventually(t, "a cursor", func() bool { _, err := os.Stat(cursor); return err == nil })
+	follower.Kill()
+	work()
+	a.Kill()
+	const torn = `{"index":`
+	if runtime.GOOS == "linux" {
+		rewrite(t, out, string(sure(os.ReadFile(out)))+torn)
+	}
+	rewrite(t, cursor, "\uFEFF "+strings.TrimSpace(string(sure(os.ReadFile(cursor))))+"\r\n")
+	kept := string(sure(os.ReadFile(cursor)))
+	follower = follow("--follow", "--since", "1ms")
+	testenv.Eventually(t, "it to wait", func() bool { return strings.Contains(follower.Output(), "waiting") })
+	a.Start()
+	testenv.Eventually(t, "it to go on", func() bool { return string(sure(os.ReadFile(cursor))) != kept })
+	follower.Kill()
+	work()
+	export := a.Run("audit", "export")
+	must(t, follow().Wait())
+
+	var events []string
+	for text := range strings.Lines(string(sure(os.ReadFile(out)))) {
+		var e struct {
+			Index int            `json:"index"`
+			Event jsontext.Value `json:"event"`
+		}
+		if json.Unmarshal([]byte(text), &e) != nil && strings.HasSuffix(text, torn+"\n") {
+			continue
+		} else if e.Index > len(events) || e.Event == nil {
+			t.Fatalf("after %d entries comes %s", len(events), text)
+		}
+		events = append(events[:e.Index], string(e.Event))
+	}
+	for text := range strings.Lines(export) {
+		var line event.Line
+		if must(t, json.Unmarshal([]byte(text), &line)); line.Entry != nil && events[*line.Index] != string(line.Entry) {
+			t.Fatalf("the export has %s, and the stream %s", line.Entry, events[*line.Index])
+		}
+	}
+	rewrite(t, cursor, "a password")
+	if failed := follow(); failed.Wait() == nil || !strings.Contains(failed.Output(), "holds no cursor") {
+		t.Errorf("with a wrong file: %s", failed.Output())
+	}
 }

@@ -1,62 +1,83 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
-	"io"
+	"fmt"
+	"net/http"
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
-const followEvery = 300 * time.Millisecond
+const (
+	followEvery = 300 * time.Millisecond
+	// followTimeout is when to ask again. A replica that is frozen or cut off closes no connection.
+	followTimeout = 30 * time.Second
+)
 
-// follow prints entries in the log's order and then all that come, across restarts of the authority.
-func (a *app) follow(ctx context.Context, q event.Query) error {
-	c, err := a.operator()
+// followedPage leaves its entries as they came, since JSON Lines need no more.
+type followedPage struct {
+	event.Page
+	Entries []jsontext.Value `json:"entries"`
+}
+
+// follower prints entries in the log's order, across restarts of the authority.
+type follower struct {
+	*app
+	// file keeps the cursor, if it is set.
+	file cursorFile
+	// forever waits for more entries at the end.
+	forever bool
+	last    event.Page // that was printed
+}
+
+func (f *follower) run(ctx context.Context, q event.Query) error {
+	c, err := f.operator()
 	if err != nil {
 		return err
 	}
-	a.reported = true
-	if q.Cursor == "" {
-		if q.Follow, err = a.startOfFollowing(ctx, c, q); err != nil {
-			return err
-		}
+	f.reported = true
+	if err := f.begin(ctx, c, &q); err != nil {
+		return err
 	}
-	var last event.Page // that was printed
 	defer func() {
-		if last.Cursor != "" {
-			a.noteCursor(last.Cursor)
+		if f.last.Cursor != "" && f.file == "" {
+			f.noteCursor(f.last.Cursor)
 		}
 	}()
 	q.Limit = maxListed
 	for begun, waiting := false, false; ; {
-		page, err := client.Call(ctx, c, event.List, q)
-		switch away := errors.Is(err, client.ErrUnreachable) || api.Unavailable.Is(err); {
+		page, err := fetchFollowed(ctx, c, q)
+		switch {
 		case ctx.Err() != nil:
 			return nil //nolint:nilerr // an interrupt is how following ends
-		case away && begun:
+		case isAway(err) && f.forever && (begun || f.file != ""): // a service may start before the authority
 			if !waiting {
-				a.notef("waiting: %s\n", err)
+				f.notef("waiting: %s\n", err)
 			}
 		case api.InvalidRequest.Is(err) && begun && q.Cursor != "": // an older replica knows no cursors
-			q.Cursor, q.Follow = "", new(last.Tail)
+			q.Cursor, q.Follow = "", new(f.last.Tail)
 			continue
 		case err != nil:
 			return err
+		case f.file != "" && page.Cursor == "" && !begun:
+			return failf("the authority gives no cursors").withHint("upgrade it, or leave out --cursor-file")
 		default:
 			if page.Unindexed > 0 && !begun {
-				a.notef("the authority is still indexing %d entries after an upgrade; they will follow\n", page.Unindexed)
+				f.notef("the authority is still indexing %d entries after an upgrade; they will follow\n", page.Unindexed)
 			}
-			a.noteGaps(page, last)
-			if err := a.printFollowed(page.Entries); err != nil {
+			if err := f.print(page); err != nil || (page.Next == "" && !f.forever) {
 				return err
 			}
-			if begun, last, q.Cursor, q.Follow = true, page, page.Cursor, nil; q.Cursor == "" {
+			if begun, q.Cursor, q.Follow = true, page.Cursor, nil; q.Cursor == "" {
 				q.Follow = new(page.Tail)
 			}
 		}
@@ -66,20 +87,81 @@ func (a *app) follow(ctx context.Context, q event.Query) error {
 	}
 }
 
-// startOfFollowing returns the index to follow from. Without a time, that is where the latest page begins.
-func (a *app) startOfFollowing(ctx context.Context, c *client.Client, q event.Query) (*int64, error) {
-	if !q.Since.IsZero() {
-		return new(int64), nil
+func fetchFollowed(ctx context.Context, c *client.Client, q event.Query) (followedPage, error) {
+	ctx, cancel := context.WithTimeout(ctx, followTimeout)
+	defer cancel()
+	return client.Call(ctx, c, api.Route[event.Query, followedPage](event.List), q)
+}
+
+// isAway reports whether asking again may help.
+func isAway(err error) bool {
+	refusal, refused := errors.AsType[*api.Error](err)
+	return errors.Is(err, client.ErrUnreachable) || (refused && (refusal.Status == http.StatusTooManyRequests || refusal.Status >= http.StatusInternalServerError))
+}
+
+// begin says where to start: at a cursor, at a time, for a new file at the first entry, and else at the latest page.
+func (f *follower) begin(ctx context.Context, c *client.Client, q *event.Query) (err error) {
+	if f.file != "" {
+		if q.Cursor, err = f.file.read(); err != nil {
+			return err
+		}
+		if err := endTornLine(f.stdout); err != nil {
+			return err
+		}
 	}
-	latest, err := client.Call(ctx, c, event.List, q)
+	switch {
+	case q.Cursor != "":
+		q.Since = time.Time{} // a span back from now would skip what came meanwhile
+		return nil
+	case f.file != "" || !q.Since.IsZero():
+		q.Follow = new(int64)
+		return nil
+	}
+	latest, err := client.Call(ctx, c, event.List, *q)
 	if latest.Next != "" {
-		a.notef("this begins with the latest %d entries; for more, add --since\n", len(latest.Entries))
+		f.notef("this begins with the latest %d entries; for more, add --since\n", len(latest.Entries))
 	}
 	from := latest.Tail
 	for _, e := range latest.Entries {
 		from = min(from, e.Index)
 	}
-	return &from, err
+	q.Follow = &from
+	return err
+}
+
+// print writes a page, and only then its cursor.
+func (f *follower) print(page followedPage) error {
+	f.noteGaps(page.Page, f.last)
+	for _, text := range page.Entries {
+		line, err := f.line(text)
+		if err != nil {
+			return err
+		}
+		// A pipe takes a short write whole, so each line has its own.
+		if _, err := fmt.Fprintln(f.stdout, line); err != nil {
+			return err
+		}
+	}
+	if f.file != "" && page.Cursor != "" && page.Cursor != f.last.Cursor {
+		if err := f.file.write(page.Cursor, f.stdout); err != nil {
+			return err
+		}
+	}
+	f.last = page.Page
+	return nil
+}
+
+func (f *follower) line(entry jsontext.Value) (string, error) {
+	if f.json {
+		if bytes.IndexByte(entry, '\n') >= 0 { // a proxy may have indented it
+			_ = entry.Compact() // it has been parsed
+		}
+		return escapeJSON(entry), nil
+	}
+	var e event.Entry
+	err := json.Unmarshal(entry, &e)
+	row := entryRow(e)
+	return terminal.Line(fmt.Sprintf("%s  %-12s  %-30s  %-12s  %-12s  %s", row[0], row[1], row[2], row[3], row[4], row[5])), err
 }
 
 func (a *app) noteCursor(cursor string) {
@@ -89,7 +171,7 @@ func (a *app) noteCursor(cursor string) {
 // noteGaps warns of entries that a reader in the log's order will never get. It tells once of a run of pages that lack some.
 func (a *app) noteGaps(page, last event.Page) {
 	if page.Removed > 0 && last.Removed == 0 {
-		a.notef("warning: retention has removed entries from here on, which may have matched\n")
+		a.notef("warning: retention has removed entries from here on, which may have matched: %d before entry %d, and perhaps more after it\n", page.Removed, page.Tail)
 	}
 	r := page.Restored
 	if r == nil {
@@ -100,22 +182,4 @@ func (a *app) noteGaps(page, last event.Page) {
 		a.notef(", with the last %d before the cursor, and other entries take those indexes", r.Lost)
 	}
 	a.notef("\n")
-}
-
-func (a *app) printFollowed(entries []event.Entry) error {
-	for _, e := range entries {
-		if !a.json {
-			row := entryRow(e)
-			a.printf("%s  %-12s  %-30s  %-12s  %-12s  %s\n", row[0], row[1], row[2], row[3], row[4], row[5])
-			continue
-		}
-		line, err := json.Marshal(e)
-		if err == nil {
-			_, err = io.WriteString(a.stdout, escapeJSON(line)+"\n")
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -19,7 +19,7 @@ const (
 
 func (a *app) auditListCommand() *cobra.Command {
 	var q event.Query
-	var follow bool
+	f := follower{app: a}
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the record, newest first",
@@ -27,7 +27,8 @@ func (a *app) auditListCommand() *cobra.Command {
 			"back from now, such as 90m or 7d, a date, or an RFC 3339 time. Without a zone it is UTC.",
 		Example: "  mandat audit list --under reader --verdict denied --since 1h\n" +
 			"  mandat audit list --by corp:fay --kind approval\n" +
-			"  mandat audit list --follow --since 1h --json",
+			"  mandat audit list --follow --since 1h --json\n" +
+			"  mandat audit list --follow --json --proofs --cursor-file record.cursor >> record.jsonl",
 		Args: exactly(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
@@ -39,8 +40,10 @@ func (a *app) auditListCommand() *cobra.Command {
 				return usagef("--cursor takes the place of --since").withHint("leave --since out: a span back from now would skip what came meanwhile")
 			case q.Cursor == "" && cmd.Flags().Changed("cursor"):
 				return usagef("--cursor is empty").withHint("to begin, use --follow --since TIME")
-			case follow:
-				return a.follow(cmd.Context(), q)
+			case f.file == "" && cmd.Flags().Changed("cursor-file"):
+				return usagef("--cursor-file is empty")
+			case f.forever || f.file != "":
+				return f.run(cmd.Context(), q)
 			}
 			return a.list(cmd.Context(), q)
 		},
@@ -59,9 +62,12 @@ func (a *app) auditListCommand() *cobra.Command {
 	flags.StringVar((*string)(&q.Kind), "kind", "", fmt.Sprintf("of one `KIND`: %v", event.Kinds))
 	flags.IntVar(&q.Limit, "limit", 50, "entries on a page")
 	flags.StringVar(&q.After, "after", "", "continue after the page that ended at `MARK`")
-	flags.BoolVarP(&follow, "follow", "f", false, "print entries as they come, oldest first; with --json, one a line")
+	flags.BoolVarP(&f.forever, "follow", "f", false, "print entries as they come, oldest first; with --json, one a line")
 	flags.StringVar(&q.Cursor, "cursor", "", "what came after `CURSOR`, oldest first")
-	cmd.MarkFlagsMutuallyExclusive("cursor", "after")
+	flags.StringVar((*string)(&f.file), "cursor-file", "", "print all that came after the cursor in `FILE`, and keep the next there; a new file begins at --since, or the first entry")
+	flags.BoolVar(&q.Proofs, "proofs", false, "with --json, give each event whole, with what was signed")
+	cmd.MarkFlagsMutuallyExclusive("cursor", "cursor-file", "after")
+	cmd.MarkFlagsMutuallyExclusive("cursor-file", "until")
 	cmd.MarkFlagsMutuallyExclusive("follow", "after")
 	cmd.MarkFlagsMutuallyExclusive("follow", "until")
 	return cmd

@@ -128,6 +128,10 @@ func decode(row store.Entry) (e event.Event, err error) {
 
 // describeEntries gives entries the names that people know, and takes out their proofs.
 func describeEntries(r store.Reader, rows []store.Entry) ([]event.Entry, error) {
+	return listEntries(r, rows, false)
+}
+
+func listEntries(r store.Reader, rows []store.Entry, withProofs bool) ([]event.Entry, error) {
 	entries, known := make([]event.Entry, len(rows)), names{r: r, byID: map[string]string{}}
 	for i, row := range rows {
 		whole, err := decode(row)
@@ -139,6 +143,9 @@ func describeEntries(r store.Reader, rows []store.Entry) ([]event.Entry, error) 
 		e.Name, e.Actor, e.SubjectName = row.Name, cmp.Or(whole.Person, known.of(whole.By)), known.of(e.Subject)
 		if whole.Delegation != nil {
 			e.ParentName = known.of(whole.Delegation.Parent)
+		}
+		if withProofs {
+			e.Event = whole
 		}
 		entries[i] = e
 	}

@@ -24,7 +24,12 @@ func (p Reporter) Entries(ctx context.Context, by authority.Requester, q event.Q
 	if err != nil {
 		return page, err
 	}
-	if q != (event.Query{Limit: q.Limit, After: q.After, Follow: q.Follow, Cursor: q.Cursor}) {
+	if q.Proofs { // as an export has them, and so only for those who may take one
+		if _, err := p.a.ReadWhole(ctx, by, authority.MayAudit); err != nil {
+			return page, err
+		}
+	}
+	if q != (event.Query{Limit: q.Limit, After: q.After, Follow: q.Follow, Cursor: q.Cursor, Proofs: q.Proofs}) {
 		r = r.Searching()
 	}
 	filed, size, err := p.a.Ledger.File(ctx)
@@ -42,7 +47,7 @@ func (p Reporter) Entries(ctx context.Context, by authority.Requester, q event.Q
 	if search.Size = size; q.Follow != nil || q.Cursor != "" {
 		page, err = follow(r, q, search, cursors, filed)
 	} else {
-		page, err = newest(r, search, cursors)
+		page, err = newest(r, q, search, cursors)
 	}
 	if page.Unindexed = size - filed; q.By != "" {
 		page.Entries = slices.DeleteFunc(page.Entries, func(e event.Entry) bool { return !search.By.Did(e.Event) })
@@ -50,7 +55,7 @@ func (p Reporter) Entries(ctx context.Context, by authority.Requester, q event.Q
 	return page, err
 }
 
-func newest(r store.Reader, s store.Search, cursors ledger.Cursors) (page event.Page, err error) {
+func newest(r store.Reader, q event.Query, s store.Search, cursors ledger.Cursors) (page event.Page, err error) {
 	rows, more, err := r.Search(s)
 	if err != nil {
 		return page, err
@@ -59,7 +64,7 @@ func newest(r store.Reader, s store.Search, cursors ledger.Cursors) (page event.
 		page.Next = fmt.Sprintf("%d.%d", rows[len(rows)-1].TimeMS, rows[len(rows)-1].Position)
 	}
 	if page.Cursor, err = cursors.At(page.Tail); err == nil {
-		page.Entries, err = describeEntries(r, rows)
+		page.Entries, err = listEntries(r, rows, q.Proofs)
 	}
 	return page, err
 }
@@ -101,7 +106,7 @@ func follow(r store.Reader, q event.Query, s store.Search, cursors ledger.Cursor
 	if page.Removed, err = cursors.Removed(from, page.Tail); err != nil {
 		return page, err
 	}
-	page.Entries, err = describeEntries(r, rows)
+	page.Entries, err = listEntries(r, rows, q.Proofs)
 	for i := range page.Entries {
 		page.Entries[i].Cursor = cursors.After(rows[i])
 	}

@@ -79,6 +79,8 @@ type Query struct {
 	Follow *int64 `json:"follow,omitzero"`
 	// Cursor, a page's or an entry's, does the same, and holds across a restore.
 	Cursor string `json:"cursor,omitzero"`
+	// Proofs asks for whole events, with all that was signed.
+	Proofs bool `json:"proofs,omitzero"`
 }
 
 // Page is part of a list.
@@ -106,7 +108,7 @@ type Restored struct {
 }
 
 // Entry is an event as lists show it: without the signed proofs, which can hold
-// a URL's path.
+// a URL's path, unless the query asks for them.
 type Entry struct {
 	Index int64 `json:"index"`
 	Topic
