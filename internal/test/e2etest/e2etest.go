@@ -185,7 +185,7 @@ func (a *Authority) gatewayAt(url, addr, name string, flags []string) *Gateway {
 }
 
 // Command returns a mandat command, not yet started, that sees none of the
-// user's MANDAT_ settings and has a home folder of its own.
+// user's MANDAT_ or OTEL_ settings and has a home folder of its own.
 func Command(t testing.TB, args ...string) *exec.Cmd {
 	t.Helper()
 	return Today(t).Command(t, args...)
@@ -197,7 +197,7 @@ func (p Program) Command(t testing.TB, args ...string) *exec.Cmd {
 	cmd := exec.Command(string(p), args...) //nolint:gosec // running the program is the job
 	cmd.Dir = t.TempDir()
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool {
-		return strings.HasPrefix(setting, "MANDAT_") || strings.HasPrefix(setting, "XDG_")
+		return strings.HasPrefix(setting, "MANDAT_") || strings.HasPrefix(setting, "XDG_") || strings.HasPrefix(setting, "OTEL_")
 	})
 	cmd.Env = append(cmd.Env, "HOME="+cmd.Dir)
 	return cmd
@@ -228,7 +228,7 @@ func Outcome(agent *sdk.Agent, url string) string {
 }
 
 // Stubborn returns a function like [Outcome] that keeps sending the agent's
-// present token, where the SDK would give up after a refusal.
+// present token, where the SDK would give up after a refusal. Its calls have a trace.
 func Stubborn(t testing.TB, agent *sdk.Agent) func(url string) string {
 	t.Helper()
 	own, err := credential.Parse(agent.Credential())
@@ -242,7 +242,7 @@ func Stubborn(t testing.TB, agent *sdk.Agent) func(url string) string {
 		if err := errors.Join(err, proofErr); err != nil {
 			return err.Error()
 		}
-		req.Header = http.Header{"Authorization": {"DPoP " + token}, "Dpop": {proof}}
+		req.Header = http.Header{"Authorization": {"DPoP " + token}, "Dpop": {proof}, "Traceparent": {"00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"}}
 		return outcome(client.Transport.RoundTrip(req))
 	}
 }
