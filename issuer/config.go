@@ -45,6 +45,9 @@ type Config struct {
 	// PrivateMetrics leaves /metrics out of the routes, where anyone could read
 	// the names in it. Serve [Server.Metrics] elsewhere.
 	PrivateMetrics bool
+	// OpenTelemetry sends the record to the collector that the standard OTEL_
+	// variables name, if they name one. See docs/export.md.
+	OpenTelemetry bool
 
 	// File is the path of a YAML file of identity providers and settings for approvals.
 	File string

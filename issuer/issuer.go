@@ -22,6 +22,7 @@ import (
 	"github.com/mandat/mandat/internal/server/console"
 	"github.com/mandat/mandat/internal/server/datadir"
 	"github.com/mandat/mandat/internal/server/gate"
+	"github.com/mandat/mandat/internal/server/otlp"
 	"github.com/mandat/mandat/internal/server/people"
 	"github.com/mandat/mandat/internal/server/provider"
 	"github.com/mandat/mandat/internal/server/report"
@@ -86,8 +87,15 @@ func Open(ctx context.Context, config Config) (*Server, error) {
 	s.apps, s.oauth = files.apps, exchange.New(a, s.gates, s.providers, files.apps)
 	following, stopFollowing := context.WithCancel(context.WithoutCancel(ctx))
 	files.supervision.Policy.Follow(following, a.Log)
+	var sending sync.WaitGroup
+	if config.OpenTelemetry && otlp.Wanted() {
+		sending.Go(func() {
+			otlp.Run(following, otlp.Config{Issuer: a.Issuer, Store: a.Store, Lease: a.Lease, Log: a.Log, Now: a.Now})
+		})
+	}
 	s.close = sync.OnceValue(func() error {
 		stopFollowing()
+		sending.Wait()
 		s.links.Close()
 		a.Close()
 		return a.Store.Close()

@@ -120,6 +120,11 @@ func (v vitals) Collect(out chan<- prometheus.Metric) {
 	gauge("stops", "The number of the last stop.", float64(now.Stops), nil)
 	gauge("log_entries", "Entries in the record, removed ones included.", float64(now.Entries), nil)
 	gauge("log_queue", "Events that wait to be added to the record.", float64(now.Queued), nil)
+	if o := now.OTLP; o != nil {
+		gauge("otlp_lag_entries", "Entries that wait to be sent to the collector.", float64(o.Lag), nil)
+		gauge("otlp_lag_seconds", "The age of the first of them.", float64(o.LagMillis)/1000, nil)
+		gauge("otlp_missed_entries", "Entries that were passed, and that the collector lacks.", float64(o.Missed), nil)
+	}
 	names := slices.Sorted(maps.Keys(now.Leases))
 	for _, name := range names[:min(len(names), maxWatched)] {
 		h, labels := now.Leases[name], prometheus.Labels{"verifier": name}

@@ -21,6 +21,7 @@ import (
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/internal/wire/dpop"
+	"github.com/mandat/mandat/internal/wire/event"
 )
 
 const (
@@ -62,8 +63,25 @@ func (e *examination) checkAuthority(ctx context.Context, projects []*project.Pr
 	}
 	if skew <= faultySkew {
 		e.checkOperator(ctx, c.Issuer, hasOperator)
+		e.checkOTLP(ctx)
 	}
 	e.checkClock(skew)
+}
+
+// checkOTLP says nothing if there is no export, or no operator to ask as.
+func (e *examination) checkOTLP(ctx context.Context) {
+	if e.leads == nil {
+		return
+	}
+	switch page, _ := ask(ctx, e.app, event.Health, event.HealthQuery{}); { // checkGateways tells of a failure
+	case page.OTLP == nil:
+	case page.OTLP.Trouble != "":
+		e.fault("check the collector, and the authority's OTEL_ variables", "%s", page.OTLP.Line())
+	case page.OTLP.Missed > 0:
+		e.note("\"mandat audit show INDEX\" shows an entry that is still kept", "%s", page.OTLP.Line())
+	default:
+		e.well("%s", page.OTLP.Line())
+	}
 }
 
 // checkReadiness returns how far the authority's clock is from this one.

@@ -14,6 +14,7 @@ import (
 	"github.com/mandat/mandat/internal/metrics"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/datadir"
+	"github.com/mandat/mandat/internal/sys/daemon"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/revocation/redis"
@@ -36,7 +37,8 @@ func (a *app) serveCommand() *cobra.Command {
 		Short: "Run the authority",
 		Long: "Run the authority. With no flags it listens on loopback and keeps its records in\n" +
 			"SQLite. The first start writes the operator's credential to DIR/operator.json.\n\n" +
-			"Each flag has a variable: --listen is MANDAT_LISTEN.",
+			"Each flag has a variable: --listen is MANDAT_LISTEN. With OTEL_EXPORTER_OTLP_ENDPOINT,\n" +
+			"the record is sent to that OpenTelemetry collector.",
 		Args:        exactly(),
 		Annotations: server,
 		RunE:        func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), &f) },
@@ -64,6 +66,7 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 		return usagef("--lease and the --max flags must be above zero")
 	}
 	config.Logger, config.PrivateMetrics, config.CAFile = a.logger(), f.metrics != "", a.ca
+	config.OpenTelemetry = !daemon.IsSelf() // init's authority has a coding agent's variables, which are for that agent's own telemetry
 	if config.DataDir, err = a.dataDir(); err != nil {
 		return err
 	}

@@ -39,5 +39,6 @@ func (c *Console) verifiers(v *visit) error {
 	return c.show(v, page{Name: "verifiers", Title: "Verifiers", Section: "verifiers", Refresh: 2 * usualRefresh}, struct {
 		Verifiers []verifier
 		Pager     pager
-	}{all, newPager(v, health.Next)})
+		OTLP      *event.OTLPHealth
+	}{all, newPager(v, health.Next), health.OTLP})
 }

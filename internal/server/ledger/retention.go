@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/mandat/mandat/internal/server/store"
@@ -10,7 +11,7 @@ import (
 
 // Prune removes the entries from before a time, and the delegations that had
 // ended by then and that nothing kept refers to. It keeps every hash, every
-// enrolment and the revocation log, and records what it removed.
+// enrolment, the revocation log and what a collector is yet to get. It records what it removed.
 func (l *Ledger) Prune(ctx context.Context, before, now time.Time) error {
 	// A queued event may need a delegation.
 	if err := l.CatchUp(ctx); err != nil {
@@ -44,8 +45,13 @@ func (l *Ledger) Prune(ctx context.Context, before, now time.Time) error {
 
 // sweep removes all that find returns, and reports whether there was any.
 func (l *Ledger) sweep(ctx context.Context, find func(fromMS, beforeMS int64, limit int) ([]store.Entry, error), before, now time.Time) (bool, error) {
+	unsent, err := l.store.Read(ctx).FirstUnsent(now)
+	if err != nil {
+		return false, err
+	}
 	for fromMS, found := int64(0), false; ; found = true {
 		old, err := find(fromMS, before.UnixMilli(), runLength)
+		old = slices.DeleteFunc(old, func(e store.Entry) bool { return e.Position >= unsent })
 		if err != nil || len(old) == 0 {
 			return found, err
 		}

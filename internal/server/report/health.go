@@ -38,6 +38,9 @@ func (p Reporter) Health(ctx context.Context, by authority.Requester, q event.He
 	if err != nil {
 		return page, err
 	}
+	if page.OTLP, err = p.otlp(r); err != nil {
+		return page, err
+	}
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(urls)), func(name string) bool { return name <= q.After })
 	if len(names) > healthPage {
 		names, page.Next = names[:healthPage], names[healthPage-1]
@@ -101,6 +104,7 @@ type Vitals struct {
 	Queued int64
 	// Leases holds, by name, the verifiers that have a process.
 	Leases map[string]event.VerifierHealth
+	OTLP   *event.OTLPHealth
 }
 
 // Vitals reads the figures. They take no right. It fails if the database cannot commit.
@@ -115,6 +119,9 @@ func (p Reporter) Vitals(ctx context.Context) (Vitals, error) {
 	}
 	vitals := Vitals{Stops: state.Head, Leases: leases}
 	if vitals.Entries, err = r.LogSize(); err != nil {
+		return vitals, err
+	}
+	if vitals.OTLP, err = p.otlp(r); err != nil {
 		return vitals, err
 	}
 	first, last, err := r.QueueBounds()

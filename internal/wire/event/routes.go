@@ -184,6 +184,8 @@ type HealthQuery struct {
 type HealthPage struct {
 	Verifiers []VerifierHealth `json:"verifiers"`
 	Next      string           `json:"next,omitzero"`
+	// OTLP is set if the record is sent to a collector.
+	OTLP *OTLPHealth `json:"otlp,omitzero"`
 }
 
 // VerifierHealth is a verifier as the authority sees it.
