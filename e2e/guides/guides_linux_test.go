@@ -18,6 +18,7 @@ import (
 var (
 	port       = regexp.MustCompile(`\b8\d{3}\b`)
 	background = regexp.MustCompile(`.* &\n$`)
+	ownSetting = regexp.MustCompile(`^(HOME=|MANDAT_|XDG_|CLAUDE_)`)
 	freePort   = regexp.MustCompile(`\b\d{5}\b`)
 )
 
@@ -109,9 +110,7 @@ func readersEnv(t *testing.T) []string {
 	config, err := os.UserConfigDir()
 	must(t, err)
 	return append(
-		slices.DeleteFunc(os.Environ(), func(setting string) bool {
-			return strings.HasPrefix(setting, "MANDAT_") || strings.HasPrefix(setting, "XDG_") || strings.HasPrefix(setting, "CLAUDE_")
-		}),
+		slices.DeleteFunc(os.Environ(), ownSetting.MatchString),
 		"PATH="+strings.Join([]string{bin, filepath.Dir(python), node, os.Getenv("PATH"), testenv.Tool("postgres/bin")}, ":"),
 		"XDG_CONFIG_HOME="+config, "BROWSER=true",
 		"GOCACHE="+ask("go", "env", "GOCACHE"), "GOMODCACHE="+ask("go", "env", "GOMODCACHE"), "GOSUMDB=off",

@@ -36,7 +36,7 @@ type shell struct {
 func newShell(t *testing.T, dir, home string, env []string) *shell {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	cmd := exec.CommandContext(ctx, "bash")
-	cmd.Dir, cmd.Env = dir, append(env, "HOME="+home)
+	cmd.Dir, cmd.Env = dir, append([]string{"HOME=" + home}, env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) } // with its jobs
 	commands, err := cmd.StdinPipe()
