@@ -15,6 +15,7 @@ import (
 )
 
 func TestClosesAndTheirConfirmations(t *testing.T) {
+	t.Parallel()
 	onBothDatabases(t, map[string]func(*testing.T, *world){
 		"many at once, at two replicas":       testManyCloses,
 		"a repeat commits a write":            testRepeatWrites,

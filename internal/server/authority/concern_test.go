@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/revocation"
 )
@@ -21,6 +23,7 @@ import (
 const filesURL, mailURL = "https://files.example", "https://mail.example"
 
 func TestWhomAStopConcerns(t *testing.T) {
+	t.Parallel()
 	onBothDatabases(t, map[string]func(*testing.T, *world){
 		"a stop of one delegation skips other audiences": testSkips,
 		"nobody is skipped after a move":                 testNoSkipAfterMove,
@@ -49,18 +52,38 @@ func (w *world) syncAs(ctx context.Context, by authority.Requester, serves, inst
 	return err
 }
 
-// waitsFor names the processes that a stop waits for, of three that have just
-// synced and then fall silent.
+// waitsFor names the processes that a stop waits for, of three that keep syncing until it is final.
 func (w *world) waitsFor(mail authority.Requester, end func()) string {
 	w.t.Helper()
-	slow := *w
-	slow.lease = time.Second
-	replica := slow.replica()
+	patient := *w
+	patient.lease = time.Minute
+	replica := patient.replica()
 	defer replica.Close()
-	for instance, serves := range map[string]string{"files": filesURL, "mail": mailURL, "released": ""} {
-		w.ok(replica.syncAs(w.t.Context(), mail, serves, instance, false))
+	processes := map[string]string{"files": filesURL, "mail": mailURL, "released": ""}
+	syncAll := func() {
+		for instance, serves := range processes {
+			if err := replica.syncAs(w.t.Context(), mail, serves, instance, false); err != nil {
+				w.t.Error(err)
+			}
+		}
 	}
-	end()
+	syncAll()
+	func() {
+		var syncing sync.WaitGroup
+		defer syncing.Wait()
+		ctx, final := context.WithCancel(w.t.Context())
+		defer final()
+		syncing.Go(func() {
+			for client.Sleep(ctx, 20*time.Millisecond) {
+				syncAll()
+			}
+		})
+		end()
+	}()
+	for instance := range processes {
+		_, err := replica.Leave(w.t.Context(), mail, api.LeaveRequest{Instance: instance})
+		w.ok(err)
+	}
 	var waited []string
 	for _, c := range w.confirmations()[0].Verifiers {
 		waited = append(waited, c.Instance)

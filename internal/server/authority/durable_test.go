@@ -16,6 +16,7 @@ import (
 )
 
 func TestDurableDelegations(t *testing.T) {
+	t.Parallel()
 	onBothDatabases(t, map[string]func(*testing.T, *world){
 		"every refresh token works": everyRefreshTokenWorks,
 		"concurrent first uses":     concurrentFirstUses,

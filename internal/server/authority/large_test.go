@@ -18,6 +18,7 @@ import (
 )
 
 func TestLargeGrants(t *testing.T) {
+	t.Parallel()
 	onBothDatabases(t, map[string]func(*testing.T, *world){
 		"go by hash only if they must":   testHashOnlyIfTooLong,
 		"are served by any replica":      testAnyReplicaServes,

@@ -15,6 +15,7 @@ import (
 )
 
 func TestAStopsLifetime(t *testing.T) {
+	t.Parallel()
 	onBothDatabases(t, map[string]func(*testing.T, *world){
 		"does not depend on rows":                 testStopsOfLostRows,
 		"is short for verifiers":                  testVerifiersForget,

@@ -14,6 +14,7 @@ import (
 )
 
 func TestOperations(t *testing.T) {
+	t.Parallel()
 	onBothDatabases(t, map[string]func(*testing.T, *world){
 		"an old key is banned for good":         testOldKeyIsBanned,
 		"an admin remains":                      testAnAdminRemains,
