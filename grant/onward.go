@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -16,22 +17,15 @@ type onward struct {
 	hasTools bool
 }
 
-// HasOnward reports whether g's entry for a tool lists anything under `onward`.
-// It is quick, and [Grant.Onward] may yet find that g holds none of it.
-func (g Grant) HasOnward(tool string) bool {
-	t, _ := g.terms.tools.best(tool)
-	return len(t.onward.tools) > 0 && !t.isExcluded()
-}
-
 // Onward returns what to ask of [Grant.Narrow] for the hop under which a tool calls
 // others for g's holder: the tools under its `onward` that g holds, at their own
 // verifiers, for its `onward_ttl` or else five minutes. It returns false if there are none.
 func (g Grant) Onward(id string) (Request, bool) {
-	if !g.HasOnward(id) {
+	t, _ := g.terms.tools.best(id)
+	if len(t.onward.tools) == 0 || t.isExcluded() {
 		return Request{}, false
 	}
-	t, _ := g.terms.tools.best(id)
-	held, tools := g.terms.tools.held(), toolSet{}
+	held, tools := sync.OnceValue(g.terms.tools.held), toolSet{}
 	for _, item := range t.onward.tools {
 		for _, reached := range g.terms.tools.reachedBy(item, held) {
 			tools[reached] = tool{}
@@ -45,8 +39,8 @@ func (g Grant) Onward(id string) (Request, bool) {
 }
 
 // reachedBy returns what s holds of an id or a pattern: all of it, or the keys
-// beneath it. Held is s.held().
-func (s toolSet) reachedBy(item string, held []string) []string {
+// beneath it. Held is s.held, which is slow in a large grant.
+func (s toolSet) reachedBy(item string, held func() []string) []string {
 	if t, found := s.best(item); found && !t.isExcluded() {
 		return []string{item}
 	}
@@ -54,9 +48,9 @@ func (s toolSet) reachedBy(item string, held []string) []string {
 	if !isPattern {
 		return nil
 	}
-	first, _ := slices.BinarySearch(held, prefix)
-	last, _ := slices.BinarySearch(held, prefix+"\xff") // which no UTF-8 holds
-	return held[first:last]
+	first, _ := slices.BinarySearch(held(), prefix)
+	last, _ := slices.BinarySearch(held(), prefix+"\xff") // which no UTF-8 holds
+	return held()[first:last]
 }
 
 func (o onward) life() time.Duration { return cmp.Or(o.ttl, defaultOnwardTTL) }
@@ -81,13 +75,10 @@ func (o onward) inherit(parent onward) onward {
 // regain. A child that is left with none is then free of the keys, which older
 // verifiers refuse. What asked states stays, so that within can refuse it.
 func (s toolSet) dropIdleOnward(asked toolSet) {
-	var held []string
+	held := sync.OnceValue(s.held)
 	for id, t := range s {
 		if !t.onward.hasTools && t.onward.ttl == 0 {
 			continue
-		}
-		if held == nil {
-			held = s.held()
 		}
 		if own, _ := asked.best(id); !own.onward.hasTools {
 			idle := func(item string) bool { return len(s.reachedBy(item, held)) == 0 }
@@ -147,8 +138,8 @@ func (o onward) appendJSON(out []byte) []byte {
 
 // onwardWarnings points at an `onward` that can give no hop, or less than it lists.
 func (g Grant) onwardWarnings() (warnings []Warning) {
-	held := g.terms.tools.held()
-	for _, id := range held {
+	held := sync.OnceValue(g.terms.tools.held)
+	for _, id := range held() {
 		o, field := g.terms.tools[id].onward, "tools."+id+".onward"
 		switch {
 		case len(o.tools) == 0 && o.ttl != 0:

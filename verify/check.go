@@ -165,7 +165,7 @@ func (v *Verifier) decide(w http.ResponseWriter, r *http.Request, read Call, des
 		return nil, e
 	}
 	var onward *onwardCall
-	if t.Grant.HasOnward(asked.Tool) {
+	if _, goesOn := t.Grant.Onward(asked.Tool); goesOn {
 		onward = &onwardCall{call: call, trace: attempt.Trace, proof: sender.Proof.Compact, modified: ruling.Args, running: r.Context()}
 	}
 	return &Caller{
@@ -205,7 +205,10 @@ func (v *Verifier) asked(call Call) check.Call {
 // record returns a refusal if the verdict could not be recorded.
 func (v *Verifier) record(ctx context.Context, attempt event.Attempt, verdict check.Verdict, overrules bool) *api.Refusal {
 	decision := verdict.Decision(attempt, v.config.Now())
-	decision.Overrules, decision.Onward = overrules, verdict.Allowed() && !decision.Bearer && attempt.Holder.Grant.HasOnward(attempt.Call.Tool)
+	decision.Overrules = overrules
+	if verdict.Allowed() && !decision.Bearer {
+		_, decision.Onward = attempt.Holder.Grant.Onward(attempt.Call.Tool)
+	}
 	if !v.follower.Lease().Keywords { // an older verifier may ship this spool, and would not take them out
 		decision.Argument, decision.Keyword, decision.Onward, decision.Trace = "", "", false, api.Trace{}
 	}

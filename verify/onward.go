@@ -86,12 +86,8 @@ func (o *onwardCall) start(c *Caller) *exchange {
 
 func (o *onwardCall) exchange(c *Caller) (*Onward, error) {
 	v, call := c.verifier, o.call
-	tool := check.ToolID(v.Name(), call.Tool)
-	if _, has := c.token.Grant.Onward(tool); !has {
-		return nil, ErrNoOnward
-	}
 	life := o.running
-	if entry, _ := c.token.Grant.Entry(tool); entry.OnwardTTL > 0 {
+	if entry, _ := c.token.Grant.Entry(check.ToolID(v.Name(), call.Tool)); entry.OnwardTTL > 0 {
 		life = context.Background()
 	}
 	switch {

@@ -21,7 +21,8 @@ func (c *chains) keepCall(d *event.Decision, held hop) error {
 	if d.Verdict != event.Allowed {
 		return nil
 	}
-	if granted, _ := token.ParseGrant(string(held.Grant)); !granted.HasOnward(d.Tool) { // checkDecision reports a damaged one
+	granted, _ := token.ParseGrant(string(held.Grant)) // checkDecision reports a damaged one
+	if _, goesOn := granted.Onward(d.Tool); !goesOn {
 		return nil
 	}
 	return c.hops.put(hop{Key: callKey(d.ID, d.Delegation, d.Verifier), Tool: d.Tool})
