@@ -1,6 +1,5 @@
 """The agent: a key with the authority that it holds."""
 
-import asyncio
 import importlib.metadata
 import json
 import math
@@ -9,7 +8,6 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self, Unpack
@@ -19,6 +17,7 @@ import httpx
 from . import _approvals, _credential
 from ._authority import Authority
 from ._binding import Named
+from ._blocks import Blocks
 from ._errors import Refused, Stopped
 from ._grants import grant_of
 from ._holder import Holder, Holding, holding, request_token
@@ -27,12 +26,11 @@ from ._journal import Journal
 from ._key import Key
 from ._question import Asker, Tool
 from ._request import Label, Request, Tier, details_of, seconds_of
-from ._threads import in_thread
+from ._threads import in_thread, to_its_end
 from ._watch import Watch
 from ._workload import EXCHANGE, TYPE, Workload
 
-# The enclosing blocks' agents, innermost last.
-acting: ContextVar[tuple["Agent", ...]] = ContextVar("mandat.acting", default=())
+acting = Blocks["Agent"]("mandat.acting")
 
 
 @dataclass(frozen=True)
@@ -66,8 +64,8 @@ class Agent:
     @staticmethod
     def current() -> "Agent":
         """Return the agent of the enclosing block. In a tool that an adapter runs, that is its caller."""
-        if agents := acting.get():
-            return agents[-1]
+        if agent := acting.innermost():
+            return agent
         raise Refused("no_agent", "no agent is acting", "call this in an agent's block (a new thread is in none)")
 
     @classmethod
@@ -315,8 +313,7 @@ class Agent:
         self._holder.close()
 
     async def aclose(self) -> None:
-        # A cancelled task must still end its delegation.
-        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self.close))
+        await to_its_end(self.close)
 
     @contextmanager
     def acting(self) -> Iterator[Self]:
@@ -324,19 +321,14 @@ class Agent:
         try:
             yield self.__enter__()
         finally:
-            self._leave()
-
-    def _leave(self) -> None:
-        # A generator's block may be left in another context than it was entered in.
-        if acting.get()[-1:] == (self,):
-            acting.set(acting.get()[:-1])
+            acting.leave(self)
 
     def __enter__(self) -> Self:
-        acting.set((*acting.get(), self))
+        acting.enter(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._leave()
+        acting.leave(self)
         if not self._outlasts_block:
             self.close()
 
@@ -344,7 +336,7 @@ class Agent:
         return self.__enter__()
 
     async def __aexit__(self, *_: object) -> None:
-        self._leave()
+        acting.leave(self)
         if not self._outlasts_block:
             await self.aclose()
 

@@ -61,7 +61,7 @@ def guard(
         check_parameters(function, tool, hidden)
 
         def begin(args: Any, kwargs: Any) -> tuple[Agent, Tool, Binding]:
-            actor = agent or next(reversed(acting.get()), None)
+            actor = agent or acting.innermost()
             if actor is None:
                 hint = "call it in an agent's block (a new thread is in none), or give guard an agent"
                 raise Refused("no_agent", f"no agent is acting, so {tool} cannot be checked", hint)

@@ -36,7 +36,7 @@ class Member:
 
     def __init__(self, name: str | None, team: Team | None = None) -> None:
         """Find the entry in the team of the enclosing block or, outside any, in the one given."""
-        team = next(reversed(teams.get()), team)
+        team = teams.innermost() or team
         if team is None:
             hint = "run it in a Team's block (a new thread is in none), or give the adapter a team"
             raise Refused("no_agent", f"the agent {name!r} runs with no team", hint)

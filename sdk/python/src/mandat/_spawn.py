@@ -60,7 +60,7 @@ def schema(lead: Agent) -> dict[str, Any]:
 
 class _Spawned:
     def __init__(self, arguments: Mapping[str, Any], call_id: str) -> None:
-        self._parent, self._team = Agent.current(), next(reversed(teams.get()), None) or Team(Agent.current(), {})
+        self._parent, self._team = Agent.current(), teams.innermost() or Team(Agent.current(), {})
         name, task, tools = (arguments.get(key) for key in ("name", "task", "tools"))
         if not (isinstance(name, str) and isinstance(task, str) and isinstance(tools, list)):
             raise Refused("argument", "a sub-agent needs a name, a task and a list of tools")

@@ -1,21 +1,20 @@
 """Which of a framework's agents acts with which key and grant."""
 
-import asyncio
 import logging
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Self, TypedDict
 
 from ._agent import Agent
+from ._blocks import Blocks
 from ._errors import Refused, Stopped
 from ._request import Label, Request, Tier
+from ._threads import to_its_end
 
-# The enclosing blocks' teams, innermost last.
-teams: ContextVar[tuple["Team", ...]] = ContextVar("mandat.teams", default=())
+teams = Blocks["Team"]("mandat.teams")
 
 _CLOSES_AT_ONCE = 16
 
@@ -112,8 +111,7 @@ class Team:
         self._close(durable=True)
 
     async def aclose(self) -> None:
-        # A cancelled task must still end its delegations.
-        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self.close))
+        await to_its_end(self.close)
 
     def _close(self, durable: bool) -> None:
         self._closed = True
@@ -140,24 +138,19 @@ class Team:
         try:
             yield self.__enter__()
         finally:
-            self._leave()
-
-    def _leave(self) -> None:
-        # A generator's block may be left in another context than it was entered in.
-        if teams.get()[-1:] == (self,):
-            teams.set(teams.get()[:-1])
+            teams.leave(self)
 
     def __enter__(self) -> Self:
-        teams.set((*teams.get(), self))
+        teams.enter(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._leave()
+        teams.leave(self)
         self._finish()
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
 
     async def __aexit__(self, *_: object) -> None:
-        self._leave()
-        await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self._finish))
+        teams.leave(self)
+        await to_its_end(self._finish)

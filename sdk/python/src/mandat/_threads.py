@@ -23,3 +23,8 @@ async def in_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwar
         _pools[loop] = ThreadPoolExecutor(_THREADS, "mandat")
     call = functools.partial(function, *args, **kwargs)
     return await loop.run_in_executor(_pools[loop], contextvars.copy_context().run, call)
+
+
+async def to_its_end(close: Callable[[], None]) -> None:
+    """Run a close in a thread. A cancelled task must still end its delegations."""
+    await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, close))

@@ -114,7 +114,7 @@ def _noting() -> Iterator[None]:
 
 
 async def _chat(chat: Any, run_stream: Callable[..., _Events], **options: Any) -> _Events:
-    team, refusals = next(reversed(teams.get()), chat._mandat_team), list[Refused]()
+    team, refusals = teams.innermost() or chat._mandat_team, list[Refused]()
 
     @contextmanager
     def block() -> Iterator[None]:
