@@ -103,7 +103,7 @@ func WriteError(w http.ResponseWriter, err error) {
 		header.Set("Retry-After", "1")
 	}
 	if e.Decision != "" {
-		header.Set("Mandat-Decision", e.Decision)
+		header.Set(api.DecisionHeader, e.Decision)
 	}
 	api.Write(w, e.Status(), e)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/intake"
 	"github.com/mandat/mandat/internal/wire/token"
 )
@@ -48,7 +49,7 @@ func (v *Verifier) Guard(describe func(*http.Request) (Call, error)) func(http.H
 				WriteError(w, err)
 				return
 			}
-			w.Header().Set("Mandat-Decision", caller.Decision)
+			w.Header().Set(api.DecisionHeader, caller.Decision)
 			next.ServeHTTP(w, r.WithContext(caller.Context()))
 		})
 	}

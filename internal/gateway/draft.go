@@ -17,15 +17,38 @@ import (
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 )
 
-// A Draft is a tools file for an operator to review.
-type Draft = toolsfile.Draft
+// An Offer is all that an MCP server has for a host.
+type Offer struct {
+	// Tools have the pins of today, and what else an earlier file says of them.
+	Tools []ListedTool
+	// Pins is the tools file for them.
+	Pins toolsfile.Draft
+	// Methods are those beside tools that a grant names, such as resources/read.
+	Methods []string
+	// Skipped says which tools are left out, or may be.
+	Skipped []string
+}
+
+// AskOffer waits for a server until ctx ends.
+func AskOffer(ctx context.Context, up Upstream, earlier toolsfile.File) (Offer, error) {
+	offer, err := definitions(ctx, up)
+	if err != nil {
+		return Offer{}, err
+	}
+	o := Offer{Pins: pin(offer, earlier), Methods: offer.Methods, Skipped: offer.Notes}
+	for _, definition := range offer.Tools {
+		name := definition.Text("name")
+		o.Tools = append(o.Tools, ListedTool{o.Pins.Tools[name], name, definition.Text("description"), definition["inputSchema"]})
+	}
+	return o, nil
+}
 
 // DraftTools pins each tool that an MCP server lists. It keeps what an earlier
 // file, if there is one, says of them.
-func DraftTools(ctx context.Context, up Upstream, earlier toolsfile.File) (Draft, error) {
+func DraftTools(ctx context.Context, up Upstream, earlier toolsfile.File) (toolsfile.Draft, error) {
 	offer, err := definitions(ctx, up)
 	if err != nil {
-		return Draft{}, fmt.Errorf("list the server's tools: %w", err)
+		return toolsfile.Draft{}, fmt.Errorf("list the server's tools: %w", err)
 	}
 	d := pin(offer, earlier)
 	d.Notes = append(offer.Notes, d.Notes...)
@@ -33,9 +56,9 @@ func DraftTools(ctx context.Context, up Upstream, earlier toolsfile.File) (Draft
 }
 
 // pin notes only what differs from the earlier file.
-func pin(offer mcpguard.Offer, earlier toolsfile.File) Draft {
+func pin(offer mcpguard.Offer, earlier toolsfile.File) toolsfile.Draft {
 	// A tool that is gone keeps its entry, so that it cannot come back unpinned.
-	d := Draft{Version: 1, Tools: map[string]toolsfile.Tool{}, Comments: map[string][]string{}}
+	d := toolsfile.Draft{Version: 1, Tools: map[string]toolsfile.Tool{}, Comments: map[string][]string{}}
 	d.Head = []string{"A new entry's tier is the server's own claim: check it. A tool is denied", "when its definition no longer has the hash given here."}
 	for name, tool := range earlier.Tools {
 		tool.Route, tool.Public = "", false // an MCP server has no routes

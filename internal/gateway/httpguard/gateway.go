@@ -104,7 +104,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		verify.WriteError(w, err)
 		return
 	}
-	w.Header().Set("Mandat-Decision", caller.Decision)
+	w.Header().Set(api.DecisionHeader, caller.Decision)
 	caller.Args = nil // of a body that is not JSON, they are a second copy
 	body.Keep(int64(len(checked.body)))
 	onward, err := g.Relay.Open(caller)
@@ -182,7 +182,7 @@ func (g *gateway) rewrite(p *httputil.ProxyRequest, checked *request, vouch func
 func (g *gateway) cleanResponse(resp *http.Response) error {
 	// A session would let the agent reach the upstream without the gateway.
 	delete(resp.Header, "Set-Cookie")
-	delete(resp.Header, "Mandat-Decision")
+	delete(resp.Header, api.DecisionHeader)
 	delete(resp.Header, relay.Header)
 	hideAccount(resp)
 	g.base.Relink(resp, g.public.String())

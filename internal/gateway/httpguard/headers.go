@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -23,7 +24,7 @@ func Identify(header http.Header, caller *verify.Caller) {
 	anonymize(header)
 	header["Mandat-Agent"] = []string{caller.Agent.String()}
 	header["Mandat-Subject"] = []string{caller.Subject}
-	header["Mandat-Decision"] = []string{caller.Decision}
+	header[api.DecisionHeader] = []string{caller.Decision}
 }
 
 // Only in their own spelling may these say how to read the body.

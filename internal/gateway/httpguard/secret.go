@@ -13,10 +13,10 @@ import (
 
 // The gateway or the agent sets these, and a request would break or lie with another value.
 var reservedHeaders = []string{
-	"host", "connection", "keep-alive", "upgrade", "te", "trailer", "transfer-encoding", "expect",
-	"content-length", "content-type", "content-encoding", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto",
-	"mcp-session-id", "mcp-protocol-version", "mcp-method", "mcp-name", "last-event-id",
-	"mandat-agent", "mandat-subject", "mandat-decision", "mandat-onward",
+	"Host", "Connection", "Keep-Alive", "Upgrade", "Te", "Trailer", "Transfer-Encoding", "Expect",
+	"Content-Length", "Content-Type", "Content-Encoding", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto",
+	"Mcp-Session-Id", "Mcp-Protocol-Version", "Mcp-Method", "Mcp-Name", "Last-Event-Id",
+	"Mandat-Agent", "Mandat-Subject", "Mandat-Decision", "Mandat-Onward",
 }
 
 // Secret is the upstream's own credentials: the headers that the gateway adds to
@@ -73,11 +73,11 @@ func (s Secret) with(name string, value source) Secret {
 // CheckHeaderName accepts a header that an operator may have the gateway send.
 // It does not quote what is no name, which may be a name with its secret.
 func CheckHeaderName(name string) error {
-	folded := strings.Map(foldHeader, name)
+	plain := plainName(name)
 	switch {
-	case name == "" || strings.ContainsFunc(name, func(r rune) bool { return foldHeader(r) == '-' && !strings.ContainsRune("-_.", r) }):
+	case name == "" || strings.ContainsFunc(name, func(r rune) bool { return isOdd(r) && r != '_' && r != '.' }):
 		return errors.New("an upstream header must have a name such as X-Api-Key")
-	case slices.Contains(reservedHeaders, folded), strings.HasPrefix(folded, "mcp-param-"):
+	case slices.Contains(reservedHeaders, plain), strings.HasPrefix(plain, "Mcp-Param-"):
 		return fmt.Errorf("%s cannot be an upstream header: it is set for each call", name)
 	}
 	return nil
@@ -132,17 +132,6 @@ func (s Secret) remove(header http.Header) {
 
 func (s Secret) has(name string) bool {
 	return slices.ContainsFunc(s.headers, func(own ownHeader) bool {
-		return len(own.name) == len(name) && strings.Map(foldHeader, own.name) == strings.Map(foldHeader, name)
+		return len(own.name) == len(name) && plainName(own.name) == plainName(name)
 	})
-}
-
-// foldHeader reads a name as CGI and its heirs do, to which X_Key and x.key are X-Key.
-func foldHeader(r rune) rune {
-	switch {
-	case r >= 'A' && r <= 'Z':
-		return r - 'A' + 'a'
-	case r >= 'a' && r <= 'z', r >= '0' && r <= '9':
-		return r
-	}
-	return '-'
 }

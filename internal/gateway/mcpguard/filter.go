@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/mcpwire"
 	"github.com/mandat/mandat/verify"
 )
@@ -15,7 +16,7 @@ import (
 // filterReply makes a reply show only what the caller may see, and notes the
 // handles that it gives the caller.
 func (x *exchange) filterReply(ctx context.Context, reply *mcpwire.Reply, sent mcpwire.Request) {
-	for _, name := range []string{mcpwire.HeaderSession, mcpwire.HeaderApproval, "Mandat-Decision"} {
+	for _, name := range []string{mcpwire.HeaderSession, mcpwire.HeaderApproval, api.DecisionHeader} {
 		reply.SetHeader(name, "")
 	}
 	if next := reply.Next; next != nil {

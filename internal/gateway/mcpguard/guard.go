@@ -138,7 +138,7 @@ func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		x.refuse(err)
 		return
 	}
-	w.Header().Set("Mandat-Decision", caller.Decision)
+	w.Header().Set(api.DecisionHeader, caller.Decision)
 	x.forward(caller)
 }
 
@@ -161,7 +161,7 @@ func (x *exchange) refuse(err error) {
 	case !ok || refusal.Status() != http.StatusForbidden:
 		verify.WriteError(challenger{x.w, x.guard.origin() + x.guard.MetadataPath(), x.guard.metadataURL(x.r)}, err)
 	case x.fault != nil:
-		x.w.Header().Set("Mandat-Decision", refusal.Decision)
+		x.w.Header().Set(api.DecisionHeader, refusal.Decision)
 		x.write(x.fault)
 	default:
 		x.write(mcpwire.RefusalReply(x.req.Message, inBand(refusal)))

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/internal/text/strictjson"
+	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
 )
 
@@ -38,15 +39,8 @@ func parseMetadata(text []byte) (m metadata, err error) {
 	if err = strictjson.CheckDepth(text); err == nil {
 		err = json.Unmarshal(text, &m)
 	}
-	m.Name = shorten(m.Name)
+	m.Name = terminal.Shorten(strings.TrimSpace(m.Name), maxNameRunes)
 	return m, err
-}
-
-func shorten(name string) string {
-	if runes := []rune(strings.TrimSpace(name)); len(runes) > maxNameRunes {
-		return string(runes[:maxNameRunes-1]) + "…"
-	}
-	return strings.TrimSpace(name)
 }
 
 // registration is what a client_id carries. It has no seal and no end: whoever
@@ -121,5 +115,5 @@ func (r *Registry) registered(id string) (App, error) {
 	if !isOurs || err != nil || strings.ContainsAny(id, "\r\n") || json.Unmarshal(text, &carried) != nil || len(carried.Redirects) == 0 {
 		return App{}, api.InvalidClient.Errorf("the app is not registered with this authority").WithHint(hintRegister)
 	}
-	return App{ID: id, Name: shorten(carried.Name), redirects: carried.Redirects, secretHash: carried.SecretHash}, nil
+	return App{ID: id, Name: terminal.Shorten(strings.TrimSpace(carried.Name), maxNameRunes), redirects: carried.Redirects, secretHash: carried.SecretHash}, nil
 }

@@ -104,7 +104,7 @@ func checkURL(text string) error {
 	switch {
 	case err != nil || u.Host == "" || u.User != nil || strings.Contains(text, "#"):
 		return errors.New("must be a URL with a host, and no user or fragment")
-	case u.Scheme != "https" && (u.Scheme != "http" || !client.IsLoopback(u.Hostname())):
+	case !client.IsProtected(text):
 		return errors.New("must start with https://, or with http:// on loopback")
 	}
 	if i := slices.IndexFunc(ownParameters, u.Query().Has); i >= 0 {

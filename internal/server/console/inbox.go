@@ -3,7 +3,6 @@ package console
 import (
 	"slices"
 
-	"github.com/mandat/mandat/internal/server/console/display"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/wording"
@@ -27,7 +26,7 @@ func (r inboxRow) Waits() bool                  { return r.State == api.Pending 
 
 // userOf is empty for an agent that acts for its lead.
 func userOf(a api.Approval) string {
-	if a.Subject != display.Short(a.Subject) {
+	if !isUser(a.Subject) {
 		return ""
 	}
 	return a.Subject
@@ -68,14 +67,7 @@ func (c *Console) inbox(v *visit) error {
 	}
 	standing := make([]standingRow, len(list.Standing))
 	for i, st := range list.Standing {
-		if standing[i].Standing = st; len(st.Limit) > 0 {
-			limit, err := display.ParseTerms(st.Limit)
-			if err != nil {
-				return err
-			}
-			entry, _ := limit.Entry(st.Tool)
-			standing[i].Limits = wording.LimitsOf(entry)
-		}
+		standing[i] = standingRow{st, wording.OfStanding(st)}
 	}
 	p := page{Name: "inbox", Title: "Approvals", Section: "approvals", Refresh: usualRefresh}
 	if v.by.Own {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/mandat/mandat/internal/wire/client"
 )
 
 // Config is one trusted OpenID Connect provider, as the authority's file has it.
@@ -79,11 +81,11 @@ func (c Config) check() error {
 	switch {
 	case !validName().MatchString(c.Name) || c.Name == "did":
 		return errors.New(`name must be lower-case letters, digits, dots, dashes or underscores, and not "did"`)
-	case !isProtected(c.Issuer):
+	case !client.IsProtected(c.Issuer):
 		return errors.New("issuer must be an https URL, or http on loopback")
-	case c.KeysURL != "" && !isProtected(c.KeysURL):
+	case c.KeysURL != "" && !client.IsProtected(c.KeysURL):
 		return errors.New("jwks_uri must be an https URL, or http on loopback")
-	case c.Signals.KeysURL != "" && !isProtected(c.Signals.KeysURL):
+	case c.Signals.KeysURL != "" && !client.IsProtected(c.Signals.KeysURL):
 		return errors.New("signals: jwks_uri must be an https URL, or http on loopback")
 	case c.Audience == "":
 		return errors.New("audience is missing: it is the aud that its tokens must have")

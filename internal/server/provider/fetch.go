@@ -47,7 +47,7 @@ func newClient(caFiles ...string) (*http.Client, error) {
 type bounded struct{ next http.RoundTripper }
 
 func (b bounded) RoundTrip(r *http.Request) (*http.Response, error) {
-	if !isProtected(r.URL.String()) {
+	if !client.IsProtected(r.URL.String()) {
 		return nil, errors.New("the URL is neither https nor on loopback")
 	}
 	resp, err := b.next.RoundTrip(r)
@@ -69,18 +69,12 @@ func (b bounded) RoundTrip(r *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
-// isProtected reports whether nobody on the way can read or change what a URL serves.
-func isProtected(address string) bool {
-	u, err := url.Parse(address)
-	return err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http" && client.IsLoopback(u.Hostname()))
-}
-
 // mayLead reports whether what one URL serves may send the authority on to another.
 // A listed issuer vouches for any https host, as Google's does for its keys'. But it
 // cannot point at a plain service on the authority's own machine.
 func mayLead(from, to string) bool {
 	u, err := url.Parse(from)
-	return isProtected(to) && (strings.HasPrefix(strings.ToLower(to), "https:") || err == nil && client.IsLoopback(u.Hostname()))
+	return client.IsProtected(to) && (strings.HasPrefix(strings.ToLower(to), "https:") || err == nil && client.IsLoopback(u.Hostname()))
 }
 
 // A document is a provider's metadata or its keys, as a transport for go-oidc.

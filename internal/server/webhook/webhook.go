@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -35,9 +34,8 @@ type Sender struct {
 
 // New returns a sender, which also trusts the certificates in caFile. A secret of
 // the form "whsec_BASE64" is decoded. Any other is the key as it is written.
-func New(target, secret, caFile string, log *slog.Logger) (*Sender, error) {
-	u, err := url.Parse(target)
-	if err != nil || u.Host == "" || (u.Scheme != "https" && (u.Scheme != "http" || !client.IsLoopback(u.Hostname()))) {
+func New(target, secret, caFile string, log *slog.Logger) (_ *Sender, err error) {
+	if !client.IsProtected(target) {
 		return nil, errors.New("the webhook's url must be https, or http on loopback")
 	}
 	key := []byte(secret)

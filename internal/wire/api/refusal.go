@@ -114,3 +114,6 @@ func BearerChallenge(code, metadataURL string) string {
 
 // ResourceMetadata is the parameter of a challenge that says where to find out more.
 func ResourceMetadata(url string) string { return `resource_metadata="` + url + `"` }
+
+// DecisionHeader has the id of a call's decision, in the reply and in what a gateway forwards.
+const DecisionHeader = "Mandat-Decision"

@@ -103,6 +103,12 @@ func IsLoopback(host string) bool {
 	return strings.EqualFold(host, "localhost") || (err == nil && addr.IsLoopback())
 }
 
+// IsProtected reports whether nobody on the way can read or change what a URL serves.
+func IsProtected(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && u.Host != "" && (u.Scheme == "https" || u.Scheme == "http" && IsLoopback(u.Hostname()))
+}
+
 // Call runs one of the authority's operations. A refusal is an *api.Error.
 func Call[In, Out any](ctx context.Context, c *Client, route api.Route[In, Out], in In) (Out, error) {
 	return call(ctx, c, route, in, false)

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/mandat/mandat/internal/wire/api"
 )
 
 const (
@@ -38,7 +40,7 @@ func (e Endpoint) Send(ctx context.Context, req Request) (*Reply, error) {
 		return nil, err
 	}
 	reply := &Reply{Status: resp.StatusCode, Header: http.Header{}}
-	for _, name := range []string{HeaderSession, HeaderApproval, "Mandat-Decision", "Allow", "Retry-After"} {
+	for _, name := range []string{HeaderSession, HeaderApproval, api.DecisionHeader, "Allow", "Retry-After"} {
 		reply.SetHeader(name, resp.Header.Get(name))
 	}
 	if media, _, _ := strings.Cut(resp.Header.Get("Content-Type"), ";"); strings.EqualFold(strings.TrimSpace(media), "text/event-stream") {

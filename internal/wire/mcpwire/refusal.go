@@ -87,6 +87,6 @@ func RefusalReply(request *Message, r *api.Refusal) *Reply {
 		reply.Status = http.StatusForbidden
 	}
 	reply.SetHeader(HeaderApproval, r.Approval)
-	reply.SetHeader("Mandat-Decision", r.Decision)
+	reply.SetHeader(api.DecisionHeader, r.Decision)
 	return reply
 }
