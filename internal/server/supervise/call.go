@@ -1,22 +1,16 @@
 package supervise
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/check"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/policy"
 	"github.com/mandat/mandat/internal/server/store"
-	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/internal/wire/token"
@@ -150,30 +144,3 @@ func (s *Supervisor) policyCall(c *call) policy.Call {
 
 // toolID is "VERIFIER/" for a call that needs only scopes.
 func (c *call) toolID() string { return cmp.Or(c.Call.Tool, c.Verifier+"/") }
-
-// shown returns the call's input in the form that people approve.
-func (c *call) shown() ([]byte, *api.Refusal) { return canonical(c.verdict.Call().Args, c.unchecked) }
-
-// canonical shows what is not an argument as one more.
-func canonical(args []byte, unchecked string) ([]byte, *api.Refusal) {
-	if args = bytes.TrimSpace(args); len(args) == 0 {
-		args = []byte("{}")
-	}
-	var err error
-	if unchecked != "" {
-		args, err = json.Marshal(struct {
-			Unchecked string         `json:"(unchecked)"`
-			Args      jsontext.Value `json:",embed"` //nolint:staticcheck // it does not know this option of json v2
-		}{unchecked, args})
-	}
-	if err == nil { // only this form's length counts, or padding would hide a call that was denied
-		args, err = strictjson.Canonical(args)
-	}
-	switch {
-	case err != nil:
-		return nil, api.Refuse(api.ReasonArgument, fmt.Sprintf("the call needs approval, and its arguments cannot be shown exactly: %v", err), "")
-	case len(args) > maxApprovalArgs:
-		return nil, api.Refuse(api.ReasonArgument, fmt.Sprintf("the call needs approval, and its arguments are over %d bytes", maxApprovalArgs), "send less at once")
-	}
-	return args, nil
-}

@@ -126,15 +126,6 @@ func (l *look) show(id string) (api.ApprovalList, error) {
 	return l.describeAll(rows)
 }
 
-// show returns a request or a plan to the agent that made it.
-func (s *Supervisor) show(r store.Reader, id string) (api.ApprovalList, error) {
-	rows, _, err := find(r, id)
-	if err != nil {
-		return api.ApprovalList{}, err
-	}
-	return s.lookAs(r, authority.Requester{}, voter{}).describeAll(rows)
-}
-
 func (l *look) describeAll(rows []store.Approval) (list api.ApprovalList, err error) {
 	list.Approvals = make([]api.Approval, len(rows))
 	for i := 0; i < len(rows) && err == nil; i++ {
@@ -240,13 +231,4 @@ func (l *look) states(id string) (map[api.ApprovalState]int, error) {
 	}
 	l.plans[id] = states
 	return states, nil
-}
-
-// argsOf returns nil for a request that has just ended.
-func (s *Supervisor) argsOf(r store.Reader, id string) ([]byte, error) {
-	sealed, err := r.SealedArgs(id)
-	if err != nil || len(sealed) == 0 {
-		return nil, err
-	}
-	return s.a.Vault.Unseal(id, sealed)
 }

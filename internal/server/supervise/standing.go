@@ -7,9 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
@@ -106,16 +103,6 @@ func outsideLimit(text string, a store.Approval, args []byte) (*grant.Error, err
 		}
 	}
 	return nil, err
-}
-
-// withoutUnchecked undoes what [call.shown] adds.
-func withoutUnchecked(shown []byte) ([]byte, error) {
-	var members map[string]jsontext.Value
-	if err := json.Unmarshal(shown, &members); err != nil {
-		return nil, err
-	}
-	delete(members, "(unchecked)")
-	return json.Marshal(members)
 }
 
 // stand stores a standing approval, on record.

@@ -66,7 +66,7 @@ type Config struct {
 type Supervisor struct {
 	Config
 	a        *authority.Authority
-	waiting  atomic.Int64 // agents in Await
+	awaiters atomic.Int64 // agents in Await
 	looks    *semaphore.Weighted
 	refusals *event.Refusals
 	queues   *batch.Batcher[*waiter] // by topAccount
