@@ -84,6 +84,17 @@ func (t tool) agreeOnApprovers(other tool) (tool, tool) {
 	return t, other
 }
 
+// lostForApprovers lists the tools that s and a permission both hold, and of which no
+// call is left because they share no approver.
+func (s toolSet) lostForApprovers(other toolSet) []string {
+	return slices.DeleteFunc(s.regions(other), func(id string) bool {
+		ours, _ := s.best(id)
+		theirs, found := other.best(id)
+		a, b := ours.agreeOnApprovers(theirs)
+		return !found || ours.isExcluded() || theirs.isExcluded() || (!a.isExcluded() && !b.isExcluded())
+	})
+}
+
 // approverWarnings points at approvers who are never asked, and at a pattern's that
 // seem to hold for a tool with an entry of its own.
 func (s toolSet) approverWarnings() (warnings []Warning) {

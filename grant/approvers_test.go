@@ -154,6 +154,16 @@ func TestACeilingAndPermissionsAgreeOnApprovers(t *testing.T) {
 	}
 }
 
+func TestARootThatLacksOnlyApproversSaysSo(t *testing.T) {
+	g := ceiling(t, "tools: {v/t: {approvals: 1}}")
+	for perm, named := range map[string]bool{"v/t: {approvers: subject}": true, "v/u: {approvers: subject}": false, "v/t: {cases: []}": false} {
+		_, err := g.Intersect(request(t, "tools: {"+perm+"}"))
+		if refusal, ok := errors.AsType[*Error](err); !ok || strings.Contains(refusal.Hint, "share no approver for v/t") != named {
+			t.Errorf("with %s: %v", perm, err)
+		}
+	}
+}
+
 // A released verifier refuses the key, so it must not appear by itself.
 func TestNobodyAddsApprovers(t *testing.T) {
 	for seed := range uint64(300) {

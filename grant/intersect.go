@@ -66,8 +66,7 @@ func (g Grant) intersect(perms []Request, sumOf either) (Grant, error) {
 		shares = append(slices.DeleteFunc(shares, func(earlier share) bool { return earlier.within(s) }), s)
 	}
 	if len(shares) == 0 {
-		return Grant{}, problem("the user's permissions and the grant have nothing in common").
-			hint("the grant holds scopes: %s; tools: %s", listing(g.terms.scope), listing(g.terms.tools.held())).as(ErrWider, "scope")
+		return Grant{}, g.nothingInCommon(perms).as(ErrWider, "scope")
 	}
 	sum := shares[0]
 	for _, s := range shares[1:] {
@@ -78,6 +77,16 @@ func (g Grant) intersect(perms []Request, sumOf either) (Grant, error) {
 		sum = sum.add(s, sumOf)
 	}
 	return g.derive(sum.terms)
+}
+
+func (g Grant) nothingInCommon(perms []Request) *Error {
+	err := problem("the user's permissions and the grant have nothing in common")
+	for _, perm := range perms {
+		if lost := g.terms.tools.lostForApprovers(perm.terms.tools); len(lost) > 0 {
+			return err.hint("they share no approver for %s; name the same approvers in both", listing(lost))
+		}
+	}
+	return err.hint("the grant holds scopes: %s; tools: %s", listing(g.terms.scope), listing(g.terms.tools.held()))
 }
 
 // A share is the part of a grant that one permission allows.

@@ -14,9 +14,9 @@ package check
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mandat/mandat/grant"
@@ -82,6 +82,7 @@ func Judge(at Verifier, t *token.Token, call Call) Verdict {
 		return v
 	}
 	if v.demand, v.refusal = granted(t.Grant, call); v.refusal != nil {
+		hintAtApprovers(v.refusal, t, call.Tool)
 		return v
 	}
 	v.allowed = true
@@ -106,35 +107,18 @@ func granted(g grant.Grant, call Call) (grant.Demand, *api.Refusal) {
 	return demand, api.GrantRefusal(err)
 }
 
-// Stopped returns a refusal unless the token may act now.
-func (at Verifier) Stopped(t *token.Token) *api.Refusal {
-	err := at.Stops(t.Marks)
-	// A revoked agent is not told to refresh its token.
-	if !errors.Is(err, stop.ErrRevoked) && !at.Now().Before(t.Expires) {
-		err = stop.ErrEnded
+// hintAtApprovers names a cause that a token cannot record. If a user's permission and the
+// lead's grant share no approver, a tool keeps only its cases that need nobody, which may be none.
+func hintAtApprovers(refusal *api.Refusal, t *token.Token, tool string) {
+	if t.Subject == t.Lead() || (refusal.Reason != api.ReasonTool && refusal.Reason != api.ReasonArgument) {
+		return
 	}
-	return Stopped(err)
-}
-
-// Stopped words an error from package stop. It is nil only for nil.
-func Stopped(err error) *api.Refusal {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, stop.ErrRevoked):
-		return api.Refuse(api.ReasonRevoked, err.Error(), "stop working: this chain will not be allowed again")
-	case errors.Is(err, stop.ErrKeyRevoked):
-		return api.Refuse(api.ReasonExpired, err.Error(), "refresh the token")
-	case errors.Is(err, stop.ErrEnded):
-		return api.Refuse(api.ReasonExpired, "the token or its delegation has expired", "refresh the token, or ask the parent to delegate again")
-	case errors.Is(err, stop.ErrMoved):
-		return api.Refuse(api.ReasonUnavailable, err.Error(), "an operator must restart it at its new URL")
+	asks := func(e grant.ToolEntry) bool { return e.Approvals > 0 || e.Confirm }
+	if entry, _ := t.Grant.Entry(tool); entry.Cases != nil && !asks(entry) && !slices.ContainsFunc(entry.Cases, asks) {
+		refusal.Hint = strings.TrimPrefix(refusal.Hint+"; if an approval should allow the call, the user's permission and the lead's grant "+
+			`may share no approver, which "mandat who-can" shows`, "; ")
 	}
-	return api.Refuse(api.ReasonUnavailable, "the verifier has no current lease, so it cannot tell what is revoked", HintRetry)
 }
-
-// HintRetry goes with a refusal that is no verdict on the call.
-const HintRetry = "try again shortly"
 
 // Allowed reports whether the answer is yes.
 func (v Verdict) Allowed() bool { return v.allowed }

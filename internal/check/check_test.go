@@ -2,6 +2,7 @@ package check
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -104,5 +105,39 @@ func TestTheMethodsTierIsNotShownToPolicy(t *testing.T) {
 	s.call = Call{Call: grant.Call{Scope: []string{"pay"}}, Method: "DELETE"}
 	if v := s.judge(); v.Allowed() || v.Call().Tier != 0 {
 		t.Errorf("got %v at tier %q", v.Refusal(), v.Call().Tier)
+	}
+}
+
+func TestARefusalNamesApproversWhoAreNotShared(t *testing.T) {
+	parse := func(entry string) grant.Request {
+		request, err := grant.Parse([]byte("{audience: pay, scope: pay, tools: {pay/send: {" + entry + "}}}"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return request
+	}
+	const smallIsFree = "cases: [{args: {amount: {max: 1}}}, {args: {amount: {max: 4}}, approvals: 1}]"
+	for _, c := range []struct {
+		ceiling, permission, subject string
+		named                        bool
+	}{
+		{"approvals: 1", "approvers: subject", "corp:ann", true},
+		{smallIsFree, "approvers: subject", "corp:ann", true},
+		{smallIsFree, "", "corp:ann", false},
+		{"args: {amount: {max: 1}}", "approvers: subject", "corp:ann", false},
+		{"cases: []", "", "", false},
+	} {
+		s := newScene(t)
+		ceiling, err := parse(c.ceiling).Ceiling()
+		if err == nil {
+			s.token.Grant, err = ceiling.Intersect(parse(c.permission))
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		s.token.Subject = c.subject
+		if refusal := s.judge().Refusal(); refusal == nil || strings.Contains(refusal.Hint, "share no approver") != c.named {
+			t.Errorf("%+v: %+v", c, refusal)
+		}
 	}
 }
