@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
 	"runtime"
 	"strings"
 	"sync/atomic"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/verify"
@@ -98,12 +100,15 @@ func (r *run) check() {
 	parallel(clients, len(unlike), func(i int) {
 		unlike[i] = parent.delegate(fmt.Sprintf(`,"tools":{"files/list_*":{},"files/read_text_file":{"args":{"path":{"max_length":%d}}}}`, 100+i))
 	})
-	checking := func(agents []*agent) func(int) func() {
+	checkingWith := func(header http.Header, agents []*agent) func(int) func() {
 		return func(i int) func() {
 			request := agents[i%len(agents)].request(filesAudience+"/read", filesArgs)
+			maps.Copy(request.Header, header)
 			return func() { must(v.Check(request, filesCall)) }
 		}
 	}
+	checking := func(agents []*agent) func(int) func() { return checkingWith(nil, agents) }
+	traced := http.Header{api.TraceHeader: {"00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"}}
 	drain := func() { r.await("the spool is shipped", func() bool { return v.Status().SpoolBytes == 0 }) }
 	introduce := func(agents []*agent) (heap int64) {
 		(&contender{batch: len(agents), prepare: checking(agents)}).turn()
@@ -125,6 +130,7 @@ func (r *run) check() {
 		{figure: figure{work: "check: first-seen token, depth 8", target: 2.8, bar: bar{"Mandat, first-seen token, depth 8", true}}, batch: strangers, prepare: checking(unseen)},
 		{figure: figure{work: "check: first-seen token and grant, depth 8"}, batch: strangers, prepare: checking(unlike)},
 		{figure: figure{work: "check: known token by hash, 1,000 tools, depth 8"}, batch: batch, prepare: checking(byHash)},
+		{figure: figure{work: "check: known token and a trace id, depth 8", target: 1.5}, batch: batch, prepare: checkingWith(traced, deep)},
 	}
 	r.compete(contenders)
 	r.compete(peers(deep[0])) // apart, so that neither side collects the other's garbage

@@ -26,11 +26,13 @@ type body struct {
 // took the body has put it in read.
 func (v *Verifier) bodyOf(w http.ResponseWriter, r *http.Request, sender check.Sender, read Call) (b body) {
 	b.held, _ = r.Body.(*intake.Body)
+	// The closure goes to the heap, and with it all that it names.
+	want, args, mayBeDrained := sender.Proof.BodyHash, read.Args, r.ContentLength != 0 && read.Body == nil
 	signed := func(data []byte) error {
-		if len(data) == 0 && r.ContentLength != 0 && read.Body == nil {
-			data = read.Args // the handler has drained the request
+		if len(data) == 0 && mayBeDrained {
+			data = args // the handler has drained the request
 		}
-		if dpop.Hash(data) != sender.Proof.BodyHash {
+		if dpop.Hash(data) != want {
 			return errOtherBody
 		}
 		return nil

@@ -69,7 +69,7 @@ func Identify(ctx context.Context, tokens *token.Opener, r Request, now time.Tim
 	case asBearer:
 		return Sender{Token: t}, nil
 	}
-	proof, err := Proof(r.DPoP, dpop.Request{Method: r.Method, URL: r.URL, TokenHash: t.Hash}, t.Holder, now)
+	proof, err := Proof(r.DPoP, dpop.Request{Method: r.Method, URL: r.URL, TokenHash: t.Hash, Memo: t.Proofs}, t.Holder, now)
 	if err != nil {
 		return Sender{}, api.Refuse(api.ReasonInvalidProof, err.Error(), HintProof)
 	}

@@ -2,7 +2,8 @@ package spool
 
 import (
 	"bytes"
-	"fmt"
+	"encoding/binary"
+	"encoding/hex"
 	"hash/crc32"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,7 +16,8 @@ const suffix = ".v1"
 const prefixBytes = len("00000000 ")
 
 func appendLine(line, record []byte) []byte {
-	return fmt.Appendf(line, "%08x %s\n", crc32.ChecksumIEEE(record), record)
+	line = hex.AppendEncode(line, binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(record)))
+	return append(append(append(line, ' '), record...), '\n')
 }
 
 // parse returns a file's sound records, and counts its damaged lines. A last

@@ -36,6 +36,8 @@ type Request struct {
 	TokenHash, BodyHash string
 	// Serves is the one audience at which a verifier's process admits calls.
 	Serves string
+	// Memo, if set, is what [Check] remembers of the same sender's last proof.
+	Memo *jws.Memo
 }
 
 type claims struct {
@@ -92,7 +94,7 @@ func Check(proof string, want Request, holder did.DID, now time.Time) (Proof, er
 	if proof == "" {
 		return Proof{}, errors.New("the DPoP proof is missing")
 	}
-	checked, c, err := open(proof, holder)
+	checked, c, err := open(proof, holder, want.Memo)
 	if err == nil {
 		err = c.cover(want, now)
 	}
@@ -103,8 +105,8 @@ func Check(proof string, want Request, holder did.DID, now time.Time) (Proof, er
 }
 
 // open checks only who signed a proof.
-func open(proof string, holder did.DID) (_ Proof, c claims, err error) {
-	parsed, err := jws.ParseAs(proofType, proof, maxProofBytes)
+func open(proof string, holder did.DID, memo *jws.Memo) (_ Proof, c claims, err error) {
+	parsed, err := memo.ParseAs(proofType, proof, maxProofBytes)
 	if err != nil {
 		return Proof{}, c, err
 	}

@@ -14,7 +14,7 @@ var ErrTooOld = errors.New("the DPoP proof is too old")
 // signed it for a token, at most maxAge ago. It returns the request's normalised
 // URL, which the caller must judge.
 func CheckPast(proof, tokenHash string, holder did.DID, maxAge time.Duration, now time.Time) (_ Proof, url string, err error) {
-	checked, c, err := open(proof, holder)
+	checked, c, err := open(proof, holder, nil)
 	if err != nil {
 		return Proof{}, "", err
 	}

@@ -21,3 +21,23 @@ func TestAHeadersKeyHasOneSpelling(t *testing.T) {
 		}
 	}
 }
+
+func TestAMemoChangesNoResult(t *testing.T) {
+	withKey := func(key []byte) string { return string(must(Header{Type: "a", Key: key}.marshal())) }
+	headers := []string{
+		withKey(public), withKey(make([]byte, ed25519.PublicKeySize)), `{"alg":"EdDSA","typ":"a"}`, `{"alg":"EdDSA","typ":"b"}`,
+		`{"alg":"none","typ":"a"}`, `{"alg":"EdDSA","typ":"a","kid":"` + strings.Repeat("k", maxMemoBytes) + `"}`, ``,
+	}
+	for _, first := range headers {
+		for _, second := range headers {
+			var memo Memo
+			for _, header := range []string{first, second, second, first} {
+				compact := signed(header, `{}`)
+				want, wantErr := ParseAs("a", compact, limit)
+				if got, err := memo.ParseAs("a", compact, limit); !reflect.DeepEqual(got, want) || (err == nil) != (wantErr == nil) {
+					t.Errorf("%s after %s: got %+v, %v", header, first, got.Header, err)
+				}
+			}
+		}
+	}
+}

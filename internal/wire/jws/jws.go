@@ -7,7 +7,6 @@ package jws
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/ed25519"
 	"encoding/base64"
 	"errors"
@@ -32,7 +31,9 @@ type Unverified struct {
 }
 
 // Parse splits a compact JWS of at most maxBytes and reads its header.
-func Parse(compact string, maxBytes int) (Unverified, error) {
+func Parse(compact string, maxBytes int) (Unverified, error) { return parse(compact, maxBytes, nil) }
+
+func parse(compact string, maxBytes int, memo *Memo) (_ Unverified, err error) {
 	if len(compact) > maxBytes {
 		return Unverified{}, fmt.Errorf("the JWT has %d bytes, over the limit of %d", len(compact), maxBytes)
 	}
@@ -46,27 +47,46 @@ func Parse(compact string, maxBytes int) (Unverified, error) {
 
 	text := []byte(compact)
 	first, last := bytes.IndexByte(text, '.'), bytes.LastIndexByte(text, '.')
-	parts := [...][]byte{text[:first], text[first+1 : last], text[last+1:]}
-	for i, name := range [...]string{"header", "payload", "signature"} {
-		var err error
-		if parts[i], err = encoding.AppendDecode(nil, parts[i]); err != nil {
-			return Unverified{}, fmt.Errorf("the JWT's %s is not canonical, unpadded base64url", name)
-		}
-	}
-	if err := cmp.Or(strictjson.CheckDepth(parts[0]), strictjson.CheckDepth(parts[1])); err != nil {
-		return Unverified{}, fmt.Errorf("the JWT is refused: %w", err)
-	}
-
-	header, err := parseHeader(parts[0])
-	if err != nil {
+	u := Unverified{signed: text[:last]}
+	if u.Header, err = memo.header(text[:first]); err != nil {
 		return Unverified{}, err
 	}
-	return Unverified{Header: header, signed: text[:last], payload: parts[1], signature: parts[2]}, nil
+	if u.payload, err = decodeJSON("payload", text[first+1:last]); err != nil {
+		return Unverified{}, err
+	}
+	if u.signature, err = decode("signature", text[last+1:]); err != nil {
+		return Unverified{}, err
+	}
+	return u, nil
+}
+
+func decode(part string, encoded []byte) ([]byte, error) {
+	data, err := encoding.AppendDecode(nil, encoded)
+	if err != nil {
+		return nil, fmt.Errorf("the JWT's %s is not canonical, unpadded base64url", part)
+	}
+	return data, nil
+}
+
+func decodeJSON(part string, encoded []byte) ([]byte, error) {
+	data, err := decode(part, encoded)
+	if err != nil {
+		return nil, err
+	}
+	if err := strictjson.CheckDepth(data); err != nil {
+		return nil, fmt.Errorf("the JWT is refused: %w", err)
+	}
+	return data, nil
 }
 
 // ParseAs is Parse for one type of JWT, so that none can pass for another.
 func ParseAs(typ, compact string, maxBytes int) (Unverified, error) {
-	u, err := Parse(compact, maxBytes)
+	return (*Memo)(nil).ParseAs(typ, compact, maxBytes)
+}
+
+// ParseAs is the function of that name, for a sender that repeats its header.
+func (m *Memo) ParseAs(typ, compact string, maxBytes int) (Unverified, error) {
+	u, err := parse(compact, maxBytes, m)
 	if err == nil && !u.HasType(typ) {
 		return Unverified{}, fmt.Errorf("its typ is %.40q, not %s", u.Header.Type, typ)
 	}

@@ -43,6 +43,8 @@ type Token struct {
 	// ByHash is set if the token has only the hash of its grant. Grant then allows
 	// nothing, until [Grants.Complete] has filled it in.
 	ByHash *GrantRef
+	// Proofs spares the reading of the header that all of a holder's proofs have.
+	Proofs *jws.Memo
 }
 
 // GrantRef is what a token says of a grant that is not in it.
@@ -153,7 +155,7 @@ func (o *Opener) verify(ctx context.Context, compact string) (*Token, error) {
 	marks := delegation.Marks(claims.Expires)
 	marks.Mark(revocation.SigningKey, signed.Header.KeyID, 0)
 	text := []byte(compact) // a copy, since compact may be part of a much larger request
-	return &Token{delegation, claims.Audience, claims.Expires.Time(), text, dpop.Hash(text), marks, byHash}, nil
+	return &Token{delegation, claims.Audience, claims.Expires.Time(), text, dpop.Hash(text), marks, byHash, new(jws.Memo)}, nil
 }
 
 // delegation checks that the claims agree with each other.
