@@ -115,7 +115,7 @@ func (a *Authority) RefreshBearer(ctx context.Context, refreshToken, client stri
 	audience, marks := d.Grant.Audience(), d.Marks(d.Chain.Last().Ends)
 	// What is over, or reused, is that first, whatever is asked.
 	narrowed, wider := a.narrow(ctx, source{d.Grant, row.Grant}, sameHop, ask.ofHeld(d.Grant))
-	d.Grant = narrowed
+	d.Grant = narrowed.Grant
 	err = a.act(ctx, Requester{}, func(tx *store.Tx, v view, now time.Time) error {
 		if err := a.checkStop(marks, api.InvalidGrant); err != nil {
 			return whyOver(tx.Reader, d.ID(), err)

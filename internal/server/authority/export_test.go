@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/jws"
@@ -65,4 +66,13 @@ func (a *Authority) PauseForOperator() (final func()) {
 	close(committed)
 	a.operators.latest.Store(&pause{committed, landing})
 	return func() { close(landing) }
+}
+
+// Reserved counts a lead's delegations that are under way.
+func (a *Authority) Reserved(lead did.DID) int {
+	held, _ := a.quotas.Load(lead.String())
+	q := held.(*quota)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.pending
 }

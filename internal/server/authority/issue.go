@@ -112,6 +112,10 @@ type newborn struct {
 	bearer  bool
 	// stored, if set, adds to the transaction once the delegation has its row.
 	stored func(*store.Tx, store.Delegation) error
+
+	// These are set once it is signed.
+	reply api.TokenReply
+	ends  time.Time
 }
 
 // issue narrows, and then checks, records and signs in one transaction, which
@@ -120,9 +124,11 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 	if err := n.ask.name(&n.Delegation); err != nil {
 		return reply, err
 	}
-	if n.Grant, err = a.narrow(ctx, source{n.Grant, n.parentKey}, n.step, n.ask); err != nil {
+	narrowed, err := a.narrow(ctx, source{n.Grant, n.parentKey}, n.step, n.ask)
+	if err != nil {
 		return reply, err
 	}
+	n.Grant = narrowed.Grant
 	rows := 1
 	if n.keyless != nil {
 		rows++
@@ -132,68 +138,102 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 		return reply, err
 	}
 	defer func() { release(err == nil) }()
-	err = a.act(ctx, n.by, func(tx *store.Tx, v view, now time.Time) (err error) {
-		if err := n.admit(tx); err != nil {
-			return err
-		}
-		if n.onward != "" {
-			if err := n.recordCall(tx); err != nil {
-				return err
-			}
-		}
-		var origin *event.Origin
-		if n.keyless != nil {
-			if n.Chain, err = a.addKeylessRoot(tx, v, n, now); err != nil {
-				return err
-			}
-			origin = &n.keyless.origin
-		}
-		d := n.linked(v, now)
-		if n.user != nil {
-			if err := a.Welcome(tx, n.user.Identity); err != nil {
-				return err
-			}
-		}
-		if n.identity != nil {
-			if err := a.remember(tx, d.Chain[0], n.identity); err != nil {
-				return err
-			}
-		}
-		var granted []byte
-		if reply, granted, err = a.mint(tx.Reader, v, &d, now, n.refusal); err != nil {
-			return err
-		}
-		row, err := newRow(&d, granted, now)
-		if err != nil {
-			return err
-		}
-		reply.RefreshToken, row.RefreshHash = newRefreshToken(row.ID)
-		if err := tx.AddDelegation(row); err != nil {
-			return err
-		}
-		if n.stored != nil {
-			if err := n.stored(tx, row); err != nil {
-				return err
-			}
-		}
-		n.latest = d.Ends()
-		return a.Record(tx, n.by, event.Event{Delegation: &event.Delegation{Delegation: Describe(row, now), Consent: n.consent, Onward: n.onward, Origin: origin}})
-	})
-	if err == nil && !a.Now().Before(n.latest) {
+	if len(n.Chain) > 0 && n.onward == "" && n.stored == nil {
+		err = a.signTogether(ctx, signing{
+			by: n.by, grantBytes: len(narrowed.key),
+			footing: store.Footing{Root: n.Chain[0].ID, Parent: n.ID(), Agent: n.Holder.String(), Subject: n.Subject},
+			sign: func(r store.Reader, v view, now time.Time) (*birth, error) {
+				if err := n.admit(r); err != nil {
+					return nil, err
+				}
+				return a.bear(r, v, &n, now)
+			},
+		})
+	} else {
+		err = a.act(ctx, n.by, func(tx *store.Tx, v view, now time.Time) error { return a.issueAlone(tx, v, &n, now) })
+	}
+	if err == nil && !a.Now().Before(n.ends) {
 		err = errEnded(n.refusal)
 	}
 	if err != nil {
 		return api.TokenReply{}, err
 	}
-	return reply, nil
+	return n.reply, nil
+}
+
+// issueAlone is for a root, and for a hop that stores more than itself.
+func (a *Authority) issueAlone(tx *store.Tx, v view, n *newborn, now time.Time) (err error) {
+	if err := n.admit(tx.Reader); err != nil {
+		return err
+	}
+	if n.onward != "" {
+		if err := n.recordCall(tx); err != nil {
+			return err
+		}
+	}
+	if n.keyless != nil {
+		if n.Chain, err = a.addKeylessRoot(tx, v, *n, now); err != nil {
+			return err
+		}
+	}
+	if n.user != nil {
+		if err := a.Welcome(tx, n.user.Identity); err != nil {
+			return err
+		}
+	}
+	born, err := a.bear(tx.Reader, v, n, now)
+	if err != nil {
+		return err
+	}
+	if n.identity != nil {
+		if err := a.remember(tx, born.root, n.identity); err != nil {
+			return err
+		}
+	}
+	if err := tx.AddDelegation(born.row); err != nil {
+		return err
+	}
+	if n.stored != nil {
+		if err := n.stored(tx, born.row); err != nil {
+			return err
+		}
+	}
+	return tx.Record(born.event)
+}
+
+// birth is what is stored of a new delegation.
+type birth struct {
+	root  token.Link
+	row   store.Delegation
+	event event.Event
+}
+
+// bear links an admitted delegation, and signs its first token.
+func (a *Authority) bear(r store.Reader, v view, n *newborn, now time.Time) (*birth, error) {
+	d := n.linked(v, now)
+	reply, granted, err := a.mint(r, v, &d, now, n.refusal)
+	if err != nil {
+		return nil, err
+	}
+	row, err := newRow(&d, granted, now)
+	if err != nil {
+		return nil, err
+	}
+	reply.RefreshToken, row.RefreshHash = newRefreshToken(row.ID)
+	n.reply, n.ends = reply, d.Ends()
+	made := &event.Delegation{Delegation: Describe(row, now), Consent: n.consent, Onward: n.onward}
+	if n.keyless != nil {
+		made.Origin = &n.keyless.origin
+	}
+	return &birth{d.Chain[0], row, a.NewEvent(n.by, event.Event{Delegation: made})}, nil
 }
 
 // admit refuses a delegation from what is stopped, or to it.
-func (n *newborn) admit(tx *store.Tx) error {
-	if err := n.stillHolds(tx.Reader); err != nil {
+func (n *newborn) admit(r store.Reader) error {
+	if err := n.stillHolds(r); err != nil {
 		return err
 	}
-	return n.checkUnblocked(tx.Reader)
+	return n.checkUnblocked(r)
 }
 
 func (n *newborn) checkUnblocked(r store.Reader) error {

@@ -105,7 +105,8 @@ func (a *Authority) Offer(ctx context.Context, lead string, user *provider.User,
 	if err := n.checkUnblocked(a.Store.Read(ctx)); err != nil {
 		return grant.Grant{}, err
 	}
-	return a.narrow(ctx, source{Grant: n.Grant}, sameHop, ask)
+	narrowed, err := a.narrow(ctx, source{Grant: n.Grant}, sameHop, ask)
+	return narrowed.Grant, err
 }
 
 // RootForSignIn starts a tree for a person. It lasts for its grant's ttl.

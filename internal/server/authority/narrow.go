@@ -54,7 +54,7 @@ type narrowing struct {
 	step    step
 }
 
-// source is a grant to narrow.
+// source is a grant to narrow, or one that has been.
 type source struct {
 	grant.Grant
 	// key is its JSON, or the hash of that. If it is empty the JSON is written, which
@@ -63,20 +63,20 @@ type source struct {
 }
 
 // narrow tries the cached verifiers first, and SQL's before it refuses.
-func (a *Authority) narrow(ctx context.Context, parent source, s step, ask Ask) (grant.Grant, error) {
+func (a *Authority) narrow(ctx context.Context, parent source, s step, ask Ask) (source, error) {
 	narrowed, err := a.cache.latest().narrow(parent, s, ask)
 	if !api.InvalidTarget.Is(err) {
 		return narrowed, err
 	}
 	v, err := a.current(a.Store.Read(ctx))
 	if err != nil {
-		return grant.Grant{}, err
+		return source{}, err
 	}
 	return v.narrow(parent, s, ask)
 }
 
 // narrow spells both sides' audiences alike, and then applies the request.
-func (d *directory) narrow(parent source, s step, ask Ask) (grant.Grant, error) {
+func (d *directory) narrow(parent source, s step, ask Ask) (source, error) {
 	v := d.verifiers
 	request := ask.Grant.MapAudience(v.canonical)
 	if len(ask.Resources) > 0 {
@@ -89,13 +89,13 @@ func (d *directory) narrow(parent source, s step, ask Ask) (grant.Grant, error) 
 	if parent.key == "" {
 		held, err := parent.MarshalJSON()
 		if err != nil {
-			return grant.Grant{}, err
+			return source{}, err
 		}
 		parent.key = string(held)
 	}
 	asked, err := request.MarshalJSON()
 	if err != nil {
-		return grant.Grant{}, GrantError(err)
+		return source{}, GrantError(err)
 	}
 	key := narrowing{parent.key, string(asked), s}
 	if narrowed, known := d.narrowed.Get(key); known {
@@ -107,14 +107,15 @@ func (d *directory) narrow(parent source, s step, ask Ask) (grant.Grant, error) 
 	}
 	narrowed, err := apply(parent.MapAudience(v.canonical), request)
 	if err != nil {
-		return grant.Grant{}, GrantError(err)
+		return source{}, GrantError(err)
 	}
 	text, err := narrowed.MarshalJSON()
 	if err != nil {
-		return grant.Grant{}, err
+		return source{}, err
 	}
-	d.narrowed.Add(key, narrowed, len(key.parent)+len(key.request)+len(text))
-	return narrowed, nil
+	result := source{narrowed, string(text)}
+	d.narrowed.Add(key, result, len(key.parent)+len(key.request)+2*len(text))
+	return result, nil
 }
 
 // name gives a new delegation its name and intent. It starts with the defaults.

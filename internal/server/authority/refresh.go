@@ -130,17 +130,26 @@ func (a *Authority) Refresh(ctx context.Context, by Requester, refreshToken stri
 	if ask.ByApp {
 		ask = ask.ofHeld(d.Grant)
 	}
-	if d.Grant, err = a.narrow(ctx, source{d.Grant, row.Grant}, sameHop, ask); err != nil {
+	narrowed, err := a.narrow(ctx, source{d.Grant, row.Grant}, sameHop, ask)
+	if err != nil {
 		return reply, err
 	}
+	d.Grant = narrowed.Grant
 	marks := d.Marks(d.Chain.Last().Ends)
-	err = a.act(ctx, by, func(tx *store.Tx, v view, now time.Time) (err error) {
-		if err := a.checkStop(marks, api.InvalidGrant); err != nil {
-			return whyOver(tx.Reader, d.ID(), err)
-		}
-		reply, _, err = a.mint(tx.Reader, v, &d, now, api.InvalidGrant)
-		return err
+	var over error
+	err = a.signTogether(ctx, signing{
+		by: by, footing: store.Footing{Root: d.Chain[0].ID}, grantBytes: len(narrowed.key),
+		sign: func(r store.Reader, v view, now time.Time) (_ *birth, err error) {
+			if over = a.checkStop(marks, api.InvalidGrant); over != nil {
+				return nil, over
+			}
+			reply, _, err = a.mint(r, v, &d, now, api.InvalidGrant)
+			return nil, err
+		},
 	})
+	if over != nil {
+		err = whyOver(a.Store.Read(ctx), d.ID(), over)
+	}
 	if err != nil {
 		return api.TokenReply{}, err
 	}

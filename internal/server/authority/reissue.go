@@ -30,7 +30,7 @@ func (a *Authority) reissue(ctx context.Context, n newborn, last *durable) (repl
 	}
 	d.Supervised = d.Supervised || n.Supervised
 	err = a.act(ctx, n.by, func(tx *store.Tx, v view, now time.Time) (err error) {
-		if err := n.admit(tx); err != nil {
+		if err := n.admit(tx.Reader); err != nil {
 			return err
 		}
 		if !now.Before(d.Ends()) || a.cache.check(d.Marks(d.Chain.Last().Ends)) != nil {
@@ -65,10 +65,10 @@ func (a *Authority) checkRequest(ctx context.Context, n newborn, d *token.Delega
 	if err != nil {
 		return err
 	}
-	if yields, err := asked.MarshalJSON(); err != nil || string(yields) == text {
-		return err // the usual case: the parent would give this very grant again
+	if asked.key == text {
+		return nil // the usual case: the parent would give this very grant again
 	}
-	if err := a.checkWithin(d, n.Grant); err != nil || alike(asked, d.Grant) {
+	if err := a.checkWithin(d, n.Grant); err != nil || alike(asked.Grant, d.Grant) {
 		return err
 	}
 	return a.checkUnderFirstParent(ctx, d, n.ask)
@@ -106,7 +106,7 @@ func (a *Authority) checkUnderFirstParent(ctx context.Context, d *token.Delegati
 	if err != nil {
 		return err
 	}
-	if asked, err := a.narrow(ctx, source{held, first.Grant}, nextHop, ask); err == nil && alike(asked, d.Grant) {
+	if asked, err := a.narrow(ctx, source{held, first.Grant}, nextHop, ask); err == nil && alike(asked.Grant, d.Grant) {
 		return nil
 	}
 	return api.InvalidDetails.Errorf("this id belongs to the durable delegation %s, which was made with another grant", d.ID()).

@@ -9,7 +9,6 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/server/keys"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/stop"
@@ -39,7 +38,7 @@ type directory struct {
 	movedMS      int64 // when a verifier was last moved or removed, at the latest
 
 	leads    *lru.Cache[string, leadSettings] // by DID
-	narrowed *sized.Cache[narrowing, grant.Grant]
+	narrowed *sized.Cache[narrowing, source]
 }
 
 // current reads the state and brings the cache up to it. It holds no lock while
@@ -117,7 +116,7 @@ func (a *Authority) loadDirectory(r store.Reader, revision uint64) (*directory, 
 	}
 	// lru.New fails only for a size below one.
 	dir.leads, _ = lru.New[string, leadSettings](cachedLeads)
-	dir.narrowed = sized.New[narrowing, grant.Grant](cachedNarrowings, cachedNarrowingBytes)
+	dir.narrowed = sized.New[narrowing, source](cachedNarrowings, cachedNarrowingBytes)
 	for _, key := range sealed {
 		private, err := a.Vault.Open(key)
 		if err != nil {

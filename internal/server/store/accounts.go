@@ -62,7 +62,7 @@ func (tx *Tx) PutAccounts(accounts []Account) error {
 func (r Reader) Hops(path string) ([]Delegation, error) {
 	list, ids := listOf(strings.Split(path, "/"))
 	hops, err := all(r, func(d *Delegation) []any { return []any{&d.ID, &d.Name, &d.Grant, &d.Ends} },
-		`SELECT id, name, granted, ends FROM delegations WHERE id IN `+list+` ORDER BY length(path)`, ids...)
+		`SELECT id, name, `+grantText+`, ends FROM delegations WHERE id IN `+list+` ORDER BY length(path)`, ids...)
 	if err == nil && len(hops) != len(ids) {
 		return nil, ErrNotFound
 	}

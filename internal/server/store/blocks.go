@@ -21,6 +21,9 @@ func (r Reader) Block(kind revocation.Kind, target string) (Block, error) {
 
 // Blocking finds a block on a delegation to an agent for a subject.
 func (r Reader) Blocking(agent, subject string) (Block, error) {
+	if r.usual[answer{noBlock, agent}] && r.usual[answer{noBlock, subject}] && r.usual[answer{noBlock, ""}] {
+		return Block{}, ErrNotFound
+	}
 	return one(r, blockFields, selectBlocks+`WHERE target = $1 AND kind <> 'subject'
 		UNION ALL `+selectBlocks+`WHERE target = $2 AND kind = 'subject'
 		UNION ALL `+selectBlocks+`WHERE target = '' AND kind = 'all'`, agent, subject)

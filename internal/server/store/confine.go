@@ -36,6 +36,8 @@ var visible = map[string]string{
 	"stops":       `SELECT * FROM main.stops s WHERE` + hitThem,
 	"blocks":      `SELECT * FROM main.blocks b WHERE b.kind = 'all' OR EXISTS (SELECT 1` + ownTrees + `AND d.agent || '' = b.target)`,
 
+	"shared_grants": `SELECT * FROM main.shared_grants g WHERE` + isOwn + `g.parent)`,
+
 	// Stops, their confirmations and older steps of approvals have no subject.
 	"entries": `SELECT * FROM main.entries e WHERE CASE WHEN e.subject <> '' THEN e.subject = $me
 		WHEN e.delegation <> '' THEN` + isOwn + `e.delegation)

@@ -77,6 +77,7 @@ func usualWork(rows int64) map[string]func(*Tx) error {
 		"Approvals own":       func(tx *Tx) error { return e(tx.SeenBy(user).Approvals(false, "~", 100)) },
 		"Approvals own ended": func(tx *Tx) error { return e(tx.SeenBy(user).Approvals(true, "~", 100)) },
 
+		"Foresee":            func(tx *Tx) error { return e(tx.Foresee([]Footing{{root, child, agent, "lead1"}})) },
 		"Heeded":             func(tx *Tx) error { return e(tx.Heeded(root, "files/read", now*1000)) },
 		"Hops":               func(tx *Tx) error { return e(tx.Hops(root + "/" + child)) },
 		"HasHeeded":          func(tx *Tx) error { return e(tx.HasHeeded(root, "files/read", now*1000)) },

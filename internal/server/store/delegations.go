@@ -1,7 +1,5 @@
 package store
 
-import "strings"
-
 // Delegation is one hop.
 type Delegation struct {
 	ID          string
@@ -23,15 +21,18 @@ type Delegation struct {
 	Stop        uint64
 }
 
-const delegationColumns = `id, path, parent, lead, agent, subject, name, intent, granted, chain,
-	supervised, generation, epoch, created_ms, ends, refresh_hash, stop`
+const (
+	// plainColumns are all but the two that SQLite stores in short.
+	plainColumns = `id, path, parent, lead, agent, subject, name, intent, supervised, generation, epoch, created_ms, ends, refresh_hash, stop`
 
-const selectDelegations = `SELECT ` + delegationColumns + ` FROM delegations `
+	selectDelegations  = `SELECT ` + plainColumns + `, chain, ` + grantText + ` FROM delegations `
+	selectWithoutGrant = `SELECT ` + plainColumns + `, chain, '' FROM delegations `
+)
 
 func delegationFields(d *Delegation) []any {
 	return []any{
-		&d.ID, &d.Path, &d.Parent, &d.Lead, &d.Agent, &d.Subject, &d.Name, &d.Intent, &d.Grant, &d.Chain,
-		&d.Supervised, &d.Generation, &d.Epoch, &d.CreatedMS, &d.Ends, &d.RefreshHash, &d.Stop,
+		&d.ID, &d.Path, &d.Parent, &d.Lead, &d.Agent, &d.Subject, &d.Name, &d.Intent,
+		&d.Supervised, &d.Generation, &d.Epoch, &d.CreatedMS, &d.Ends, &d.RefreshHash, &d.Stop, wholeChain{d}, &d.Grant,
 	}
 }
 
@@ -42,12 +43,21 @@ func pageOfDelegations(r Reader, conditions string, args ...any) (page []Delegat
 	return upTo(r, delegationFields, full, selectDelegations+conditions, args...)
 }
 
-// AddDelegation stores a new delegation.
-func (tx *Tx) AddDelegation(d Delegation) error {
-	return tx.do(`INSERT INTO delegations (`+delegationColumns+`)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, 0)`,
-		d.ID, d.Path, d.Parent, d.Lead, d.Agent, d.Subject, d.Name, d.Intent, d.Grant, d.Chain,
-		flag(d.Supervised), d.Generation, d.Epoch, d.CreatedMS, d.Ends, d.RefreshHash)
+// AddDelegation stores new delegations.
+func (tx *Tx) AddDelegation(added ...Delegation) (err error) {
+	rows := make([][]any, len(added))
+	for i, d := range added {
+		if !tx.remote() {
+			if d, err = tx.compact(d); err != nil {
+				return err
+			}
+		}
+		rows[i] = []any{
+			d.ID, d.Path, d.Parent, d.Lead, d.Agent, d.Subject, d.Name, d.Intent,
+			flag(d.Supervised), d.Generation, d.Epoch, d.CreatedMS, d.Ends, d.RefreshHash, 0, d.Chain, d.Grant,
+		}
+	}
+	return tx.insert(`delegations (`+plainColumns+`, chain, granted)`, rows)
 }
 
 // Delegation finds a delegation by id.
@@ -57,6 +67,9 @@ func (r Reader) Delegation(id string) (Delegation, error) {
 
 // HasDelegation reports whether a delegation has a row.
 func (r Reader) HasDelegation(id string) (bool, error) {
+	if r.usual[answer{rowExists, id}] {
+		return true, nil
+	}
 	_, err := one(r, single[int], `SELECT 1 FROM delegations WHERE id = $1`, id)
 	return Found(err)
 }
@@ -64,13 +77,13 @@ func (r Reader) HasDelegation(id string) (bool, error) {
 // LiveNamed returns delegations with a name that are neither over nor stamped
 // as stopped, leaving out two keys'. They lack their grants, which can be long.
 func (r Reader) LiveNamed(name string, now int64, except [2]string, limit int) ([]Delegation, error) {
-	return all(r.fromRoots(now), delegationFields, strings.Replace(selectDelegations, `granted`, `''`, 1)+`WHERE name = $1 AND name <> '' AND ends > $2
+	return all(r.fromRoots(now), delegationFields, selectWithoutGrant+`WHERE name = $1 AND name <> '' AND ends > $2
 		AND stop + 0 = 0 AND agent NOT IN ($3, $4) LIMIT $5`, name, now, except[0], except[1], limit)
 }
 
 // LiveHeld is LiveNamed for the delegations of a key.
 func (r Reader) LiveHeld(agent string, now int64, limit int) ([]Delegation, error) {
-	return all(r.fromRoots(now), delegationFields, strings.Replace(selectDelegations, `granted`, `''`, 1)+`WHERE agent = $1 AND agent <> '' AND ends > $2
+	return all(r.fromRoots(now), delegationFields, selectWithoutGrant+`WHERE agent = $1 AND agent <> '' AND ends > $2
 		AND stop + 0 = 0 LIMIT $3`, agent, now, limit)
 }
 
@@ -113,7 +126,7 @@ func (r Reader) Walk(w Walk) (page []Delegation, more bool, err error) {
 		}
 	}
 	page, cut, err := pageOfDelegations(r, `WHERE path >= $1 AND path <> $2 AND path < $3 AND ends + 0 > $4
-		AND chain LIKE $5 ORDER BY path LIMIT $6`, lower, w.After, upper, w.EndsAfter, "%"+w.Through+"%", w.Limit)
+		AND lead || agent || chain LIKE $5 ORDER BY path LIMIT $6`, lower, w.After, upper, w.EndsAfter, "%"+w.Through+"%", w.Limit)
 	return page, cut || len(page) == w.Limit, err
 }
 
@@ -144,26 +157,26 @@ type Level struct {
 	WithStopped bool
 }
 
-func (l Level) from() (string, []any) {
+func (l Level) where() (string, []any) {
 	where, key := `parent = $2 AND parent <> '' AND ends + 0 > $1`, l.Parent
 	if l.Parent == "" {
 		where = `parent = '' AND subject <> $2 AND ends > $1`
 	}
-	return ` FROM delegations WHERE ` + where + ` AND (stop + 0 = 0 OR $3 = 1) `, []any{l.EndsAfter, key, flag(l.WithStopped)}
+	return `WHERE ` + where + ` AND (stop + 0 = 0 OR $3 = 1) `, []any{l.EndsAfter, key, flag(l.WithStopped)}
 }
 
 // Level returns the delegations of a level whose ids follow after, oldest first.
 func (r Reader) Level(l Level, after string, limit int) ([]Delegation, error) {
-	from, args := l.from()
+	where, args := l.where()
 	id := `id`
 	if l.Parent == "" {
 		id = `id || ''` // or every delegation would be read in order of id
 	}
-	return all(r, delegationFields, `SELECT `+delegationColumns+from+`AND `+id+` > $4 ORDER BY `+id+` LIMIT $5`, append(args, after, limit)...)
+	return all(r, delegationFields, selectDelegations+where+`AND `+id+` > $4 ORDER BY `+id+` LIMIT $5`, append(args, after, limit)...)
 }
 
 // CountLevel counts the delegations of a level.
 func (r Reader) CountLevel(l Level) (int, error) {
-	from, args := l.from()
-	return one(r, single[int], `SELECT count(*)`+from, args...)
+	where, args := l.where()
+	return one(r, single[int], `SELECT count(*) FROM delegations `+where, args...)
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"database/sql"
 	"slices"
 	"strconv"
 	"strings"
@@ -97,7 +96,7 @@ func Runs(numbers []int64) (runs [][2]int64) {
 // with one prepared statement.
 func (tx *Tx) insert(table string, rows [][]any) error {
 	perStatement := 1
-	if _, remote := tx.run.(*sql.Tx); remote {
+	if tx.remote() {
 		perStatement = 1000
 	}
 	var query string

@@ -20,8 +20,8 @@ type Halt struct {
 	Generation                                          uint64
 }
 
-func haltFields(h *Halt) []any {
-	return []any{&h.ID, &h.Path, &h.Parent, &h.Name, &h.Agent, &h.Lead, &h.Subject, &h.Chain, &h.Generation}
+func haltFields(d *Delegation) []any {
+	return []any{&d.ID, &d.Path, &d.Parent, &d.Name, &d.Agent, &d.Lead, &d.Subject, &d.Generation, &d.Ends, wholeChain{d}}
 }
 
 // maxSifted bounds the rows that Halted reads only to leave them out.
@@ -35,15 +35,22 @@ func (r Reader) Halted(s Stop, limit int, earlier func(Halt) bool) ([]Halt, erro
 	// A row repeats if the stopped agent is in its chain twice. That is mended
 	// here, since with DISTINCT Postgres reads the whole table.
 	for rows := limit; ; rows *= 4 {
-		found, err := all(r, haltFields, `SELECT d.id, d.path, d.parent, d.name, d.agent, d.lead, d.subject, d.chain, d.generation`+
+		var found []Halt
+		err := each(r, haltFields, func(d *Delegation) error {
+			found = append(found, Halt{d.ID, d.Path, d.Parent, d.Name, d.Agent, d.Lead, d.Subject, d.Chain, d.Generation})
+			return nil
+		}, `SELECT d.id, d.path, d.parent, d.name, d.agent, d.lead, d.subject, d.generation, d.ends, d.chain`+
 			from+`AND d.stop IN (0, $2) LIMIT $4`, append(args, rows)...)
+		if err != nil {
+			return nil, err
+		}
 		complete := len(found) < rows
 		if rows <= maxSifted {
 			found = slices.DeleteFunc(found, earlier)
 		}
 		slices.SortFunc(found, func(x, y Halt) int { return strings.Compare(x.Path, y.Path) })
 		if found = slices.Compact(found); complete || len(found) >= limit {
-			return found[:min(len(found), limit)], err
+			return found[:min(len(found), limit)], nil
 		}
 	}
 }

@@ -19,6 +19,9 @@ func (r Reader) HasHeeded(root, tool string, nowMS int64) (bool, error) {
 
 // HasPlan reports whether a tree has a planned call that is denied, or still could be.
 func (r Reader) HasPlan(root string, nowMS int64) (bool, error) {
+	if r.usual[answer{noPlan, root}] {
+		return false, nil
+	}
 	_, err := one(r, single[int], `SELECT 1 FROM approvals WHERE root = $1 AND`+isHeeded+`AND plan || '' <> '' AND expires_ms + 0 > $2 LIMIT 1`, root, nowMS)
 	return Found(err)
 }

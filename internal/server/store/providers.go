@@ -2,7 +2,6 @@ package store
 
 import (
 	"strconv"
-	"strings"
 )
 
 // ProviderSettings are those of the replica that started last.
@@ -76,7 +75,7 @@ func (tx *Tx) ForgetRootIdentities(before int64) error {
 // Unidentified is like Roots for all users' roots that have no identity, as an older
 // release makes them. They lack their grants.
 func (r Reader) Unidentified(ends int64, id string, limit int) ([]Delegation, error) {
-	return all(r, delegationFields, strings.Replace(selectDelegations, `granted`, `''`, 1)+`WHERE parent = '' AND stop + 0 = 0
+	return all(r, delegationFields, selectWithoutGrant+`WHERE parent = '' AND stop + 0 = 0
 		AND ends >= $1 AND (ends + 0 > $1 OR id || '' > $2) AND subject <> lead
 		AND NOT EXISTS (SELECT 1 FROM root_identities WHERE root = delegations.id) ORDER BY ends, id LIMIT $3`, ends, id, limit)
 }

@@ -89,8 +89,11 @@ func (tx *Tx) removeFromPack(position int64, removed []int64) error {
 	return tx.do(`UPDATE packs SET kept = $2, data = $3 WHERE position = $1`, position, len(bodies), pack.Encode(bodies))
 }
 
-// RemoveDelegation removes a delegation's row.
+// RemoveDelegation removes the row of a delegation whose children's are gone.
 func (tx *Tx) RemoveDelegation(id string) error {
+	if err := tx.do(`DELETE FROM shared_grants WHERE parent = $1`, id); err != nil {
+		return err
+	}
 	return tx.do(`DELETE FROM delegations WHERE id = $1`, id)
 }
 

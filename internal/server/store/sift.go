@@ -19,8 +19,8 @@ func (r Reader) EachLabel(endsAfter int64, withStopped bool, visit func(*Label) 
 // verifier. It fills in only their id, parent, subject, name and grant.
 func (r Reader) EachHolding(lead, verifier string, now int64, visit func(*Delegation) error) error {
 	fields := func(d *Delegation) []any { return []any{&d.ID, &d.Parent, &d.Subject, &d.Name, &d.Grant} }
-	return each(r.fromRoots(now), fields, visit, `SELECT id, parent, subject, name, granted FROM delegations
-		WHERE lead = $1 AND ends > $2 AND stop = 0 AND granted LIKE $3`, lead, now, `%"`+verifier+`/%`)
+	return each(r.fromRoots(now), fields, visit, `SELECT id, parent, subject, name, `+grantText+` FROM delegations
+		WHERE lead = $1 AND ends > $2 AND stop = 0 AND `+grantText+` LIKE $3`, lead, now, `%"`+verifier+`/%`)
 }
 
 // LeadNames returns the names of all who are or were leads, by DID.

@@ -1,9 +1,7 @@
 package store
 
 import (
-	"bytes"
 	"crypto/rand"
-	"slices"
 	"time"
 )
 
@@ -67,23 +65,26 @@ type SingleUse struct {
 	Until time.Time
 }
 
-// UseAll is Use for a few batches' worth of ids in one round trip. It returns those that were new.
+// UseAll is Use for many ids in one round trip. It returns those that were new.
 func (tx *Tx) UseAll(uses []SingleUse) (map[[16]byte]bool, error) {
-	if len(uses) == 0 {
-		return nil, nil
+	fresh := make(map[[16]byte]bool, len(uses))
+	if !tx.remote() || len(uses) == 0 {
+		for _, use := range uses {
+			if first, err := tx.Use(use.ID, use.Until); err != nil {
+				return nil, err
+			} else if first {
+				fresh[use.ID] = true
+			}
+		}
+		return fresh, nil
 	}
-	// In one order, or two transactions with the same ids could deadlock.
-	slices.SortFunc(uses, func(a, b SingleUse) int { return bytes.Compare(a.ID[:], b.ID[:]) })
-	var args []any
-	for _, use := range uses {
-		args = append(args, use.ID[:], use.Until.Unix())
+	ids, untils := make([][]byte, len(uses)), make([]int64, len(uses))
+	for i := range uses {
+		ids[i], untils[i] = uses[i].ID[:], uses[i].Until.Unix()
 	}
-	added, err := all(tx.Reader, single[[]byte], `INSERT INTO used_ids VALUES `+placeholders(len(uses), 2)+` ON CONFLICT DO NOTHING RETURNING id`, args...)
-	fresh := map[[16]byte]bool{}
-	for _, id := range added {
-		fresh[[16]byte(id)] = true
-	}
-	return fresh, err
+	// In order, so that two replicas with the same ids cannot deadlock.
+	return fresh, each(tx.Reader, single[[]byte], func(id *[]byte) error { fresh[[16]byte(*id)] = true; return nil },
+		`INSERT INTO used_ids SELECT * FROM unnest($1::bytea[], $2::bigint[]) ORDER BY 1 ON CONFLICT DO NOTHING RETURNING id`, ids, untils)
 }
 
 // ForgetUsed drops the ids of what had expired by a time.

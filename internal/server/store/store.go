@@ -104,6 +104,7 @@ type Reader struct {
 	run runner
 	// state remembers the state row where no Exclusive transaction can change it.
 	state *State
+	usual usual // see [Tx.Foresee]
 	// Tentative is set in an Exclusive transaction: what it reads of stops,
 	// parties and keys may yet be rolled back, and must not be cached.
 	Tentative bool
@@ -118,6 +119,12 @@ func newTx(ctx context.Context, run runner, m mode) *Tx {
 		tx.state = &State{}
 	}
 	return tx
+}
+
+// remote reports whether each statement is a round trip to Postgres.
+func (tx *Tx) remote() bool {
+	_, local := tx.run.(*prepared)
+	return !local
 }
 
 // exec returns the number of rows changed.

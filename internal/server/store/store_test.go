@@ -21,6 +21,7 @@ func TestBackends(t *testing.T) {
 	cases := map[string]func(*testing.T, opener){
 		"a failed transaction is undone alone":   testFailureIsUndone,
 		"an id is used once":                     testSingleUse,
+		"a delegation reads back whole":          testRowsReadBackWhole,
 		"Exclusive waits for Shared":             testExclusiveWaits,
 		"a flood of Shared does not starve it":   testNoStarvation,
 		"a newer schema is refused":              testNewerSchema,

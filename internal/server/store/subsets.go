@@ -84,10 +84,10 @@ func (c *conditions) ofTrees(below, keys string) string {
 func under(kind revocation.Kind, target string) subset {
 	return func(q *conditions) (positions, test string) {
 		top := q.arg(target)
-		inChain := ` AND d.chain LIKE '%":"' || ` + top + ` || '"%')`
-		test = `EXISTS (SELECT 1 FROM delegations d WHERE d.id = e.delegation` + inChain
+		below := ` AND` + inChain(top) + `)`
+		test = `EXISTS (SELECT 1 FROM delegations d WHERE d.id = e.delegation` + below
 		return q.ofTrees(strings.ReplaceAll(named[kind], `$1`, top)+underTop, `SELECT `+top), q.either(`CASE WHEN e.delegation <> '' THEN `+test+
-			` ELSE e.agent = `+top+` OR EXISTS (SELECT 1 FROM delegations d WHERE d.agent = e.agent AND d.agent <> ''`+inChain+` END`, test)
+			` ELSE e.agent = `+top+` OR EXISTS (SELECT 1 FROM delegations d WHERE d.agent = e.agent AND d.agent <> ''`+below+` END`, test)
 	}
 }
 
