@@ -7,11 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/agent/project"
+	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/sys/wholefile"
 	"github.com/mandat/mandat/internal/wire/journal"
 )
@@ -101,36 +101,9 @@ func (a *app) allow(ctx context.Context, e *explanation, dryRun, yes bool) error
 	})
 }
 
-// consent takes no silence for a yes, since what follows widens a grant.
-func (a *app) consent(ctx context.Context, yes bool, hint string) error {
-	switch in, ok := a.stdin.(*os.File); {
-	case yes:
-	case !ok || !isTerminal(in):
-		return failf("nothing was changed, since there is no terminal to ask on").withHint("%s", hint)
-	case !a.agrees(ctx):
-		return failf("nothing was changed")
-	}
-	return nil
-}
-
-// preface is where a command shows what it is about to do. With --json, standard output is for the one value.
-func (a *app) preface() *app {
-	before := *a
-	if a.json {
-		before.stdout = a.stderr
-	}
-	return &before
-}
-
-func (a *app) printDiff(heading, diff string) {
-	_, hunks, _ := strings.Cut(diff, "\n@@")
-	a.printf("%s:\n", heading)
-	a.printIndented("  ", "@@"+hunks)
-}
-
 // applyEdits leaves a file that has changed since its difference was shown.
 func (a *app) applyEdits(ctx context.Context, e *explanation) error {
-	if !exists(e.source.credential()) {
+	if !stat.Exists(e.source.credential()) {
 		return failf("the grant has no lead now").withHint("run %q first", e.source.apply)
 	}
 	for _, change := range e.edits {

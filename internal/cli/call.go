@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/client"
@@ -50,7 +50,7 @@ func (a *app) callCommand() *cobra.Command {
 		Args: exactly("URL"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			// Habit from curl would otherwise send a GET with no body.
-			if a.data != "" && !isFolder(a.data) {
+			if a.data != "" && !stat.IsFolder(a.data) {
 				return usagef("--data names the authority's folder, not a body").withHint("send a body with -d or --body")
 			}
 			return a.call(cmd.Context(), args[0], f)
@@ -62,11 +62,6 @@ func (a *app) callCommand() *cobra.Command {
 	cmd.Flags().BoolVarP(&f.include, "include", "i", false, "print the status and headers too")
 	cmd.Flags().Var((*span)(&f.wait), "wait", "if the call needs approval, wait this long for it and call again")
 	return cmd
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }
 
 func (a *app) call(ctx context.Context, url string, f callFlags) error {

@@ -35,7 +35,7 @@ func (a *app) findSignIn(ctx context.Context, url string) (*login.Keeper, error)
 	if err != nil {
 		return nil, err
 	}
-	authority, err := a.signInAt(ctx, issuer)
+	authority, err := a.signInAt(ctx, issuer, false)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/agent/project"
+	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
@@ -116,7 +117,7 @@ func (e *examination) command(line string) string {
 	for _, flag := range [][2]string{{"--data", e.data}, {"--as", e.as}} {
 		if flag[1] != "" {
 			path, _ := filepath.Abs(flag[1]) // fails only without a working folder
-			line += " " + flag[0] + " " + shellWord(path)
+			line += " " + flag[0] + " " + terminal.Word(path)
 		}
 	}
 	return line
@@ -130,7 +131,7 @@ func (e *examination) checkLead(ctx context.Context, path, grantFile, again stri
 		e.fault(again, "the lead's key, %s, is gone, so every call is denied", path)
 		return false
 	} else if err != nil {
-		e.fault("rm "+shellWord(path)+" && "+again, "every call is denied: %v", err)
+		e.fault("rm "+terminal.Word(path)+" && "+again, "every call is denied: %v", err)
 		return false
 	}
 	if e.issuer != "" && own.Issuer != e.issuer {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/mandat/mandat/internal/agent/project"
 	"github.com/mandat/mandat/internal/sys/daemon"
+	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
@@ -35,7 +36,7 @@ func (e *examination) checkAuthority(ctx context.Context, projects []*project.Pr
 	e.part = "authority"
 	own, err := e.operatorCredential()
 	hasOperator := err == nil
-	if !e.operatorIsNamed() && !exists(filepath.Join(e.dir, operatorFile)) {
+	if !e.operatorIsNamed() && !stat.Exists(filepath.Join(e.dir, operatorFile)) {
 		if signIns != nil { // a person's machine may have nothing else
 			own, err = signIns[0].Credential, nil
 		}
@@ -98,7 +99,7 @@ func (e *examination) checkReadiness(ctx context.Context, c *client.Client) (ske
 	switch running, _ := b.Process(); {
 	case err == nil && string(body) == "ready\n":
 		e.well("%s is ready%s", c.Issuer, describeProcess(running, started, isInits))
-		if l, _ := b.Last(); isInits && running != nil && exists(b.Off()) {
+		if l, _ := b.Last(); isInits && running != nil && stat.Exists(b.Off()) {
 			e.note("", "it will not come back by itself while %s exists", b.Off())
 		} else if isInits && running != nil && len(l.Needs) > 0 {
 			e.note("", "it will not come back by itself, since %s is not kept", strings.Join(l.Needs, " or "))

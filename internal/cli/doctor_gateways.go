@@ -11,13 +11,14 @@ import (
 
 	"github.com/mandat/mandat/internal/mcpinit"
 	"github.com/mandat/mandat/internal/sys/daemon"
+	"github.com/mandat/mandat/internal/sys/stat"
+	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
 func (e *examination) checkGateways(ctx context.Context) {
 	before, seen := len(e.findings), map[string]bool{"host": true}
-	data, _ := filepath.Abs(e.dir) // fails only without a working folder
-	for _, file := range mcpinit.Profiles(data) {
+	for _, file := range mcpinit.Profiles(e.dir) {
 		for _, server := range file.InUse() {
 			seen[server] = true
 		}
@@ -50,7 +51,7 @@ func (e *examination) checkGateways(ctx context.Context) {
 // checkGateway looks at what "init mcp" runs for a host's file.
 func (e *examination) checkGateway(ctx context.Context, file *mcpinit.Profile) {
 	again, gateway := e.command(initMCPLine(file.File)), file.Gateway()
-	if !exists(file.File) {
+	if !stat.Exists(file.File) {
 		e.note("if it has moved, run \"mandat init mcp\" on it; if not: "+again+" --undo", "%s is gone, so its gateway is not checked", file.File)
 		return
 	}
@@ -60,7 +61,7 @@ func (e *examination) checkGateway(ctx context.Context, file *mcpinit.Profile) {
 	}
 	started, err := file.Revive(ctx, 0)
 	if errors.Is(err, daemon.ErrOff) {
-		again = "rm " + shellWord(gateway.Off())
+		again = "rm " + terminal.Word(gateway.Off())
 	} else if errors.Is(err, daemon.ErrFailed) {
 		again = "mend the cause, then: " + again
 	}
@@ -104,7 +105,7 @@ func (e *examination) checkHostFile(ctx context.Context, file *mcpinit.Profile, 
 		switch program := server.Program(); {
 		case program == "" && server.Guarded:
 			e.note(again, "%s in %s is not guarded", server.Name, file.File)
-		case filepath.IsAbs(program) && !exists(program):
+		case filepath.IsAbs(program) && !stat.Exists(program):
 			e.fault(again, "%s in %s runs %s, which is gone", server.Name, file.File, program)
 		}
 	}

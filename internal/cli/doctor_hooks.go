@@ -9,13 +9,15 @@ import (
 	"strings"
 
 	"github.com/mandat/mandat/internal/agent/project"
+	"github.com/mandat/mandat/internal/sys/stat"
+	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/text/textfile"
 )
 
 func (e *examination) checkHooks(ctx context.Context, p *project.Project) {
 	again := e.command("mandat init " + p.Host.Name)
-	if !isSameFile(".", p.Dir) {
-		again = "cd " + shellWord(p.Dir) + " && " + again
+	if !stat.IsSame(".", p.Dir) {
+		again = "cd " + terminal.Word(p.Dir) + " && " + again
 	}
 	hooks, runnable := e.checkSettings(p, again)
 	for _, gap := range p.Gaps(ctx, hooks.Program) {
@@ -43,11 +45,11 @@ func (e *examination) checkSettings(p *project.Project, again string) (hooks pro
 	case err != nil:
 		e.fault("mend the file, then: "+again, "%v", err)
 	case hooks.Profile != p.Profile:
-		if data := filepath.Dir(filepath.Dir(hooks.Profile)); exists(hooks.Profile) && !isSameFile(data, e.dir) {
-			again = "if that is your data folder: mandat doctor --data " + shellWord(data) + "; if not: " + again
+		if data := filepath.Dir(filepath.Dir(hooks.Profile)); stat.Exists(hooks.Profile) && !stat.IsSame(data, e.dir) {
+			again = "if that is your data folder: mandat doctor --data " + terminal.Word(data) + "; if not: " + again
 		}
 		e.fault(again, "the hooks use the profile %s, which is that of another project or data folder", hooks.Profile)
-	case !exists(hooks.Program):
+	case !stat.Exists(hooks.Program):
 		e.fault(again, "the hooks run %s, which is gone, so every call is denied", hooks.Program)
 	case !isThisProgram(hooks.Program):
 		e.fault(again, "the hooks run %s, which is not this version of Mandat", hooks.Program)
@@ -69,7 +71,7 @@ func (e *examination) checkSettings(p *project.Project, again string) (hooks pro
 // isThisProgram compares contents, since builds from source share one version.
 func isThisProgram(path string) bool {
 	self, err := os.Executable()
-	if err != nil || isSameFile(self, path) {
+	if err != nil || stat.IsSame(self, path) {
 		return err == nil
 	}
 	own, err := os.ReadFile(self)
@@ -79,7 +81,7 @@ func isThisProgram(path string) bool {
 
 // checkGrants reports whether init would accept the profile's files.
 func (e *examination) checkGrants(ctx context.Context, p *project.Project, again string) bool {
-	if !exists(p.Grant()) {
+	if !stat.Exists(p.Grant()) {
 		e.fault(again, "the grant, %s, is gone", p.Grant())
 		return false
 	}

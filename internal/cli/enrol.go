@@ -79,16 +79,12 @@ func (a *app) enrol(ctx context.Context, e api.Enrolment, key keyFlags) error {
 	})
 }
 
-// parties returns all the parties of one kind.
 func (a *app) parties(ctx context.Context, kind api.PartyKind) ([]api.Party, error) {
-	var all []api.Party
-	for query := (api.PartyQuery{Kind: kind}); ; {
-		page, err := ask(ctx, a, api.Parties, query)
-		all = append(all, page.Parties...)
-		if query.After = page.Next; err != nil || page.Next == "" {
-			return all, err
-		}
+	c, err := a.operator()
+	if err != nil {
+		return nil, err
 	}
+	return c.Parties(ctx, kind)
 }
 
 // listCommand prints the parties of one kind, a row each.

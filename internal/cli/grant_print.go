@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"regexp"
 	"strings"
 	"time"
 
@@ -9,6 +8,7 @@ import (
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/draft"
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 func (a *app) reportGrant(g grant.Grant) error {
@@ -21,12 +21,6 @@ func (a *app) reportGrant(g grant.Grant) error {
 
 // printYAML prints a grant's JSON as the YAML that a person would write.
 func (a *app) printYAML(indent string, data []byte) { a.printIndented(indent, grantYAML(data)) }
-
-func (a *app) printIndented(indent, text string) {
-	for line := range strings.Lines(text) {
-		a.printf("%s%s\n", indent, strings.TrimRight(line, "\r\n"))
-	}
-}
 
 func grantYAML(data []byte) string {
 	var document yaml.Node
@@ -60,11 +54,11 @@ func spellDurations(fields *yaml.Node) {
 	}
 }
 
-var needsNoQuotes = regexp.MustCompile(`^[A-Za-z/][A-Za-z0-9_./-]*\*?$`)
+var needsNoQuotes = lazy.Regexp(`^[A-Za-z/][A-Za-z0-9_./-]*\*?$`)
 
 // relax drops needless quotes, and the braces of mappings that hold others.
 func relax(n *yaml.Node) {
-	if n.Kind == yaml.ScalarNode && needsNoQuotes.MatchString(n.Value) {
+	if n.Kind == yaml.ScalarNode && needsNoQuotes().MatchString(n.Value) {
 		n.Style = 0
 	}
 	for _, child := range n.Content {

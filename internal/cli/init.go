@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/agent/project"
+	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/credential"
 )
@@ -111,7 +112,7 @@ func (a *app) hookInvocation() (program string, flags []string, err error) {
 		return "", nil, err
 	}
 	// A package manager's link outlasts the versioned folder that it leads to.
-	if listed, err := exec.LookPath("mandat"); err == nil && isSameFile(listed, program) {
+	if listed, err := exec.LookPath("mandat"); err == nil && stat.IsSame(listed, program) {
 		program = listed
 	}
 	if a.allowHTTP {
@@ -122,12 +123,6 @@ func (a *app) hookInvocation() (program string, flags []string, err error) {
 	}
 	ca, err := filepath.Abs(a.ca)
 	return program, append(flags, "--ca", ca), err
-}
-
-func isSameFile(one, other string) bool {
-	x, errX := os.Stat(one)
-	y, errY := os.Stat(other)
-	return errX == nil && errY == nil && os.SameFile(x, y)
 }
 
 func (a *app) undoInit(ctx context.Context, p *project.Project) error {

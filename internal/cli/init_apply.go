@@ -12,6 +12,7 @@ import (
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/agent/project"
+	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
@@ -87,7 +88,7 @@ func (r *application) check(ctx context.Context, plan project.Plan) (err error) 
 func (a *app) howToUpgradeAuthority() string {
 	data, _ := a.dataDir() // the project's profile is there
 	b, found := backgroundAuthority(data)
-	if a.operatorIsNamed() || !found || exists(b.Off()) {
+	if a.operatorIsNamed() || !found || stat.Exists(b.Off()) {
 		return "restart the authority with this program, and try again"
 	}
 	return "end the process \"mandat serve --data " + b.Dir + "\", or reboot, and init will start this release's"
@@ -161,7 +162,7 @@ func (r *application) rememberLead(ctx context.Context) error {
 		})
 		return before.UnmarshalJSON(r.enrolled.Grant)
 	}
-	if exists(r.Credential) {
+	if stat.Exists(r.Credential) {
 		return nil
 	}
 	err := r.undo.Remember(r.Credential)

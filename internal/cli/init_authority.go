@@ -17,6 +17,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/mandat/mandat/internal/sys/daemon"
+	"github.com/mandat/mandat/internal/sys/stat"
+	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
@@ -43,7 +45,7 @@ func authorityIn(data string) daemon.Daemon {
 // else's "mandat serve" may have had a policy, which must not be lost.
 func backgroundAuthority(data string) (b background, found bool) {
 	b.Daemon = authorityIn(data)
-	if data == "" || !exists(b.Log()) {
+	if data == "" || !stat.Exists(b.Log()) {
 		return b, false
 	}
 	operator, err := credential.Load(filepath.Join(data, operatorFile))
@@ -54,7 +56,7 @@ func backgroundAuthority(data string) (b background, found bool) {
 // disown keeps an authority that is run by hand from being started again without its settings.
 func disown(data string) error {
 	d := authorityIn(data)
-	if daemon.IsSelf() || !exists(d.Log()) {
+	if daemon.IsSelf() || !stat.Exists(d.Log()) {
 		return nil
 	}
 	const why = "\"mandat serve\" was run by hand here, perhaps with a policy. While this file exists, nothing else starts the authority.\n"
@@ -93,7 +95,7 @@ func (a *app) ensureAuthority(ctx context.Context) (pid int, err error) {
 	case err == nil:
 		a.warnOfUnusedSettings(b)
 		return 0, nil
-	case !exists(filepath.Join(dir, operatorFile)):
+	case !stat.Exists(filepath.Join(dir, operatorFile)):
 		l.Address = firstAddress()
 		l.Args = b.args(l.Address)
 	case !found || !errors.Is(err, client.ErrUnreachable):
@@ -113,7 +115,7 @@ func (a *app) ensureAuthority(ctx context.Context) (pid int, err error) {
 func (a *app) warnOfUnusedSettings(b background) {
 	last, err := b.Last()
 	for _, name := range guardVariables {
-		if value := os.Getenv(name); err == nil && value != "" && !exists(b.Off()) && !slices.Contains(last.Env, name+"="+value) {
+		if value := os.Getenv(name); err == nil && value != "" && !stat.Exists(b.Off()) && !slices.Contains(last.Env, name+"="+value) {
 			a.notef("warning: the authority runs without this %s; kill the process that \"mandat doctor\" names, and run this again at once\n", name)
 		}
 	}
@@ -146,7 +148,7 @@ func (a *app) withSettings(l daemon.Launch) daemon.Launch {
 func (b background) mend(err error) string {
 	switch l, _ := b.launch(); {
 	case errors.Is(err, daemon.ErrOff):
-		return "run your own \"mandat serve\" again; or, to have it started with init's settings: rm " + shellWord(b.Off())
+		return "run your own \"mandat serve\" again; or, to have it started with init's settings: rm " + terminal.Word(b.Off())
 	case errors.Is(err, daemon.ErrTaken):
 		return endListener(l.Address)
 	case errors.Is(err, daemon.ErrNeeds):
@@ -157,11 +159,6 @@ func (b background) mend(err error) string {
 
 func endListener(address string) string {
 	return "end the program that this shows: lsof -i " + address[max(0, strings.LastIndex(address, ":")):]
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 // reachAuthority starts nothing, since init may have other settings than the last start.

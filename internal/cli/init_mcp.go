@@ -1,20 +1,18 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"mvdan.cc/sh/v3/syntax"
 
 	"github.com/mandat/mandat/internal/agent/project"
 	"github.com/mandat/mandat/internal/mcpinit"
+	"github.com/mandat/mandat/internal/sys/stat"
+	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
@@ -112,10 +110,7 @@ func (a *app) initMCP(ctx context.Context, o mcpinit.Options, dryRun, yes bool) 
 			a.printf("Dry run: nothing was changed or started.\n")
 		})
 	}
-	before := *a
-	if a.json { // standard output is for the one value
-		before.stdout = a.stderr
-	}
+	before := a.preface()
 	before.printMCPPlan(s.Report, o.Undo)
 	showWarnings()
 	if !yes && slices.ContainsFunc(s.Servers, isChanged) && !a.agrees(ctx) {
@@ -138,18 +133,6 @@ func (a *app) initMCP(ctx context.Context, o mcpinit.Options, dryRun, yes bool) 
 }
 
 func isChanged(server *mcpinit.Server) bool { return server.Changed }
-
-// agrees asks only on a terminal.
-func (a *app) agrees(ctx context.Context) bool {
-	if in, ok := a.stdin.(*os.File); !ok || !isTerminal(in) {
-		return true
-	}
-	a.notef("Go on? [y/N] ")
-	typed := interruptible(ctx, a.stdin)
-	defer typed.Close()
-	answer, _ := bufio.NewReader(typed).ReadString('\n') // no answer is a no
-	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
-}
 
 func (a *app) printMCPPlan(r mcpinit.Report, undo bool) {
 	a.printf("In %s:\n", r.File)
@@ -214,7 +197,7 @@ func (a *app) printMCPSetUp(r mcpinit.Report) {
 	a.table(append(rows, [][]string{
 		{"The grant", r.Grant},
 		{"To narrow it", "delete tools, add limits where it says OPEN, then: " + again},
-		{"To draft one from real calls", "mandat grant draft --calls " + shellWord(r.Journal)},
+		{"To draft one from real calls", "mandat grant draft --calls " + terminal.Word(r.Journal)},
 		{"To see the record", "mandat audit list; after a denial: mandat why"},
 		{"To stop all calls at once", "mandat revoke " + r.Lead},
 		{"If something fails", "mandat doctor"},
@@ -231,21 +214,13 @@ func (a *app) printMCPUndone(r mcpinit.Report) {
 	a.printf("The grant, the pins and the journal stay in %s.\nThe authority is left running, since others may use it.\n", r.Profile)
 }
 
-func initMCPLine(file string) string { return "mandat init mcp " + shellWord(file) }
-
-func shellWord(text string) string {
-	word, err := syntax.Quote(text, syntax.LangPOSIX)
-	if err != nil {
-		return strconv.Quote(text)
-	}
-	return word
-}
+func initMCPLine(file string) string { return "mandat init mcp " + terminal.Word(file) }
 
 // mcpFileOf returns what "init mcp" runs for a Claude Code project's own servers, if anything.
 func (a *app) mcpFileOf(p *project.Project) *mcpinit.Profile {
 	data, _ := a.dataDir() // the project's profile is there
 	for _, file := range mcpinit.Profiles(data) {
-		if p.Host.Name == project.ClaudeCode.Name && file.Address != "" && isSameFile(file.File, filepath.Join(p.Dir, ".mcp.json")) {
+		if p.Host.Name == project.ClaudeCode.Name && file.Address != "" && stat.IsSame(file.File, filepath.Join(p.Dir, ".mcp.json")) {
 			return file
 		}
 	}

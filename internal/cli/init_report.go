@@ -103,9 +103,3 @@ func (a *app) printStarter(all []learned, host project.Host) {
 		a.printf("  and those of %s, which the grant lists\n", count(more, "further manifest"))
 	}
 }
-
-func (a *app) warn(warnings []string) {
-	for _, warning := range warnings {
-		a.notef("warning: %s\n", warning)
-	}
-}

@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/mandat/mandat/grant"
@@ -29,22 +31,32 @@ func (a *app) readFile(ctx context.Context, path string, limit int64) ([]byte, e
 		return nil, err
 	}
 	defer from.Close()
-	var data []byte
-	done := make(chan error, 1)
-	go func() { // a read from a terminal cannot be interrupted
-		var err error
-		data, err = io.ReadAll(io.LimitReader(from, limit+1))
-		done <- err
-	}()
-	select {
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	case err := <-done:
-		if int64(len(data)) > limit {
-			return nil, fmt.Errorf("%s is larger than %d bytes", path, limit)
-		}
-		return data, err
+	text := interruptible(ctx, io.LimitReader(from, limit+1))
+	defer text.Close()
+	data, err := io.ReadAll(text)
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("%s is larger than %d bytes", path, limit)
 	}
+	return data, err
+}
+
+// interruptible ends a read with ctx, which one from a terminal does not by itself.
+func interruptible(ctx context.Context, from io.Reader) io.ReadCloser {
+	r, w := io.Pipe()
+	stop := context.AfterFunc(ctx, func() { w.CloseWithError(context.Cause(ctx)) })
+	go func() {
+		defer stop()
+		_, err := io.Copy(w, from)
+		w.CloseWithError(err)
+	}()
+	return r
+}
+
+func fileName(path string) string {
+	if path == "-" {
+		return "standard input"
+	}
+	return path
 }
 
 // readText returns a file's text, however it was saved, without the space
@@ -82,4 +94,28 @@ func (a *app) readGrantText(ctx context.Context, path string) (request grant.Req
 		return request, nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return request, text, nil
+}
+
+// consent takes no silence for a yes, since what follows widens a grant.
+func (a *app) consent(ctx context.Context, yes bool, hint string) error {
+	switch in, ok := a.stdin.(*os.File); {
+	case yes:
+	case !ok || !isTerminal(in):
+		return failf("nothing was changed, since there is no terminal to ask on").withHint("%s", hint)
+	case !a.agrees(ctx):
+		return failf("nothing was changed")
+	}
+	return nil
+}
+
+// agrees asks only on a terminal.
+func (a *app) agrees(ctx context.Context) bool {
+	if in, ok := a.stdin.(*os.File); !ok || !isTerminal(in) {
+		return true
+	}
+	a.notef("Go on? [y/N] ")
+	typed := interruptible(ctx, a.stdin)
+	defer typed.Close()
+	answer, _ := bufio.NewReader(typed).ReadString('\n') // no answer is a no
+	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
 }

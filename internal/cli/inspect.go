@@ -241,17 +241,6 @@ func holds(bearer bool) string {
 	return ""
 }
 
-// printFacts takes labels and values in turn, and leaves out empty values.
-func (a *app) printFacts(facts ...string) {
-	var rows [][]string
-	for ; len(facts) > 0; facts = facts[2:] {
-		if facts[1] != "" {
-			rows = append(rows, facts[:2])
-		}
-	}
-	a.table(rows)
-}
-
 func describeEnd(end time.Time) string {
 	if time.Until(end) <= 0 {
 		return end.UTC().Format(time.RFC3339) + ", past"

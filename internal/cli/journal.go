@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"os"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/wire/journal"
 )
 
@@ -81,7 +81,7 @@ func (e noCalls) Unwrap() []error { return []error{e.problem, journal.ErrNoCalls
 
 func (f *callFile) files() []string {
 	older := journal.Predecessor(f.path)
-	if info, err := os.Stat(older); f.path == "-" || err != nil || !info.Mode().IsRegular() {
+	if f.path == "-" || !stat.IsFile(older) {
 		return []string{f.path}
 	}
 	if _, err := os.Stat(f.path); errors.Is(err, os.ErrNotExist) { // it has just been rotated
@@ -118,23 +118,4 @@ func (a *app) readCallsOf(ctx context.Context, from *callFile, path string) iter
 			}
 		}
 	}
-}
-
-// interruptible ends a read with ctx, which one from a terminal does not by itself.
-func interruptible(ctx context.Context, from io.Reader) io.ReadCloser {
-	r, w := io.Pipe()
-	stop := context.AfterFunc(ctx, func() { w.CloseWithError(context.Cause(ctx)) })
-	go func() {
-		defer stop()
-		_, err := io.Copy(w, from)
-		w.CloseWithError(err)
-	}()
-	return r
-}
-
-func fileName(path string) string {
-	if path == "-" {
-		return "standard input"
-	}
-	return path
 }

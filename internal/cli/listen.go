@@ -42,11 +42,11 @@ func (f *listenFlags) open() (net.Listener, string, error) {
 		return nil, "", usagef("--tls-cert and --tls-key go together")
 	} else if f.cert != "" {
 		f.files = watch.Note(f.cert, f.key)
-		pair, err := tls.LoadX509KeyPair(f.cert, f.key)
+		pair, err := f.readPair()
 		if err != nil {
 			return nil, "", fmt.Errorf("load the TLS certificate: %w", err)
 		}
-		f.pair.Store(&pair)
+		f.pair.Store(pair)
 	}
 	listener, err := net.Listen("tcp", f.address)
 	if errors.Is(err, syscall.EADDRINUSE) {
@@ -71,11 +71,11 @@ func (f *listenFlags) open() (net.Listener, string, error) {
 // follow keeps the certificate current, for new connections.
 func (f *listenFlags) follow(ctx context.Context, log *slog.Logger) {
 	if f.cert != "" {
-		watch.Follow(ctx, f.files, &watch.Log{Logger: log, What: "the TLS certificate"}, f.reread, f.pair.Store)
+		watch.Follow(ctx, f.files, &watch.Log{Logger: log, What: "the TLS certificate"}, f.readPair, f.pair.Store)
 	}
 }
 
-func (f *listenFlags) reread() (*tls.Certificate, error) {
+func (f *listenFlags) readPair() (*tls.Certificate, error) {
 	// The library would take a chain that is cut short in its second certificate.
 	if chain, _ := os.ReadFile(f.cert); bytes.Count(chain, []byte("-----BEGIN")) != bytes.Count(chain, []byte("-----END")) {
 		return nil, fmt.Errorf("%s is cut short", f.cert)

@@ -14,6 +14,8 @@ import (
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/agent/login"
+	"github.com/mandat/mandat/internal/sys/stat"
+	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/audience"
 	"github.com/mandat/mandat/internal/wire/client"
@@ -61,18 +63,10 @@ func (a *app) loginCommand() *cobra.Command {
 }
 
 func (a *app) login(ctx context.Context, f *loginFlags) error {
-	if f.operator {
-		return a.loginAsOperator(ctx, f)
+	if i := slices.IndexFunc(askingFlags, f.cmd.Flags().Changed); i >= 0 && f.operator {
+		return usagef("--%s is for an agent's sign-in", askingFlags[i]).withHint("an operator's roles come from their groups")
 	}
-	issuer, asked, err := f.ask(ctx, a)
-	if err != nil {
-		return err
-	}
-	authority, err := a.signInAt(ctx, issuer)
-	if err != nil {
-		return err
-	}
-	flow, err := login.Begin(ctx, authority, asked)
+	flow, err := a.beginSignIn(ctx, f)
 	if err != nil {
 		return err
 	}
@@ -85,8 +79,8 @@ func (a *app) login(ctx context.Context, f *loginFlags) error {
 	if err != nil {
 		return err
 	}
-	if old.SignIn != nil {
-		a.endEarlier(ctx, old)
+	if a.endEarlier(ctx, old); f.operator {
+		return a.report(own.Operator, func() { a.printOperatorSignIn(own.Operator, f.out) })
 	}
 	agent, err := a.agentOf(own)
 	if err != nil {
@@ -97,34 +91,53 @@ func (a *app) login(ctx context.Context, f *loginFlags) error {
 	})
 }
 
+func (a *app) printOperatorSignIn(stay *api.OperatorStay, out string) {
+	may := "to answer for your own agents"
+	if len(stay.Roles) > 0 {
+		may = "with the roles " + listRoles(stay.Roles)
+	}
+	a.printf("signed in as %s, %s, for %s\n", stay.Subject, may, remaining(stay.Expires))
+	a.printf("wrote its credential to %s; give it with --as or MANDAT_CREDENTIAL, and keep it from agents\n", out)
+}
+
+func (a *app) beginSignIn(ctx context.Context, f *loginFlags) (*login.Flow, error) {
+	issuer, asked, err := f.ask(ctx, a)
+	if err != nil {
+		return nil, err
+	}
+	authority, err := a.signInAt(ctx, issuer, f.operator)
+	if err != nil {
+		return nil, err
+	}
+	if f.operator {
+		return login.BeginAsOperator(ctx, authority)
+	}
+	return login.Begin(ctx, authority, asked)
+}
+
 // ask returns where to sign in, and for what. Without --issuer it is as last time, so that a hint's line never widens.
 func (f *loginFlags) ask(ctx context.Context, a *app) (issuer string, asked credential.SignIn, err error) {
-	old, err := login.Earlier(f.out)
-	if err != nil {
+	old, err := login.Earlier(f.out, f.operator)
+	switch given := f.cmd.Flags().Changed; {
+	case err != nil:
 		return "", asked, err
-	}
-	if !f.cmd.Flags().Changed("issuer") {
-		if old.SignIn == nil || slices.ContainsFunc(askingFlags, f.cmd.Flags().Changed) {
-			return "", asked, usagef("--issuer URL is missing").withHint("only a sign-in that repeats the one in the file can do without")
-		}
+	case given("issuer"):
+	case old.Operator != nil:
+		return old.Issuer, asked, nil
+	case old.SignIn != nil && !slices.ContainsFunc(askingFlags, given):
 		return old.Issuer, *old.SignIn, nil
+	default:
+		return "", asked, usagef("--issuer URL is missing").withHint("only a sign-in that repeats the one in the file can do without")
 	}
-	if issuer, err = f.issuerURL(); err != nil {
-		return "", asked, err
+	at, err := audience.Parse(strings.TrimSpace(f.issuer))
+	if err != nil {
+		return "", asked, usagef("--issuer: %v", err)
 	}
 	wanted, err := f.request(ctx, a)
 	if err == nil {
 		asked, err = signInFor(f.name, f.intent, wanted)
 	}
-	return issuer, asked, err
-}
-
-func (f *loginFlags) issuerURL() (string, error) {
-	at, err := audience.Parse(strings.TrimSpace(f.issuer))
-	if err != nil {
-		return "", usagef("--issuer: %v", err)
-	}
-	return at.String(), nil
+	return at.String(), asked, err
 }
 
 func signInFor(name, intent string, wanted grant.Request) (asked credential.SignIn, err error) {
@@ -137,15 +150,18 @@ func signInFor(name, intent string, wanted grant.Request) (asked credential.Sign
 }
 
 // signInAt returns a client of an authority at which people can sign in.
-func (a *app) signInAt(ctx context.Context, issuer string) (*client.Client, error) {
+func (a *app) signInAt(ctx context.Context, issuer string, operator bool) (*client.Client, error) {
 	authority, err := a.client(credential.Credential{Issuer: issuer, Key: did.NewKey()})
 	if err == nil {
-		err = login.CheckOffered(ctx, authority)
+		err = login.CheckOffered(ctx, authority, operator)
 	}
-	if errors.Is(err, login.ErrNotOffered) {
-		return nil, failf("%v", err).withHint("ask its operator for a credential, or to set up sign_in in its settings, which may take an upgrade")
+	switch {
+	case !errors.Is(err, login.ErrNotOffered):
+		return authority, err
+	case operator:
+		return nil, failf("%v", err).withHint("use an operator's key file, or have a provider given a client_id in the authority's settings")
 	}
-	return authority, err
+	return nil, failf("%v", err).withHint("ask its operator for a credential, or to set up sign_in in its settings, which may take an upgrade")
 }
 
 // signIn leads a person at a terminal through one sign-in.
@@ -185,43 +201,59 @@ func (a *app) takePasted(flow *login.Flow) {
 	}
 }
 
+// endEarlier ends the sign-in that a file held, if any.
 func (a *app) endEarlier(ctx context.Context, old credential.Credential) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), endTimeout)
 	defer cancel()
-	agent, err := a.agentOf(old)
-	if err == nil {
-		err = agent.End(ctx)
-	}
-	if err != nil {
-		a.notef("warning: the earlier sign-in, %s, may last until its end time: %s\n", old.Delegation, err)
+	if old.Operator != nil {
+		if err := callAs(ctx, a, old, api.OperatorLogout, api.None{}); err != nil && !api.AccessDenied.Is(err) {
+			a.notef("warning: the earlier sign-in may last until its end time: %s\n", err)
+		}
+	} else if old.SignIn != nil {
+		agent, err := a.agentOf(old)
+		if err == nil {
+			err = agent.End(ctx)
+		}
+		if err != nil {
+			a.notef("warning: the earlier sign-in, %s, may last until its end time: %s\n", old.Delegation, err)
+		}
 	}
 }
 
 // loginAgain returns the line that renews the credential of --as, if a refusal comes of that being a sign-in which is over.
 func (a *app) loginAgain(ctx context.Context, refusal *problem) string {
-	if refusal.Code == "access_denied" {
-		if line := a.operatorLoginAgain(ctx); line != "" {
-			return line
-		}
-	}
-	if refusal.Reason != api.ReasonRevoked && refusal.Reason != api.ReasonExpired && refusal.Code != "invalid_grant" {
+	path, _ := a.credentialPath()
+	if !stat.IsFile(path) { // a pipe has been read already
 		return ""
 	}
-	own, err := a.credential()
-	if err != nil || own.SignIn == nil {
-		return ""
-	}
+	own, _ := credential.Load(path) // what is damaged is no sign-in
 	ctx, cancel := context.WithTimeout(ctx, probeTime)
 	defer cancel()
-	agent, err := a.agentOf(own)
+	switch {
+	case own.Operator != nil && refusal.Code == "access_denied" && a.operatorIsNamed():
+		// This takes no role, and for a person it changes nothing.
+		if api.AccessDenied.Is(callAs(ctx, a, own, api.SignIn, api.SignInRequest{})) {
+			return a.loginLine("--operator", "--out", path)
+		}
+	case own.SignIn != nil && (refusal.Reason == api.ReasonRevoked || refusal.Reason == api.ReasonExpired || refusal.Code == "invalid_grant"):
+		agent, err := a.agentOf(own)
+		if err == nil {
+			_, err = agent.Token(ctx)
+		}
+		if login.IsOver(err) {
+			return a.loginLine("--out", path)
+		}
+	}
+	return ""
+}
+
+// callAs makes a call whose reply does not matter.
+func callAs[In, Out any](ctx context.Context, a *app, own credential.Credential, route api.Route[In, Out], in In) error {
+	c, err := a.client(own)
 	if err == nil {
-		_, err = agent.Token(ctx)
+		_, err = client.Call(ctx, c, route, in)
 	}
-	if !login.IsOver(err) {
-		return ""
-	}
-	path, _ := a.credentialPath() // it was just read
-	return a.loginLine("--out", path)
+	return err
 }
 
 // loginLine returns a "mandat login" for a shell that reaches the authority as this run does.
@@ -234,7 +266,7 @@ func (a *app) loginLine(args ...string) string {
 	}
 	line := "mandat login"
 	for _, arg := range args {
-		line += " " + shellWord(arg)
+		line += " " + terminal.Word(arg)
 	}
 	return line
 }

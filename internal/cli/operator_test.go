@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/did"
+	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/credential"
 )
@@ -62,8 +63,8 @@ func TestANewKeyIsKeptIfItMayBeEnrolled(t *testing.T) {
 				}
 				test.answer(n, w, server)
 			}, "operator", "rekey", "operator", "--out", out)
-			if err == nil || exists(out) != test.kept {
-				t.Errorf("after %v, the file exists: %v", err, exists(out))
+			if err == nil || stat.Exists(out) != test.kept {
+				t.Errorf("after %v, the file exists: %v", err, stat.Exists(out))
 			}
 		})
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 	"log/slog"
+	"reflect"
 	"strings"
 	"text/tabwriter"
 	"unicode"
@@ -74,11 +75,9 @@ func (a *app) notef(format string, args ...any) { fprintf(a.stderr, format, args
 
 func fprintf(w io.Writer, format string, args ...any) {
 	for i, arg := range args {
-		switch arg := arg.(type) {
-		case string:
-			args[i] = terminal.Line(arg)
-		case error:
-			args[i] = terminal.Line(arg.Error())
+		// Named types of text too, since an export or an authority's reply fills those.
+		if _, isError := arg.(error); isError || reflect.ValueOf(arg).Kind() == reflect.String {
+			args[i] = terminal.Line(fmt.Sprint(arg))
 		}
 	}
 	fmt.Fprintf(w, format, args...)
@@ -127,3 +126,41 @@ func tell[In, Out any](ctx context.Context, a *app, route api.Route[In, Out], in
 }
 
 func joinWords(list []string) string { return strings.TrimSpace(strings.Join(list, " ")) }
+
+// preface is where a command shows what it is about to do. With --json, standard output is for the one value.
+func (a *app) preface() *app {
+	before := *a
+	if a.json {
+		before.stdout = a.stderr
+	}
+	return &before
+}
+
+// printFacts takes labels and values in turn, and leaves out empty values.
+func (a *app) printFacts(facts ...string) {
+	var rows [][]string
+	for ; len(facts) > 0; facts = facts[2:] {
+		if facts[1] != "" {
+			rows = append(rows, facts[:2])
+		}
+	}
+	a.table(rows)
+}
+
+func (a *app) printIndented(indent, text string) {
+	for line := range strings.Lines(text) {
+		a.printf("%s%s\n", indent, strings.TrimRight(line, "\r\n"))
+	}
+}
+
+func (a *app) printDiff(heading, diff string) {
+	_, hunks, _ := strings.Cut(diff, "\n@@")
+	a.printf("%s:\n", heading)
+	a.printIndented("  ", "@@"+hunks)
+}
+
+func (a *app) warn(warnings []string) {
+	for _, warning := range warnings {
+		a.notef("warning: %s\n", warning)
+	}
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/datadir"
 	"github.com/mandat/mandat/internal/sys/daemon"
+	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/revocation/redis"
@@ -126,7 +127,7 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 
 func (a *app) announce(url, address, dir string) error {
 	facts := map[string]string{"url": url, "listen": address, "data": dir}
-	if operator := filepath.Join(dir, operatorFile); exists(operator) {
+	if operator := filepath.Join(dir, operatorFile); stat.Exists(operator) {
 		facts["operator"] = operator
 	}
 	return a.report(facts, func() {

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"sort"
 	"strings"
@@ -31,7 +30,11 @@ func (a *app) treeCommand() *cobra.Command {
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			query.Under = strings.Join(args, "")
-			all, err := a.delegations(cmd.Context(), query)
+			c, err := a.operator()
+			if err != nil {
+				return err
+			}
+			all, err := c.Delegations(cmd.Context(), query)
 			if err != nil {
 				return err
 			}
@@ -41,17 +44,6 @@ func (a *app) treeCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&query.Ended, "ended", false, "also show delegations past their end")
 	cmd.Flags().BoolVar(&full, "full", false, "show every delegation, however many")
 	return cmd
-}
-
-func (a *app) delegations(ctx context.Context, query api.DelegationQuery) ([]api.Delegation, error) {
-	var all []api.Delegation
-	for {
-		page, err := ask(ctx, a, api.Delegations, query)
-		all = append(all, page.Delegations...)
-		if query.After = page.Next; err != nil || page.Next == "" {
-			return all, err
-		}
-	}
 }
 
 // A branch is a delegation with those below it.

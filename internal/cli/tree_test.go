@@ -46,6 +46,7 @@ func TestOthersTextCannotActOnTheTerminal(t *testing.T) {
 	a.printInspection(api.Inspection{Chain: all})
 	a.printStop(api.Stop{Name: hostile, Halted: []api.Halt{{Name: hostile}}})
 	a.warnAbout(api.Stop{LiveParents: []api.Halt{{Name: hostile}}})
+	a.printChange(api.Change{Before: &api.Enrolment{Kind: hostile}}, true)
 	if err := a.printJSON(all); err != nil {
 		t.Fatal(err)
 	}

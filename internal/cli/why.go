@@ -12,6 +12,7 @@ import (
 
 	"github.com/mandat/mandat/internal/agent/project"
 	"github.com/mandat/mandat/internal/mcpinit"
+	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/internal/wire/journal"
@@ -65,7 +66,7 @@ func (a *app) whySources(given whySource) (sources []whySource) {
 			source := whySource{calls: p.Journal(), grant: p.Grant(), apply: initMCPLine(p.File), servers: p}
 			info, err := os.Stat(source.calls)
 			switch {
-			case isSameFile(given.calls, source.calls):
+			case stat.IsSame(given.calls, source.calls):
 				hooks = []whySource{source}
 			case err != nil || info.Size() == 0:
 			case hooks == nil || slices.ContainsFunc(hooks, func(hook whySource) bool { return hook.grant == source.grant }):
@@ -84,7 +85,7 @@ func (a *app) whySources(given whySource) (sources []whySource) {
 		if given.grant != "" {
 			s = whySource{calls: s.calls, grant: given.grant}
 		}
-		if _, err := os.Stat(s.calls); err == nil || given.calls != "" {
+		if stat.Exists(s.calls) || given.calls != "" {
 			sources = append(sources, s)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/draft"
+	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/journal"
@@ -52,7 +53,7 @@ func (e *explanation) propose(ctx context.Context, f grantFile) bool {
 		}
 	}
 	if awaitsApproval {
-		e.note("To let this one call run, run \"mandat approvals approve %s\", and have the agent repeat it.", shellWord(cmp.Or(e.Approval, "ID")))
+		e.note("To let this one call run, run \"mandat approvals approve %s\", and have the agent repeat it.", terminal.Word(cmp.Or(e.Approval, "ID")))
 	}
 	// A gateway's grant may still get the smallest change by hand.
 	return err == nil || !e.DeniedByGrant() || strings.HasPrefix(e.Tool, "host/")
@@ -94,10 +95,10 @@ func (a *app) allowLine(decision, calls string) string {
 		line += " " + decision
 	}
 	if calls != "" {
-		line += " --calls " + shellWord(calls)
+		line += " --calls " + terminal.Word(calls)
 	}
 	if a.data != "" && a.data != os.Getenv("MANDAT_DATA") {
-		line += " --data " + shellWord(a.data)
+		line += " --data " + terminal.Word(a.data)
 	}
 	return line
 }

@@ -127,9 +127,8 @@ func (s *story) deny(ctx context.Context) error {
 	return s.try(ctx, "summarizer", "read", "/project/docs/../.env", verify.ReasonArgument)
 }
 
-func (s *story) tree(ctx context.Context) error {
-	page, err := client.Call(ctx, s.operator, api.Delegations, api.DelegationQuery{})
-	s.step.Tree = page.Delegations
+func (s *story) tree(ctx context.Context) (err error) {
+	s.step.Tree, err = s.operator.Delegations(ctx, api.DelegationQuery{})
 	return err
 }
 

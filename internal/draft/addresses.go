@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 const (
@@ -22,11 +24,11 @@ type hosts struct {
 	tooMany  bool
 }
 
-var urlStart = pattern(`^[A-Za-z][A-Za-z0-9+.-]*://\S*$`)
+var urlStart = lazy.Regexp(`^[A-Za-z][A-Za-z0-9+.-]*://\S*$`)
 
 func (*hosts) resembles(text string) bool { return urlStart().MatchString(text) }
 
-var plainSegment = pattern(`^[\w.~-]+$`)
+var plainSegment = lazy.Regexp(`^[\w.~-]+$`)
 
 // splitURL returns a URL's origin and its path, up to the first id.
 func splitURL(j judge, text string, value jsontext.Value) (page folder, whole, ok bool) {
@@ -96,9 +98,9 @@ type domains struct {
 }
 
 var (
-	address = pattern(`^[^/:@\n]+@[\w-]+(\.[\w-]+)*\.[A-Za-z][\w-]+(>?$|>?[,;])`)
+	address = lazy.Regexp(`^[^/:@\n]+@[\w-]+(\.[\w-]+)*\.[A-Za-z][\w-]+(>?$|>?[,;])`)
 	// Anyone can get an address at these.
-	publicDomain = pattern(`^(gmail|googlemail|outlook|hotmail|live|yahoo|icloud|me|aol|proton|protonmail|gmx|qq|163|yandex|mail)\.[a-z.]{2,6}$`)
+	publicDomain = lazy.Regexp(`^(gmail|googlemail|outlook|hotmail|live|yahoo|icloud|me|aol|proton|protonmail|gmx|qq|163|yandex|mail)\.[a-z.]{2,6}$`)
 )
 
 func (*domains) resembles(text string) bool { return address().MatchString(text) }

@@ -8,15 +8,16 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/agent/program"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/shell"
 )
 
 var (
 	// Such places hold keys and settings, and what is written there may run later, outside the hooks.
-	privatePlace = pattern(`(?i)/\.|/(library|appdata)(/|$)|^([a-z]:)?/(private/)?(etc|boot|dev|proc|sys|run|var/(lib|run|spool)|windows)(/|$)`)
+	privatePlace = lazy.Regexp(`(?i)/\.|/(library|appdata)(/|$)|^([a-z]:)?/(private/)?(etc|boot|dev|proc|sys|run|var/(lib|run|spool)|windows)(/|$)`)
 	// These hold others' code, which is harmless to read.
-	packagePlace = pattern(`(?i)/(node_modules|(site|dist)-packages|pkg/mod|registry/src|toolchains|gems|\.m2/repository)(/|$)`)
-	programPlace = pattern(`(?i)/(s?bin|(windows)?powershell)(/|$)|^([a-z]:)?/(usr|lib|opt|system|applications|program files)(/|$)`)
+	packagePlace = lazy.Regexp(`(?i)/(node_modules|(site|dist)-packages|pkg/mod|registry/src|toolchains|gems|\.m2/repository)(/|$)`)
+	programPlace = lazy.Regexp(`(?i)/(s?bin|(windows)?powershell)(/|$)|^([a-z]:)?/(usr|lib|opt|system|applications|program files)(/|$)`)
 )
 
 // addPlace lists the folder of a place that a host's tool reads or writes.

@@ -9,13 +9,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 var (
 	// The hook knows nothing of these tools' arguments.
-	opaqueTool = pattern(`^host/(mcp__|MCP:|WebSearch$)`)
+	opaqueTool = lazy.Regexp(`^host/(mcp__|MCP:|WebSearch$)`)
 	// With no limit on one of these, a host's own tool could run or touch anything.
-	reachingArgument = pattern(`(?i)cmd|code|command|cwd|dir|file|input|patch|path|script($|[^i])`)
+	reachingArgument = lazy.Regexp(`(?i)cmd|code|command|cwd|dir|file|input|patch|path|script($|[^i])`)
 )
 
 // addEntry gives a tool an entry that does not ask, in place of one that does or of none.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/shell"
 	"github.com/mandat/mandat/internal/text/terminal"
 )
@@ -19,7 +20,7 @@ const (
 )
 
 func oneOf(words string) func() *regexp.Regexp {
-	return pattern(`^(` + strings.Join(strings.Fields(words), "|") + `)$`)
+	return lazy.Regexp(`^(` + strings.Join(strings.Fields(words), "|") + `)$`)
 }
 
 var (
@@ -35,7 +36,7 @@ var (
 	// After one of these subcommands, the next word says what is done.
 	group      = oneOf(`compose dlx exec mod run run-script tool x`)
 	grouping   = oneOf(`aws az gcloud gh`)
-	subcommand = pattern(`^[a-z][a-z0-9:_-]*$`)
+	subcommand = lazy.Regexp(`^[a-z][a-z0-9:_-]*$`)
 	// With further arguments, these starts run any code, or reach any file or host.
 	unbounded = oneOf(`awk curl eval find rm scp sed source ssh wget .*\s(-c|-e|--eval|exec|run|x)`)
 )

@@ -11,6 +11,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // A document is a grant's text, with the place of each of its nodes. The YAML
@@ -29,7 +31,7 @@ func (p keyPath) to(keys ...string) keyPath { return slices.Concat(p, keys) }
 func (p keyPath) parent() keyPath           { return p[:len(p)-1] }
 func (p keyPath) last() string              { return p[len(p)-1] }
 
-var lineEnd = pattern("[\n\u0085\u2028\u2029]") // as YAML counts them
+var lineEnd = lazy.Regexp("[\n\u0085\u2028\u2029]") // as YAML counts them
 
 func parseDocument(text string) (document, error) {
 	var top yaml.Node
@@ -120,9 +122,9 @@ func isBlock(n *yaml.Node) bool {
 
 var (
 	// Each matches at the start of any text.
-	anchor  = pattern(`^(&[\w-]+(\s|#.*)*)?`)
-	between = pattern(`^([\s,]|#.*)*`)
-	quoted  = pattern(`^("(\\[\s\S]|[^"\\])*"|'(''|[^'])*')?`)
+	anchor  = lazy.Regexp(`^(&[\w-]+(\s|#.*)*)?`)
+	between = lazy.Regexp(`^([\s,]|#.*)*`)
+	quoted  = lazy.Regexp(`^("(\\[\s\S]|[^"\\])*"|'(''|[^'])*')?`)
 )
 
 func (d document) skip(at int, pattern *regexp.Regexp) int {

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 const (
@@ -56,7 +58,7 @@ func lowerASCII(text string) string {
 	}, text)
 }
 
-var volume = pattern(`^([A-Za-z]:/|//+[^/]+/+[^/]+/?|/)?`)
+var volume = lazy.Regexp(`^([A-Za-z]:/|//+[^/]+/+[^/]+/?|/)?`)
 
 // splitPath returns as much of a path as can be written down, and whether that is all.
 func splitPath(text string) (f folder, whole bool) {
@@ -102,21 +104,21 @@ func (f folder) clone() folder {
 
 var (
 	// A vast folder is never drafted: a drive, a home, or a part of the system.
-	vastFolder = pattern(`(?i)^(/mnt/[a-z])?(/|/(home|users|var/home|export/home|volumes|media|run/media)(/[^/]+)?|` +
+	vastFolder = lazy.Regexp(`(?i)^(/mnt/[a-z])?(/|/(home|users|var/home|export/home|volumes|media|run/media)(/[^/]+)?|` +
 		`/((home|users|var/home|export/home)/[^/]+|root)/(\.config|\.local|\.ssh|\.aws|\.gnupg|\.kube|\.docker|library|appdata)|` +
 		`/root|/(private/)?(etc|var)|/private|` +
 		`/(usr|usr/local|var/lib|opt|srv|mnt|dev|proc|sys|run|bin|lib|boot|system|library|windows|program files|programdata))?$`)
 	// A shared folder holds unrelated things, so two of them do not bring the rest.
-	sharedFolder = pattern(`(?i)^/(data|var/log|var/www|(private/)?(var/)?tmp)$|^/(home|users)/[^/]+/(code|dev|git|src|work)$|` +
+	sharedFolder = lazy.Regexp(`(?i)^/(data|var/log|var/www|(private/)?(var/)?tmp)$|^/(home|users)/[^/]+/(code|dev|git|src|work)$|` +
 		`/(projects|repos|workspaces|documents|desktop|downloads|tenants|customers|clients|users|home)$`)
-	apiRoot   = pattern(`(?i)^(/(api|rest|v\d[\w.]*))*/?$`)
-	idSegment = pattern(`^[^vV].*\d|^\d|\d{3}|@`)
-	extension = pattern(`\.[A-Za-z0-9]{1,10}$`)
+	apiRoot   = lazy.Regexp(`(?i)^(/(api|rest|v\d[\w.]*))*/?$`)
+	idSegment = lazy.Regexp(`^[^vV].*\d|^\d|\d{3}|@`)
+	extension = lazy.Regexp(`\.[A-Za-z0-9]{1,10}$`)
 
-	absolutePath = pattern(`^(/[^\s]|/$|[A-Za-z]:[/\\]|\\\\|~/)[^\n]*$`)
-	relativeFile = pattern(`^(\./\S*|[^\s:]+/[^\s/:]+\.[A-Za-z][A-Za-z0-9]{0,4})$`)
-	folderName   = pattern(`(?i)dir($|s|[^e]|ector)|folder|cwd|tree`)
-	httpMethod   = pattern(`/(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)$`)
+	absolutePath = lazy.Regexp(`^(/[^\s]|/$|[A-Za-z]:[/\\]|\\\\|~/)[^\n]*$`)
+	relativeFile = lazy.Regexp(`^(\./\S*|[^\s:]+/[^\s/:]+\.[A-Za-z][A-Za-z0-9]{0,4})$`)
+	folderName   = lazy.Regexp(`(?i)dir($|s|[^e]|ector)|folder|cwd|tree`)
+	httpMethod   = lazy.Regexp(`/(GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS)$`)
 )
 
 // folders generalises paths: those of files, or with web those of an HTTP API.

@@ -1,10 +1,10 @@
 package draft
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // A Kind is what a value is for, as far as its name or its shape tells.
@@ -89,7 +89,7 @@ func index(lists map[Kind]string) map[string]Kind {
 	return kinds
 }
 
-var nameWord = pattern(`[A-Z]{2,}s?\b|[A-Z]?[a-z]+|[A-Z]+`)
+var nameWord = lazy.Regexp(`[A-Z]{2,}s?\b|[A-Z]?[a-z]+|[A-Z]+`)
 
 // wordsOf splits snake_case, kebab-case and camelCase, and drops digits.
 func wordsOf(name string) []string {
@@ -140,9 +140,4 @@ func KindOf(name string) Kind {
 		return Amount // as in amount_minor
 	}
 	return kind
-}
-
-// pattern compiles on first use, since the hook starts this program for every call.
-func pattern(text string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
@@ -78,7 +79,7 @@ func (o *seenObject) member(l *learner, s site, name string) *seenValue {
 }
 
 // dataKey matches what is data and no field's name: an id, a path, an address.
-var dataKey = pattern(`^\d+$|\d{3}|^[^@]+@|/|\.[a-z]{1,4}$`)
+var dataKey = lazy.Regexp(`^\d+$|\d{3}|^[^@]+@|/|\.[a-z]{1,4}$`)
 
 // isMap reports whether the names are data, so that further calls will have others.
 func (o *seenObject) isMap() bool {

@@ -2,17 +2,19 @@ package draft
 
 import (
 	"slices"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 var (
 	// What issuers put in front of their keys, and how a password follows its name.
-	markedSecret = pattern(`(^|[^A-Za-z0-9])((sk|pk|rk)[-_](live|test|proj|ant)[-_]|sk-\w{12}|gh[pousr]_\w{8}|github_pat_|glpat-|` +
+	markedSecret = lazy.Regexp(`(^|[^A-Za-z0-9])((sk|pk|rk)[-_](live|test|proj|ant)[-_]|sk-\w{12}|gh[pousr]_\w{8}|github_pat_|glpat-|` +
 		`xox[a-z]-|whsec_|(AKIA|ASIA)[A-Z0-9]{12}|AIza[\w-]{12}|eyJ[\w-]{8,}\.|(hf|npm)_[A-Za-z0-9]{20})|-----BEGIN|` +
 		`(?i:\b(bearer|basic) [\w.~+/=-]*\d|(pass|password|passwd|pwd|secret|token|key|[?&](sig|signature|auth|code))=[^\s&]|://[^/\s]*:[^/\s]*@)`)
 	// Accounts whose ids are as random as a key.
-	publicID   = pattern(`^"?(0x[0-9A-Fa-f]{40}|bc1[a-z0-9]{39,59}|(acct|ba|card|cus|pm)_[A-Za-z0-9]{1,32})"?$`)
-	longRun    = pattern(`[A-Za-z0-9+]{20,}`)
-	cardNumber = pattern(`^[3-6]\d{3}([ -]?\d{4}){2}[ -]?\d{3,4}$`)
+	publicID   = lazy.Regexp(`^"?(0x[0-9A-Fa-f]{40}|bc1[a-z0-9]{39,59}|(acct|ba|card|cus|pm)_[A-Za-z0-9]{1,32})"?$`)
+	longRun    = lazy.Regexp(`[A-Za-z0-9+]{20,}`)
+	cardNumber = lazy.Regexp(`^[3-6]\d{3}([ -]?\d{4}){2}[ -]?\d{3,4}$`)
 )
 
 // looksSecret reports whether text may hold a key, a token or a password. Such

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 const (
@@ -19,7 +21,7 @@ type tally struct {
 	counts map[string]int // by JSON; nil once there is no list to make
 }
 
-var date = pattern(`^"\d{4}-\d\d-\d\d`)
+var date = lazy.Regexp(`^"\d{4}-\d\d-\d\d`)
 
 func (t *tally) add(l *learner, value jsontext.Value) {
 	if t.n++; t.n == 1 {

@@ -4,6 +4,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // A shape generalises the strings of one kind, such as paths.
@@ -36,10 +38,10 @@ type seenTexts struct {
 }
 
 var (
-	sqlStatement = pattern(`(?is)^"(\s|\\[ntr])*(select\b.*from\b|select \d|insert into|update \S+ set|delete from|` +
+	sqlStatement = lazy.Regexp(`(?is)^"(\s|\\[ntr])*(select\b.*from\b|select \d|insert into|update \S+ set|delete from|` +
 		`(create|drop|alter|truncate) table|with \S+ as ?\()`)
-	oneWord      = pattern(`^"[\w.-]*"$`)
-	numberAsText = pattern(`^"-?[\d.,]+"$`)
+	oneWord      = lazy.Regexp(`^"[\w.-]*"$`)
+	numberAsText = lazy.Regexp(`^"-?[\d.,]+"$`)
 )
 
 func readingsFor(s site) []reading {

@@ -8,13 +8,14 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/text/textfile"
 )
 
 var (
-	drafted  = pattern(`(?m)^# ` + header)
-	openKind = pattern(`# ` + flag + ` (` + string(Path) + `|` + string(URL) + `):`)
+	drafted  = lazy.Regexp(`(?m)^# ` + header)
+	openKind = lazy.Regexp(`# ` + flag + ` (` + string(Path) + `|` + string(URL) + `):`)
 	// Keywords that say where a path or a URL may lead.
 	confining = []string{"path_under", "url_under", "equals", "one_of", "prefix", "absent", "fields", "min", "max", "email_domain"}
 )

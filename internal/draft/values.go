@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // A seenValue sums up the values at one site, type by type.
@@ -120,7 +122,7 @@ func (r Rule) guards() (kind Kind) {
 	return kind
 }
 
-var safetySwitch = pattern(`(?i)force|recurs|overwrite|dry.?run|danger|unsafe|insecure|sudo|admin|permanent|public|private`)
+var safetySwitch = lazy.Regexp(`(?i)force|recurs|overwrite|dry.?run|danger|unsafe|insecure|sudo|admin|permanent|public|private`)
 
 func (v *seenValue) switchRule() Rule {
 	if len(v.booleans.counts) == 1 && (v.booleans.n >= 20 || safetySwitch().MatchString(v.name)) {

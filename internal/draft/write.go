@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/terminal"
 )
 
@@ -175,8 +176,8 @@ func join(separator string, parts ...string) string {
 }
 
 var (
-	plainScalar = pattern(`^\.?[A-Za-z/_][\w./-]*( [\w./-]+)*$`)
-	yamlWord    = pattern(`(?i)^(null|true|false|yes|no|on|off|y|n|\.inf|\.nan|\.?_.*)$|^/.* `)
+	plainScalar = lazy.Regexp(`^\.?[A-Za-z/_][\w./-]*( [\w./-]+)*$`)
+	yamlWord    = lazy.Regexp(`(?i)^(null|true|false|yes|no|on|off|y|n|\.inf|\.nan|\.?_.*)$|^/.* `)
 )
 
 // scalar writes a string that every YAML reader takes for that string. Go's

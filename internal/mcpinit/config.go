@@ -13,6 +13,7 @@ import (
 
 	"github.com/mandat/mandat/internal/agent/hostfile"
 	"github.com/mandat/mandat/internal/gateway/configfile"
+	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
@@ -105,7 +106,7 @@ func (s *Setup) writeConfig(file configfile.File) error {
 		file.Servers[server.Verifier] = c
 	}
 	after, err := marshal(file)
-	if err != nil || bytes.Equal(before, after) && exists(s.profile.config()) {
+	if err != nil || bytes.Equal(before, after) && stat.Exists(s.profile.config()) {
 		return err
 	}
 	return writePrivate(s.profile.config(), after)

@@ -20,6 +20,8 @@ import (
 
 	"github.com/mandat/mandat/internal/gateway/configfile"
 	"github.com/mandat/mandat/internal/sys/daemon"
+	"github.com/mandat/mandat/internal/sys/stat"
+	"github.com/mandat/mandat/internal/wire/client"
 )
 
 const (
@@ -31,7 +33,7 @@ const (
 // CheckListen accepts only loopback, since calls to the gateway are in plain text.
 func CheckListen(address string) error {
 	host, port, err := net.SplitHostPort(address)
-	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || host != "localhost" && !net.ParseIP(host).IsLoopback() {
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil || !client.IsLoopback(host) {
 		return fmt.Errorf("%q is not a loopback address and a port, such as 127.0.0.1:8471", address)
 	}
 	return nil
@@ -62,7 +64,7 @@ func (p *Profile) Revive(ctx context.Context, pause time.Duration) (pid int, err
 // The states of a server at /readyz that waiting does not change.
 const (
 	Ready         = "ready"
-	Misconfigured = "misconfigured"
+	misconfigured = "misconfigured"
 )
 
 // AwaitServer gives a server time to take its lease, and returns its state.
@@ -71,7 +73,7 @@ func (p *Profile) AwaitServer(ctx context.Context, server string) (state string)
 	defer cancel()
 	daemon.Await(ctx, func(ctx context.Context) bool {
 		state = cmp.Or(p.state(ctx, server), state)
-		return state == Ready || state == Misconfigured
+		return state == Ready || state == misconfigured
 	})
 	return state
 }
@@ -96,7 +98,7 @@ func (p *Profile) state(ctx context.Context, server string) string {
 
 // InUse returns the names of the servers that the gateway should have.
 func (p *Profile) InUse() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.Servers)), func(name string) bool { return !exists(p.path(keyFile(name))) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(p.Servers)), func(name string) bool { return !stat.Exists(p.path(keyFile(name))) })
 }
 
 // chooseAddress keeps the last run's while it can, since the host's file names it.

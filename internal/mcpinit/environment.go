@@ -4,9 +4,10 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // inherited describe the machine. A host hands them on with the rest of its environment, and a gateway only if told.
@@ -17,9 +18,9 @@ var inherited = strings.Fields(`PATH HTTP_PROXY HTTPS_PROXY NO_PROXY ALL_PROXY h
 	SSH_AUTH_SOCK DOCKER_HOST DOCKER_CONTEXT KUBECONFIG AWS_PROFILE AWS_REGION`)
 
 var (
-	identifier = regexp.MustCompile(`\w+`)
+	identifier = lazy.Regexp(`\w+`)
 	// credentialName finds a variable that a server may miss only at a call.
-	credentialName = regexp.MustCompile(`(^|_)(TOKEN|KEY|SECRET|PASSWORD|CREDENTIALS)($|_)`)
+	credentialName = lazy.Regexp(`(^|_)(TOKEN|KEY|SECRET|PASSWORD|CREDENTIALS)($|_)`)
 )
 
 // shell returns this program's variables, but for Mandat's own.
@@ -40,7 +41,7 @@ func (server *Server) inherit() {
 	if len(l.Command) == 0 {
 		return
 	}
-	named, families := identifier.FindAllString(strings.Join(l.Command, " "), -1), strings.Split(slug(server.Name), "-")
+	named, families := identifier().FindAllString(strings.Join(l.Command, " "), -1), strings.Split(slug(server.Name), "-")
 	for _, word := range l.Command {
 		families = append(families, strings.Split(slug(filepath.Base(word)), "-")...)
 	}
@@ -59,7 +60,7 @@ func (s *Setup) warnOfWithheld() {
 	withheld, matters := shell(), false
 	for _, server := range s.guarded() {
 		matters = matters || !server.wasGuarded && server.launch.URL == "" && server.entry.InheritsEnvironment()
-		maps.DeleteFunc(withheld, func(name, _ string) bool { return server.launch.Env[name] != "" || !credentialName.MatchString(name) })
+		maps.DeleteFunc(withheld, func(name, _ string) bool { return server.launch.Env[name] != "" || !credentialName().MatchString(name) })
 	}
 	if names := slices.Sorted(maps.Keys(withheld)); matters && names != nil {
 		s.warn(`no server will get this shell's %s; to one that needs it, give "env": {"%s": "${%[2]s}"}`, strings.Join(names, ", "), names[0])

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mandat/mandat/internal/draft"
 	"github.com/mandat/mandat/internal/gateway"
+	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
@@ -48,7 +49,7 @@ func editGrant(path string, edit func(text []byte) ([]byte, error)) error {
 // draftGrant adds the tools that the grant has never had. What its owner took out stays out.
 func (s *Setup) draftGrant() error {
 	var all draft.Draft
-	isLost := !exists(s.profile.Grant())
+	isLost := !stat.Exists(s.profile.Grant())
 	for _, server := range s.guarded() {
 		switch saved := s.profile.Servers[server.Verifier]; {
 		case server.offer == nil:

@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +16,8 @@ import (
 	"github.com/mandat/mandat/internal/agent/hook"
 	"github.com/mandat/mandat/internal/agent/project"
 	"github.com/mandat/mandat/internal/draft"
+	"github.com/mandat/mandat/internal/sys/stat"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
@@ -24,7 +25,7 @@ import (
 // can connect sign as a sub-agent, so the servers' tools then go in that lead's grant.
 func (s *Setup) findHooks() {
 	installed := func(host project.Host) *project.Project {
-		if p, err := project.In(s.file.Project, host, s.options.Data); s.file.Project != "" && err == nil && exists(p.Credential()) {
+		if p, err := project.In(s.file.Project, host, s.options.Data); s.file.Project != "" && err == nil && stat.Exists(p.Credential()) {
 			return p
 		}
 		return nil
@@ -82,7 +83,7 @@ func (s *Setup) followHooks(ctx context.Context) error {
 		return err
 	}
 	p.Hooks = s.hooked
-	if err := p.save(); err != nil || !exists(p.ownGrant()) {
+	if err := p.save(); err != nil || !stat.Exists(p.ownGrant()) {
 		return err
 	}
 	return editGrant(p.ownGrant(), func(text []byte) ([]byte, error) { return draft.DropTools(text, p.prefixes()) })
@@ -91,7 +92,7 @@ func (s *Setup) followHooks(ctx context.Context) error {
 // leaveHooks takes back all that was added to the hooks' grant.
 func (s *Setup) leaveHooks(ctx context.Context) error {
 	p, theirs := s.profile, s.profile.Hooks.project()
-	if exists(theirs.Grant()) {
+	if stat.Exists(theirs.Grant()) {
 		var left []string
 		err := editGrant(theirs.Grant(), func(text []byte) ([]byte, error) {
 			err := editGrant(p.ownGrant(), func(own []byte) (moved []byte, err error) {
@@ -109,7 +110,7 @@ func (s *Setup) leaveHooks(ctx context.Context) error {
 			}
 			return draft.DropTools(text, drop)
 		})
-		if err == nil && exists(theirs.Credential()) {
+		if err == nil && stat.Exists(theirs.Credential()) {
 			if err = p.Hooks.check(ctx); err == nil {
 				_, _, err = s.authority.EnrolLead(ctx, theirs.Credential(), p.Hooks.Name, theirs.Grant())
 			}
@@ -129,10 +130,10 @@ func (s *Setup) leaveHooks(ctx context.Context) error {
 }
 
 // notInToolName is what Claude Code replaces in the names that it gives its hooks.
-var notInToolName = regexp.MustCompile(`[^a-zA-Z0-9_-]`)
+var notInToolName = lazy.Regexp(`[^a-zA-Z0-9_-]`)
 
 func hookName(server, tool string) string {
-	return notInToolName.ReplaceAllString("mcp__"+server+"__"+tool, "_")
+	return notInToolName().ReplaceAllString("mcp__"+server+"__"+tool, "_")
 }
 
 // passHooks lets the calls to guarded servers, and to no other, on to the gateway.

@@ -17,6 +17,7 @@ import (
 	"github.com/mandat/mandat/internal/gateway"
 	"github.com/mandat/mandat/internal/gateway/configfile"
 	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/sys/stat"
 )
 
 // Options are the command line.
@@ -203,7 +204,7 @@ func (s *Setup) plan(server *Server) {
 
 // cutProgram splits a command that is a whole shell line, whose rest may hold a secret.
 func cutProgram(command string) (program, rest string) {
-	if i := strings.IndexAny(command, " \t="); i >= 0 && !exists(command) {
+	if i := strings.IndexAny(command, " \t="); i >= 0 && !stat.Exists(command) {
 		return command[:i], command[i:]
 	}
 	return command, ""
@@ -236,7 +237,7 @@ func (s *Setup) checkProject(ctx context.Context) error {
 		return nil
 	}
 	const inside = "the data folder is in the project, where its secrets could reach an agent or git; give --data DIR"
-	if exists(filepath.Join(folder, ".git")) {
+	if stat.Exists(filepath.Join(folder, ".git")) {
 		return errors.New(inside)
 	}
 	s.warn(inside)

@@ -14,7 +14,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -81,6 +80,7 @@ type saved struct {
 
 // Profiles returns those in a data folder that can be read.
 func Profiles(data string) (found []*Profile) {
+	data, _ = filepath.Abs(data)                            // fails only without a working folder
 	dirs, _ := os.ReadDir(filepath.Join(data, profilesDir)) // there may be none
 	for _, dir := range dirs {
 		if p, err := load(filepath.Join(data, profilesDir, dir.Name())); err == nil && p.read != nil {
@@ -161,6 +161,14 @@ func (p *Profile) Grant() string {
 	return p.ownGrant()
 }
 
+// Lead returns the credential's path and the name of the lead that holds [Profile.Grant].
+func (p *Profile) Lead() (credential, name string) {
+	if p.Hooks != nil {
+		return p.credential(), p.Hooks.Name
+	}
+	return p.credential(), p.Name
+}
+
 func (p *Profile) credential() string {
 	if p.Hooks != nil {
 		return p.Hooks.project().Credential()
@@ -177,11 +185,9 @@ func keyFile(verifier string) string    { return "servers/" + verifier + "/verif
 func toolsFile(verifier string) string  { return "servers/" + verifier + "/tools.yaml" }
 func secretsDir(verifier string) string { return "servers/" + verifier + "/secrets" }
 
-var unsuitable = regexp.MustCompile(`[^a-z0-9]+`)
-
-// slug returns a name that suits a party, a URL and a folder, or nothing.
+// slug leaves room for a number in a party's name.
 func slug(name string) string {
-	return strings.Trim(fmt.Sprintf("%.40s", strings.Trim(unsuitable.ReplaceAllString(strings.ToLower(name), "-"), "-")), "-")
+	return strings.TrimSuffix(fmt.Sprintf("%.40s", project.Slug(name)), "-")
 }
 
 func leadName(file *hostfile.File) string {
@@ -190,9 +196,4 @@ func leadName(file *hostfile.File) string {
 		folder = filepath.Base(file.Project)
 	}
 	return strings.TrimPrefix(slug(folder)+"-mcp", "-")
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }

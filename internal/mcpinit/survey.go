@@ -5,20 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mandat/mandat/internal/agent/hostfile"
+	"github.com/mandat/mandat/internal/agent/login"
 	"github.com/mandat/mandat/internal/gateway"
 	"github.com/mandat/mandat/internal/gateway/configfile"
+	"github.com/mandat/mandat/internal/sys/stat"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/terminal"
 )
 
@@ -68,7 +67,7 @@ func (s *Setup) ask(ctx context.Context, server *Server) (notes []string, err er
 	ctx, cancel := context.WithTimeout(ctx, startTime)
 	defer cancel()
 	entry := server.config
-	if entry.Tools = ""; server.Verifier != "" && exists(s.profile.path(toolsFile(server.Verifier))) {
+	if entry.Tools = ""; server.Verifier != "" && stat.Exists(s.profile.path(toolsFile(server.Verifier))) {
 		entry.Tools = toolsFile(server.Verifier)
 	}
 	entry = entry.In(s.profile.dir)
@@ -80,7 +79,7 @@ func (s *Setup) ask(ctx context.Context, server *Server) (notes []string, err er
 	if err != nil {
 		return nil, server.explain(err, entry)
 	}
-	if !server.wasGuarded && entry.MCP != "" && len(entry.Headers) == 0 && offersSignIn(ctx, up) {
+	if !server.wasGuarded && entry.MCP != "" && len(entry.Headers) == 0 && login.IsOfferedBy(ctx, up.Transport, up.MCP) {
 		return nil, errors.New(`it offers a sign-in, which a call may need and the gateway cannot do; with its key in "headers" it is guarded`)
 	}
 	server.offer, server.Tools = &offer, len(offer.Tools)
@@ -118,7 +117,7 @@ func (s *Setup) pin() error {
 		if server.offer == nil {
 			continue
 		}
-		if isCurrent := len(server.offer.Pins.Notes)+len(server.unpinned) == 0; exists(server.ToolsFile) && (isCurrent || !s.options.Repin) {
+		if isCurrent := len(server.offer.Pins.Notes)+len(server.unpinned) == 0; stat.Exists(server.ToolsFile) && (isCurrent || !s.options.Repin) {
 			continue
 		}
 		var text bytes.Buffer
@@ -132,30 +131,8 @@ func (s *Setup) pin() error {
 	return nil
 }
 
-// offersSignIn looks for OAuth's metadata (RFC 9728), since some servers list their tools to anybody.
-func offersSignIn(ctx context.Context, up gateway.Upstream) bool {
-	u, err := url.Parse(up.MCP)
-	if err != nil || u.RawQuery != "" { // which may hold its key
-		return false
-	}
-	client := http.Client{Transport: up.Transport, Timeout: 5 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	defer client.CloseIdleConnections()
-	return slices.ContainsFunc([]string{u.EscapedPath(), ""}, func(path string) bool {
-		req, _ := http.NewRequestWithContext(ctx, http.MethodGet, u.Scheme+"://"+u.Host+"/.well-known/oauth-protected-resource"+path, nil) // its parts have parsed
-		resp, err := client.Do(req)
-		if err != nil {
-			return false
-		}
-		defer resp.Body.Close()
-		var metadata struct {
-			Servers []string `json:"authorization_servers"`
-		}
-		return json.UnmarshalRead(io.LimitReader(resp.Body, 64<<10), &metadata) == nil && len(metadata.Servers) > 0
-	})
-}
-
 // secretLike is long enough to be a secret, or a part of one.
-var secretLike = regexp.MustCompile(`[^\s/=&?:@"',;]{6,}`)
+var secretLike = lazy.Regexp(`[^\s/=&?:@"',;]{6,}`)
 
 // explain words a failure, in which the server may have quoted what it was given.
 func (server *Server) explain(err error, entry configfile.Server) error {
@@ -180,7 +157,7 @@ func (server *Server) explain(err error, entry configfile.Server) error {
 	}
 	text := err.Error()
 	slices.SortFunc(given, func(a, b string) int { return len(b) - len(a) })
-	for _, part := range append(given, secretLike.FindAllString(strings.Join(given, " "), -1)...) {
+	for _, part := range append(given, secretLike().FindAllString(strings.Join(given, " "), -1)...) {
 		if len(part) >= 4 && !strings.Contains(server.Runs, part) && !slices.Contains([]string{"serve", "server", "Bearer"}, part) {
 			text = strings.ReplaceAll(text, part, "…")
 		}

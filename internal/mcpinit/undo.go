@@ -10,6 +10,7 @@ import (
 
 	"github.com/mandat/mandat/internal/agent/hostfile"
 	"github.com/mandat/mandat/internal/gateway/configfile"
+	"github.com/mandat/mandat/internal/sys/stat"
 )
 
 // Undo gives the host its entries back, and then ends all that served them. The
@@ -37,9 +38,9 @@ func (s *Setup) Undo(ctx context.Context) error {
 	if err := s.writeHost(nil); err != nil {
 		return err
 	}
-	isEnrolled := exists(p.ownCredential()) || p.Hooks != nil
+	isEnrolled := stat.Exists(p.ownCredential()) || p.Hooks != nil
 	for verifier := range p.Servers {
-		isEnrolled = isEnrolled || exists(p.path(keyFile(verifier)))
+		isEnrolled = isEnrolled || stat.Exists(p.path(keyFile(verifier)))
 	}
 	if err = p.Gateway().Stop(ctx); err == nil { // only its log shows that it runs
 		err = s.forget(config)

@@ -77,6 +77,15 @@ func dialectOf(tool string) reach.Dialect {
 	return 0
 }
 
+// ClaudeDir returns the folder of the user's own settings for Claude Code, or nothing without a home.
+func ClaudeDir() string {
+	dir := os.Getenv("CLAUDE_CONFIG_DIR")
+	if home, err := os.UserHomeDir(); dir == "" && err == nil {
+		return filepath.Join(home, ".claude")
+	}
+	return dir
+}
+
 // guardOf returns where Mandat is, as far as a hook can tell.
 func guardOf(profile, cwd string) (g reach.Guard) {
 	g.Program, _ = os.Executable() // without it, only its name is known
@@ -84,8 +93,7 @@ func guardOf(profile, cwd string) (g reach.Guard) {
 		g.Private = append(g.Private, filepath.Dir(sessions))
 	}
 	if home, err := os.UserHomeDir(); err == nil {
-		config := cmp.Or(os.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(home, ".claude"))
-		g.Settings = append(g.Settings, filepath.Join(config, "settings.json"), filepath.Join(home, ".cursor", "hooks.json"))
+		g.Settings = append(g.Settings, filepath.Join(ClaudeDir(), "settings.json"), filepath.Join(home, ".cursor", "hooks.json"))
 	}
 	for _, file := range []string{".claude/settings.json", ".claude/settings.local.json", ".cursor/hooks.json"} {
 		g.Settings = append(g.Settings, filepath.Join(cmp.Or(os.Getenv("CLAUDE_PROJECT_DIR"), cwd), file))

@@ -3,13 +3,13 @@ package hostfile
 import (
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/internal/text/jsondoc"
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 var (
@@ -44,12 +44,12 @@ func (e Entry) Connect() []string {
 	return append([]string{way.Command}, way.Args...)
 }
 
-var inShellLine = regexp.MustCompile(`mandat\S* connect `)
+var inShellLine = lazy.Regexp(`mandat\S* connect `)
 
 // RunsConnect also finds it in a shell line.
 func (e Entry) RunsConnect() bool {
 	d := parse(e.Text)
-	return e.Connect() != nil || inShellLine.Match(d.Value(d.Root()))
+	return e.Connect() != nil || inShellLine().Match(d.Value(d.Root()))
 }
 
 // Running returns the entry with a command in place of its own way to the server.

@@ -9,13 +9,13 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/text/jsondoc"
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // ErrDisabled is for an entry that the host does not start.
@@ -40,7 +40,7 @@ var hostsOwn = [][2]string{
 const signsIn = "the host signs in to it, which the gateway cannot"
 
 // credentialKey finds the keys in which some hosts take a secret, each in its own way.
-var credentialKey = regexp.MustCompile(`(?i)token|secret|password|api[_-]?key|.headers$|^(requestInit|requestOptions|environment|authorization)$`)
+var credentialKey = lazy.Regexp(`(?i)token|secret|password|api[_-]?key|.headers$|^(requestInit|requestOptions|environment|authorization)$`)
 
 // Disabled reports whether the entry is switched off.
 func (e Entry) Disabled() bool {
@@ -60,7 +60,7 @@ func (e Entry) Launch() (l Launch, err error) {
 		}
 	}
 	for _, n := range d.Children(d.Root()) {
-		if kind := d.Value(n).Kind(); (kind == '"' || kind == '{') && credentialKey.MatchString(n.Name) {
+		if kind := d.Value(n).Kind(); (kind == '"' || kind == '{') && credentialKey().MatchString(n.Name) {
 			return l, fmt.Errorf(`only the host knows what to do with its %.40q; give that in "env" or "headers"`, n.Name)
 		}
 	}
@@ -84,7 +84,7 @@ func (e Entry) Launch() (l Launch, err error) {
 }
 
 // relative finds an argument that is surely a path from the working folder.
-var relative = regexp.MustCompile(`(^|=)\.\.?($|[/\\])`)
+var relative = lazy.Regexp(`(^|=)\.\.?($|[/\\])`)
 
 func (x *expander) local(d *jsondoc.Document, program string) (l Launch, err error) {
 	if x.own, err = values(d, "env"); err != nil {
@@ -105,7 +105,7 @@ func (x *expander) local(d *jsondoc.Document, program string) (l Launch, err err
 	}
 	cwd, envFile := x.expand(first(d, "cwd")), x.expand(first(d, "envFile"))
 	isRelative := func(path string) bool { return path != "" && !filepath.IsAbs(path) }
-	if x.project == "" && (isRelative(cwd) || isRelative(envFile) || cwd == "" && slices.ContainsFunc(l.Command, relative.MatchString)) {
+	if x.project == "" && (isRelative(cwd) || isRelative(envFile) || cwd == "" && slices.ContainsFunc(l.Command, relative().MatchString)) {
 		return l, errors.New("it has a relative path, and this file does not say from which folder")
 	}
 	home, _ := os.UserHomeDir() // without one, the server fails to start

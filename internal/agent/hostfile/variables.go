@@ -5,17 +5,17 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/textfile"
 )
 
 var (
-	reference    = regexp.MustCompile(`\$\{[^}]*\}|\$[A-Za-z_]\w*`)
-	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	reference    = lazy.Regexp(`\$\{[^}]*\}|\$[A-Za-z_]\w*`)
+	variableName = lazy.Regexp(`^[A-Za-z_]\w*$`)
 	// editorsOwn finds what only a running editor knows. Its variables, unlike a shell's, are not in capitals.
-	editorsOwn = regexp.MustCompile(`^(input|command|config|file|workspaceFolder):|^(cwd|file|relativeFile|execPath|[a-z]+([A-Z][a-z]+)+)$`)
+	editorsOwn = lazy.Regexp(`^(input|command|config|file|workspaceFolder):|^(cwd|file|relativeFile|execPath|[a-z]+([A-Z][a-z]+)+)$`)
 )
 
 // An expander fills in variables as the entry's host would if it were started
@@ -35,7 +35,7 @@ func (x *expander) expandAll(values map[string]string) map[string]string {
 }
 
 func (x *expander) expand(text string) string {
-	return reference.ReplaceAllStringFunc(text, func(written string) string {
+	return reference().ReplaceAllStringFunc(text, func(written string) string {
 		value, err := x.valueOf(written)
 		x.err = cmp.Or(x.err, err)
 		return value
@@ -64,12 +64,12 @@ func (x *expander) valueOf(written string) (string, error) {
 			return x.project, nil
 		case inner == "workspaceFolderBasename" && x.project != "":
 			return filepath.Base(x.project), nil
-		case editorsOwn.MatchString(inner):
+		case editorsOwn().MatchString(inner):
 			return "", fmt.Errorf("only the host knows the value of %.60s", written)
 		}
 	}
 	name, fallback, hasFallback := strings.Cut(inner, ":-")
-	if !x.syntax.braced || !variableName.MatchString(name) {
+	if !x.syntax.braced || !variableName().MatchString(name) {
 		return written, nil
 	}
 	value, set := os.LookupEnv(name)
@@ -97,7 +97,7 @@ func lookUp(name string) (string, error) {
 }
 
 // envLine is a line of a .env file that every host reads alike.
-var envLine = regexp.MustCompile(`^(?:export\s+)?([\w.-]+)\s*=\s*(?:"([^"\\]*)"|'([^']*)'|([^"'#` + "`" + `][^#]*?)?)(?:\s+#.*)?$`)
+var envLine = lazy.Regexp(`^(?:export\s+)?([\w.-]+)\s*=\s*(?:"([^"\\]*)"|'([^']*)'|([^"'#` + "`" + `][^#]*?)?)(?:\s+#.*)?$`)
 
 func readEnvFile(path string) (map[string]string, error) {
 	text, err := textfile.Read(path, 1<<20)
@@ -109,7 +109,7 @@ func readEnvFile(path string) (map[string]string, error) {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}
-		parts := envLine.FindStringSubmatch(line)
+		parts := envLine().FindStringSubmatch(line)
 		if parts == nil {
 			return nil, fmt.Errorf("line %d of %s is not a plain NAME=VALUE", i+1, path)
 		}

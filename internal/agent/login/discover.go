@@ -27,32 +27,45 @@ const (
 // ErrNotOffered says that an authority has no sign-in.
 var ErrNotOffered = errors.New("offers no sign-in")
 
-// CheckOffered asks an authority whether people can sign in there.
-func CheckOffered(ctx context.Context, authority *client.Client) error {
-	metadata, err := readMetadata(ctx, authority)
-	if err == nil && !slices.Contains(metadata.Grants, api.GrantAuthorizationCode) {
+// CheckOffered asks an authority whether people can sign in there: for an agent, or as operators.
+func CheckOffered(ctx context.Context, authority *client.Client, operator bool) error {
+	var metadata struct {
+		Issuer  string   `json:"issuer"`
+		Grants  []string `json:"grant_types_supported"`
+		Details []string `json:"authorization_details_types_supported"`
+	}
+	switch found, err := look(ctx, authority.Transport, authority.Issuer+api.MetadataPath, &metadata); {
+	case err != nil:
+		return fmt.Errorf("%w at %s: %w", client.ErrUnreachable, authority.Issuer, err)
+	case !found || !slices.Contains(metadata.Details, token.DetailsType):
+		return fmt.Errorf("what answers at %s is not a Mandat authority", authority.Issuer)
+	case metadata.Issuer != authority.Issuer:
+		return fmt.Errorf("the authority at %s must be called by its own URL, %.200q", authority.Issuer, metadata.Issuer)
+	case operator && !slices.Contains(metadata.Details, api.OperatorDetailsType):
+		return fmt.Errorf("the authority at %s %w for operators", authority.Issuer, ErrNotOffered)
+	case !operator && !slices.Contains(metadata.Grants, api.GrantAuthorizationCode):
 		return fmt.Errorf("the authority at %s %w", authority.Issuer, ErrNotOffered)
 	}
-	return err
+	return nil
 }
 
-type authorityMetadata struct {
-	Issuer  string   `json:"issuer"`
-	Grants  []string `json:"grant_types_supported"`
-	Details []string `json:"authorization_details_types_supported"`
+// resourceMetadata is what a server says of its sign-in (RFC 9728).
+type resourceMetadata struct {
+	Resource string   `json:"resource"`
+	Issuers  []string `json:"authorization_servers"`
 }
 
-func readMetadata(ctx context.Context, authority *client.Client) (metadata authorityMetadata, err error) {
-	found, err := look(ctx, authority.Transport, authority.Issuer+api.MetadataPath, &metadata)
-	switch {
-	case err != nil:
-		err = fmt.Errorf("%w at %s: %w", client.ErrUnreachable, authority.Issuer, err)
-	case !found || !slices.Contains(metadata.Details, token.DetailsType):
-		err = fmt.Errorf("what answers at %s is not a Mandat authority", authority.Issuer)
-	case metadata.Issuer != authority.Issuer:
-		err = fmt.Errorf("the authority at %s must be called by its own URL, %.200q", authority.Issuer, metadata.Issuer)
+// IsOfferedBy reports whether any MCP server has a sign-in. Some list their tools to anybody.
+func IsOfferedBy(ctx context.Context, transport http.RoundTripper, server string) bool {
+	u, err := url.Parse(server)
+	if err != nil || u.RawQuery != "" { // which may hold its key
+		return false
 	}
-	return metadata, err
+	return slices.ContainsFunc([]string{u.EscapedPath(), ""}, func(path string) bool {
+		var metadata resourceMetadata
+		found, _ := look(ctx, transport, u.Scheme+"://"+u.Host+resourceMetadataPath+path, &metadata) // no answer is no offer
+		return found && len(metadata.Issuers) > 0
+	})
 }
 
 // FindIssuer returns the authority that a gateway names (RFC 9728). The gateway may be
@@ -61,10 +74,7 @@ func FindIssuer(ctx context.Context, transport http.RoundTripper, gateway *url.U
 	if gateway.Scheme == "http" && !allowHTTP && !client.IsLoopback(gateway.Hostname()) {
 		return "", errors.New("the gateway is plain HTTP off loopback, where anyone could name its authority: use https, or give --allow-http")
 	}
-	var metadata struct {
-		Resource string   `json:"resource"`
-		Issuers  []string `json:"authorization_servers"`
-	}
+	var metadata resourceMetadata
 	origin := gateway.Scheme + "://" + gateway.Host
 	path := strings.TrimSuffix(gateway.EscapedPath(), "/")
 	// A Go server may publish it only for its audience, which leaves out the /mcp.

@@ -14,12 +14,7 @@ import (
 
 // Earlier returns the sign-in that a file holds, or a zero credential if there is no file.
 // It is an error if [Save] could not write there, which is best known before a person is asked.
-func Earlier(path string) (credential.Credential, error) { return earlier(path, false) }
-
-// EarlierOfOperator is [Earlier] for an operator's sign-in.
-func EarlierOfOperator(path string) (credential.Credential, error) { return earlier(path, true) }
-
-func earlier(path string, operator bool) (credential.Credential, error) {
+func Earlier(path string, operator bool) (credential.Credential, error) {
 	old, err := credential.Load(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -37,13 +32,10 @@ func earlier(path string, operator bool) (credential.Credential, error) {
 
 // Save writes a sign-in's credential whole, and returns the one that it replaced, which the caller ends.
 func Save(path string, own credential.Credential) (old credential.Credential, err error) {
-	if old, err = earlier(path, own.Operator != nil); err != nil {
+	if old, err = Earlier(path, own.Operator != nil); err != nil {
 		return old, err
 	}
-	if path, err = filepath.Abs(path); err == nil {
-		path, err = realpath.Resolve(path)
-	}
-	if err != nil {
+	if path, err = realpath.Of(path); err != nil {
 		return old, err
 	}
 	return old, wholefile.Write(path, own.Marshal())

@@ -68,6 +68,11 @@ func Begin(ctx context.Context, authority *client.Client, asked credential.SignI
 	return begin(ctx, authority, details, forDelegation(asked))
 }
 
+// BeginAsOperator is [Begin] for a key that acts with the person's roles, and holds no delegation.
+func BeginAsOperator(ctx context.Context, authority *client.Client) (*Flow, error) {
+	return begin(ctx, authority, api.OperatorDetails, redeemAsOperator)
+}
+
 func begin(ctx context.Context, authority *client.Client, details string, trade trade) (*Flow, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
@@ -171,6 +176,15 @@ func forDelegation(asked credential.SignIn) trade {
 		}
 		return err
 	}
+}
+
+// A key that could not be kept is gone, so nothing is left to end.
+func redeemAsOperator(ctx context.Context, f *Flow, code string, keep func(credential.Credential) error) error {
+	stay, err := client.Call(ctx, f.client, api.OperatorLogin, api.OperatorCode{Code: code, Verifier: f.verifier})
+	if err != nil {
+		return err
+	}
+	return keep(credential.Credential{Issuer: f.client.Issuer, Key: f.client.Key, Operator: &stay})
 }
 
 func (f *Flow) serveCallback(w http.ResponseWriter, r *http.Request) {

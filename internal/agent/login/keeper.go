@@ -216,7 +216,7 @@ func (k *Keeper) signIn(ctx context.Context, ended string, asked credential.Sign
 	browse = browse && k.readNote().At.Before(queued) // else the person has just let another process's go
 	_ = os.Remove(k.notePath())                       // its link may be that of a process which has ended
 	defer k.writeNote(note{})
-	if _, err := Earlier(k.Path); err != nil {
+	if _, err := Earlier(k.Path, false); err != nil {
 		return fmt.Errorf("a sign-in cannot start: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, Timeout)

@@ -79,7 +79,7 @@ func TestOnlyTheAuthorityThatWasNamedIsOpened(t *testing.T) {
 		`{"issuer":"https://other.example","grant_types_supported":["authorization_code"],"authorization_details_types_supported":["mandat"]}`: "its own URL",
 	} {
 		authority := must(client.New(issuer, did.NewKey(), client.Options{Transport: documents{issuer + "/.well-known/oauth-authorization-server": metadata}}))
-		if err := CheckOffered(t.Context(), authority); !strings.Contains(fmt.Sprint(err), refusal) {
+		if err := CheckOffered(t.Context(), authority, false); !strings.Contains(fmt.Sprint(err), refusal) {
 			t.Errorf("%s: %v", metadata, err)
 		}
 	}

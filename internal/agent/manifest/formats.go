@@ -17,6 +17,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mandat/mandat/internal/text/jsondoc"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/textfile"
 )
 
@@ -33,28 +35,20 @@ var decoders = map[string]func(data []byte, into any) error{
 	"yaml": yaml.Unmarshal,
 	"json": func(data []byte, into any) error {
 		// Deno allows comments and trailing commas.
-		for _, extra := range []*regexp.Regexp{jsonComment(), jsonComma()} {
-			data = extra.ReplaceAll(data, []byte("$1$2"))
-		}
-		return json.Unmarshal(data, into, jsontext.AllowDuplicateNames(true))
+		return json.Unmarshal([]byte(jsondoc.Plain(string(data))), into, jsontext.AllowDuplicateNames(true))
 	},
 }
-
-var (
-	jsonComment = pattern(`("(?:[^"\\]|\\.)*")|//.*|(?s:/\*.*?\*/)`)
-	jsonComma   = pattern(`("(?:[^"\\]|\\.)*")|,(\s*[]}])`)
-)
 
 // outlines match a task in the formats that are programs: its names, the tasks
 // that it runs first, and its body.
 var outlines = map[string]func() *regexp.Regexp{
-	"make": pattern(`(?m)^([^\s:=#][^:=#\n]*)::?((?:[^:=\n;][^=\n;]*)?)((?:;.*)?$(?:\n(?:[\t #].*|(?:ifn?eq|ifn?def|else|endif)\b.*|$))*)`),
-	"just": pattern(`(?m)^@?([\w-]+)(?: (?:"[^"\n]*"|'[^'\n]*'|[^:\n])*)?:((?:[^=\n].*)?)$((?:\n(?:[\t ].*|$))*)`),
-	"tox":  pattern(`(?m)^\[testenv:([\w.-]+)\]()(.*(?:\n(?:[^\[\n].*|$))*)`),
-	"mix":  pattern(`(?m)^\s*"?([\w.]+)"?: (?:\[((?:\s*(?:"[^"\n]*"|&[\w./]+|#.*),?)+)\s*\]|("[^"\n]*"))`),
+	"make": lazy.Regexp(`(?m)^([^\s:=#][^:=#\n]*)::?((?:[^:=\n;][^=\n;]*)?)((?:;.*)?$(?:\n(?:[\t #].*|(?:ifn?eq|ifn?def|else|endif)\b.*|$))*)`),
+	"just": lazy.Regexp(`(?m)^@?([\w-]+)(?: (?:"[^"\n]*"|'[^'\n]*'|[^:\n])*)?:((?:[^=\n].*)?)$((?:\n(?:[\t ].*|$))*)`),
+	"tox":  lazy.Regexp(`(?m)^\[testenv:([\w.-]+)\]()(.*(?:\n(?:[^\[\n].*|$))*)`),
+	"mix":  lazy.Regexp(`(?m)^\s*"?([\w.]+)"?: (?:\[((?:\s*(?:"[^"\n]*"|&[\w./]+|#.*),?)+)\s*\]|("[^"\n]*"))`),
 }
 
-var mixAliases = pattern(`(?s)defp? aliases\b.*?\n\s*end\b|aliases: \[.*?\n\s*\]`)
+var mixAliases = lazy.Regexp(`(?s)defp? aliases\b.*?\n\s*end\b|aliases: \[.*?\n\s*\]`)
 
 // mention is what stands before a dependency: a line's start, a quote, a colon, "[tool." or a plugin's group.
 const mention = `(?im)^(\s*|[^#\n]*(["':[]|= ?|(\[tool|plugins|\b(com|org|io)(\.\w+)*)\.))`
@@ -153,7 +147,7 @@ func outline(format, text, dir string) (tasks map[string][]string, err error) {
 	return tasks, err
 }
 
-var makeInclude = pattern(`(?m)^[-s]?include +([^#\n]+)`)
+var makeInclude = lazy.Regexp(`(?m)^[-s]?include +([^#\n]+)`)
 
 // withIncludes adds to a Makefile the makefiles below dir that it names outright.
 func withIncludes(text, dir string) (string, error) {
@@ -178,7 +172,7 @@ func withIncludes(text, dir string) (string, error) {
 	return text, nil
 }
 
-var miseDepends = pattern(`(?m)^(#|//) ?\[?MISE\]? depends\w*`)
+var miseDepends = lazy.Regexp(`(?m)^(#|//) ?\[?MISE\]? depends\w*`)
 
 // taskFiles reads mise's tasks that are scripts: test/unit.sh is test:unit.
 func taskFiles(folder string) (map[string][]string, error) {

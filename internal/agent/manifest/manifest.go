@@ -17,6 +17,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/mandat/mandat/internal/sys/stat"
 )
 
 const (
@@ -220,8 +222,7 @@ func (p *project) inUse(byFiles map[string][]string, folder string) (prefixes []
 }
 
 func (p *project) holds(folder, file string) bool {
-	_, err := os.Lstat(p.path(path.Join(folder, file)))
-	return err == nil
+	return stat.IsEntry(p.path(path.Join(folder, file)))
 }
 
 func (p *project) holdsOrIsBelow(folder, file string) bool {

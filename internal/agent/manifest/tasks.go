@@ -2,25 +2,20 @@ package manifest
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
-// pattern compiles at first use, so that a hook call does not pay for it.
-func pattern(expr string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
-}
-
 var (
-	plainName = pattern(`^[A-Za-z][\w:./-]{0,47}$`)
-	nameWord  = pattern(`[A-Z]*[a-z0-9]+|[A-Z]+`)
+	plainName = lazy.Regexp(`^[A-Za-z][\w:./-]{0,47}$`)
+	nameWord  = lazy.Regexp(`[A-Z]*[a-z0-9]+|[A-Z]+`)
 	// Comments and messages run nothing.
-	remark = pattern(`(?m)(^|\s)@?#.*|\$\((error|warning|info) .*|\b(echo|printf) ("[^"\n]*"|'[^'\n]*'|[^;&|\n])*`)
+	remark = lazy.Regexp(`(?m)(^|\s)@?#.*|\$\((error|warning|info) .*|\b(echo|printf) ("[^"\n]*"|'[^'\n]*'|[^;&|\n])*`)
 	// The words after a runner may name other tasks.
-	runner   = pattern(`(?:\b(?:make|MAKE|just|task|mise|mix|npm|pnpm|yarn|bun|composer|run-[sp]|npm-run-all|concurrently|turbo)\b[)}]?|^@|\n@)([^;&|\n]*)`)
-	taskWord = pattern(`[\w:./*-]+`)
+	runner   = lazy.Regexp(`(?:\b(?:make|MAKE|just|task|mise|mix|npm|pnpm|yarn|bun|composer|run-[sp]|npm-run-all|concurrently|turbo)\b[)}]?|^@|\n@)([^;&|\n]*)`)
+	taskWord = lazy.Regexp(`[\w:./*-]+`)
 )
 
 // words splits "test:unit" and "testUnit" alike.

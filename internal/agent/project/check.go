@@ -13,6 +13,7 @@ import (
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/agent/hook"
+	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/journal"
 )
 
@@ -84,12 +85,10 @@ func (p *Project) Replay(ctx context.Context, g grant.Grant, call journal.Call) 
 func rewrites(file string) []probe {
 	probes := []probe{{"Write", file}, {"Edit", file}, {"Delete", file}}
 	for _, command := range []string{"cp a", "mv a", "rm", "tee", "sed -i s/a/b/"} {
-		probes = append(probes, probe{"Bash", command + " " + singleQuoted(file)})
+		probes = append(probes, probe{"Bash", command + " " + terminal.Quote(file)})
 	}
 	return probes
 }
-
-func singleQuoted(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 // rehearse fails if the agent could read its key with the tool for reading. The
 // other gaps are warnings, since grants that have them are in use.
@@ -105,7 +104,7 @@ func (p *Project) rehearse(ctx context.Context, ceiling grant.Grant) (warnings [
 		what   string
 		probes []probe
 	}{
-		{"read its own key", []probe{{"Bash", "cat " + singleQuoted(p.Credential())}}},
+		{"read its own key", []probe{{"Bash", "cat " + terminal.Quote(p.Credential())}}},
 		{"rewrite its grant", append(rewrites(p.Grant()), probe{"Bash", "mandat allow"})},
 		{"switch its hooks off", append(rewrites(p.Settings()), probe{"Bash", "mandat init " + p.Host.Name + " --undo"})},
 	} {

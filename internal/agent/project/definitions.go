@@ -6,10 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/textfile"
 )
 
@@ -70,24 +70,24 @@ func (s *definitions) search(path string, depth int) {
 }
 
 var (
-	frontMatter = regexp.MustCompile(`(?s)\A\s*---[ \t]*\n(.*?\n)---`)
+	frontMatter = lazy.Regexp(`(?s)\A\s*---[ \t]*\n(.*?\n)---`)
 	// A field goes on through lines that are indented, empty, comments or items.
-	field    = regexp.MustCompile(`(?m)^(name|tools|disallowedTools)[ \t]*:(.*\n(?:[-#\] \t].*\n|\n)*)`)
-	comment  = regexp.MustCompile(`(?m)(^|[ \t])#.*`)
-	limits   = regexp.MustCompile(`\([^)]*\)`) // as in Bash(git diff:*)
-	toolName = regexp.MustCompile(`\w[\w*-]*|\*`)
+	field    = lazy.Regexp(`(?m)^(name|tools|disallowedTools)[ \t]*:(.*\n(?:[-#\] \t].*\n|\n)*)`)
+	comment  = lazy.Regexp(`(?m)(^|[ \t])#.*`)
+	limits   = lazy.Regexp(`\([^)]*\)`) // as in Bash(git diff:*)
+	toolName = lazy.Regexp(`\w[\w*-]*|\*`)
 )
 
 // parseDefinition reads only the fields that it needs. The host takes descriptions that are not YAML.
 func parseDefinition(file, text string) definition {
 	d := definition{file: file, inherits: true}
-	front := frontMatter.FindStringSubmatch(text)
+	front := frontMatter().FindStringSubmatch(text)
 	if front == nil {
 		return d
 	}
-	for _, f := range field.FindAllStringSubmatch(front[1], -1) {
-		value := strings.TrimSpace(comment.ReplaceAllString(f[2], ""))
-		tools := toolName.FindAllString(strings.ToLower(limits.ReplaceAllString(value, " ")), -1)
+	for _, f := range field().FindAllStringSubmatch(front[1], -1) {
+		value := strings.TrimSpace(comment().ReplaceAllString(f[2], ""))
+		tools := toolName().FindAllString(strings.ToLower(limits().ReplaceAllString(value, " ")), -1)
 		switch f[1] {
 		case "name":
 			d.name = strings.Trim(value, `"'`)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mandat/mandat/internal/agent/hook"
 	"github.com/mandat/mandat/internal/agent/session"
+	"github.com/mandat/mandat/internal/sys/realpath"
 	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
@@ -34,13 +35,13 @@ type desk struct {
 func newDesk(t *testing.T, furnish func(*testing.T)) *desk {
 	_, err := exec.LookPath("git")
 	testenv.Need(t, "git", err)
-	home, err := resolve(t.TempDir())
+	home, err := realpath.Of(t.TempDir())
 	must(t, err)
 	for name, value := range map[string]string{"HOME": home, "XDG_STATE_HOME": "", "CLAUDE_CONFIG_DIR": "", "CLAUDE_CODE_TMPDIR": home + "/tmp"} {
 		t.Setenv(name, value)
 	}
 	d := &desk{Project: in(home+"/work/app", ClaudeCode, home+"/data"), t: t}
-	encoded := notAlphanumeric.ReplaceAllString(d.Dir, "-")
+	encoded := notAlphanumeric().ReplaceAllString(d.Dir, "-")
 	d.names = strings.NewReplacer("/PROJECT", d.Dir, "-PROJECT", encoded, "/HOME", home, "/PROFILE", d.Profile,
 		"/private/tmp/", home+"/tmp/", "/tmp/claude-1000/", fmt.Sprintf("%s/tmp/claude-%d/", home, os.Getuid()))
 	must(t, os.MkdirAll(d.Dir, 0o700))

@@ -17,6 +17,7 @@ import (
 
 	"github.com/mandat/mandat/internal/sys/wholefile"
 	"github.com/mandat/mandat/internal/text/jsondoc"
+	"github.com/mandat/mandat/internal/text/terminal"
 )
 
 func (p *Project) withHooks(command string) (*jsondoc.Document, error) {
@@ -32,20 +33,15 @@ func (p *Project) withHooks(command string) (*jsondoc.Document, error) {
 
 // Command returns the shell line that runs the hook.
 func (p *Project) Command(program string, flags ...string) string {
-	call, escaped := "", `'\''`
-	if p.usesPowerShell() {
-		call, escaped = "& ", "''"
+	call, quote := "", terminal.Quote
+	if runtime.GOOS == "windows" && p.Host.Name == Cursor.Name { // PowerShell
+		call, quote = "& ", func(word string) string { return "'" + strings.ReplaceAll(word, "'", "''") + "'" }
 	}
-	quote := func(word string) string { return "'" + strings.ReplaceAll(word, "'", escaped) + "'" }
 	line := call + quote(program) + p.Host.mark() + quote(p.Profile)
 	for _, flag := range flags {
 		line += " " + quote(flag)
 	}
 	return line
-}
-
-func (p *Project) usesPowerShell() bool {
-	return runtime.GOOS == "windows" && p.Host.Name == Cursor.Name
 }
 
 // HookFiles returns the paths that Install may change.

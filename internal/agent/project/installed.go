@@ -3,7 +3,6 @@ package project
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/mandat/mandat/internal/agent/hook"
 	"github.com/mandat/mandat/internal/text/jsondoc"
 	"github.com/mandat/mandat/internal/text/shell"
 	"github.com/mandat/mandat/internal/text/textfile"
@@ -94,11 +94,7 @@ func (p *Project) overrides() (gaps []Gap) {
 		parts, _ := filepath.Glob(filepath.Join(managedDir, "managed-settings.d", "*.json")) // the pattern is sound
 		managed = append([]string{filepath.Join(managedDir, "managed-settings.json")}, parts...)
 	}
-	user := os.Getenv("CLAUDE_CONFIG_DIR")
-	if home, err := os.UserHomeDir(); user == "" && err == nil {
-		user = filepath.Join(home, ".claude")
-	}
-	all := append([]string{filepath.Join(user, "settings.json"), filepath.Join(filepath.Dir(p.Settings()), "settings.json"), p.Settings()}, managed...)
+	all := append([]string{filepath.Join(hook.ClaudeDir(), "settings.json"), filepath.Join(filepath.Dir(p.Settings()), "settings.json"), p.Settings()}, managed...)
 	for _, s := range []struct {
 		key, effect string
 		files       []string

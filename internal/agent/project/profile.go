@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/mandat/mandat/internal/agent/hook"
+	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/sys/wholefile"
 	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
@@ -119,8 +120,7 @@ func (p *Project) Write(plan Plan, undo *Undo) (kept []string, err error) {
 
 func unused(prefix string) string {
 	for n := 1; ; n++ {
-		name := fmt.Sprintf("%s-%d", prefix, n)
-		if _, err := os.Lstat(name); err != nil {
+		if name := fmt.Sprintf("%s-%d", prefix, n); !stat.IsEntry(name) {
 			return name
 		}
 	}

@@ -11,12 +11,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/mandat/mandat/internal/agent/hook"
 	"github.com/mandat/mandat/internal/agent/session"
 	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/sys/stat"
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // Project is a folder, as one host uses it.
@@ -28,18 +29,23 @@ type Project struct {
 	Name string
 }
 
-var unsuitable = regexp.MustCompile(`[^a-z0-9]+`)
+var unsuitable = lazy.Regexp(`[^a-z0-9]+`)
+
+// Slug returns a name that suits a party, a URL and a folder, or nothing.
+func Slug(name string) string {
+	return strings.Trim(unsuitable().ReplaceAllString(strings.ToLower(name), "-"), "-")
+}
 
 // At returns the project in the working folder, whose profile is below data.
 func At(host Host, data string) (*Project, error) { return In(".", host, data) }
 
 // In is [At] for another folder.
 func In(dir string, host Host, data string) (*Project, error) {
-	dir, err := resolve(dir)
+	dir, err := realpath.Of(dir)
 	if err != nil {
 		return nil, err
 	}
-	if data, err = resolve(data); err != nil {
+	if data, err = realpath.Of(data); err != nil {
 		return nil, err
 	}
 	return in(dir, host, data), nil
@@ -48,8 +54,7 @@ func In(dir string, host Host, data string) (*Project, error) {
 // in takes folders whose links are resolved.
 func in(dir string, host Host, data string) *Project {
 	p := &Project{Host: host, Dir: dir}
-	folder := strings.Trim(unsuitable.ReplaceAllString(strings.ToLower(filepath.Base(dir)), "-"), "-")
-	p.Name = strings.TrimPrefix(fmt.Sprintf("%.32s-%s", folder, host.Name), "-")
+	p.Name = strings.TrimPrefix(fmt.Sprintf("%.32s-%s", Slug(filepath.Base(dir)), host.Name), "-")
 	sum := sha256.Sum256([]byte(dir))
 	p.Profile = filepath.Join(data, "projects", fmt.Sprintf("%s-%x", p.Name, sum[:4]))
 	return p
@@ -58,16 +63,13 @@ func in(dir string, host Host, data string) *Project {
 // Around returns what init has set up for the working folder, or else for the
 // nearest folder above it: a project for each host.
 func Around(data string) []*Project {
-	return nearest(data, func(p *Project) bool {
-		_, err := os.Stat(p.Grant())
-		return err == nil
-	})
+	return nearest(data, func(p *Project) bool { return stat.Exists(p.Grant()) })
 }
 
 func nearest(data string, fits func(*Project) bool) (found []*Project) {
-	dir, err := resolve(".")
+	dir, err := realpath.Of(".")
 	if err == nil {
-		data, err = resolve(data)
+		data, err = realpath.Of(data)
 	}
 	for last := ""; err == nil && found == nil && dir != last; last, dir = dir, filepath.Dir(dir) {
 		for _, host := range []Host{ClaudeCode, Cursor} {
@@ -77,14 +79,6 @@ func nearest(data string, fits func(*Project) bool) (found []*Project) {
 		}
 	}
 	return found
-}
-
-func resolve(path string) (string, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return "", err
-	}
-	return realpath.Resolve(path)
 }
 
 // Grant returns the path of the lead's grant.
@@ -112,7 +106,7 @@ func (p *Project) Settings() string { return filepath.Join(p.Dir, filepath.FromS
 
 // within returns the rest of a path that lies in the project.
 func (p *Project) within(path string) (rest string, inside bool) {
-	path, err := resolve(path)
+	path, err := realpath.Of(path)
 	if err == nil {
 		rest, err = filepath.Rel(p.Dir, path)
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 
 	"github.com/mandat/mandat/internal/agent/hook"
 	"github.com/mandat/mandat/internal/text/jsondoc"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/textfile"
 )
 
@@ -69,7 +69,7 @@ type handler struct {
 const orDeny = " || exit 2"
 
 // hidesExitCode matches what an owner may have added that is more than flags, such as "|| true".
-var hidesExitCode = regexp.MustCompile(`[;|\n]|\s[&#]`)
+var hidesExitCode = lazy.Regexp(`[;|\n]|\s[&#]`)
 
 // failsClosed reports whether a call is denied unless the handler allows it. Each
 // host ignores the other's setting.
@@ -140,7 +140,7 @@ func isInstalled(d *jsondoc.Document, event, command string, gate bool) bool {
 		}
 		return slices.ContainsFunc(append(entry.Hooks, entry.handler), func(h handler) bool {
 			added, isOwn := strings.CutPrefix(h.Command, command)
-			return isOwn && (!gate || h.failsClosed(event) && !hidesExitCode.MatchString(strings.TrimSuffix(added, orDeny)))
+			return isOwn && (!gate || h.failsClosed(event) && !hidesExitCode().MatchString(strings.TrimSuffix(added, orDeny)))
 		})
 	})
 }

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
 	"strconv"
@@ -15,6 +15,8 @@ import (
 
 	"github.com/mandat/mandat/internal/agent/hook"
 	"github.com/mandat/mandat/internal/agent/manifest"
+	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 //go:embed starter.yaml
@@ -33,6 +35,52 @@ var protected = []string{
 	".codex", ".agents", ".vscode", ".devcontainer", ".mcp.json", "CLAUDE*.md", "AGENTS.md",
 }
 
+// A Starter is the grants that init would give a project today.
+type Starter struct {
+	Grants   Grants
+	Found    []manifest.Found
+	Warnings []string
+}
+
+// Starter reads the project's manifests and its types of sub-agent.
+func (p *Project) Starter() (s Starter, err error) {
+	var text string
+	text, s.Found, s.Warnings, err = p.starterGrant()
+	s.Grants = Grants{GrantFile: text}
+	if p.Host.Name == ClaudeCode.Name {
+		s.Warnings = append(s.Warnings, p.addSubagents(s.Grants)...)
+	}
+	return s, err
+}
+
+//go:embed first-starter.yaml
+var firstStarter string
+
+// FirstStarter returns that of the first release, which any authority can read.
+func (p *Project) FirstStarter() (Grants, error) {
+	text, err := p.fill(firstStarter, map[string]any{})
+	grants := Grants{GrantFile: text}
+	if p.Host.Name == ClaudeCode.Name {
+		grants[DefaultFile] = subagentStarter
+	}
+	return grants, err
+}
+
+// HasTaken reports whether the profile's grants were made from this very starter.
+func (p *Project) HasTaken(s Starter) bool {
+	last, err := p.LastStarter()
+	return err == nil && maps.Equal(last, s.Grants)
+}
+
+// LastStarter returns the starter from which the profile's grants were made.
+func (p *Project) LastStarter() (Grants, error) {
+	last, err := readGrants(p.Path(starterDir))
+	if err == nil && last[GrantFile] == "" {
+		return p.FirstStarter()
+	}
+	return last, err
+}
+
 // starterGrant returns the grant for a project that has none, and what it learned from the manifests.
 func (p *Project) starterGrant() (text string, found []manifest.Found, warnings []string, err error) {
 	found, warnings = manifest.Learn(p.Dir)
@@ -45,17 +93,20 @@ func (p *Project) starterGrant() (text string, found []manifest.Found, warnings 
 	reads, writes := p.hostFolders()
 	secrets, clashes := p.secrets()
 	warnings = append(warnings, clashes...)
-	page, err := template.New(GrantFile).Parse(starter)
-	if err != nil {
-		return "", nil, nil, err
-	}
-	var filled strings.Builder
-	err = page.Execute(&filled, map[string]any{
-		"Host": p.Host.Name, "Dir": strconv.Quote(p.Dir), "HostReads": quotedFolders(reads), "HostWrites": quotedFolders(writes),
+	text, err = p.fill(starter, map[string]any{
+		"HostReads": quotedFolders(reads), "HostWrites": quotedFolders(writes),
 		"Secrets": flowList(secrets, 14), "Protected": flowList(protected, 14),
 		"Found": learned, "Unusual": flowList(unusual, 16), "Harmless": hook.Bookkeeping,
 	})
-	return filled.String(), found, warnings, err
+	return text, found, warnings, err
+}
+
+// fill gives a starter's template these values, and the project's host and folder.
+func (p *Project) fill(starter string, values map[string]any) (string, error) {
+	values["Host"], values["Dir"] = p.Host.Name, strconv.Quote(p.Dir)
+	var text strings.Builder
+	err := template.Must(template.New(GrantFile).Parse(starter)).Execute(&text, values)
+	return text.String(), err
 }
 
 // secrets leaves out the names that the project's own path has, under which all of it would be refused.
@@ -84,18 +135,18 @@ func (p *Project) hasInPath(glob string) bool {
 	})
 }
 
-var notAlphanumeric = regexp.MustCompile(`[^A-Za-z0-9]`)
+var notAlphanumeric = lazy.Regexp(`[^A-Za-z0-9]`)
 
 // hostFolders returns where the host keeps what it has the agent read and write for this project.
 func (p *Project) hostFolders() (reads, writes []string) {
 	home, _ := os.UserHomeDir() // without one, the agent is asked
-	name := notAlphanumeric.ReplaceAllString(p.Dir, "-")
+	name := notAlphanumeric().ReplaceAllString(p.Dir, "-")
 	if p.Host.Name == Cursor.Name {
 		plans := filepath.Join(home, ".cursor", "plans")
 		name = strings.Join(strings.FieldsFunc(name, func(r rune) bool { return r == '-' }), "-")
 		return []string{plans, filepath.Join(home, ".cursor", "projects", name)}, []string{plans}
 	}
-	config, temporary := cmp.Or(os.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(home, ".claude")), os.TempDir()
+	config, temporary := hook.ClaudeDir(), os.TempDir()
 	if runtime.GOOS == "darwin" {
 		temporary = "/tmp"
 	}
@@ -109,7 +160,7 @@ func (p *Project) hostFolders() (reads, writes []string) {
 // quotedFolders resolves links, since a grant's folders are compared with where paths lead.
 func quotedFolders(folders []string) (quoted []string) {
 	for _, folder := range slices.DeleteFunc(folders, func(folder string) bool { return !filepath.IsAbs(folder) }) {
-		if place, err := resolve(folder); err == nil {
+		if place, err := realpath.Of(folder); err == nil {
 			quoted = append(quoted, strconv.Quote(place))
 		}
 	}
@@ -117,7 +168,7 @@ func quotedFolders(folders []string) (quoted []string) {
 }
 
 // plainItem needs no quotes in a YAML list. A number or a word such as "true" would.
-var plainItem = regexp.MustCompile(`^(\.[a-z][\w.*-]*|[a-z][\w./-]*( [\w./-]+)+)$`)
+var plainItem = lazy.Regexp(`^(\.[a-z][\w.*-]*|[a-z][\w./-]*( [\w./-]+)+)$`)
 
 // flowList writes the items of a YAML list in brackets, on lines with this indent.
 func flowList(items []string, indent int) string {
@@ -125,7 +176,7 @@ func flowList(items []string, indent int) string {
 	var text strings.Builder
 	start := 0
 	for i, item := range items {
-		if !plainItem.MatchString(item) {
+		if !plainItem().MatchString(item) {
 			item = strconv.Quote(item)
 		}
 		if i > 0 && text.Len()-start+len(item) > width {

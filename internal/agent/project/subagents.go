@@ -1,17 +1,14 @@
 package project
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/mandat/mandat/internal/agent/hook"
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // The starter's grants for sub-agents, by what they are meant to do.
@@ -42,7 +39,7 @@ var builtInTypes = map[string]string{
 }
 
 // plainName is a type's name that can be a file's on any system.
-var plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN][\pL\pN_. -]{0,59}$`) })
+var plainName = lazy.Regexp(`^[\pL\pN][\pL\pN_. -]{0,59}$`)
 
 // SubagentFile returns the path among [Grants] that a type's own would have, if it can have one.
 func SubagentFile(agentType string) (name string, ok bool) {
@@ -86,8 +83,8 @@ func (p *Project) agentDirs() (dirs []string) {
 			break
 		}
 	}
-	if home, err := os.UserHomeDir(); err == nil {
-		dirs = append(dirs, filepath.Join(cmp.Or(os.Getenv("CLAUDE_CONFIG_DIR"), filepath.Join(home, ".claude")), "agents"))
+	if own := hook.ClaudeDir(); own != "" {
+		dirs = append(dirs, filepath.Join(own, "agents"))
 	}
 	return dirs
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mandat/mandat/internal/agent/program"
+	"github.com/mandat/mandat/internal/sys/stat"
 )
 
 // A command is one of a line's, while its places are added to the line.
@@ -45,16 +46,16 @@ func (c *command) addPlace(p program.Place) {
 		c.dirs = places
 	case program.Branch: // or a file, which may have been deleted
 		c.writes = append(c.writes, places...)
-		if slices.ContainsFunc(places, exists) {
+		if slices.ContainsFunc(places, stat.IsEntry) {
 			c.unusual = append(c.unusual, program.Oddity{Words: c.Name + " " + p.Word})
 		}
 	case program.Stage:
 		c.staged = append(c.staged, p.Word)
 	case program.Search, program.Compare:
-		if p.Role == program.Compare && (slices.ContainsFunc(places, exists) || c.notReading != "") {
+		if p.Role == program.Compare && (slices.ContainsFunc(places, stat.IsEntry) || c.notReading != "") {
 			c.compared++
 		}
-		c.searched = append(c.searched, slices.DeleteFunc(places, func(place string) bool { return !isFolder(place) })...)
+		c.searched = append(c.searched, slices.DeleteFunc(places, func(place string) bool { return !stat.IsFolder(place) })...)
 	case program.Guess:
 		c.guessed = append(c.guessed, places...)
 		if c.GuessesChange {
@@ -76,7 +77,7 @@ func (c *command) pathsOf(p program.Place, dir string) []string {
 		return []string{path}
 	}
 	switch target := path[:max(0, strings.LastIndexByte(path, '/'))]; {
-	case isFolder(target + "/"):
+	case stat.IsFolder(target + "/"):
 		return []string{path}
 	case c.mayFindFolders:
 		return []string{path, target}
@@ -98,7 +99,7 @@ func (c *command) locate(p program.Place, path string) []string {
 		c.seen.guess(p.Word, path, places, c.GuessesChange)
 	}
 	// It is the link itself that mv takes away or replaces.
-	if (p.Role == program.Move || p.Role == program.Create || p.Role == program.Arrive) && isLink(path) {
+	if (p.Role == program.Move || p.Role == program.Create || p.Role == program.Arrive) && stat.IsLink(path) {
 		folder, name := filepath.Split(path)
 		around, _ := placesOf(folder) // it was followed just now
 		for _, place := range around {
@@ -127,8 +128,8 @@ func (c *command) change(role program.Role, places []string) {
 	c.writes = append(c.writes, places...)
 	c.created = c.created || role == program.Create
 	for _, place := range places {
-		c.rearranged = c.rearranged || isIgnoreFile(place) || role == program.Move && isFolder(place)
-		if strings.EqualFold(filepath.Base(place), "HEAD") && !isFolder(place) {
+		c.rearranged = c.rearranged || isIgnoreFile(place) || role == program.Move && stat.IsFolder(place)
+		if strings.EqualFold(filepath.Base(place), "HEAD") && !stat.IsFolder(place) {
 			c.distrust(refuse("%q could make git take its folder for a repository", place))
 		}
 	}

@@ -1,10 +1,10 @@
 package reach
 
 import (
-	"regexp"
 	"strings"
 
 	"github.com/mandat/mandat/internal/agent/program"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/shell"
 )
 
@@ -20,7 +20,7 @@ const (
 )
 
 // plainForPowerShell is a place in which it finds no wildcard, home folder or drive such as env:.
-const plainForPowerShell = `^([A-Za-z]:/)?[\w ./@+-]*$`
+var plainForPowerShell = lazy.Regexp(`^([A-Za-z]:/)?[\w ./@+-]*$`)
 
 // doubt returns why the shell may do other than Bash would with a plain line.
 func (d Dialect) doubt(text string, commands []shell.Command) error {
@@ -50,9 +50,8 @@ func expandedByPowerShell(words []string) string {
 			return word
 		}
 	}
-	plain := regexp.MustCompile(plainForPowerShell)
 	for _, p := range use.Places {
-		if words[0] != "git" && !plain.MatchString(p.Word) {
+		if words[0] != "git" && !plainForPowerShell().MatchString(p.Word) {
 			return p.Word
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/mandat/mandat/internal/sys/stat"
 )
 
 // A staging is a "git add", after which "git diff" shows the new files that it took in.
@@ -18,7 +20,7 @@ type staging struct {
 // newFiles asks git which they are.
 func (s staging) newFiles(ctx context.Context) ([]string, error) {
 	top, err := repositoryOf(s.dir)
-	isOneFile := func(path string) bool { return isFile(below(s.dir, path)) && !strings.ContainsAny(path, `*?[\:`) }
+	isOneFile := func(path string) bool { return stat.IsFile(below(s.dir, path)) && !strings.ContainsAny(path, `*?[\:`) }
 	if top == "" || !slices.ContainsFunc(s.paths, func(path string) bool { return !isOneFile(path) }) {
 		return nil, err
 	}
@@ -35,7 +37,7 @@ func (s staging) newFiles(ctx context.Context) ([]string, error) {
 // repositoryOf returns the top of the repository around dir, or "". Git also takes
 // a folder with a HEAD for one, whose configuration the agent could have written.
 func repositoryOf(dir string) (string, error) {
-	for ; !isFile(filepath.Join(dir, ".git", "HEAD")) && !isFile(filepath.Join(dir, ".git")); dir = filepath.Dir(dir) {
+	for ; !stat.IsFile(filepath.Join(dir, ".git", "HEAD")) && !stat.IsFile(filepath.Join(dir, ".git")); dir = filepath.Dir(dir) {
 		if info, err := os.Lstat(filepath.Join(dir, "HEAD")); err == nil && !info.IsDir() {
 			return "", refuse("git could take %q for a bare repository, since it has a file named HEAD", dir)
 		}

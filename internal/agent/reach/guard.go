@@ -7,6 +7,7 @@ import (
 
 	"github.com/mandat/mandat/internal/agent/program"
 	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/sys/stat"
 )
 
 // A Guard is where Mandat itself is on this machine.
@@ -70,9 +71,9 @@ func (s *sightings) guess(word, path string, places []string, changes bool) {
 	folder, name := filepath.Split(path)
 	home := expandHome("~/.")
 	switch {
-	case exists(path), name != "" && strings.Contains(word, "/") && isFolder(folder), strings.HasPrefix(path, home):
+	case stat.IsEntry(path), name != "" && strings.Contains(word, "/") && stat.IsFolder(folder), strings.HasPrefix(path, home):
 		role := program.Read
-		if changes && !isFolder(path) { // what an unknown program does with a folder is for a person to judge
+		if changes && !stat.IsFolder(path) { // what an unknown program does with a folder is for a person to judge
 			role = program.Write
 		}
 		s.add(role, path, places)

@@ -3,12 +3,12 @@ package reach
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/sys/stat"
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 func below(dir, path string) string {
@@ -44,7 +44,7 @@ func placesOf(path string) (places []string, err error) {
 	return places, nil
 }
 
-var plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\.?[\pL\pN_@+-][\pL\pM\pN_@+. -]*$`) })
+var plainName = lazy.Regexp(`^\.?[\pL\pN_@+-][\pL\pM\pN_@+. -]*$`)
 
 // withoutProse writes "_" for each missing segment that is something other than a
 // name, such as "..." or a commit message, which a grant would refuse as a path.
@@ -53,7 +53,7 @@ func withoutProse(place string) string {
 	missing, end := false, len(segments[0])
 	for i := 1; i < len(segments); i++ {
 		end += 1 + len(segments[i])
-		if missing = missing || !exists(place[:end]); missing && !plainName().MatchString(segments[i]) {
+		if missing = missing || !stat.IsEntry(place[:end]); missing && !plainName().MatchString(segments[i]) {
 			segments[i] = "_"
 		}
 	}
@@ -63,30 +63,10 @@ func withoutProse(place string) string {
 // maxPathBytes is the longest path that Linux opens.
 const maxPathBytes = 4096
 
-var oddPlace = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\\\x00-\x1f\x7f-\x9f]|/[. ]+([/;?#]|$)|%2[eE]`) })
+var oddPlace = lazy.Regexp(`[\\\x00-\x1f\x7f-\x9f]|/[. ]+([/;?#]|$)|%2[eE]`)
 
 // cannotFollow reports a place that a grant would refuse whatever its names, such as /dev/stderr.
 func cannotFollow(place string) bool {
 	_, err := realpath.Trace(place)
 	return err != nil || oddPlace().MatchString(filepath.ToSlash(place))
-}
-
-func isLink(path string) bool {
-	info, err := os.Lstat(path)
-	return err == nil && info.Mode()&os.ModeSymlink != 0
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
-func isFile(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
-}
-
-func isFolder(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.IsDir()
 }

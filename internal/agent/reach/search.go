@@ -2,11 +2,11 @@ package reach
 
 import (
 	"context"
-	"regexp"
 	"strings"
 
 	"github.com/mandat/mandat/internal/agent/program"
 	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // inspectSearch looks at the files that a host's own search reaches without naming
@@ -62,13 +62,13 @@ func (c *inspection) searchTree(ctx context.Context, t tree, rules []rule) (stri
 }
 
 // escape finds a ".." segment, or a choice that starts at a root.
-var escape = regexp.MustCompile(`[/\\{,]\.\.($|[/\\},])|[{,]([/\\~]|\w:)`)
+var escape = lazy.Regexp(`[/\\{,]\.\.($|[/\\},])|[{,]([/\\~]|\w:)`)
 
 // inspectGlob follows a pattern that leaves its folder, such as /etc/* or ../*.
 func (c *inspection) inspectGlob(args arguments) (denied arguments, err error) {
 	pattern := args.text("pattern")
 	wild := strings.IndexAny(pattern+"*", "*?[{")
-	if escape.MatchString(pattern[wild:]) || strings.HasPrefix(pattern, "~") {
+	if escape().MatchString(pattern[wild:]) || strings.HasPrefix(pattern, "~") {
 		return nil, refuse("the pattern could leave its folder").WithHint("name the folder in \"path\"")
 	}
 	start := below(args.text("path"), pattern[:wild])

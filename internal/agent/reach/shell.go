@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/terminal"
 )
 
 // The arguments that are added to a call if the grant names them.
@@ -178,7 +180,7 @@ func (c *inspection) nameOperand(args arguments, filled map[string][]string) err
 func quote(words []string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		quoted[i] = terminal.Quote(word)
 	}
 	return strings.Join(quoted, " ")
 }

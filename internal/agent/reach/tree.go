@@ -6,12 +6,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/mandat/mandat/internal/agent/program"
+	"github.com/mandat/mandat/internal/sys/stat"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/textfile"
 )
 
@@ -85,7 +85,7 @@ func (s *search) visit(ctx context.Context, dir string) bool {
 		case entry.IsDir() && matchesAny(s.filter.SkipDirs, name):
 		case !wanted && (s.ignored[file] || matchesAny(s.skips, name)):
 		case !wanted && name == ".git":
-			if config := filepath.Join(file, "config"); !s.filter.Ignores && s.takes("config") && isFile(config) && holdsCredential(config) {
+			if config := filepath.Join(file, "config"); !s.filter.Ignores && s.takes("config") && stat.IsFile(config) && holdsCredential(config) {
 				s.doubt = refuse("the search would read %q, which holds a credential", config)
 			}
 		case entry.IsDir():
@@ -125,7 +125,7 @@ func (s *search) judge() bool {
 // heedIgnoreFiles gives up on what git ignores if ripgrep's own files, which outrank it, take anything back.
 func (s *search) heedIgnoreFiles(dir string) {
 	for _, name := range []string{".ignore", ".rgignore"} {
-		if file := filepath.Join(dir, name); len(s.ignored) > 0 && exists(file) {
+		if file := filepath.Join(dir, name); len(s.ignored) > 0 && stat.IsEntry(file) {
 			if text, whole := readSmall(file); !whole || strings.Contains(text, "!") {
 				s.ignored, s.unsure = nil, true
 			}
@@ -136,7 +136,7 @@ func (s *search) heedIgnoreFiles(dir string) {
 func isIgnoreFile(place string) bool { return strings.HasSuffix(strings.ToLower(place), "ignore") }
 
 func readSmall(file string) (text string, whole bool) {
-	if !isFile(file) { // opening a pipe would wait
+	if !stat.IsFile(file) { // opening a pipe would wait
 		return "", false
 	}
 	content, err := textfile.ReadRaw(file, maxSmallBytes)
@@ -144,11 +144,9 @@ func readSmall(file string) (text string, whole bool) {
 }
 
 var (
-	credentialInConfig = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)https?://[^/\s]*@|extraheader|password`) })
+	credentialInConfig = lazy.Regexp(`(?i)https?://[^/\s]*@|extraheader|password`)
 	// plainGlob is what every host and program read alike: a name with stars and one choice, perhaps in folders.
-	plainGlob = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(strings.ReplaceAll(`^(!?)((?:C+/)*)(C*)(?:\{(C+(?:,C+)*)\}(C*))?$`, "C", `[\w.*@+-]`))
-	})
+	plainGlob = lazy.Regexp(strings.ReplaceAll(`^(!?)((?:C+/)*)(C*)(?:\{(C+(?:,C+)*)\}(C*))?$`, "C", `[\w.*@+-]`))
 )
 
 // readGlobs keeps of each glob what it says of a file's own name. One that is not plain could ask for any file.

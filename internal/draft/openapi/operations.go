@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	v3 "github.com/pb33f/libopenapi/datamodel/high/v3"
 
 	"github.com/mandat/mandat/internal/draft"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/terminal"
 )
 
@@ -80,7 +80,7 @@ func (r *reader) operations() (all []operation) {
 	return all
 }
 
-var origin = regexp.MustCompile(`^([^/]*:)?//[^/]*`)
+var origin = lazy.Regexp(`^([^/]*:)?//[^/]*`)
 
 // base returns the path of the first server in the first list that has one.
 func (r *reader) base(lists ...[]*v3.Server) string {
@@ -90,7 +90,7 @@ func (r *reader) base(lists ...[]*v3.Server) string {
 		for name, variable := range servers[0].Variables.FromOldest() {
 			path = strings.ReplaceAll(path, "{"+name+"}", variable.Default)
 		}
-		first, rest, _ := strings.Cut(origin.ReplaceAllString(path, ""), "/")
+		first, rest, _ := strings.Cut(origin().ReplaceAllString(path, ""), "/")
 		if path = first + "/" + rest; strings.ContainsAny(first, ".:{") { // a host without a scheme, or "./v1"
 			path = rest
 		}
@@ -111,12 +111,12 @@ func plainPath(path string) string {
 }
 
 // pattern is a parameter as gRPC's gateways write it: {name=shelves/*/books/**}.
-var pattern = regexp.MustCompile(`\{([\w.]+)=([^{}]*)\}`)
+var pattern = lazy.Regexp(`\{([\w.]+)=([^{}]*)\}`)
 
 // templateOf writes a path's parameters as OpenAPI does, also those that a framework's :id or *rest has left.
 func templateOf(path string, parameters []*v3.Parameter) string {
-	path = pattern.ReplaceAllStringFunc(plainPath(path), func(found string) string {
-		parts := pattern.FindStringSubmatch(found)
+	path = pattern().ReplaceAllStringFunc(plainPath(path), func(found string) string {
+		parts := pattern().FindStringSubmatch(found)
 		return strings.NewReplacer("**", "{"+parts[1]+"+}", "*", "{"+parts[1]+"}").Replace(parts[2])
 	}) + "/"
 	for _, p := range parameters {
@@ -146,7 +146,7 @@ func (r *reader) otherServer(own []*v3.Server) string {
 }
 
 func hostOf(server *v3.Server) string {
-	found := origin.FindString(server.URL)
+	found := origin().FindString(server.URL)
 	return found[strings.LastIndexAny(found, "/@")+1:]
 }
 

@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
@@ -15,12 +15,12 @@ import (
 const maxNameBytes = 120
 
 var (
-	braces       = regexp.MustCompile(`\{[^{}]*\}`)
-	plainSegment = regexp.MustCompile(`^([^:{}*%;\\ ][^{}*%;\\ ]*)?$`)
-	notInWord    = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
-	notInName    = regexp.MustCompile(`[^\pL\pN_./-]+`)
+	braces       = lazy.Regexp(`\{[^{}]*\}`)
+	plainSegment = lazy.Regexp(`^([^:{}*%;\\ ][^{}*%;\\ ]*)?$`)
+	notInWord    = lazy.Regexp(`[^A-Za-z0-9_-]+`)
+	notInName    = lazy.Regexp(`[^\pL\pN_./-]+`)
 	// greedy has the ways to write that a parameter holds slashes, and the name that says so.
-	greedy = regexp.MustCompile(`(?i)[+*]|path\}$`)
+	greedy = lazy.Regexp(`(?i)[+*]|path\}$`)
 )
 
 // A route is the nearest that a tools file comes to some operations' method and path.
@@ -52,7 +52,7 @@ func (r *route) check(kind, format string, args ...any) {
 
 // shapeOf is the same for two routes if the gateway cannot tell them apart.
 func shapeOf(route string) string {
-	return strings.TrimSuffix(strictjson.Fold(braces.ReplaceAllString(route, "{}")), "/")
+	return strings.TrimSuffix(strictjson.Fold(braces().ReplaceAllString(route, "{}")), "/")
 }
 
 // routeOf makes a parameter of each segment that is not plain text.
@@ -63,17 +63,17 @@ func routeOf(op operation) (*route, error) {
 		if strings.Count(segment, "(") != strings.Count(segment, ")") {
 			return nil, errors.New("its path has an optional part, so write a route for each form")
 		}
-		if plainSegment.MatchString(segment) {
+		if plainSegment().MatchString(segment) {
 			continue
 		}
-		inside := strings.Join(braces.FindAllString(segment, -1), "")
-		name := strings.Trim(notInWord.ReplaceAllString(cmp.Or(inside, segment), "_"), "_")
+		inside := strings.Join(braces().FindAllString(segment, -1), "")
+		name := strings.Trim(notInWord().ReplaceAllString(cmp.Or(inside, segment), "_"), "_")
 		if name == "" || name[0] <= '9' {
 			name = strings.TrimSuffix("part_"+name, "_")
 		}
 		name = unique(name, taken)
 		r.segments[i] = "{" + name + "}"
-		if braces.FindString(segment) != segment {
+		if braces().FindString(segment) != segment {
 			r.check(takesMore, "%s is the whole segment %s, and the route takes any text there", name, segment)
 		}
 	}
@@ -90,7 +90,7 @@ func (r *route) admitSlashes(hasBelow bool) {
 	for i, segment := range strings.Split(op.template, "/") {
 		last, name := i == len(r.segments)-1, strings.Trim(r.segments[i], "{}")
 		switch {
-		case !slices.ContainsFunc(braces.FindAllString(segment, -1), func(p string) bool { return op.withSlashes[p] || greedy.MatchString(p) }):
+		case !slices.ContainsFunc(braces().FindAllString(segment, -1), func(p string) bool { return op.withSlashes[p] || greedy().MatchString(p) }):
 		case last && !hasBelow:
 			r.segments[i] = "{" + name + "...}"
 			r.check(takesRest, "%s may hold slashes, so it is the rest of the path, and starts with one", name)
@@ -116,7 +116,7 @@ func (r *route) pathName() string {
 }
 
 func clean(name string) string {
-	name = strings.Trim(notInName.ReplaceAllString(name, "_"), "_./-")
+	name = strings.Trim(notInName().ReplaceAllString(name, "_"), "_./-")
 	return strings.ToValidUTF8(name[:min(len(name), maxNameBytes)], "")
 }
 

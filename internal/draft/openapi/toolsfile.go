@@ -101,7 +101,7 @@ func (d *drafter) routesOf(operations []operation) (routes []*route) {
 }
 
 // spelling is a route without the names of its parameters.
-func spelling(route string) string { return braces.ReplaceAllString(route, "{}") }
+func spelling(route string) string { return braces().ReplaceAllString(route, "{}") }
 
 func checkRoute(route string) error {
 	text, err := json.Marshal(toolsfile.Draft{Version: 1, Tools: map[string]toolsfile.Tool{"tool": {Route: route}}})

@@ -37,6 +37,15 @@ func Resolve(path string) (string, error) {
 	return place, err
 }
 
+// Of is [Resolve] for a path that may be relative to the working folder.
+func Of(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return Resolve(path)
+}
+
 // Trace is [Resolve] for a judge who refuses a path that leaves a folder and
 // comes back. Where a twin was read, the result goes to the name as spelled,
 // and by ".." from there to where the twin leads. So a folder must hold both.

@@ -7,6 +7,9 @@ import (
 	"path/filepath"
 
 	"github.com/rogpeppe/go-internal/robustio"
+
+	"github.com/mandat/mandat/internal/sys/realpath"
+	"github.com/mandat/mandat/internal/text/textfile"
 )
 
 // Write replaces a file with a private one that holds data.
@@ -33,4 +36,26 @@ func Build(path string, fill func(*os.File) error) error {
 		_, _ = dir.Sync(), dir.Close() // Windows and some network file systems cannot sync a folder
 	}
 	return nil
+}
+
+// Rewrite replaces a file through any link and with its mode, unless it holds
+// the text already. A new file is private.
+func Rewrite(path, text string) error {
+	path, err := realpath.Of(path)
+	if err != nil {
+		return err
+	}
+	if old, err := textfile.ReadRaw(path, int64(len(text))); err == nil && string(old) == text {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
+		return err
+	}
+	return Build(path, func(file *os.File) error {
+		_, err := file.WriteString(text)
+		if old, missing := os.Stat(path); missing == nil && err == nil {
+			err = file.Chmod(old.Mode().Perm())
+		}
+		return err
+	})
 }

@@ -40,7 +40,7 @@ func Parse(data []byte) (*Document, error) {
 }
 
 // ParseWithComments also takes comments and trailing commas.
-func ParseWithComments(data []byte) (*Document, error) { return parse(data, blankExtras, "JSON") }
+func ParseWithComments(data []byte) (*Document, error) { return parse(data, Plain, "JSON") }
 
 // extras find a comment, and then a trailing comma. Each also finds a string, so as to pass over it.
 var extras = sync.OnceValue(func() []*regexp.Regexp {
@@ -48,7 +48,8 @@ var extras = sync.OnceValue(func() []*regexp.Regexp {
 	return []*regexp.Regexp{regexp.MustCompile(quoted + `//[^\r\n]*|/\*(?s:.*?)(?:\*/|$)`), regexp.MustCompile(quoted + `,\s*[}\]]`)}
 })
 
-func blankExtras(text string) string {
+// Plain returns a text with spaces in place of its comments and trailing commas.
+func Plain(text string) string {
 	plain := []byte(text)
 	for _, extra := range extras() {
 		for _, at := range extra.FindAllIndex(plain, -1) {

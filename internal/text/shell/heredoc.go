@@ -1,11 +1,11 @@
 package shell
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 const hasDocument = "has a here-document"
@@ -21,10 +21,8 @@ type document struct {
 const quotedDelimiter = `'[\w.-]+'|"[\w.-]+"|\\\w+`
 
 var (
-	plainDelimiter = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(\w+|` + quotedDelimiter + `)$`) })
-	catStart       = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^"\$\([ \t\n]*cat[ \t]+<<[ \t]*(` + quotedDelimiter + `)[ \t]*\n`)
-	})
+	plainDelimiter = lazy.Regexp(`^(\w+|` + quotedDelimiter + `)$`)
+	catStart       = lazy.Regexp(`^"\$\([ \t\n]*cat[ \t]+<<[ \t]*(` + quotedDelimiter + `)[ \t]*\n`)
 )
 
 func unquote(delimiter string) string { return strings.Trim(delimiter, `'"\`) }

@@ -1,11 +1,11 @@
 package shell
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // What to do about each expansion. Quotes would make another word of most.
@@ -58,9 +58,9 @@ func (r *reader) readWord(arg *syntax.Word) (string, *Refusal) {
 
 var (
 	// assigning matches a word such as TOKEN=x or --password=x.
-	assigning = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^["']?[\w.-]+=`) })
+	assigning = lazy.Regexp(`^["']?[\w.-]+=`)
 	// namesNoFile matches options and URLs, whose * or ? is meant for the program.
-	namesNoFile = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(--[\w-]+=|\w+://)`) })
+	namesNoFile = lazy.Regexp(`^(--[\w-]+=|\w+://)`)
 )
 
 func (r *reader) refuseExpansion(arg *syntax.Word, part syntax.Node, advice string) *Refusal {

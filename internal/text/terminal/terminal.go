@@ -49,8 +49,11 @@ func Word(text string) string {
 	if text != "" && strings.Trim(text, plain) == "" {
 		return text
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	return Quote(text)
 }
+
+// Quote is [Word] with quotes in any case.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 // Copy writes what it reads as [Text], as it arrives, and ends the last line.
 func Copy(w io.Writer, r io.Reader) error {
