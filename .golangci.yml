@@ -40,7 +40,7 @@ linters:
             - "**"
             - "!$test"
             - "!${base-path}/{bench,cmd,did,e2e,examples,exchange,grant,issuer,revocation,sdk,verify}/**"
-            - "!${base-path}/internal/{agent,audit,check,cli,demo,draft,gateway,mcpinit,metrics,server,stop,sys,test,text,verifier,wire}/**"
+            - "!${base-path}/internal/{agent,audit,check,cli,demo,draft,gateway,metrics,server,setup,stop,sys,test,text,verifier,wire}/**"
           list-mode: strict
           allow: [nothing]
         # Text and sys are plumbing, and know nothing of Mandat.
@@ -198,9 +198,26 @@ linters:
             - github.com/mandat/mandat/internal/metrics
             - github.com/mandat/mandat/internal/server/
             - github.com/mandat/mandat/internal/sys/
+        # Init, doctor and why join a machine's agents, gateways and authority, and are no part of any.
+        setup:
+          files: ["!$test", "${base-path}/internal/setup/**"]
+          list-mode: lax
+          deny: *mandat
+          allow:
+            - github.com/mandat/mandat/did
+            - github.com/mandat/mandat/grant
+            - github.com/mandat/mandat/sdk$
+            - github.com/mandat/mandat/internal/text/
+            - github.com/mandat/mandat/internal/wire/
+            - github.com/mandat/mandat/internal/sys/
+            - github.com/mandat/mandat/internal/agent/
+            - github.com/mandat/mandat/internal/draft
+            - github.com/mandat/mandat/internal/gateway
+            - github.com/mandat/mandat/internal/setup/
+            - github.com/mandat/mandat/internal/server/datadir$
         # Programs put the wings together.
         programs:
-          files: ["!$test", "${base-path}/{bench,cmd,sdk/mandattest,internal/cli,internal/demo,internal/mcpinit}/**"]
+          files: ["!$test", "${base-path}/{bench,cmd,sdk/mandattest,internal/cli,internal/demo}/**"]
           deny: [{pkg: github.com/mandat/mandat/internal/test/, desc: only tests may}]
         tests:
           files: ["!$test", "${base-path}/{e2e,internal/test}/**"]

@@ -15,7 +15,7 @@ RACE ?= $(if $(STRICT)$(shell command -v $(firstword $(shell go env CC))),-race)
 RACE_FLAGS = $(RACE) -gcflags='modernc.org/sqlite/lib=-race=false -d=checkptr=0'
 # These run the product in other processes, or start no goroutine.
 NO_RACE = ./bench ./cmd/... $(filter-out ./e2e/console/ ./e2e/mcpsdk/ ./e2e/testdata/,./e2e $(wildcard ./e2e/*/)) ./did ./grant ./internal/cli ./internal/wire/jws ./internal/server/policy ./internal/agent/project \
-	./internal/draft/... ./internal/mcpinit
+	./internal/draft/... ./internal/setup/mcpinit
 # These judge what succeeds under faults and floods, and need the machine to themselves.
 ALONE = ./e2e/fault ./e2e/overload
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/mandat/mandat/internal/mcpinit"
+	"github.com/mandat/mandat/internal/setup/mcpinit"
 	"github.com/mandat/mandat/internal/test/e2etest"
 	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/internal/wire/event"

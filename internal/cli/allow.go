@@ -1,23 +1,16 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/agent/project"
-	"github.com/mandat/mandat/internal/sys/stat"
-	"github.com/mandat/mandat/internal/sys/wholefile"
+	"github.com/mandat/mandat/internal/setup/why"
 	"github.com/mandat/mandat/internal/wire/journal"
 )
 
 func (a *app) allowCommand() *cobra.Command {
-	var given whySource
+	var given why.Source
 	var dryRun, yes bool
 	cmd := &cobra.Command{
 		Use:   "allow [DECISION]",
@@ -41,45 +34,44 @@ func (a *app) allowCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.BoolVar(&dryRun, "dry-run", false, "only show what would change")
 	flags.BoolVarP(&yes, "yes", "y", false, "with a DECISION, do not ask first")
-	flags.StringVar(&given.calls, "calls", "", "the journal, in `FILE` (default: the hook's)")
+	flags.StringVar(&given.Calls, "calls", "", "the journal, in `FILE` (default: the hook's)")
 	return cmd
 }
 
 // allowed is what allow reports.
 type allowed struct {
-	Decision string   `json:"decision,omitzero"`
-	Tool     string   `json:"tool"`
-	Adds     []string `json:"adds"`
-	Changes  []edit   `json:"changes"`
-	Applied  bool     `json:"applied"`
-	Notes    []string `json:"notes,omitempty"`
+	Decision string     `json:"decision,omitzero"`
+	Tool     string     `json:"tool"`
+	Adds     []string   `json:"adds"`
+	Changes  []why.Edit `json:"changes"`
+	Applied  bool       `json:"applied"`
+	Notes    []string   `json:"notes,omitempty"`
 }
 
-func (a *app) allow(ctx context.Context, e *explanation, dryRun, yes bool) error {
+func (a *app) allow(ctx context.Context, e *why.Explanation, dryRun, yes bool) error {
 	before := a.preface()
 	before.printCall(e)
-	result := allowed{e.Decision, e.Tool, e.Adds, e.edits, false, e.Notes}
+	result := allowed{e.Decision, e.Tool, e.Adds, e.Edits, false, e.Notes}
 	switch {
-	case !e.source.isSetUp():
+	case !e.Source.IsSetUp():
 		return failf("no grant that init has set up decided this call").withHint("run this in the agent's project; for another grant, \"mandat why --grant FILE\" shows the change")
-	case e.passes || e.Verdict == journal.Allowed:
+	case e.Passes || e.Verdict == journal.Allowed:
 		return a.report(result, func() {
 			a.printNotes(e)
 			a.printf("\nThere is nothing to add.\n")
 		})
-	case e.edits == nil:
+	case e.Edits == nil:
 		before.printNotes(e)
 		return refusef("nothing was changed")
 	}
-	for _, change := range e.edits {
+	for _, change := range e.Edits {
 		before.printf("\n")
 		before.printDiff("In "+change.File, change.Diff)
 	}
 	before.printAdds("The agent can then, without asking:", e)
 	before.printNotes(e)
 	before.printf("\n")
-	regrants := e.edits[0].File == e.source.grant
-	if regrants && e.source.project != nil {
+	if e.EndsSubagents() {
 		before.printf("Applying it ends the sub-agents that are running.\n")
 	}
 	if dryRun {
@@ -88,70 +80,21 @@ func (a *app) allow(ctx context.Context, e *explanation, dryRun, yes bool) error
 	if err := a.consent(ctx, yes, "run: mandat allow --yes "+e.Decision); err != nil {
 		return err
 	}
-	if err := a.applyEdits(ctx, e); err != nil {
+	access, err := a.access()
+	if err != nil {
 		return err
 	}
+	s, err := e.Apply(ctx, access)
+	if err != nil {
+		return a.noteStart(s, err)
+	}
+	a.warn(s.Warnings...)
 	result.Applied = true
 	return a.report(result, func() {
-		if regrants {
+		if e.Regrants() {
 			a.printf("Applied. The agent has the new grant from its next call.\n")
 		} else {
 			a.printf("Saved. Sub-agents of that type have it from their next start.\n")
 		}
 	})
-}
-
-// applyEdits leaves a file that has changed since its difference was shown.
-func (a *app) applyEdits(ctx context.Context, e *explanation) error {
-	if !stat.Exists(e.source.credential()) {
-		return failf("the grant has no lead now").withHint("run %q first", e.source.apply)
-	}
-	for _, change := range e.edits {
-		now, err := os.ReadFile(change.File)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-		if !bytes.Equal(now, change.before) {
-			return failf("%s has changed meanwhile, and was left as it is", change.File).withHint("run this again")
-		}
-	}
-	p := e.source.project
-	if p == nil {
-		return a.applyServersGrant(ctx, e.source, e.edits[0])
-	}
-	grants, err := p.Grants()
-	if err != nil {
-		return err
-	}
-	for _, change := range e.edits {
-		name, _ := filepath.Rel(p.Profile, change.File) // it is one of the profile's
-		grants[filepath.ToSlash(name)] = string(change.after)
-	}
-	s, err := a.applyPlan(ctx, p, project.Plan{Grants: grants}, false)
-	a.warn(s.Warnings)
-	return err
-}
-
-func (s whySource) credential() string {
-	if s.project != nil {
-		return s.project.Credential()
-	}
-	credential, _ := s.servers.Lead()
-	return credential
-}
-
-// applyServersGrant regrants the lead of "init mcp". After a failure the file has its old text.
-func (a *app) applyServersGrant(ctx context.Context, s whySource, change edit) error {
-	credential, name := s.servers.Lead()
-	authority, err := a.authorityFor(ctx)
-	if err != nil {
-		return err
-	}
-	if err = wholefile.Rewrite(change.File, string(change.after)); err != nil {
-		return err
-	}
-	if _, _, err = authority.EnrolLead(ctx, credential, name, change.File); err != nil {
-		return errors.Join(err, wholefile.Rewrite(change.File, string(change.before)))
-	}
-	return nil
 }

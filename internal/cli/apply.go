@@ -121,19 +121,3 @@ func (a *app) printLanding(made api.Changes) {
 		}
 	}
 }
-
-// regrant gives the lead with e's key e's grant, and keeps what else it has.
-func (a *app) regrant(ctx context.Context, e api.Enrolment) error {
-	leads, err := a.parties(ctx, api.Lead)
-	if err != nil {
-		return err
-	}
-	for _, lead := range leads {
-		if lead.DID == e.DID {
-			lead.Grant, lead.Attributes = e.Grant, nil // they stay
-			_, err := ask(ctx, a, api.Apply, api.Roster{Parties: []api.Enrolment{lead.Enrolment}})
-			return err
-		}
-	}
-	return refusef("%s is not an enrolled lead, and cannot become one", e.DID).withHint("run init with --undo, and then again")
-}

@@ -2,16 +2,14 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/agent/connect"
-	"github.com/mandat/mandat/internal/mcpinit"
-	"github.com/mandat/mandat/internal/sys/daemon"
+	"github.com/mandat/mandat/internal/setup/local"
+	"github.com/mandat/mandat/internal/setup/mcpinit"
 )
 
 func (a *app) connectCommand() *cobra.Command {
@@ -66,7 +64,9 @@ func (a *app) connectAs(ctx context.Context, config connect.Config, listen strin
 	if err != nil {
 		return err
 	}
-	config.Wake = a.waker(own.Issuer, config.URL)
+	if data := a.dataAbove(filepath.Dir(a.as)); data != "" {
+		config.Wake = mcpinit.Waker(local.Site{Data: data, Issuer: own.Issuer}, config.URL)
+	}
 	// Without a folder for sessions, no hook has run either.
 	if sessions, err := a.sessions(own); err == nil && !own.IsWorkload() {
 		config.Pick = sessions.Signers()
@@ -92,27 +92,4 @@ func (a *app) serveHost(ctx context.Context, config connect.Config, listen strin
 		return err
 	}
 	return proxy.Serve(ctx, listener)
-}
-
-// waker returns a function that starts whatever init ran for a URL, and has ended since.
-func (a *app) waker(issuer, url string) func(context.Context) error {
-	data := a.dataAbove(filepath.Dir(a.as))
-	if data == "" {
-		return nil
-	}
-	file, server := mcpinit.Serving(data, url)
-	return func(ctx context.Context) error {
-		failure := local{data, issuer}.revive(ctx)
-		if file == nil || errors.Is(failure, daemon.ErrTaken) { // a new gateway would take its keys from there
-			return failure
-		}
-		if _, err := file.Revive(ctx, daemon.Pause); err != nil {
-			return errors.Join(failure, fmt.Errorf("the gateway is not running: %w", err))
-		}
-		// After either start, whoever made it, the server may have yet to take its lease.
-		if failure == nil && (authorityIn(data).IsNew() || file.Gateway().IsNew()) {
-			file.AwaitServer(ctx, server)
-		}
-		return failure
-	}
 }

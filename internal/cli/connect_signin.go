@@ -87,8 +87,3 @@ func (a *app) renewedSigners() func(context.Context, string) (*sdk.Agent, error)
 		return pick(ctx, callID)
 	}
 }
-
-func absolute(path string) string {
-	path, _ = filepath.Abs(path) // fails only without a working folder
-	return path
-}

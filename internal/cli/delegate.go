@@ -12,6 +12,7 @@ import (
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/internal/wire/token"
+	"github.com/mandat/mandat/internal/wire/wording"
 	"github.com/mandat/mandat/sdk"
 )
 
@@ -99,7 +100,7 @@ type held struct {
 
 func (a *app) reportDelegation(ctx context.Context, agent *sdk.Agent, out string) error {
 	return a.reportHeld(ctx, agent, out, func(d held) {
-		a.printf("delegated %s to %s, for %s\n", d.Delegation, d.Name, remaining(d.Ends))
+		a.printf("delegated %s to %s, for %s\n", d.Delegation, d.Name, wording.Remaining(d.Ends))
 	})
 }
 

@@ -11,6 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/draft/trial"
+	"github.com/mandat/mandat/internal/setup/local"
+	"github.com/mandat/mandat/internal/text/hint"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/sdk"
@@ -87,11 +90,14 @@ func explain(err error) *problem {
 		if e.Unwrap() != nil {
 			p.exit, p.Code = exitRefused, "refused"
 		}
-	} else if errors.Is(err, errDown) {
+	} else if errors.Is(err, trial.ErrNoAudience) || errors.Is(err, local.ErrNotALead) {
+		p.exit, p.Code = exitRefused, "refused"
+	} else if errors.Is(err, local.ErrDown) {
 		p.Hint = "run \"mandat doctor\""
 	} else if errors.Is(err, client.ErrUnreachable) {
 		p.Hint = "check that \"mandat serve\" runs there; for a private certificate, give --ca FILE"
 	}
+	p.Hint = cmp.Or(hint.Of(err), p.Hint)
 	return p
 }
 

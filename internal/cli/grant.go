@@ -2,6 +2,10 @@ package cli
 
 import (
 	"github.com/spf13/cobra"
+
+	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/draft"
+	"github.com/mandat/mandat/internal/draft/trial"
 )
 
 func (a *app) grantCommand() *cobra.Command {
@@ -29,7 +33,7 @@ func (a *app) grantNarrowCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			g := files.last()
+			g := files.Last()
 			request, err := f.request(cmd.Context(), a)
 			if err != nil {
 				return err
@@ -44,4 +48,31 @@ func (a *app) grantNarrowCommand() *cobra.Command {
 	}
 	f.addTo(cmd)
 	return cmd
+}
+
+func (a *app) reportGrant(g grant.Grant) error {
+	data, err := g.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	return a.report(g, func() { a.printYAML("", data) })
+}
+
+func (a *app) printYAML(indent string, data []byte) { a.printIndented(indent, draft.Readable(data)) }
+
+// warnOf names what is valid in a grant, but surely unmeant.
+func (a *app) warnOf(f trial.File) {
+	for _, w := range append(f.Grant.Warnings(), draft.Unlimited(f.Text)...) {
+		a.notef("warning: %s: %s: %s\n", f.Path, w.Field, w.Message)
+		if w.Hint != "" {
+			a.notef("hint: %s\n", w.Hint)
+		}
+	}
+}
+
+// warnOfCeiling is warnOf for a lead's grant. What is invalid, the authority refuses.
+func (a *app) warnOfCeiling(name string, text []byte) {
+	if files, err := (trial.Files{}).With(name, text); err == nil {
+		a.warnOf(files[0])
+	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/wire/wording"
+	"github.com/mandat/mandat/internal/draft/trial"
 )
 
 type checkFlags struct {
@@ -44,9 +44,9 @@ func (a *app) grantCheckCommand() *cobra.Command {
 			case f.calls != "":
 				return a.replay(cmd.Context(), files, f)
 			case oneCall || cmd.Flags().Changed("tier"):
-				return a.checkCall(cmd.Context(), files.last(), f)
+				return a.checkCall(cmd.Context(), files.Last(), f)
 			}
-			return a.reportGrant(files.last())
+			return a.reportGrant(files.Last())
 		},
 	}
 	cmd.Flags().StringVar(&f.calls, "calls", "", "replay the journal in `FILE`, or - for standard input")
@@ -81,11 +81,11 @@ func (a *app) checkCall(ctx context.Context, g grant.Grant, f checkFlags) error 
 	if err != nil {
 		return err
 	}
-	demand, err := try(g, call)
+	demand, err := trial.Try(g, call)
 	if err != nil {
 		p := explain(err)
 		if p.Reason == "tier" && call.Tier == 0 {
-			p.Hint += "; " + hintUnstatedTier
+			p.Hint += "; " + trial.HintUnstatedTier
 		}
 		return p
 	}
@@ -115,33 +115,9 @@ func (a *app) checkCall(ctx context.Context, g grant.Grant, f checkFlags) error 
 			a.printf("it would be charged %s to the budget %s\n", cost[budget], budget)
 		}
 		if demand != 0 {
-			a.printf("it would need %s\n", describeDemand(demand, entry.Approvers))
+			a.printf("it would need %s\n", trial.DescribeDemand(demand, entry.Approvers))
 		}
 	})
 }
 
-const hintUnstatedTier = "a tool counts as critical unless --tier says otherwise"
-
 var errStdinTwice = usagef("standard input can hold the grant or the calls, but not both")
-
-// try judges a call as far as a grant alone can.
-func try(g grant.Grant, call grant.Call) (grant.Demand, error) {
-	demand, err := g.Demand(call)
-	if err != nil {
-		return 0, err
-	}
-	// Only the authority knows which verifier a URL stands for.
-	verifier, _, _ := strings.Cut(call.Tool, "/")
-	reaches := func(audience string) bool { return audience == verifier || strings.Contains(audience, "://") }
-	if call.Tool != "" && !slices.ContainsFunc(g.Audience(), reaches) {
-		return 0, refusef("the verifier %q is not an audience of the grant", verifier).withHint("add it to the grant's audience")
-	}
-	return demand, nil
-}
-
-func describeDemand(d grant.Demand, approvers grant.Approvers) string {
-	if d == grant.Confirm {
-		return "a confirmation at the host, or else 1 approval"
-	}
-	return wording.Demand(d, approvers)
-}

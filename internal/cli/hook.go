@@ -12,6 +12,7 @@ import (
 	"github.com/mandat/mandat/internal/agent/hook"
 	"github.com/mandat/mandat/internal/agent/project"
 	"github.com/mandat/mandat/internal/agent/session"
+	"github.com/mandat/mandat/internal/setup/local"
 	"github.com/mandat/mandat/internal/wire/credential"
 )
 
@@ -40,7 +41,7 @@ func (a *app) hostHookCommand(host hook.Host) *cobra.Command {
 			return nil, err
 		}
 		if data := a.dataAbove(config.Profile); data != "" {
-			local{data, own.Issuer}.reviveFor(c)
+			local.Site{Data: data, Issuer: own.Issuer}.ReviveFor(c)
 		}
 		return session.Open(own, c)
 	}

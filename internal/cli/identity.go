@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/mandat/mandat/internal/setup/local"
 	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
@@ -20,10 +21,7 @@ import (
 	"github.com/mandat/mandat/sdk"
 )
 
-const (
-	operatorFile = "operator.json"
-	workloadHint = `wait in the same command with --wait, or act as a sub-agent from "mandat delegate" or "mandat run"`
-)
+const workloadHint = `wait in the same command with --wait, or act as a sub-agent from "mandat delegate" or "mandat run"`
 
 // dataDir returns the local authority's folder.
 func (a *app) dataDir() (string, error) {
@@ -49,6 +47,21 @@ func userDataDir() (string, error) {
 	}
 	home, err := os.UserHomeDir()
 	return filepath.Join(home, ".local", "share"), err
+}
+
+// site returns where init may have started a credential's authority.
+func (a *app) site(own credential.Credential) local.Site {
+	data, _ := a.dataDir() // without one, init has started nothing
+	return local.Site{Data: data, Issuer: own.Issuer}
+}
+
+// dataAbove returns the data folder that has a profile, unless --data names one. It
+// reads no variable, since a cloned project can set those of its host.
+func (a *app) dataAbove(profile string) string {
+	if a.data != "" || !filepath.IsAbs(profile) {
+		return a.data
+	}
+	return filepath.Dir(filepath.Dir(filepath.Clean(profile)))
 }
 
 // credentialPath returns the file of --as or MANDAT_CREDENTIAL.
@@ -93,7 +106,7 @@ func (a *app) operatorCredential() (credential.Credential, error) {
 	if err != nil {
 		return credential.Credential{}, err
 	}
-	own, err := credential.Load(filepath.Join(dir, operatorFile))
+	own, err := credential.Load(filepath.Join(dir, local.OperatorFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		err = failf("there is no operator's credential in %s", dir).
 			withHint("start \"mandat serve\" first, or give its --data DIR, or --as FILE")
@@ -115,7 +128,7 @@ func (a *app) operator() (*client.Client, error) {
 		return nil, err
 	}
 	if a.operatorClient, err = a.client(own); err == nil {
-		a.local(own).reviveFor(a.operatorClient)
+		a.site(own).ReviveFor(a.operatorClient)
 	}
 	return a.operatorClient, err
 }
@@ -139,7 +152,7 @@ func (a *app) client(own credential.Credential) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport.DialContext = a.local(own).dial
+	transport.DialContext = a.site(own).Dial
 	c, err := client.New(own.Issuer, own.Key, client.Options{Transport: transport, AllowHTTP: a.allowHTTP})
 	if errors.Is(err, client.ErrPlainHTTP) {
 		return nil, failf("%v", err).withHint("on a network that you trust, give --allow-http")
@@ -171,6 +184,22 @@ func (a *app) agentOptions(own credential.Credential) ([]sdk.Option, error) {
 		return nil, err
 	}
 	return []sdk.Option{sdk.WithTransport(c.Transport), sdk.AllowHTTP()}, nil
+}
+
+// trustFlags returns --allow-http and --ca, for another run that must reach the authority as this one does.
+func (a *app) trustFlags() (flags []string) {
+	if a.allowHTTP {
+		flags = append(flags, "--allow-http")
+	}
+	if a.ca != "" {
+		flags = append(flags, "--ca", absolute(a.ca))
+	}
+	return flags
+}
+
+func absolute(path string) string {
+	path, _ = filepath.Abs(path) // fails only without a working folder
+	return path
 }
 
 // transport returns a new transport that honours --ca.

@@ -2,18 +2,19 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/mandat/mandat/internal/agent/project"
+	"github.com/mandat/mandat/internal/setup/hookinit"
+	"github.com/mandat/mandat/internal/setup/local"
 	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/credential"
+	"github.com/mandat/mandat/internal/wire/client"
 )
 
 func (a *app) initCommand() *cobra.Command {
@@ -33,24 +34,21 @@ func (a *app) hostInitCommand(host project.Host) *cobra.Command {
 			if starter && undo || !starter && (dryRun || yes) {
 				return usagef("--dry-run and --yes go with --starter, and --undo does not")
 			}
-			data, err := a.dataDir()
+			access, err := a.access()
 			if err != nil {
 				return err
 			}
-			p, err := project.At(host, data)
-			if err != nil {
+			p, err := project.At(host, access.Data)
+			switch {
+			case err != nil:
 				return err
+			case undo:
+				return a.undoInit(cmd.Context(), p, access.Data)
+			case starter:
+				return a.takeStarter(cmd.Context(), p, access, dryRun, yes)
 			}
-			if undo {
-				return a.undoInit(cmd.Context(), p)
-			}
-			if starter {
-				if above := project.Around(data); above != nil && above[0].Dir != p.Dir {
-					return failf("this folder is in the project at %s", above[0].Dir).withHint("run this there")
-				}
-				return a.takeStarter(cmd.Context(), p, dryRun, yes)
-			}
-			return a.initProject(cmd.Context(), p)
+			s, err := hookinit.Init(cmd.Context(), p, access)
+			return a.reportSetUp(s, p, err)
 		},
 	}
 	cmd.Flags().BoolVar(&undo, "undo", false, "remove the hooks and stop the project's lead; its grants are kept")
@@ -60,96 +58,101 @@ func (a *app) hostInitCommand(host project.Host) *cobra.Command {
 	return cmd
 }
 
-func (a *app) initProject(ctx context.Context, p *project.Project) error {
-	own, starter, err := survey(p)
+func (a *app) takeStarter(ctx context.Context, p *project.Project, access local.Access, dryRun, yes bool) error {
+	if above := project.Around(access.Data); above != nil && above[0].Dir != p.Dir {
+		return failf("this folder is in the project at %s", above[0].Dir).withHint("run this there")
+	}
+	o, err := hookinit.NewOffer(ctx, p, dryRun)
 	if err != nil {
 		return err
 	}
-	plan := project.Complete(own, starter.Grants)
-	s, err := a.applyPlan(ctx, p, plan, true)
-	if errors.Is(err, errOldAuthority) && len(own) == 0 {
-		return a.initUnderOldAuthority(ctx, p)
-	} else if err != nil {
+	if dryRun {
+		return a.report(o, func() {
+			a.printOffer(o, p)
+			a.printf("Dry run: nothing was changed or started.\n")
+		})
+	}
+	before := a.preface()
+	before.printOffer(o, p)
+	if yes && o.DropsEdits {
+		return failf("nothing was changed, since --yes never drops a change of yours").withHint("run this on a terminal without --yes, or take those changes out of the grant first")
+	}
+	if err := a.consent(ctx, yes || len(o.Changes) == 0, "give --yes"); err != nil {
 		return err
 	}
-	if plan.Starter != nil {
-		s.learn(starter)
+	before.printf("\n")
+	s, err := o.Take(ctx, access)
+	if a.json {
+		s.Warnings = append(s.Warnings, o.Warnings...)
 	}
-	s.NewStarter = !p.HasTaken(starter)
-	return a.reportSetUp(s, p)
+	return a.reportSetUp(s, p, err)
 }
 
-// survey returns the grants that a project has, and those that it would get today.
-func survey(p *project.Project) (own project.Grants, starter project.Starter, err error) {
-	if err = p.CheckPlace(); err == nil {
-		own, err = p.Grants()
-	}
-	if err == nil {
-		starter, err = p.Starter()
-	}
-	return own, starter, err
-}
-
-// initUnderOldAuthority sets a project up as that authority's own init would.
-func (a *app) initUnderOldAuthority(ctx context.Context, p *project.Project) error {
-	first, err := p.FirstStarter()
-	if err != nil {
+func (a *app) undoInit(ctx context.Context, p *project.Project, data string) error {
+	hadLead, warnings, err := hookinit.Undo(ctx, p, data, func(stop api.StopRequest) error {
+		_, err := ask(ctx, a, api.Revoke, stop)
 		return err
-	}
-	s, err := a.applyPlan(ctx, p, project.Plan{Grants: first, Starter: first}, true)
-	if err != nil {
+	})
+	if a.warn(warnings...); err != nil {
 		return err
-	}
-	s.NewStarter = true
-	s.Warnings = append(s.Warnings, "the authority is of an older release, so the project has that release's starter, which denies much more; "+a.howToUpgradeAuthority())
-	return a.reportSetUp(s, p)
-}
-
-// hookInvocation returns this program's path, and the flags that a hook needs to
-// reach the authority.
-func (a *app) hookInvocation() (program string, flags []string, err error) {
-	if program, err = os.Executable(); err != nil {
-		return "", nil, err
-	}
-	// A package manager's link outlasts the versioned folder that it leads to.
-	if listed, err := exec.LookPath("mandat"); err == nil && stat.IsSame(listed, program) {
-		program = listed
-	}
-	if a.allowHTTP {
-		flags = append(flags, "--allow-http")
-	}
-	if a.ca == "" {
-		return program, flags, nil
-	}
-	ca, err := filepath.Abs(a.ca)
-	return program, append(flags, "--ca", ca), err
-}
-
-func (a *app) undoInit(ctx context.Context, p *project.Project) error {
-	if err := p.Uninstall(ctx); err != nil {
-		return err
-	}
-	lead, err := credential.Load(p.Credential())
-	known := !errors.Is(err, fs.ErrNotExist)
-	if err == nil {
-		stop := api.StopRequest{Target: api.Target{Name: lead.Key.DID().String()}, Reason: "mandat init --undo"}
-		if _, err := ask(ctx, a, api.Revoke, stop); err != nil {
-			a.notef("warning: the lead's key is deleted, but it could not be stopped: %s\n", err)
-		}
-		a.forgetSessions(p.Credential())
-	}
-	if known {
-		if err := os.Remove(p.Credential()); err != nil {
-			return err
-		}
-	}
-	if file := a.mcpFileOf(p); file != nil && file.Grant() == p.Grant() {
-		a.notef("warning: the project's MCP servers used this lead, and fail until: mandat init mcp .mcp.json\n")
 	}
 	return a.report(map[string]string{"settings": p.Settings(), "grant": p.Grant()}, func() {
 		a.printf("%s has no hooks of Mandat's now.\n", p.Settings())
-		if known {
+		if hadLead {
 			a.printf("The grants stay in %s.\nThe authority is left as it is, since other projects may use it.\n", p.Profile)
 		}
 	})
+}
+
+// access returns how init, and the hooks or hosts that it sets up, reach the authority.
+func (a *app) access() (access local.Access, err error) {
+	if access.Data, err = a.dataDir(); err != nil {
+		return access, err
+	}
+	if access.Program, err = os.Executable(); err != nil {
+		return access, err
+	}
+	// A package manager's link outlasts the versioned folder that it leads to.
+	if listed, err := exec.LookPath("mandat"); err == nil && stat.IsSame(listed, access.Program) {
+		access.Program = listed
+	}
+	access.Flags = a.trustFlags()
+	access.Reach = func(ctx context.Context) (*local.Operator, error) { return a.reach(ctx, access.Data) }
+	return access, nil
+}
+
+// reach starts the data folder's authority if need be, unless another's operator is named.
+func (a *app) reach(ctx context.Context, data string) (o *local.Operator, err error) {
+	if err := os.MkdirAll(data, 0o700); err != nil {
+		return nil, err
+	}
+	o = &local.Operator{Warn: func(warning string) { a.warn(warning) }}
+	if a.operatorIsNamed() {
+		err = a.probeAuthority(ctx)
+	} else {
+		variables := []string{"MANDAT_SECRET"}
+		a.serveCommand().Flags().VisitAll(func(flag *pflag.Flag) { variables = append(variables, variableOf(flag)) })
+		o.Data = data
+		o.PID, err = local.Ensure(ctx, data, variables, a.probeAuthority, o.Warn)
+	}
+	if err == nil {
+		o.Client, err = a.operator()
+	}
+	return o, err
+}
+
+// probeAuthority starts nothing, since init may have other settings than the last start.
+func (a *app) probeAuthority(ctx context.Context) error {
+	own, err := a.operatorCredential()
+	if err != nil {
+		return err
+	}
+	c, err := a.client(own)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	_, err = client.Call(ctx, c, api.Parties, api.PartyQuery{Kind: api.Operator})
+	return err
 }

@@ -3,18 +3,13 @@ package cli
 import (
 	"context"
 	"errors"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/agent/project"
-	"github.com/mandat/mandat/internal/mcpinit"
-	"github.com/mandat/mandat/internal/sys/stat"
+	"github.com/mandat/mandat/internal/setup/mcpinit"
 	"github.com/mandat/mandat/internal/text/terminal"
-	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
 func (a *app) mcpInitCommand() *cobra.Command {
@@ -35,14 +30,10 @@ func (a *app) mcpInitCommand() *cobra.Command {
 			if o.Undo && (o.Repin || o.Listen != "" || o.Skip != nil) {
 				return usagef("--undo goes with none of --repin, --listen and --skip")
 			}
-			if o.Data, err = a.dataDir(); err != nil {
-				return err
-			}
-			if o.Program, o.Flags, err = a.hookInvocation(); err != nil {
+			if o.Access, err = a.access(); err != nil {
 				return err
 			}
 			o.File, o.CA = args[0], a.ca
-			o.Reach = a.authorityFor
 			return a.initMCP(cmd.Context(), o, dryRun, yes)
 		},
 	}
@@ -56,42 +47,6 @@ func (a *app) mcpInitCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) authorityFor(ctx context.Context) (*mcpinit.Authority, error) {
-	pid, err := a.ensureAuthority(ctx)
-	if err != nil {
-		return nil, err
-	}
-	operator, err := a.operator()
-	enrolLead := func(ctx context.Context, credential, name, grantFile string) (string, bool, error) {
-		ceiling, err := yamlfile.ReadGrant(grantFile)
-		if err != nil {
-			return "", false, err
-		}
-		lead, applied, err := a.enrolLead(ctx, operator, credential, name, ceiling)
-		if applied && err == nil {
-			err = a.endConnectRoots(ctx, lead)
-		}
-		return lead, applied, err
-	}
-	return &mcpinit.Authority{Client: operator, PID: pid, Parties: a.parties, EnrolLead: enrolLead}, err
-}
-
-// endConnectRoots has each connect take a new root, and so get a wider grant too.
-// Its roots bear the lead's own name, and the hooks' do not.
-func (a *app) endConnectRoots(ctx context.Context, lead string) error {
-	for query := (api.DelegationQuery{Under: lead}); ; {
-		page, err := ask(ctx, a, api.Delegations, query)
-		for _, d := range page.Delegations {
-			if err == nil && d.Depth == 0 && d.State == api.Live && d.Name == lead {
-				_, err = ask(ctx, a, api.Revoke, api.StopRequest{Target: api.Target{Name: d.ID}, Reason: "mandat init applied another grant"})
-			}
-		}
-		if query.After = page.Next; err != nil || page.Next == "" {
-			return err
-		}
-	}
-}
-
 func (a *app) initMCP(ctx context.Context, o mcpinit.Options, dryRun, yes bool) error {
 	s, err := mcpinit.Open(ctx, o)
 	if err != nil {
@@ -99,9 +54,8 @@ func (a *app) initMCP(ctx context.Context, o mcpinit.Options, dryRun, yes bool) 
 	}
 	shown := 0
 	showWarnings := func() {
-		for ; shown < len(s.Warnings); shown++ {
-			a.notef("warning: %s\n", s.Warnings[shown])
-		}
+		a.warn(s.Warnings[shown:]...)
+		shown = len(s.Warnings)
 	}
 	defer showWarnings()
 	if s.DryRun = dryRun; dryRun {
@@ -189,7 +143,7 @@ func (a *app) printMCPSetUp(r mcpinit.Report) {
 		a.printf("Applied the changed grant. An open host gets it with its next call.\n")
 	}
 	a.printf("\n")
-	again := initMCPLine(r.File)
+	again := mcpinit.Command(r.File)
 	var rows [][]string
 	if slices.ContainsFunc(r.Servers, isChanged) {
 		rows = append(rows, []string{"Now", "restart the host"})
@@ -212,17 +166,4 @@ func (a *app) printMCPUndone(r mcpinit.Report) {
 	}
 	a.printf("The file has its own entries back: restart the host. The gateway is stopped, and its keys are withdrawn.\n")
 	a.printf("The grant, the pins and the journal stay in %s.\nThe authority is left running, since others may use it.\n", r.Profile)
-}
-
-func initMCPLine(file string) string { return "mandat init mcp " + terminal.Word(file) }
-
-// mcpFileOf returns what "init mcp" runs for a Claude Code project's own servers, if anything.
-func (a *app) mcpFileOf(p *project.Project) *mcpinit.Profile {
-	data, _ := a.dataDir() // the project's profile is there
-	for _, file := range mcpinit.Profiles(data) {
-		if p.Host.Name == project.ClaudeCode.Name && file.Address != "" && stat.IsSame(file.File, filepath.Join(p.Dir, ".mcp.json")) {
-			return file
-		}
-	}
-	return nil
 }

@@ -2,45 +2,28 @@ package cli
 
 import (
 	"fmt"
+	"path"
+	"path/filepath"
 	"strings"
 
 	"github.com/mandat/mandat/internal/agent/project"
+	"github.com/mandat/mandat/internal/setup/hookinit"
 )
 
 const startedAuthority = "Started the authority in the background, as process %d.\n"
 
-// setUp is what init reports.
-type setUp struct {
-	Authority  string   `json:"authority"`
-	PID        int      `json:"pid,omitzero"` // if init started the authority
-	Lead       string   `json:"lead"`
-	Credential string   `json:"credential"`
-	Grant      string   `json:"grant"`
-	Applied    bool     `json:"applied"` // the grant had been edited
-	Settings   string   `json:"settings"`
-	Denial     string   `json:"denial"`
-	Warnings   []string `json:"warnings"`
-	// Learned has the commands of each manifest, if this run took the starter.
-	Learned []learned `json:"learned,omitzero"`
-	// Kept are the copies of the files that a starter replaced.
-	Kept []string `json:"kept,omitempty"`
-	// NewStarter says that --starter has something to offer.
-	NewStarter bool `json:"new_starter,omitzero"`
-}
-
-type learned struct {
-	Manifest string   `json:"manifest"`
-	Commands []string `json:"commands"`
-}
-
-func (s *setUp) learn(starter project.Starter) {
-	s.Learned, s.Warnings = []learned{}, append(s.Warnings, starter.Warnings...)
-	for _, found := range starter.Found {
-		s.Learned = append(s.Learned, learned{found.Manifest, found.Commands})
+// noteStart tells of an authority that a run has started and leaves running, though it failed.
+func (a *app) noteStart(s hookinit.Report, failure error) error {
+	if failure != nil && s.PID != 0 {
+		a.notef(startedAuthority, s.PID)
 	}
+	return failure
 }
 
-func (a *app) reportSetUp(s setUp, p *project.Project) error {
+func (a *app) reportSetUp(s hookinit.Report, p *project.Project, failure error) error {
+	if failure != nil {
+		return a.noteStart(s, failure)
+	}
 	again := "mandat init " + p.Host.Name
 	return a.report(s, func() {
 		a.printf("%s is under Mandat in this folder, from its next start.\n", p.Host.Name)
@@ -70,11 +53,11 @@ func (a *app) reportSetUp(s setUp, p *project.Project) error {
 		if s.NewStarter {
 			a.printf("\nThere is a newer starter for this project. To see what it changes, and take it up: %s --starter\n", again)
 		}
-		a.warn(s.Warnings)
+		a.warn(s.Warnings...)
 	})
 }
 
-func (a *app) printStarter(all []learned, host project.Host) {
+func (a *app) printStarter(all []hookinit.Learned, host project.Host) {
 	const maxManifests, maxCommands = 8, 8
 	a.printf("\nThe starter grant gives three answers:\n")
 	a.table([][]string{
@@ -102,4 +85,38 @@ func (a *app) printStarter(all []learned, host project.Host) {
 	if more := len(all) - maxManifests; more > 0 {
 		a.printf("  and those of %s, which the grant lists\n", count(more, "further manifest"))
 	}
+}
+
+func (a *app) printOffer(o *hookinit.Offer, p *project.Project) {
+	show := func(heading, diff string) {
+		a.printDiff(heading, diff)
+		a.printf("\n")
+	}
+	var added [][]string
+	for _, name := range o.Own.Names(o.Grants) {
+		if _, had := o.Own[name]; !had && name != project.GrantFile {
+			comment, _, _ := strings.Cut(o.Grants[name], ".")
+			added = append(added, []string{"  " + path.Base(name), strings.TrimPrefix(comment, "# ")})
+		} else if diff, changes := o.Changes[p.Path(name)]; changes {
+			show(p.Path(name), diff)
+		}
+	}
+	if added != nil {
+		a.printf("New grants for types of sub-agent, in %s:\n", filepath.Dir(p.Path(project.DefaultFile)))
+		a.table(added)
+		a.printf("\n")
+	}
+	switch _, changes := o.Changes[p.Grant()]; {
+	case changes && o.KeepsText:
+		a.printf("Your grant has changes of its own, and keeps them.\n")
+	case changes && o.Edits != "":
+		show("Your grant had been edited. These changes go into the new one, except where a warning says otherwise", o.Edits)
+		a.printf("A command or folder that you had taken out is now asked about, where it was refused.\n")
+	}
+	if len(o.Changes) == 0 {
+		a.printf("The starter changes none of the grants.\n")
+	} else if len(o.Own) > 0 {
+		a.printf("Each file that changes is kept beside the new one, as NAME.old-N.\n")
+	}
+	a.warn(o.Warnings...)
 }

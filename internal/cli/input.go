@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/draft/trial"
 	"github.com/mandat/mandat/internal/text/textfile"
 )
 
@@ -118,4 +119,18 @@ func (a *app) agrees(ctx context.Context) bool {
 	defer typed.Close()
 	answer, _ := bufio.NewReader(typed).ReadString('\n') // no answer is a no
 	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
+}
+
+// readGrantFiles returns a lead's grant, and what each child in turn gets of it.
+func (a *app) readGrantFiles(ctx context.Context, paths []string) (files trial.Files, err error) {
+	for _, path := range paths {
+		text, err := a.readFile(ctx, path, maxTextFile)
+		if err != nil {
+			return nil, fmt.Errorf("read the grant: %w", err)
+		}
+		if files, err = files.With(fileName(path), text); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return files, nil
 }

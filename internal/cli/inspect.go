@@ -16,6 +16,7 @@ import (
 	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/internal/wire/token"
+	"github.com/mandat/mandat/internal/wire/wording"
 	"github.com/mandat/mandat/sdk"
 )
 
@@ -245,5 +246,5 @@ func describeEnd(end time.Time) string {
 	if time.Until(end) <= 0 {
 		return end.UTC().Format(time.RFC3339) + ", past"
 	}
-	return end.UTC().Format(time.RFC3339) + ", in " + remaining(end)
+	return end.UTC().Format(time.RFC3339) + ", in " + wording.Remaining(end)
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/internal/wire/token"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 // askingFlags say what a sign-in asks for.
@@ -87,7 +88,7 @@ func (a *app) login(ctx context.Context, f *loginFlags) error {
 		return err
 	}
 	return a.reportHeld(ctx, agent, f.out, func(d held) {
-		a.printf("signed in as %s, for %s: delegation %s\n", d.Subject, remaining(d.Ends), d.Delegation)
+		a.printf("signed in as %s, for %s: delegation %s\n", d.Subject, wording.Remaining(d.Ends), d.Delegation)
 	})
 }
 
@@ -96,7 +97,7 @@ func (a *app) printOperatorSignIn(stay *api.OperatorStay, out string) {
 	if len(stay.Roles) > 0 {
 		may = "with the roles " + listRoles(stay.Roles)
 	}
-	a.printf("signed in as %s, %s, for %s\n", stay.Subject, may, remaining(stay.Expires))
+	a.printf("signed in as %s, %s, for %s\n", stay.Subject, may, wording.Remaining(stay.Expires))
 	a.printf("wrote its credential to %s; give it with --as or MANDAT_CREDENTIAL, and keep it from agents\n", out)
 }
 
@@ -227,7 +228,7 @@ func (a *app) loginAgain(ctx context.Context, refusal *problem) string {
 		return ""
 	}
 	own, _ := credential.Load(path) // what is damaged is no sign-in
-	ctx, cancel := context.WithTimeout(ctx, probeTime)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	switch {
 	case own.Operator != nil && refusal.Code == "access_denied" && a.operatorIsNamed():
@@ -258,14 +259,8 @@ func callAs[In, Out any](ctx context.Context, a *app, own credential.Credential,
 
 // loginLine returns a "mandat login" for a shell that reaches the authority as this run does.
 func (a *app) loginLine(args ...string) string {
-	if a.ca != "" {
-		args = append(args, "--ca", absolute(a.ca))
-	}
-	if a.allowHTTP {
-		args = append(args, "--allow-http")
-	}
 	line := "mandat login"
-	for _, arg := range args {
+	for _, arg := range append(args, a.trustFlags()...) {
 		line += " " + terminal.Word(arg)
 	}
 	return line

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/server/authority"
+	"github.com/mandat/mandat/internal/setup/local"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/audience"
 )
@@ -113,7 +114,7 @@ func (a *app) operatorRecoverCommand() *cobra.Command {
 // localIssuer returns the URL in the operator's credential, or the default one.
 func (a *app) localIssuer() string {
 	own, _ := a.operatorCredential() // it may well be what was lost
-	return cmp.Or(own.Issuer, "http://"+authorityAddress)
+	return cmp.Or(own.Issuer, "http://"+local.Address)
 }
 
 func (a *app) consoleCommand() *cobra.Command {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 // report prints a command's result: value with --json, and otherwise by text.
@@ -108,14 +109,6 @@ func (a *app) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(a.stderr, nil))
 }
 
-// count returns "1 thing" or "n things".
-func count(n int, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", n, thing)
-}
-
 // tell asks the authority as the operator, and reports its answer.
 func tell[In, Out any](ctx context.Context, a *app, route api.Route[In, Out], in In, text func(Out)) error {
 	out, err := ask(ctx, a, route, in)
@@ -159,8 +152,10 @@ func (a *app) printDiff(heading, diff string) {
 	a.printIndented("  ", "@@"+hunks)
 }
 
-func (a *app) warn(warnings []string) {
+func (a *app) warn(warnings ...string) {
 	for _, warning := range warnings {
 		a.notef("warning: %s\n", warning)
 	}
 }
+
+var count = wording.Count

@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/mandat/mandat/internal/agent/session"
 	"github.com/mandat/mandat/internal/sys/process"
-	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/sdk"
 )
 
@@ -82,7 +82,7 @@ func (a *app) run(ctx context.Context, f *delegateFlags, named, args []string) e
 	if err := errors.Join(ctx.Err(), child.Save(path)); err != nil {
 		return err
 	}
-	defer a.forgetSessions(path)
+	defer session.Forget(path)
 	command.Env = append(env, "MANDAT_CREDENTIAL="+path) //nolint:gocritic // env is not used again
 	command.Stdin, command.Stdout, command.Stderr = a.stdin, a.stdout, a.stderr
 	tree, err := process.StartInForeground(command)
@@ -111,11 +111,10 @@ func (a *app) childEnv(named []string) ([]string, error) {
 	if a.allowHTTP {
 		env = append(env, "MANDAT_ALLOW_HTTP=true")
 	}
-	if a.ca == "" {
-		return env, nil
+	if a.ca != "" {
+		env = append(env, "MANDAT_CA="+absolute(a.ca))
 	}
-	ca, err := filepath.Abs(a.ca)
-	return append(env, "MANDAT_CA="+ca), err
+	return env, nil
 }
 
 // endRun ends the command's delegation, and a root that was taken for it.
@@ -128,15 +127,6 @@ func (a *app) endRun(ctx context.Context, p *parent, child *sdk.Agent) {
 	}
 	if err := top.End(ctx); err != nil {
 		a.notef("warning: the delegation may last until its end time: %s\n", err)
-	}
-}
-
-// forgetSessions removes what hooks stored for a credential that is over.
-func (a *app) forgetSessions(path string) {
-	if own, err := credential.Load(path); err == nil {
-		if sessions, err := a.sessions(own); err == nil {
-			_ = sessions.Remove() // they hold nothing by now
-		}
 	}
 }
 

@@ -15,14 +15,13 @@ import (
 	"github.com/mandat/mandat/internal/metrics"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/datadir"
+	"github.com/mandat/mandat/internal/setup/local"
 	"github.com/mandat/mandat/internal/sys/daemon"
 	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/issuer"
 	"github.com/mandat/mandat/revocation/redis"
 )
-
-const authorityAddress = "127.0.0.1:8470"
 
 type serveFlags struct {
 	listen  listenFlags
@@ -45,7 +44,7 @@ func (a *app) serveCommand() *cobra.Command {
 		Annotations: server,
 		RunE:        func(cmd *cobra.Command, _ []string) error { return a.serve(cmd.Context(), &f) },
 	}
-	f.listen.addTo(cmd, authorityAddress)
+	f.listen.addTo(cmd, local.Address)
 	flags, limits := cmd.Flags(), authority.DefaultLimits
 	flags.StringVar(&f.config.URL, "url", "", "the public `URL`, which is the tokens' issuer (default: from --listen)")
 	flags.StringVar(&f.redis, "redis", "", "carry stops through the Redis at `URL`")
@@ -80,12 +79,12 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 	if config.Secret, err = a.secret(ctx, f.secret); err != nil {
 		return err
 	}
-	listener, local, err := f.listen.open()
+	listener, here, err := f.listen.open()
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	config.URL = cmp.Or(config.URL, local)
+	config.URL = cmp.Or(config.URL, here)
 	if config.Postgres == "" { // after listening, since hooks trust the port while the claim lasts
 		release, err := datadir.Claim(ctx, config.DataDir)
 		if errors.Is(err, datadir.ErrClaimed) {
@@ -108,7 +107,7 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 		return err
 	}
 	defer func() { err = cmp.Or(err, s.Close()) }()
-	if err := disown(config.DataDir); err != nil {
+	if err := local.Disown(config.DataDir); err != nil {
 		return err
 	}
 	if config.PrivateMetrics {
@@ -127,7 +126,7 @@ func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
 
 func (a *app) announce(url, address, dir string) error {
 	facts := map[string]string{"url": url, "listen": address, "data": dir}
-	if operator := filepath.Join(dir, operatorFile); stat.Exists(operator) {
+	if operator := filepath.Join(dir, local.OperatorFile); stat.Exists(operator) {
 		facts["operator"] = operator
 	}
 	return a.report(facts, func() {

@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"sort"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 const (
@@ -106,7 +106,7 @@ func (b *branch) row(indent string, parent *branch) []string {
 	}
 	left := "-"
 	if b.State == api.Live {
-		left = remaining(b.Ends)
+		left = wording.Remaining(b.Ends)
 	}
 	return []string{indent + b.Name, string(b.State), granted.Tier().String(), left, b.ID, terminal.Shorten(purpose, maxTreeCell)}
 }
@@ -144,14 +144,4 @@ func (a *app) printTree(all []api.Delegation, full bool) {
 	if width < len(all) {
 		a.printf("%s; to see more: mandat tree NAME, or --full\n", tally(top.children))
 	}
-}
-
-// remaining returns the time until end, as "8h", "1h5m" or "40s".
-func remaining(end time.Time) string {
-	left := max(time.Until(end), 0)
-	if left < time.Minute {
-		return left.Round(time.Second).String()
-	}
-	text := strings.TrimSuffix(left.Round(time.Minute).String(), "0s")
-	return strings.Replace(text, "h0m", "h", 1)
 }

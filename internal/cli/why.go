@@ -5,33 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/mandat/mandat/internal/agent/project"
-	"github.com/mandat/mandat/internal/mcpinit"
-	"github.com/mandat/mandat/internal/sys/stat"
+	"github.com/mandat/mandat/internal/draft/trial"
+	"github.com/mandat/mandat/internal/setup/why"
+	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/internal/wire/journal"
 )
 
-// A whySource is a journal, and the grant's file if it is known.
-type whySource struct {
-	calls, grant string
-	// apply is the command that puts a changed grant to use, if it is known.
-	apply string
-	// One of these is set if init has set the grant up, so that allow can apply it.
-	project *project.Project
-	servers *mcpinit.Profile
-}
-
-func (s whySource) isSetUp() bool { return s.project != nil || s.servers != nil }
-
 func (a *app) whyCommand() *cobra.Command {
-	var given whySource
+	var given why.Source
 	cmd := &cobra.Command{
 		Use:   "why [DECISION]",
 		Short: "Explain a prompt or a denial, and say what would allow the call",
@@ -49,60 +36,23 @@ func (a *app) whyCommand() *cobra.Command {
 			return a.report(e, func() { a.printExplanation(e) })
 		},
 	}
-	cmd.Flags().StringVar(&given.calls, "calls", "", "the journal, in `FILE` (default: the hook's)")
-	cmd.Flags().StringVar(&given.grant, "grant", "", "the grant to point into and change, in `FILE` (default: the project's)")
+	cmd.Flags().StringVar(&given.Calls, "calls", "", "the journal, in `FILE` (default: the hook's)")
+	cmd.Flags().StringVar(&given.Grant, "grant", "", "the grant to point into and change, in `FILE` (default: the project's)")
 	return cmd
 }
 
-// whySources fills in what the flags leave out from the project, where each host
-// has a hook, and from what "init mcp" has set up.
-func (a *app) whySources(given whySource) (sources []whySource) {
-	var hooks, gateways []whySource
-	if data, err := a.dataDir(); err == nil {
-		for _, p := range project.Around(data) {
-			hooks = append(hooks, whySource{calls: project.HookJournal(p.Profile), grant: p.Grant(), apply: "mandat init " + p.Host.Name, project: p})
-		}
-		for _, p := range mcpinit.Profiles(data) {
-			source := whySource{calls: p.Journal(), grant: p.Grant(), apply: initMCPLine(p.File), servers: p}
-			info, err := os.Stat(source.calls)
-			switch {
-			case stat.IsSame(given.calls, source.calls):
-				hooks = []whySource{source}
-			case err != nil || info.Size() == 0:
-			case hooks == nil || slices.ContainsFunc(hooks, func(hook whySource) bool { return hook.grant == source.grant }):
-				gateways = append(gateways, source)
-			}
-		}
-	}
-	if hooks == nil {
-		hooks = []whySource{{calls: project.HookJournal("")}}
-	}
-	if given.calls != "" { // a journal that the hook was told to keep elsewhere, or another's
-		hooks, gateways = hooks[:1], nil
-		hooks[0].calls = given.calls
-	}
-	for _, s := range append(hooks, gateways...) {
-		if given.grant != "" {
-			s = whySource{calls: s.calls, grant: given.grant}
-		}
-		if stat.Exists(s.calls) || given.calls != "" {
-			sources = append(sources, s)
-		}
-	}
-	return sources
-}
-
-func (a *app) why(ctx context.Context, args []string, given whySource) (*explanation, error) {
+func (a *app) why(ctx context.Context, args []string, given why.Source) (*why.Explanation, error) {
 	id := api.Bare(strings.Join(args, ""))
 	switch {
 	case len(args) > 0 && id == "":
 		return nil, usagef("DECISION is empty")
-	case given.calls == "-" && given.grant == "-":
+	case given.Calls == "-" && given.Grant == "-":
 		return nil, errStdinTwice
 	}
-	var latest *explanation
+	var latest *why.Explanation
 	var searched []string
-	for _, s := range a.whySources(given) {
+	data, _ := a.dataDir() // without one, init has set nothing up
+	for _, s := range why.Sources(data, given) {
 		e, err := a.whyIn(ctx, id, s)
 		if err != nil && (id == "" || !errors.Is(err, journal.ErrNoCalls)) {
 			return nil, err
@@ -110,12 +60,12 @@ func (a *app) why(ctx context.Context, args []string, given whySource) (*explana
 		if e != nil && (latest == nil || e.Time.After(latest.Time)) {
 			latest = e
 		}
-		searched = append(searched, fileName(s.calls))
+		searched = append(searched, fileName(s.Calls))
 	}
 	switch {
 	case latest != nil:
-		if latest.edits != nil && latest.source.isSetUp() {
-			latest.Command = a.allowLine(latest.Decision, given.calls)
+		if latest.Edits != nil && latest.Source.IsSetUp() {
+			latest.Command = a.allowLine(latest.Decision, given.Calls)
 		}
 		return latest, nil
 	case id != "":
@@ -126,48 +76,33 @@ func (a *app) why(ctx context.Context, args []string, given whySource) (*explana
 	return nil, failf("no call in %s was denied or left to a person", strings.Join(searched, " or ")).withHint("name a DECISION, or try the calls on another grant with \"mandat grant check\"")
 }
 
-// whyIn returns nil if the journal does not hold the decision, or any call that did not pass.
-func (a *app) whyIn(ctx context.Context, id string, s whySource) (*explanation, error) {
-	var files grantFiles
-	if s.grant != "" {
-		var err error
-		if files, err = a.readGrantFiles(ctx, []string{s.grant}); err != nil {
+func (a *app) whyIn(ctx context.Context, id string, s why.Source) (_ *why.Explanation, err error) {
+	var files trial.Files
+	if s.Grant != "" {
+		if files, err = a.readGrantFiles(ctx, []string{s.Grant}); err != nil {
 			return nil, err
 		}
 	}
-	var e *explanation
-	for call, err := range a.readCalls(ctx, &callFile{path: s.calls, omitted: true}) {
-		if err != nil {
-			return nil, err
-		}
-		if (id != "" && strings.EqualFold(call.Decision, id)) || (id == "" && isHeldUp(call, files)) {
-			e = &explanation{Call: call}
-		}
-	}
-	if e == nil {
-		return nil, nil
-	}
-	if s.apply != "" && !strings.HasPrefix(e.Tool, "host/") && !slices.Contains(files.last().Audience(), strings.Split(e.Tool, "/")[0]) {
-		files, s = nil, whySource{} // the call is not the project's
-	}
-	e.Journal, e.source = fmt.Sprintf("%s:%d", e.File, e.Line), s
-	if files == nil || !e.propose(ctx, files[0]) {
-		e.complete(files, s.apply)
-	}
-	return e, nil
+	return why.Find(ctx, a.readCalls(ctx, &callFile{path: s.Calls, omitted: true}), id, s, files)
 }
 
-// isHeldUp reports a denial or a prompt. It asks the grant about a call that has no verdict.
-func isHeldUp(call journal.Call, files grantFiles) bool {
-	if call.Verdict != "" || call.Omitted != "" || files == nil {
-		return call.Verdict == journal.Denied || call.Verdict == journal.Confirmed
+// allowLine names the decision, since the agent may have made a newer call by the time that it is typed.
+func (a *app) allowLine(decision, calls string) string {
+	line := "mandat allow"
+	if api.DecisionID.Matches(decision) {
+		line += " " + decision
 	}
-	_, err := try(files.last(), call.GrantCall())
-	return err != nil
+	if calls != "" {
+		line += " --calls " + terminal.Word(calls)
+	}
+	if a.data != "" && a.data != os.Getenv("MANDAT_DATA") {
+		line += " --data " + terminal.Word(a.data)
+	}
+	return line
 }
 
 // whyOnRecord says what the authority knows of a decision, which is no value.
-func (a *app) whyOnRecord(ctx context.Context, id string, searched []string) (*explanation, error) {
+func (a *app) whyOnRecord(ctx context.Context, id string, searched []string) (*why.Explanation, error) {
 	missing := "no journal was found"
 	if searched != nil {
 		missing = fmt.Sprintf("%s holds no decision %.40q", strings.Join(searched, " or "), id)
@@ -182,5 +117,5 @@ func (a *app) whyOnRecord(ctx context.Context, id string, searched []string) (*e
 	if err != nil {
 		return nil, failf("%s, and the record does not tell: %v", missing, err).withHint("give the journal that has it with --calls FILE")
 	}
-	return explainRecorded(found, missing), nil
+	return why.FromRecord(found, missing), nil
 }

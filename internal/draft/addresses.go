@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/text/lazy"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 const (
@@ -87,7 +88,7 @@ func (h *hosts) rule() Rule {
 		}
 		bases, n = append(bases, base.url()), n+base.n
 	}
-	return Rule{Limits: []Limit{limit("url_under", bases, why, count(n, "URL"))}}
+	return Rule{Limits: []Limit{limit("url_under", bases, why, wording.Count(n, "URL"))}}
 }
 
 // domains generalises mail addresses.
@@ -133,7 +134,7 @@ func (d *domains) rule() Rule {
 	if d.tooMany {
 		return Rule{Why: "the addresses are at too many domains to list"}
 	}
-	l := limit("email_domain", slices.Sorted(slices.Values(d.seen)), "the domains of %s", count(d.n, "value"))
+	l := limit("email_domain", slices.Sorted(slices.Values(d.seen)), "the domains of %s", wording.Count(d.n, "value"))
 	if public := d.public(); len(public) > 0 {
 		l.Why += "; ANYONE can get an address at " + strings.Join(public, " or ")
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/journal"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 const (
@@ -141,15 +142,15 @@ func canName(field, name string) bool {
 }
 
 func (l *learner) draft() Draft {
-	d := Draft{Source: count(l.calls, "call"), Tier: l.tier, TierWhy: "the highest seen", Scope: slices.Sorted(maps.Keys(l.scope))}
+	d := Draft{Source: wording.Count(l.calls, "call"), Tier: l.tier, TierWhy: "the highest seen", Scope: slices.Sorted(maps.Keys(l.scope))}
 	if l.untiered > 0 && l.unstated == 0 {
-		d.TierWhy = fmt.Sprintf("the tier of %s is not stated, and so counts as critical; --tier says otherwise", count(l.untiered, "call"))
+		d.TierWhy = fmt.Sprintf("the tier of %s is not stated, and so counts as critical; --tier says otherwise", wording.Count(l.untiered, "call"))
 	}
 	for _, cause := range slices.Sorted(maps.Keys(l.impossible)) {
 		d.Notes = append(d.Notes, refusal(*l.impossible[cause], cause))
 	}
 	for _, id := range slices.Sorted(maps.Keys(l.tools)) {
-		tool := Tool{ID: id, Why: count(l.tools[id].n, "call"), Args: l.tools[id].object(l)}
+		tool := Tool{ID: id, Why: wording.Count(l.tools[id].n, "call"), Args: l.tools[id].object(l)}
 		tool.Cases = branch(&tool.Args)
 		d.Tools = append(d.Tools, tool)
 		Rule{Fields: &tool.Args}.visit(id, func(name string, r Rule) {

@@ -12,6 +12,7 @@ import (
 	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/shell"
 	"github.com/mandat/mandat/internal/text/terminal"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 const (
@@ -183,7 +184,7 @@ func (c *commands) rule() Rule {
 			wide = append(wide, s.String())
 		}
 	}
-	rule := Rule{Limits: []Limit{limit("command", operands, "what %s ran; any arguments may follow", count(c.n, "line"))}}
+	rule := Rule{Limits: []Limit{limit("command", operands, "what %s ran; any arguments may follow", wording.Count(c.n, "line"))}}
 	if len(wide) > 0 {
 		rule.Open, rule.Why = Code, "arguments can make these do nearly anything: "+strings.Join(wide, ", ")
 	}

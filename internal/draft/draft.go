@@ -127,11 +127,3 @@ func Ceiling(text []byte) (grant.Grant, error) {
 	}
 	return request.Ceiling()
 }
-
-// count returns "1 thing" or "n things".
-func count(n int, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", n, thing)
-}

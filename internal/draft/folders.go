@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/text/lazy"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 const (
@@ -255,7 +256,7 @@ func (f *folders) rule() Rule {
 	case slices.Contains(names, "."):
 		why = "any relative path: %s share no folder"
 	}
-	rule := Rule{Limits: []Limit{limit("path_under", names, why, count(n, "path"))}}
+	rule := Rule{Limits: []Limit{limit("path_under", names, why, wording.Count(n, "path"))}}
 	if !f.web {
 		rule.Limits = append(rule.Limits, f.secrets.limits()...)
 	}

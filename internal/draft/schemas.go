@@ -11,6 +11,7 @@ import (
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/text/terminal"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 const (
@@ -69,7 +70,7 @@ func FromSchemas(verifier string, c Catalog, highest grant.Tier) (Draft, error) 
 		attempt, r := d, ruler{levels: levels}
 		if levels < maxDepth {
 			attempt.Notes = append(slices.Clip(d.Notes), fmt.Sprintf(
-				"A grant has no room for every field, so objects are limited only %s deep. A draft of fewer tools (--tier, or routes in --tools) goes deeper.", count(levels, "level")))
+				"A grant has no room for every field, so objects are limited only %s deep. A draft of fewer tools (--tier, or routes in --tools) goes deeper.", wording.Count(levels, "level")))
 		}
 		for i, tool := range tools {
 			attempt.Tools = append(attempt.Tools, r.entry(verifier, tool, ways[i]))
@@ -104,7 +105,7 @@ func (d *Draft) choose(verifier string, listed []Listing, highest grant.Tier) (c
 		}
 	}
 	if above > 0 {
-		d.Notes = append(d.Notes, fmt.Sprintf("Left out %s above the tier %s.", count(above, "tool"), highest))
+		d.Notes = append(d.Notes, fmt.Sprintf("Left out %s above the tier %s.", wording.Count(above, "tool"), highest))
 	}
 	d.Scope, d.Notes = distinct(d.Scope), distinct(d.Notes)
 	if len(d.Notes) > maxSchemaNotes {

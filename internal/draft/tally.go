@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/text/lazy"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 const (
@@ -83,7 +84,7 @@ func (t *tally) values() (values []jsontext.Value) {
 
 func (t *tally) limit() Limit {
 	if values := t.values(); len(values) > 1 {
-		return limit("one_of", values, "only these %d, in %s", len(values), count(t.n, "value"))
+		return limit("one_of", values, "only these %d, in %s", len(values), wording.Count(t.n, "value"))
 	}
-	return limit("equals", t.values()[0], "no other in %s", count(t.n, "value"))
+	return limit("equals", t.values()[0], "no other in %s", wording.Count(t.n, "value"))
 }

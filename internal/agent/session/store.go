@@ -86,8 +86,14 @@ func homeDir() (string, error) {
 	return account.HomeDir, nil
 }
 
-// Remove deletes the state.
-func (s *Store) Remove() error { return os.RemoveAll(s.dir) }
+// Forget deletes what hooks have stored for the credential in a file, once that is over.
+func Forget(path string) {
+	if own, err := credential.Load(path); err == nil {
+		if s, err := Open(own, nil); err == nil {
+			_ = os.RemoveAll(s.dir) // it holds nothing by now
+		}
+	}
+}
 
 // Actor is a session's main agent, or with an Agent id one of its sub-agents.
 type Actor struct{ Session, Agent string }

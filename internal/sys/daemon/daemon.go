@@ -140,6 +140,21 @@ func (d Daemon) Revive(ctx context.Context, pause time.Duration, last func() (La
 
 func (d Daemon) failure() error { return fmt.Errorf("%w; %s says why", ErrFailed, d.Log()) }
 
+// LastError returns a colon and what the daemon said, if err is its failure to start.
+func (d Daemon) LastError(err error) string {
+	if !errors.Is(err, ErrFailed) {
+		return ""
+	}
+	log, _ := os.ReadFile(d.Log())
+	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
+	for _, line := range slices.Backward(lines[max(0, len(lines)-2):]) { // a hint may follow it
+		if cause, found := strings.CutPrefix(line, "error: "); found {
+			return ": " + cause
+		}
+	}
+	return ""
+}
+
 func (d Daemon) lock() (unlock func(), err error) { return lockedfile.MutexAt(d.path(".start")).Lock() }
 
 func (d Daemon) start(ctx context.Context, plan func() (Launch, error)) (pid int, err error) {

@@ -1,4 +1,4 @@
-package cli
+package doctor
 
 import (
 	"cmp"
@@ -9,20 +9,22 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/mandat/mandat/internal/agent/login"
 	"github.com/mandat/mandat/internal/agent/project"
-	"github.com/mandat/mandat/internal/sys/daemon"
+	"github.com/mandat/mandat/internal/setup/local"
 	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
 	"github.com/mandat/mandat/internal/wire/dpop"
 	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/wording"
+	"github.com/mandat/mandat/sdk"
 )
 
 const (
@@ -32,13 +34,13 @@ const (
 	faultySkew, notableSkew = dpop.Window - 10*time.Second, 5 * time.Second
 )
 
-func (e *examination) checkAuthority(ctx context.Context, projects []*project.Project, signIns []savedSignIn) {
+func (e *examination) checkAuthority(ctx context.Context, projects []*project.Project) {
 	e.part = "authority"
-	own, err := e.operatorCredential()
+	own, err := e.Operator()
 	hasOperator := err == nil
-	if !e.operatorIsNamed() && !stat.Exists(filepath.Join(e.dir, operatorFile)) {
-		if signIns != nil { // a person's machine may have nothing else
-			own, err = signIns[0].Credential, nil
+	if !e.OperatorIsNamed && !stat.Exists(filepath.Join(e.Data, local.OperatorFile)) {
+		if e.SignIns != nil { // a person's machine may have nothing else
+			own, err = e.SignIns[0].Credential, nil
 		}
 		for _, p := range projects { // it may have been set up with --as
 			if lead, missing := credential.Load(p.Credential()); missing == nil {
@@ -46,16 +48,16 @@ func (e *examination) checkAuthority(ctx context.Context, projects []*project.Pr
 			}
 		}
 		if err != nil {
-			e.fault("in a project: "+e.command("mandat init claude-code")+"; or give --data DIR, or --as FILE", "no authority has been set up in %s", e.dir)
+			e.fault("in a project: "+e.command("mandat init claude-code")+"; or give --data DIR, or --as FILE", "no authority has been set up in %s", e.Data)
 			return
 		}
 	}
 	var c *client.Client
 	if err == nil {
-		c, err = e.client(own)
+		c, err = e.Client(own)
 	}
 	if err != nil {
-		e.fault(cmp.Or(explain(err).Hint, "give an operator's credential with --as FILE"), "%v", err)
+		e.fault(cmp.Or(e.Hint(err), "give an operator's credential with --as FILE"), "%v", err)
 		return
 	}
 	skew, ready := e.checkReadiness(ctx, c)
@@ -63,7 +65,7 @@ func (e *examination) checkAuthority(ctx context.Context, projects []*project.Pr
 		return
 	}
 	if skew <= faultySkew {
-		e.checkOperator(ctx, c.Issuer, hasOperator)
+		e.checkOperator(ctx, c, hasOperator)
 		e.checkOTLP(ctx)
 	}
 	e.checkClock(skew)
@@ -74,7 +76,7 @@ func (e *examination) checkOTLP(ctx context.Context) {
 	if e.leads == nil {
 		return
 	}
-	switch page, _ := ask(ctx, e.app, event.Health, event.HealthQuery{}); { // checkGateways tells of a failure
+	switch page, _ := client.Call(ctx, e.operator, event.Health, event.HealthQuery{}); { // checkGateways tells of a failure
 	case page.OTLP == nil:
 	case page.OTLP.Trouble != "":
 		e.fault("check the collector, and the authority's OTEL_ variables", "%s", page.OTLP.Line())
@@ -87,11 +89,11 @@ func (e *examination) checkOTLP(ctx context.Context) {
 
 // checkReadiness returns how far the authority's clock is from this one.
 func (e *examination) checkReadiness(ctx context.Context, c *client.Client) (skew time.Duration, ready bool) {
-	b, isInits := local{e.dir, c.Issuer}.background()
+	b, isInits := local.Site{Data: e.Data, Issuer: c.Issuer}.Authority()
 	var started int
 	var notStarted error
 	if isInits {
-		started, notStarted = b.Revive(ctx, 0, b.launch)
+		started, notStarted = b.Revive(ctx, 0)
 	}
 	asked := time.Now()
 	reply, body, err := getReadiness(ctx, c)
@@ -114,7 +116,7 @@ func (e *examination) checkReadiness(ctx context.Context, c *client.Client) (ske
 	case isInits && running != nil:
 		e.fault(fmt.Sprintf("kill -9 %d", running.Pid), "process %d does not answer at %s", running.Pid, c.Issuer)
 	case notStarted != nil:
-		e.fault(b.mend(notStarted), "it is down, since %v%s", notStarted, lastError(b.Daemon, notStarted))
+		e.fault(b.Mend(notStarted), "it is down, since %v%s", notStarted, b.LastError(notStarted))
 	case err == nil:
 		e.fault("check what listens there, and any proxy", "what answers at %s is not an authority", c.Issuer)
 	default:
@@ -148,36 +150,25 @@ func describeProcess(running *os.Process, started int, isInits bool) string {
 	return ""
 }
 
-// lastError returns what a daemon said as it failed to start, if anything.
-func lastError(d daemon.Daemon, err error) string {
-	if !errors.Is(err, daemon.ErrFailed) {
-		return ""
-	}
-	log, _ := os.ReadFile(d.Log())
-	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
-	for _, line := range slices.Backward(lines[max(0, len(lines)-2):]) { // a hint may follow it
-		if cause, found := strings.CutPrefix(line, "error: "); found {
-			return ": " + cause
-		}
-	}
-	return ""
-}
-
-func (e *examination) checkOperator(ctx context.Context, issuer string, hasOperator bool) {
+func (e *examination) checkOperator(ctx context.Context, c *client.Client, hasOperator bool) {
 	ctx, cancel := context.WithTimeout(ctx, probeTime)
 	defer cancel()
-	leads, err := e.parties(ctx, api.Lead)
+	var leads []api.Party
+	var err error
+	if hasOperator {
+		leads, err = c.Parties(ctx, api.Lead)
+	}
 	switch _, refused := errors.AsType[*api.Error](err); {
-	case err == nil:
-		e.issuer, e.leads = issuer, map[string]api.Party{}
+	case hasOperator && err == nil:
+		e.issuer, e.operator, e.leads = c.Issuer, c, map[string]api.Party{}
 		for _, lead := range leads {
 			e.leads[lead.DID.String()] = lead
 		}
-	case !hasOperator || refused && e.operatorIsNamed():
-		e.issuer = issuer
+	case !hasOperator || refused && e.OperatorIsNamed:
+		e.issuer = c.Issuer
 		e.note("give an operator's credential with --as FILE", "without an operator, the leads and the verifiers are not checked")
 	case refused:
-		e.fault("if it is another data folder's, "+endListener(issuer), "it refuses the operator of %s: %v", e.dir, err)
+		e.fault("if it is another data folder's, "+local.EndListener(c.Issuer), "it refuses the operator of %s: %v", e.Data, err)
 	default:
 		e.fault("its log says why", "%v", err)
 	}
@@ -196,5 +187,29 @@ func (e *examination) checkClock(skew time.Duration) {
 		e.note(mend, differs, skew.Seconds(), dpop.Window.Seconds())
 	default:
 		e.well("it agrees with the authority's")
+	}
+}
+
+// A SignIn is a credential that login or connect wrote, and the line that renews it.
+type SignIn struct {
+	credential.Credential
+	Again string
+}
+
+func (e *examination) checkSignIn(ctx context.Context, own SignIn) {
+	ctx, cancel := context.WithTimeout(ctx, probeTime)
+	defer cancel()
+	var d sdk.Delegation
+	agent, err := e.Agent(own.Credential)
+	if err == nil {
+		d, err = agent.Delegation(ctx)
+	}
+	switch {
+	case err == nil:
+		e.well("%s at %s, for %s", d.Subject, own.Issuer, wording.Remaining(d.Ends))
+	case login.IsOver(err):
+		e.note(own.Again, "the one at %s is over: %v", own.Issuer, err)
+	default:
+		e.note(e.Hint(err), "the one at %s cannot be checked: %v", own.Issuer, err)
 	}
 }

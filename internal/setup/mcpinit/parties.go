@@ -12,20 +12,12 @@ import (
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/draft"
+	"github.com/mandat/mandat/internal/setup/local"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/credential"
+	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
-
-// An Authority is one that answers its operator.
-type Authority struct {
-	*client.Client
-	// PID is set if it has just been started.
-	PID     int
-	Parties func(context.Context, api.PartyKind) ([]api.Party, error)
-	// EnrolLead makes sure that the lead with a credential's file exists, and has the grant in a file.
-	EnrolLead func(ctx context.Context, credential, name, grant string) (enrolled string, applied bool, err error)
-}
 
 // gatewaysOwn are paths that a gateway answers itself.
 var gatewaysOwn = []string{"mcp", "healthz", "readyz"}
@@ -62,7 +54,7 @@ func (s *Setup) nameVerifiers(ctx context.Context) error {
 
 // verifiers returns the keys of those that are enrolled.
 func (s *Setup) verifiers(ctx context.Context) (map[string]did.DID, error) {
-	parties, err := s.authority.Parties(ctx, api.Verifier)
+	parties, err := s.operator.Parties(ctx, api.Verifier)
 	keys := map[string]did.DID{}
 	for _, party := range parties {
 		keys[party.Name] = party.DID
@@ -72,7 +64,7 @@ func (s *Setup) verifiers(ctx context.Context) (map[string]did.DID, error) {
 
 // isFree asks about a name that is not enrolled, since that of a removed verifier is taken for good.
 func (s *Setup) isFree(ctx context.Context, name string) (bool, error) {
-	_, err := client.Call(ctx, s.authority.Client, api.Apply, api.Roster{Parties: []api.Enrolment{unusable(name)}, DryRun: true})
+	_, err := client.Call(ctx, s.operator.Client, api.Apply, api.Roster{Parties: []api.Enrolment{unusable(name)}, DryRun: true})
 	if api.Conflict.Is(err) {
 		return false, nil
 	}
@@ -120,18 +112,18 @@ func (s *Setup) enrolVerifiers(ctx context.Context) error {
 		path := s.profile.path(keyFile(server.Verifier))
 		own, err := credential.Load(path)
 		if errors.Is(err, fs.ErrNotExist) {
-			own = credential.Credential{Issuer: s.authority.Issuer, Key: did.NewKey()}
+			own = credential.Credential{Issuer: s.operator.Issuer, Key: did.NewKey()}
 			err = writePrivate(path, own.Marshal())
 		}
 		if err != nil {
 			return err
 		}
-		if own.Issuer != s.authority.Issuer {
+		if own.Issuer != s.operator.Issuer {
 			return fmt.Errorf("these servers belong to the authority at %s; to move them, first give --undo", own.Issuer)
 		}
 		parties[server.Verifier] = api.Enrolment{Kind: api.Verifier, Name: server.Verifier, DID: own.Key.DID(), Audience: server.URL}
 	}
-	_, err := client.Call(ctx, s.authority.Client, api.Apply, api.Roster{Parties: slices.Collect(maps.Values(parties))})
+	_, err := client.Call(ctx, s.operator.Client, api.Apply, api.Roster{Parties: slices.Collect(maps.Values(parties))})
 	return err
 }
 
@@ -156,7 +148,7 @@ func (s *Setup) retire(ctx context.Context) error {
 		}
 	}
 	if err = p.save(); err == nil && roster.Parties != nil {
-		_, err = client.Call(ctx, s.authority.Client, api.Apply, roster)
+		_, err = client.Call(ctx, s.operator.Client, api.Apply, roster)
 	}
 	for _, file := range files {
 		if err == nil {
@@ -175,19 +167,34 @@ func (s *Setup) stopOwnLead(ctx context.Context, reason string) error {
 		return err
 	}
 	stop := api.StopRequest{Target: api.Target{Name: lead.Key.DID().String()}, Reason: reason}
-	if _, err := client.Call(ctx, s.authority.Client, api.Revoke, stop); err != nil && !api.NotFound.Is(err) {
+	if _, err := client.Call(ctx, s.operator.Client, api.Revoke, stop); err != nil && !api.NotFound.Is(err) {
 		return err
 	}
 	return os.Remove(s.profile.ownCredential())
 }
 
+// ApplyGrant makes sure that the servers' lead exists and has [Profile.Grant], as do the hosts that are open.
+func (p *Profile) ApplyGrant(ctx context.Context, operator *local.Operator) (lead string, applied bool, err error) {
+	ceiling, err := yamlfile.ReadGrant(p.Grant())
+	if err != nil {
+		return "", false, err
+	}
+	name := p.Name
+	if p.Hooks != nil {
+		name = p.Hooks.Name
+	}
+	if lead, applied, err = operator.EnrolLead(ctx, p.Credential(), name, ceiling); applied && err == nil {
+		err = operator.EndConnectRoots(ctx, lead)
+	}
+	return lead, applied, err
+}
+
 // enrolLead leaves a stop in force, and says so.
 func (s *Setup) enrolLead(ctx context.Context) (err error) {
-	credential, name := s.profile.Lead()
-	if s.Lead, s.Applied, err = s.authority.EnrolLead(ctx, credential, name, s.profile.Grant()); err != nil {
+	if s.Lead, s.Applied, err = s.profile.ApplyGrant(ctx, s.operator); err != nil {
 		return err
 	}
-	leads, err := s.authority.Parties(ctx, api.Lead)
+	leads, err := s.operator.Parties(ctx, api.Lead)
 	if slices.ContainsFunc(leads, func(lead api.Party) bool { return lead.Name == s.Lead && lead.Stopped }) {
 		s.warn("the lead is stopped, so every call is denied until: mandat resume %s", s.Lead)
 	}

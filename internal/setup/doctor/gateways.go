@@ -1,4 +1,4 @@
-package cli
+package doctor
 
 import (
 	"cmp"
@@ -9,16 +9,19 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/mandat/mandat/internal/mcpinit"
+	"github.com/mandat/mandat/internal/setup/local"
+	"github.com/mandat/mandat/internal/setup/mcpinit"
 	"github.com/mandat/mandat/internal/sys/daemon"
 	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/text/terminal"
+	"github.com/mandat/mandat/internal/wire/client"
 	"github.com/mandat/mandat/internal/wire/event"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 func (e *examination) checkGateways(ctx context.Context) {
 	before, seen := len(e.findings), map[string]bool{"host": true}
-	for _, file := range mcpinit.Profiles(e.dir) {
+	for _, file := range mcpinit.Profiles(e.Data) {
 		for _, server := range file.InUse() {
 			seen[server] = true
 		}
@@ -30,7 +33,7 @@ func (e *examination) checkGateways(ctx context.Context) {
 		return
 	}
 	for query := (event.HealthQuery{}); ; {
-		page, err := ask(ctx, e.app, event.Health, query)
+		page, err := client.Call(ctx, e.operator, event.Health, query)
 		if err != nil {
 			e.note("", "the enrolled verifiers are not checked: %v", err)
 		}
@@ -50,7 +53,7 @@ func (e *examination) checkGateways(ctx context.Context) {
 
 // checkGateway looks at what "init mcp" runs for a host's file.
 func (e *examination) checkGateway(ctx context.Context, file *mcpinit.Profile) {
-	again, gateway := e.command(initMCPLine(file.File)), file.Gateway()
+	again, gateway := e.command(mcpinit.Command(file.File)), file.Gateway()
 	if !stat.Exists(file.File) {
 		e.note("if it has moved, run \"mandat init mcp\" on it; if not: "+again+" --undo", "%s is gone, so its gateway is not checked", file.File)
 		return
@@ -66,7 +69,7 @@ func (e *examination) checkGateway(ctx context.Context, file *mcpinit.Profile) {
 		again = "mend the cause, then: " + again
 	}
 	if err != nil {
-		e.fault(again, "the gateway for %s is down, since %v%s", file.File, err, lastError(gateway, err))
+		e.fault(again, "the gateway for %s is down, since %v%s", file.File, err, gateway.LastError(err))
 		return
 	}
 	running, _ := gateway.Process()
@@ -90,13 +93,13 @@ func (e *examination) checkGateway(ctx context.Context, file *mcpinit.Profile) {
 			e.fault(again, "%s is %s; %s says why", server, cmp.Or(states[i], "missing"), gateway.Log())
 		}
 	}
-	if lead, _ := file.Lead(); !e.seenLeads[lead] { // it may be that of the hooks
+	if lead := file.Credential(); !e.seenLeads[lead] { // it may be that of the hooks
 		e.checkLead(ctx, lead, file.Grant(), again)
 	}
 }
 
 func (e *examination) checkHostFile(ctx context.Context, file *mcpinit.Profile, again string) {
-	plan, err := mcpinit.Open(ctx, mcpinit.Options{File: file.File, Data: e.dir})
+	plan, err := mcpinit.Open(ctx, mcpinit.Options{File: file.File, Access: local.Access{Data: e.Data}})
 	if err != nil {
 		e.fault("mend it, then: "+again, "%v", err)
 		return
@@ -120,6 +123,6 @@ func (e *examination) checkVerifier(v event.VerifierHealth) {
 	case isSilent || v.Behind > 0:
 		e.note("if this lasts, restart it", "an instance of the verifier %s is silent, or has yet to take the last stop", v.Name)
 	default:
-		e.well("the verifier %s, at %s, has %s", v.Name, v.Audience, count(v.Instances, "instance"))
+		e.well("the verifier %s, at %s, has %s", v.Name, v.Audience, wording.Count(v.Instances, "instance"))
 	}
 }

@@ -17,7 +17,7 @@ func (p *Profile) guarding(e hostfile.Entry) (found string) {
 	for verifier, saved := range p.Servers {
 		if slices.ContainsFunc(saved.URLs, func(url string) bool { return slices.Contains(command, url) }) {
 			return verifier
-		} else if saved.ID == e.ID && saved.Original != "" && slices.Contains(command, p.credential()) {
+		} else if saved.ID == e.ID && saved.Original != "" && slices.Contains(command, p.Credential()) {
 			found = verifier
 		}
 	}

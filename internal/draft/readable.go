@@ -1,4 +1,4 @@
-package cli
+package draft
 
 import (
 	"strings"
@@ -6,35 +6,23 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/draft"
 	"github.com/mandat/mandat/internal/text/lazy"
 )
 
-func (a *app) reportGrant(g grant.Grant) error {
-	data, err := g.MarshalJSON()
-	if err != nil {
-		return err
-	}
-	return a.report(g, func() { a.printYAML("", data) })
-}
-
-// printYAML prints a grant's JSON as the YAML that a person would write.
-func (a *app) printYAML(indent string, data []byte) { a.printIndented(indent, grantYAML(data)) }
-
-func grantYAML(data []byte) string {
+// Readable returns a grant's JSON as the YAML that a person would write.
+func Readable(data []byte) string {
 	var document yaml.Node
 	var text strings.Builder
 	encoder := yaml.NewEncoder(&text)
 	encoder.SetIndent(2)
-	err := yaml.Unmarshal([]byte(escapeJSON(data)), &document)
+	err := yaml.Unmarshal(escapeJSON(data), &document)
 	if err == nil {
 		relax(&document)
 		spellDurations(document.Content[0])
 		err = encoder.Encode(&document)
 	}
 	if err != nil {
-		return escapeJSON(data) // JSON is YAML too
+		return string(escapeJSON(data)) // JSON is YAML too
 	}
 	return text.String()
 }
@@ -68,22 +56,5 @@ func relax(n *yaml.Node) {
 		if relax(child); n.Kind == yaml.DocumentNode {
 			child.Style = 0
 		}
-	}
-}
-
-// warnOf names what is valid in a grant, but surely unmeant.
-func (a *app) warnOf(f grantFile) {
-	for _, w := range append(f.grant.Warnings(), draft.Unlimited(f.text)...) {
-		a.notef("warning: %s: %s: %s\n", f.path, w.Field, w.Message)
-		if w.Hint != "" {
-			a.notef("hint: %s\n", w.Hint)
-		}
-	}
-}
-
-// warnOfCeiling is warnOf for a lead's grant. What is invalid, the authority refuses.
-func (a *app) warnOfCeiling(name string, text []byte) {
-	if files, err := (grantFiles{}).with(name, text); err == nil {
-		a.warnOf(files[0])
 	}
 }

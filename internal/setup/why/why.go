@@ -1,32 +1,37 @@
-package cli
+// Package why explains a call that did not pass, and makes the change that lets its kind pass.
+//
+// [Sources] finds the journals and their grants, [Find] judges a call in one again, and
+// [Explanation.Apply] is what "mandat allow" does after a yes.
+package why
 
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"fmt"
-	"maps"
+	"iter"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/draft"
+	"github.com/mandat/mandat/internal/draft/trial"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/internal/wire/journal"
 )
 
-// An explanation is a call as it was kept, and what follows from it.
-type explanation struct {
+// An Explanation is a call as it was kept, and what follows from it.
+type Explanation struct {
 	journal.Call
 	Journal  string         `json:"journal,omitzero"` // FILE:LINE
 	Argument string         `json:"argument,omitzero"`
 	Keyword  string         `json:"keyword,omitzero"`
 	Value    jsontext.Value `json:"value,omitzero"`
-	Rule     rule           `json:"rule,omitzero"`
+	Rule     trial.Rule     `json:"rule,omitzero"`
 	// Change is the smallest one that allows the call, as a diff of the rule's grant.
 	Change string `json:"change,omitzero"`
 	// Causes say in plain words what kept the call from passing.
@@ -36,19 +41,54 @@ type explanation struct {
 	Command string   `json:"command,omitzero"`
 	Notes   []string `json:"notes,omitempty"`
 
-	source whySource
-	edits  []edit
-	// passes says that the files, as they are, allow the call.
-	passes bool
+	Source Source `json:"-"`
+	// Edits are what [Explanation.Apply] would do.
+	Edits []Edit `json:"-"`
+	// Passes says that the files, as they are, allow the call.
+	Passes bool `json:"-"`
 }
 
-func (e *explanation) note(format string, args ...any) {
+func (e *Explanation) note(format string, args ...any) {
 	e.Notes = append(e.Notes, fmt.Sprintf(format, args...))
+}
+
+// Find explains a decision among a source's calls, or without an id the latest that did not
+// pass. It returns nil if there is none. files has the source's grant, if that is known.
+func Find(ctx context.Context, calls iter.Seq2[journal.Call, error], id string, s Source, files trial.Files) (*Explanation, error) {
+	var e *Explanation
+	for call, err := range calls {
+		if err != nil {
+			return nil, err
+		}
+		if (id != "" && strings.EqualFold(call.Decision, id)) || (id == "" && isHeldUp(call, files)) {
+			e = &Explanation{Call: call}
+		}
+	}
+	if e == nil {
+		return nil, nil
+	}
+	if s.apply != "" && !strings.HasPrefix(e.Tool, "host/") && !slices.Contains(files.Last().Audience(), strings.Split(e.Tool, "/")[0]) {
+		files, s = nil, Source{} // the call is not the project's
+	}
+	e.Journal, e.Source = fmt.Sprintf("%s:%d", e.File, e.Line), s
+	if files == nil || !e.propose(ctx, files[0]) {
+		e.complete(files, s.apply)
+	}
+	return e, nil
+}
+
+// isHeldUp reports a denial or a prompt. It asks the grant about a call that has no verdict.
+func isHeldUp(call journal.Call, files trial.Files) bool {
+	if call.Verdict != "" || call.Omitted != "" || files == nil {
+		return call.Verdict == journal.Denied || call.Verdict == journal.Confirmed
+	}
+	_, err := trial.Try(files.Last(), call.GrantCall())
+	return err != nil
 }
 
 // complete judges the call again: by the grant's file, if there is one, and where
 // that does not explain a denial, by the part of the grant that the journal kept.
-func (e *explanation) complete(files grantFiles, apply string) {
+func (e *Explanation) complete(files trial.Files, apply string) {
 	switch {
 	case e.Verdict == journal.Denied && e.Reason != "" && !e.DeniedByGrant():
 		e.note("%s", adviceOn(e.Call))
@@ -67,49 +107,49 @@ func (e *explanation) complete(files grantFiles, apply string) {
 	case e.Verdict != journal.Denied:
 		return
 	}
-	kept, err := grantFiles{}.with("", []byte(grantYAML(e.Grant)))
+	kept, err := trial.Files{}.With("", []byte(draft.Readable(e.Grant)))
 	switch known := e.Grant != nil && err == nil; {
 	case known && !e.judgeBy(kept[0]):
 		e.note("As text the call is within its grant. It was refused for something else, such as where a path leads or how the request was sent.")
 	case known && files != nil:
-		e.note("%s allows this call. The agent held an older grant, or as a sub-agent a narrower one.", files[0].path)
+		e.note("%s allows this call. The agent held an older grant, or as a sub-agent a narrower one.", files[0].Path)
 	case files != nil:
-		e.note("%s allows this call as text. The agent held another grant, or was refused for something else, such as where a path leads.", files[0].path)
+		e.note("%s allows this call as text. The agent held another grant, or was refused for something else, such as where a path leads.", files[0].Path)
 	default:
 		e.note("Give --grant FILE to see the line and the change in the grant's own file.")
 	}
 }
 
 // judgeBy fills in the rule and the change, and reports whether the grant denies the call.
-func (e *explanation) judgeBy(f grantFile) bool {
+func (e *Explanation) judgeBy(f trial.File) bool {
 	call := e.Call
 	if call.RefusedBeforeItsTier() {
 		call.Tier = grant.Read
 	}
-	demand, err := try(f.grant, call.GrantCall())
+	demand, err := trial.Try(f.Grant, call.GrantCall())
 	if err == nil {
-		if entry, found := f.grant.Entry(call.Tool); found && e.Verdict != journal.Denied {
-			e.Rule = f.ruleAt(jsontext.Pointer("/tools").AppendToken(entry.Key))
+		if entry, found := f.Grant.Entry(call.Tool); found && e.Verdict != journal.Denied {
+			e.Rule = f.RuleAt(jsontext.Pointer("/tools").AppendToken(entry.Key))
 		}
-		if demand != 0 && f.path != "" {
-			e.note("Under %s it needs %s.", f.path, describeDemand(demand, f.grant.Approvers(call.Tool)))
+		if demand != 0 && f.Path != "" {
+			e.note("Under %s it needs %s.", f.Path, trial.DescribeDemand(demand, f.Grant.Approvers(call.Tool)))
 		}
 		return false
 	}
-	d := denialOf(err)
+	d := trial.DenialOf(err)
 	if e.Verdict == "" || (e.Verdict == journal.Denied && e.Message == "") {
 		e.Verdict, e.Reason, e.Message, e.Hint = journal.Denied, d.Reason, d.Message, d.Hint
-	} else if f.path != "" && d.Message != e.Message && !bytes.Equal(e.Grant, journal.Excerpt(f.grant, e.Tool)) {
-		e.note("As it is now, %s denies the call: %s.", f.path, d.Message)
+	} else if f.Path != "" && d.Message != e.Message && !bytes.Equal(e.Grant, journal.Excerpt(f.Grant, e.Tool)) {
+		e.note("As it is now, %s denies the call: %s.", f.Path, d.Message)
 	}
 	if d.Reason == "tier" && call.Tier == 0 {
 		e.note("The call states no tier, so it counts as critical.")
 	}
-	e.Argument, e.Keyword, e.Value, e.Rule = d.Argument, d.Keyword, call.Value(d.Argument), f.ruleAt(d.Rule.Pointer)
-	if f.path == "" && d.Rule.Pointer == "/tools" { // an excerpt would seem to list none
-		e.Rule = rule{}
+	e.Argument, e.Keyword, e.Value, e.Rule = d.Argument, d.Keyword, call.Value(d.Argument), f.RuleAt(d.Rule.Pointer)
+	if f.Path == "" && d.Rule.Pointer == "/tools" { // an excerpt would seem to list none
+		e.Rule = trial.Rule{}
 	}
-	if _, e.Change, err = draft.Widen(f.text, call); err != nil {
+	if _, e.Change, err = draft.Widen(f.Text, call); err != nil {
 		e.note("No small change allows it: %v.", err)
 	}
 	return true
@@ -135,10 +175,10 @@ func adviceOn(call journal.Call) string {
 	return "This was not the grant's verdict, so no change to the grant would allow it."
 }
 
-// explainRecorded takes an answer whose last entry, which overrules any other, is a decision.
-func explainRecorded(found event.Explanation, missing string) *explanation {
+// FromRecord takes an answer whose last entry, which overrules any other, is a decision. missing says why no journal tells.
+func FromRecord(found event.Explanation, missing string) *Explanation {
 	d := found.Entries[len(found.Entries)-1].Event.Decision
-	e := &explanation{Argument: d.Argument, Keyword: d.Keyword, Call: journal.Call{
+	e := &Explanation{Argument: d.Argument, Keyword: d.Keyword, Call: journal.Call{
 		Time: d.Time, Tool: d.Tool, Scope: d.Scope, Delegation: d.Delegation, Decision: d.ID, Verdict: string(d.Verdict), Reason: d.Reason,
 		Omitted: "the record keeps no values",
 	}}
@@ -159,82 +199,4 @@ func explainRecorded(found event.Explanation, missing string) *explanation {
 	}
 	e.note("This is from the record, since %s. The values are only in the journal of whoever checked the call.", missing)
 	return e
-}
-
-func (a *app) printExplanation(e *explanation) {
-	a.printCall(e)
-	switch {
-	case e.Command != "":
-		a.printAdds("One change lets the agent, without asking:", e)
-		a.printf("\nTo see that change and make it, run:\n  %s\n", e.Command)
-	case e.Change != "":
-		a.printf("\nThe smallest change to %s that allows it:\n", cmp.Or(e.Rule.File, "this tool's part of the agent's grant"))
-		a.printIndented("", e.Change)
-	case e.Grant != nil && e.Rule.File == "" && e.Causes == nil && !e.passes:
-		a.printf("\nWhat the agent's grant says of this tool:\n")
-		a.printYAML("  ", e.Grant)
-	}
-	a.printNotes(e)
-}
-
-// printCall leaves out what the causes say more plainly.
-func (a *app) printCall(e *explanation) {
-	facts := []string{"decision", e.Decision}
-	if !e.Time.IsZero() {
-		facts = append(facts, "time", e.Time.UTC().Format(timeLayout))
-	}
-	facts = append(facts, "journal", e.Journal, "call", strings.TrimSpace(e.Tool+" "+showArguments(e.Call)), "sub-agent", e.Subagent,
-		"tier", e.Tier.String(), "scope", joinWords(e.Scope), "verdict", e.showVerdict())
-	if e.Causes == nil {
-		facts = append(facts, "reason", withReason(e.Message, e.Reason), "hint", e.Hint)
-		if e.Value == nil {
-			facts = append(facts, "argument", e.Argument)
-		}
-		facts = append(facts, "value", showValue(e.Argument, e.Value), "keyword", e.Keyword)
-	}
-	a.printFacts(append(facts, "rule", e.Rule.String())...)
-	if e.Causes != nil {
-		a.printf("\n")
-	}
-	for _, cause := range e.Causes {
-		a.printf("%s\n", cause)
-	}
-}
-
-func (e *explanation) showVerdict() string {
-	switch {
-	case e.Verdict == journal.Confirmed:
-		return "left to you, at the host's prompt"
-	case e.Reason == api.ReasonApproval && e.Causes != nil:
-		return "denied until you approve it"
-	}
-	return e.Verdict
-}
-
-// showArguments shortens each of a host's arguments, lest a file's contents hide its path, and leaves out the hook's own.
-func showArguments(call journal.Call) string {
-	var args map[string]jsontext.Value
-	if !strings.HasPrefix(call.Tool, "host/") || json.Unmarshal(call.Args, &args) != nil {
-		return terminal.Shorten(string(call.Args), 2*maxShown)
-	}
-	var shown []string
-	for _, name := range slices.Sorted(maps.Keys(args)) {
-		if !slices.Contains([]string{"reads", "writes", "unusual", "mentions", "tampers"}, name) || args[name].Kind() != '[' {
-			shown = append(shown, showValue(name, args[name]))
-		}
-	}
-	return terminal.Shorten(strings.Join(shown, ", "), 4*maxShown)
-}
-
-func (a *app) printAdds(heading string, e *explanation) {
-	a.printf("\n%s\n", heading)
-	for _, what := range e.Adds {
-		a.printf("  - %s\n", what)
-	}
-}
-
-func (a *app) printNotes(e *explanation) {
-	for _, note := range e.Notes {
-		a.printf("\n%s\n", note)
-	}
 }

@@ -112,7 +112,7 @@ func (s *Setup) leaveHooks(ctx context.Context) error {
 		})
 		if err == nil && stat.Exists(theirs.Credential()) {
 			if err = p.Hooks.check(ctx); err == nil {
-				_, _, err = s.authority.EnrolLead(ctx, theirs.Credential(), p.Hooks.Name, theirs.Grant())
+				_, _, err = p.ApplyGrant(ctx, s.operator)
 			}
 		}
 		if err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/mandat/mandat/internal/gateway/configfile"
+	"github.com/mandat/mandat/internal/setup/local"
 	"github.com/mandat/mandat/internal/sys/daemon"
 	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/wire/client"
@@ -42,8 +43,27 @@ func CheckListen(address string) error {
 // Gateway returns the daemon that serves the file.
 func (p *Profile) Gateway() daemon.Daemon { return daemon.Daemon{Dir: p.dir, Name: "gateway"} }
 
-// Serving returns the profile whose gateway has a URL, if any, and the server's name.
-func Serving(data, endpoint string) (_ *Profile, server string) {
+// Waker returns a function that starts whatever init ran for a URL, and has ended since.
+func Waker(site local.Site, url string) func(context.Context) error {
+	file, server := serving(site.Data, url)
+	return func(ctx context.Context) error {
+		failure := site.Revive(ctx)
+		if file == nil || errors.Is(failure, daemon.ErrTaken) { // a new gateway would take its keys from there
+			return failure
+		}
+		if _, err := file.Revive(ctx, daemon.Pause); err != nil {
+			return errors.Join(failure, fmt.Errorf("the gateway is not running: %w", err))
+		}
+		// After either start, whoever made it, the server may have yet to take its lease.
+		if failure == nil && (local.In(site.Data).IsNew() || file.Gateway().IsNew()) {
+			file.AwaitServer(ctx, server)
+		}
+		return failure
+	}
+}
+
+// serving returns the profile whose gateway has a URL, if any, and the server's name.
+func serving(data, endpoint string) (_ *Profile, server string) {
 	for _, p := range Profiles(data) {
 		if server, found := strings.CutPrefix(endpoint, "http://"+p.Address+"/"); found {
 			return p, server

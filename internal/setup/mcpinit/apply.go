@@ -65,7 +65,7 @@ func (s *Setup) Apply(ctx context.Context) error {
 		s.warn("a key that is no longer used could not be withdrawn; run this again: %v", err)
 	}
 	s.Gateway, s.Config, s.Journal = "http://"+p.Address, p.config(), p.Journal()
-	s.Credential, s.Grant, s.Hooks = p.credential(), p.Grant(), p.Hooks != nil
+	s.Credential, s.Grant, s.Hooks = p.Credential(), p.Grant(), p.Hooks != nil
 	return nil
 }
 
@@ -86,11 +86,8 @@ func (s *Setup) lock() (unlock func(), err error) {
 }
 
 func (s *Setup) reach(ctx context.Context) (err error) {
-	if err := os.MkdirAll(s.options.Data, 0o700); err != nil {
-		return err
-	}
-	if s.authority, err = s.options.Reach(ctx); err == nil {
-		s.Authority, s.PID = s.authority.Issuer, s.authority.PID
+	if s.operator, err = s.options.Reach(ctx); err == nil {
+		s.Authority, s.PID = s.operator.Issuer, s.operator.PID
 	}
 	return err
 }
@@ -133,7 +130,7 @@ func (s *Setup) writeHost(changed []hostfile.Entry) error {
 // connect returns the command for an entry, with any flags that its owner has added, such as --wait.
 func (s *Setup) connect(server *Server) []string {
 	if !server.wasGuarded {
-		return slices.Concat([]string{s.options.Program, "connect", "--as", s.profile.credential()}, s.options.Flags, []string{server.URL})
+		return slices.Concat([]string{s.options.Program, "connect", "--as", s.profile.Credential()}, s.options.Flags, []string{server.URL})
 	}
 	command := server.entry.Connect()
 	if command[1] == "connect" { // and not a program that runs it
@@ -141,7 +138,7 @@ func (s *Setup) connect(server *Server) []string {
 	}
 	for i, word := range command[1:] {
 		if command[i] == "--as" {
-			command[i+1] = s.profile.credential()
+			command[i+1] = s.profile.Credential()
 		} else if slices.Contains(s.profile.Servers[server.Verifier].URLs, word) {
 			command[i+1] = server.URL
 		}

@@ -1,4 +1,4 @@
-package cli
+package doctor
 
 import (
 	"bytes"
@@ -45,7 +45,7 @@ func (e *examination) checkSettings(p *project.Project, again string) (hooks pro
 	case err != nil:
 		e.fault("mend the file, then: "+again, "%v", err)
 	case hooks.Profile != p.Profile:
-		if data := filepath.Dir(filepath.Dir(hooks.Profile)); stat.Exists(hooks.Profile) && !stat.IsSame(data, e.dir) {
+		if data := filepath.Dir(filepath.Dir(hooks.Profile)); stat.Exists(hooks.Profile) && !stat.IsSame(data, e.Data) {
 			again = "if that is your data folder: mandat doctor --data " + terminal.Word(data) + "; if not: " + again
 		}
 		e.fault(again, "the hooks use the profile %s, which is that of another project or data folder", hooks.Profile)

@@ -23,7 +23,9 @@ import (
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/agent/hostfile"
 	"github.com/mandat/mandat/internal/agent/project"
+	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/sys/wholefile"
+	"github.com/mandat/mandat/internal/text/terminal"
 )
 
 const (
@@ -89,6 +91,19 @@ func Profiles(data string) (found []*Profile) {
 	}
 	return found
 }
+
+// Of returns the profile of a Claude Code project's own servers, if they are guarded.
+func Of(p *project.Project, data string) *Profile {
+	for _, file := range Profiles(data) {
+		if p.Host.Name == project.ClaudeCode.Name && file.Address != "" && stat.IsSame(file.File, filepath.Join(p.Dir, ".mcp.json")) {
+			return file
+		}
+	}
+	return nil
+}
+
+// Command returns the line that runs init for a host's file.
+func Command(file string) string { return "mandat init mcp " + terminal.Word(file) }
 
 func load(dir string) (*Profile, error) {
 	p := &Profile{Version: version, Servers: map[string]*saved{}, dir: dir}
@@ -161,15 +176,8 @@ func (p *Profile) Grant() string {
 	return p.ownGrant()
 }
 
-// Lead returns the credential's path and the name of the lead that holds [Profile.Grant].
-func (p *Profile) Lead() (credential, name string) {
-	if p.Hooks != nil {
-		return p.credential(), p.Hooks.Name
-	}
-	return p.credential(), p.Name
-}
-
-func (p *Profile) credential() string {
+// Credential returns the path of that of the lead which holds [Profile.Grant].
+func (p *Profile) Credential() string {
 	if p.Hooks != nil {
 		return p.Hooks.project().Credential()
 	}

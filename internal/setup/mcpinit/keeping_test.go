@@ -14,7 +14,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/mandat/mandat/internal/mcpinit"
+	"github.com/mandat/mandat/internal/setup/local"
+	"github.com/mandat/mandat/internal/setup/mcpinit"
 )
 
 func TestNoSecretIsLost(t *testing.T) {
@@ -61,7 +62,7 @@ func TestUndoNoticesAChangedFile(t *testing.T) {
 	d.init()
 	guarded := d.read(d.file)
 	d.write(d.file, oneServer)
-	s, err := mcpinit.Open(t.Context(), mcpinit.Options{File: d.file, Data: filepath.Join(d.home, "data"), Undo: true})
+	s, err := mcpinit.Open(t.Context(), mcpinit.Options{File: d.file, Access: local.Access{Data: filepath.Join(d.home, "data")}, Undo: true})
 	d.ok(err)
 	d.write(d.file, guarded)
 	d.has(fmt.Sprint(s.Undo(t.Context())), "run this again")

@@ -16,24 +16,20 @@ import (
 	"github.com/mandat/mandat/internal/agent/reach"
 	"github.com/mandat/mandat/internal/gateway"
 	"github.com/mandat/mandat/internal/gateway/configfile"
+	"github.com/mandat/mandat/internal/setup/local"
 	"github.com/mandat/mandat/internal/sys/realpath"
 	"github.com/mandat/mandat/internal/sys/stat"
 )
 
 // Options are the command line.
 type Options struct {
-	File, Data string
+	local.Access
+	File, CA string
 	// Listen is empty for the address of the last run, or a free one.
 	Listen      string
 	Undo, Repin bool
 	// Skip, unless it is nil, replaces the names of the entries that are left alone.
 	Skip []string
-	// Program is Mandat, and Flags are what it needs to reach the authority.
-	Program string
-	Flags   []string
-	CA      string
-	// Reach starts the authority if need be.
-	Reach func(context.Context) (*Authority, error)
 }
 
 // A Report says what a run will do, and after it what it did. It holds no secret.
@@ -97,10 +93,10 @@ func (server *Server) Program() string {
 type Setup struct {
 	Report
 
-	options   Options
-	file      *hostfile.File
-	profile   *Profile
-	authority *Authority
+	options  Options
+	file     *hostfile.File
+	profile  *Profile
+	operator *local.Operator
 	// hooked is the project whose hooks see this file's calls.
 	hooked *hooks
 }
