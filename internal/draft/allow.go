@@ -169,7 +169,7 @@ func (a *allower) nearestUnasked(entry grant.ToolEntry) *grant.Error {
 			numbers, cases = append(numbers, i), append(cases, written)
 		}
 	}
-	unasked, err := Ceiling(encode(map[string]any{"tools": map[string]any{entry.Key: map[string]any{"cases": cases}}}))
+	unasked, err := grantOf(entry.Key, map[string]any{"cases": cases})
 	if err == nil {
 		err = unasked.Allows(grant.Call{Tool: a.call.Tool, Args: a.call.Args, Unread: a.call.Unread})
 	}

@@ -95,13 +95,6 @@ func (a *allower) wouldLiftNot(at keyPath, kind []string) bool {
 
 func isOwnersNot(not jsontext.Value) bool { return not != nil && flow(not) != flow(noWords) }
 
-func when(applies bool, text string) string {
-	if !applies {
-		return ""
-	}
-	return text
-}
-
 // addUnusual lists one word that a program's description does not call ordinary.
 func (a *allower) addUnusual(at keyPath, value jsontext.Value) error {
 	entry := unquote(value)

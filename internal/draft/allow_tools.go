@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -85,3 +86,40 @@ func (a *allower) kindOfArguments() (string, error) {
 	a.adds("call %s, with no other arguments than %q", tool, slices.Sorted(maps.Keys(names)))
 	return "args: " + flow(encode(names)) + "\n", nil
 }
+
+// The uses of a list in the grant of a coding agent, beside its commands and its unusual words.
+const (
+	forReading = "read"
+	forWriting = "write"
+)
+
+var (
+	readingTool = oneOf(`host/(Read|Grep|Glob|LS|LSP)`)
+	writingTool = oneOf(`host/(Write|Edit|MultiEdit|NotebookEdit|Delete)`)
+)
+
+// argumentOf splits the path of a tool's rule after the argument that it judges.
+func argumentOf(path keyPath) (args keyPath, name string) {
+	if i := slices.Index(path, "args"); i > 1 && i+1 < len(path) {
+		return path[:i+1], path[i+1]
+	}
+	return nil, ""
+}
+
+// useOf says what a host's tools do with the list at path, or nothing if that is not known.
+func useOf(path keyPath) string {
+	switch _, name := argumentOf(path); {
+	case name == "" || !strings.HasPrefix(path[1], "host/"):
+	case name == "command" || name == "unusual":
+		return name + " " + path.last()
+	case path.last() != "path_under":
+	case name == "writes" || writingTool().MatchString(path[1]):
+		return forWriting
+	case name == "reads" || readingTool().MatchString(path[1]):
+		return forReading
+	}
+	return ""
+}
+
+// sameUse lets one change serve all of a host's shells, and never lets a folder to read become one to write.
+func sameUse(one, other keyPath) bool { return useOf(one) != "" && useOf(one) == useOf(other) }

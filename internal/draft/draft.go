@@ -3,6 +3,15 @@
 //
 // A source builds a [Draft], in which each limit has its reason and whatever
 // stays open has a flag. [Draft.YAML] writes it, and package grant judges it.
+//
+// The files, by the starts of their names, in the order in which they build on each other:
+//
+//	write, names, secrets  a draft's text; what an argument's name says of it; what no draft may hold
+//	calls                  [FromCalls] sums up the values at each place, and generalises them
+//	schema                 [FromSchemas] reads what JSON Schemas allow
+//	file                   edits that leave the rest of a grant's file as it is, and [Merge]
+//	widen                  [Widen] asks the grant why it denies a call, and edits that rule
+//	allow                  [Allow] does so for a coding agent's kind of call, and lifts no guard
 package draft
 
 import (

@@ -3,10 +3,15 @@ package draft
 import (
 	"bytes"
 	"iter"
+	"strconv"
+	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/terminal"
 )
 
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
@@ -45,4 +50,33 @@ func unquote(value jsontext.Value) string {
 func encode(value any) jsontext.Value {
 	data, _ := json.Marshal(value, jsontext.AllowInvalidUTF8(true), json.Deterministic(true)) // if empty, no grant will parse
 	return data
+}
+
+func list(items []jsontext.Value) jsontext.Value {
+	parts := make([]string, len(items))
+	for i, item := range items {
+		parts[i] = string(item)
+	}
+	return jsontext.Value("[" + strings.Join(parts, ", ") + "]")
+}
+
+func escapeJSON(value jsontext.Value) []byte { return terminal.EscapeJSON(value, unicode.IsPrint) }
+
+// byName returns an object's members, or a list's items by their index.
+func byName(value jsontext.Value) map[string]jsontext.Value {
+	all := map[string]jsontext.Value{}
+	for name, child := range children(value) {
+		if value.Kind() == '[' {
+			name = strconv.Itoa(len(all))
+		}
+		all[name] = child
+	}
+	return all
+}
+
+func itemsOf(list jsontext.Value) (items []jsontext.Value) {
+	for _, item := range children(list) {
+		items = append(items, item)
+	}
+	return items
 }

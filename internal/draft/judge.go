@@ -34,3 +34,8 @@ func (j judge) passesAll(rule string, value jsontext.Value) bool {
 	}
 	return trial.Allows(grant.Call{Tool: "v/t", Args: fmt.Appendf(nil, `{"x":%s}`, []byte(value))}) == nil
 }
+
+// grantOf returns a grant with one entry.
+func grantOf(tool string, entry any) (grant.Grant, error) {
+	return Ceiling(encode(map[string]any{"tools": map[string]any{tool: entry}}))
+}

@@ -55,8 +55,8 @@ var advice = map[Kind]string{
 	Upload:     "the gateway cannot read this body, so no limit applies",
 }
 
-// Risky reports whether a value of this kind is flagged while it has no limit.
-func (k Kind) Risky() bool { return advice[k] != "" }
+// isRisky reports whether a value of this kind is flagged while it has no limit.
+func (k Kind) isRisky() bool { return advice[k] != "" }
 
 var kindsByWord = index(map[Kind]string{
 	Path:   "path filepath pathname file filename dir directory directories folder cwd workdir reads writes",
@@ -107,9 +107,9 @@ func kindOfWord(word string) Kind {
 	return kindsByWord[strings.TrimSuffix(word, "s")]
 }
 
-// KindOf guesses from an argument's name. The last word counts most, so
+// kindOfName guesses from an argument's name. The last word counts most, so
 // file_id is an id and id_file a path. The value's type is the caller's to weigh.
-func KindOf(name string) Kind {
+func kindOfName(name string) Kind {
 	words := wordsOf(name)
 	if len(words) == 0 {
 		return Unknown

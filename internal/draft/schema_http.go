@@ -134,7 +134,7 @@ func (d *domain) requiresAny() bool {
 // pattern. The gateway has refused dot segments before that.
 func (r *ruler) pathRule(argument PathArgument, whole *domain) (rule Rule) {
 	if whole != nil {
-		return scalarRule(whole, cmp.Or(r.tool.kindOf(argument.Whole.Name, whole), KindOf(argument.Name)))
+		return scalarRule(whole, cmp.Or(r.tool.kindOf(argument.Whole.Name, whole), kindOfName(argument.Name)))
 	}
 	template := argument.Template
 	first, last := strings.IndexByte(template, '{'), strings.LastIndexByte(template, '}')

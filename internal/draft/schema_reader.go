@@ -3,7 +3,6 @@ package draft
 import (
 	"errors"
 	"net/url"
-	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -276,23 +275,4 @@ func (r *schemaReader) find(ref string) jsontext.Value {
 		value, pointer = r.indexes[pointer][pointerEscapes.Replace(token)], pointer+"/"+token
 	}
 	return value
-}
-
-// byName returns an object's members, or a list's items by their index.
-func byName(value jsontext.Value) map[string]jsontext.Value {
-	all := map[string]jsontext.Value{}
-	for name, child := range children(value) {
-		if value.Kind() == '[' {
-			name = strconv.Itoa(len(all))
-		}
-		all[name] = child
-	}
-	return all
-}
-
-func itemsOf(list jsontext.Value) (items []jsontext.Value) {
-	for _, item := range children(list) {
-		items = append(items, item)
-	}
-	return items
 }

@@ -89,7 +89,7 @@ func mixed(d *domain, kind Kind) Rule {
 		why = cmp.Or(d.unread, "the schema states no type")
 	}
 	switch {
-	case kind.Risky():
+	case kind.isRisky():
 		return Rule{Open: kind, Why: why}
 	case d.allows(objectType) || d.items == nil || d.items.allows(objectType):
 		return Rule{Open: Nested, Why: why}
@@ -122,7 +122,7 @@ func scalarRule(d *domain, kind Kind) (rule Rule) {
 	if kind == Amount && !d.allows(numberType) {
 		kind = TextAmount
 	}
-	if kind.Risky() {
+	if kind.isRisky() {
 		rule.Open = kind
 	}
 	return rule
@@ -156,9 +156,9 @@ var (
 	kindsByMention = index(map[Kind]string{Path: "path paths directory folder", URL: "url urls uri", SQL: "sql", Shell: "shell bash"})
 )
 
-// kindOf adds to [KindOf] what a schema tells: a format, a description, and the tool's subject.
+// kindOf adds to [kindOfName] what a schema tells: a format, a description, and the tool's subject.
 func (s subject) kindOf(name string, d *domain) Kind {
-	kind, words := KindOf(name), wordsOf(name)
+	kind, words := kindOfName(name), wordsOf(name)
 	among := func(list ...string) bool { return len(words) == 1 && slices.Contains(list, words[0]) }
 	format := d.format
 	if d.items != nil {

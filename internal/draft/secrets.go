@@ -28,7 +28,7 @@ func looksSecret(text string) bool {
 
 // namesSecret also holds for password_again and token_value.
 func namesSecret(name string) bool {
-	return KindOf(name) == Secret || slices.ContainsFunc(wordsOf(name), func(word string) bool { return kindsByWord[word] == Secret })
+	return kindOfName(name) == Secret || slices.ContainsFunc(wordsOf(name), func(word string) bool { return kindsByWord[word] == Secret })
 }
 
 // isRandom tells a generated string from words and account numbers, by how

@@ -56,7 +56,7 @@ func (d document) unlimited(tool, members keyPath) (warnings []grant.Warning) {
 	}
 	for entry := range slices.Chunk(n.Content, 2) {
 		name := resolve(entry[0]).Value
-		rule, kind := members.to(name), KindOf(name)
+		rule, kind := members.to(name), kindOfName(name)
 		at := d.start(entry[0])
 		if flagged := openKind().FindStringSubmatch(d.text[at:d.endOfLine(at)]); flagged != nil {
 			kind = Kind(flagged[1])

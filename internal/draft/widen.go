@@ -11,10 +11,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/rogpeppe/go-internal/diff"
 
 	"github.com/mandat/mandat/grant"
-	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/journal"
 )
@@ -293,8 +291,13 @@ func (w *widener) finish() (result Widening, err error) {
 	return result, err
 }
 
-// Diff returns a unified diff of two grants that is safe to print, or nothing if they are the same.
-func Diff(before, after string) string {
-	_, lines, _ := strings.Cut(terminal.Text(string(diff.Diff("grant", []byte(before), "widened", []byte(after)))), "\n")
-	return lines
+// edited returns the text, which it has read back as a grant.
+func (w *widener) edited() ([]byte, error) { return w.saved(), w.reread() }
+
+// saved returns the text with the file's own line ends.
+func (w *widener) saved() []byte {
+	if w.crlf {
+		return []byte(strings.ReplaceAll(w.text, "\n", "\r\n"))
+	}
+	return []byte(w.text)
 }

@@ -208,3 +208,10 @@ func flow(value jsontext.Value) string {
 	}
 	return strings.TrimSpace(string(value))
 }
+
+func when(applies bool, text string) string {
+	if !applies {
+		return ""
+	}
+	return text
+}

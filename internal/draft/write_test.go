@@ -45,7 +45,7 @@ func TestNamesTellKinds(t *testing.T) {
 		Text: "body first_name", Position: "offset start_line", Unknown: "max_tokens max_rows profile 7",
 	} {
 		for name := range strings.FieldsSeq(names) {
-			if got := KindOf(name); got != kind {
+			if got := kindOfName(name); got != kind {
 				t.Errorf("%s is %q, want %q", name, got, kind)
 			}
 		}

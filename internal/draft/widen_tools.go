@@ -114,7 +114,7 @@ func (w *widener) pin(cases keyPath, nearest string) int {
 // caseDenial judges the call by one of its tool's cases alone.
 func (w *widener) caseDenial(i int, call grant.Call) error {
 	at := keyPath{"tools", call.Tool, "cases", strconv.Itoa(i)}
-	alone, err := Ceiling(encode(map[string]any{"tools": map[string]any{call.Tool: toJSON(w.find(at))}}))
+	alone, err := grantOf(call.Tool, toJSON(w.find(at)))
 	if err == nil {
 		err = alone.Allows(grant.Call{Tool: call.Tool, Args: call.Args})
 	}

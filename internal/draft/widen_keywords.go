@@ -137,12 +137,7 @@ func (w *widener) addDomain(path keyPath, _ site, value jsontext.Value) {
 	}
 }
 
-func caution(applies bool, text string) string {
-	if !applies {
-		return ""
-	}
-	return "which is " + flag + ": " + text
-}
+func caution(applies bool, text string) string { return when(applies, "which is "+flag+": "+text) }
 
 // liftExclusion takes out the first operand that refuses the value.
 func (w *widener) liftExclusion(path keyPath, _ site, value jsontext.Value) {

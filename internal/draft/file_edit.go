@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
-
-	"github.com/mandat/mandat/internal/text/terminal"
 )
 
 // An editor changes parts of a document, and leaves every other byte as it was.
@@ -139,14 +136,6 @@ func (e *editor) add(path keyPath, item jsontext.Value) {
 	}
 }
 
-func list(items []jsontext.Value) jsontext.Value {
-	parts := make([]string, len(items))
-	for i, item := range items {
-		parts[i] = string(item)
-	}
-	return jsontext.Value("[" + strings.Join(parts, ", ") + "]")
-}
-
 // remove takes an item out of the list at path.
 func (e *editor) remove(path keyPath, i int) {
 	n := e.own(path)
@@ -197,5 +186,3 @@ func (e *editor) spellOutTools() {
 	}
 	e.apply(splices...)
 }
-
-func escapeJSON(value jsontext.Value) []byte { return terminal.EscapeJSON(value, unicode.IsPrint) }

@@ -68,7 +68,7 @@ func (v *seenValue) rule(l *learner, pays bool) Rule {
 		return Rule{Open: Nested, Why: "too deep to follow"}
 	case len(forms) == 1:
 		return forms[0]
-	case len(forms) == 0 && v.kind.Risky():
+	case len(forms) == 0 && v.kind.isRisky():
 		return Rule{Nullable: true, Limits: []Limit{limit("one_of", []string{}, "only null was seen")}}
 	case len(forms) == 0:
 		return Rule{Why: "only null was seen"}
@@ -106,7 +106,7 @@ func (v *seenValue) forms(l *learner, pays bool) (forms []Rule) {
 
 // risk is the kind to flag if the value gets no limit.
 func (s site) risk() Kind {
-	if s.kind.Risky() {
+	if s.kind.isRisky() {
 		return s.kind
 	}
 	return Unknown
@@ -133,7 +133,7 @@ func (v *seenValue) switchRule() Rule {
 
 func (v *seenValue) listRule(l *learner, pays bool) Rule {
 	switch {
-	case v.items.n == 0 && v.kind.Risky():
+	case v.items.n == 0 && v.kind.isRisky():
 		return Rule{Limits: []Limit{limit("max_length", 0, "only empty lists were seen")}}
 	case v.items.n == 0:
 		return Rule{Why: "only empty lists were seen"}

@@ -10,9 +10,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/rogpeppe/go-internal/diff"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/internal/text/lazy"
+	"github.com/mandat/mandat/internal/text/terminal"
 )
 
 // A document is a grant's text, with the place of each of its nodes. The YAML
@@ -185,4 +187,10 @@ func (d document) spell(value jsontext.Value) string {
 		return string(escapeJSON(value))
 	}
 	return flow(value)
+}
+
+// Diff returns a unified diff of two grants that is safe to print, or nothing if they are the same.
+func Diff(before, after string) string {
+	_, lines, _ := strings.Cut(terminal.Text(string(diff.Diff("grant", []byte(before), "widened", []byte(after)))), "\n")
+	return lines
 }

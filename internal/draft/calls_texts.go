@@ -172,7 +172,7 @@ func (t *seenTexts) plainRule(l *learner, s site, pays bool) Rule {
 // unlimited says why a value has no limit, and flags it if it needs one.
 func (t *tally) unlimited(s site) Rule {
 	switch {
-	case s.kind == Secret || s.secret && !s.kind.Risky():
+	case s.kind == Secret || s.secret && !s.kind.isRisky():
 		return Rule{Why: "a secret, which a grant must not hold"}
 	case s.kind == Code || s.kind == SQL:
 		return Rule{Open: s.kind}

@@ -28,7 +28,7 @@ type site struct {
 }
 
 func (s site) member(name string) site {
-	s.name, s.kind, s.depth, s.secret = name, KindOf(name), s.depth+1, s.secret || namesSecret(name)
+	s.name, s.kind, s.depth, s.secret = name, kindOfName(name), s.depth+1, s.secret || namesSecret(name)
 	return s
 }
 
@@ -109,7 +109,7 @@ func (o *seenObject) object(l *learner) (object Object) {
 	for _, folded := range slices.Sorted(maps.Keys(o.members)) {
 		v := slices.MaxFunc(o.members[folded], func(a, b *seenValue) int { return cmp.Compare(a.n, b.n) })
 		m := Member{Name: v.name, Optional: v.n < o.n || isMap, Rule: v.rule(l, pays)}
-		if isMap && (dataKey().MatchString(v.name) || !v.kind.Risky() && (v.n < 2 || v.n*2 < o.n)) {
+		if isMap && (dataKey().MatchString(v.name) || !v.kind.isRisky() && (v.n < 2 || v.n*2 < o.n)) {
 			continue
 		}
 		misspelt := *entry(o.misspelt, folded)

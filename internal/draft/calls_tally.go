@@ -69,7 +69,7 @@ func (t *tally) isList(l *learner, s site, pays bool) bool {
 		return l.tight || t.repeats(2, 1.5, 3)
 	case s.kind == Choice:
 		return t.repeats(8, 4, 10) && len(t.counts) <= 12
-	case s.kind == Unknown || s.kind.Risky():
+	case s.kind == Unknown || s.kind.isRisky():
 		return t.repeats(10, 5, 20) && len(t.counts) <= 8
 	}
 	return false

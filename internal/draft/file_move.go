@@ -93,17 +93,6 @@ func hasAlias(n *yaml.Node) bool {
 	return n.Alias != nil || n.Anchor != "" || slices.ContainsFunc(n.Content, hasAlias)
 }
 
-// edited returns the text, which it has read back as a grant.
-func (w *widener) edited() ([]byte, error) { return w.saved(), w.reread() }
-
-// saved returns the text with the file's own line ends.
-func (w *widener) saved() []byte {
-	if w.crlf {
-		return []byte(strings.ReplaceAll(w.text, "\n", "\r\n"))
-	}
-	return []byte(w.text)
-}
-
 // AppendTools gives a grant the entries that it lacks. Unlike [AddTools], it
 // marks no line and never raises the grant's tier.
 func AppendTools(grantText []byte, tools []Tool) ([]byte, error) {
