@@ -17,15 +17,6 @@ func (d *desk) runs(want, line string) {
 	d.answers("", "Bash", `{"command":`+strconv.Quote(line)+`}`, want)
 }
 
-func (d *desk) says(want int, text string, args ...string) string {
-	d.t.Helper()
-	code, output := d.exec("y\n", testenv.Binary(d.t), args...)
-	if code != want || !strings.Contains(output, text) {
-		d.t.Errorf("mandat %v: exit code %d, and not %d with %q:\n%s", args, code, want, text, output)
-	}
-	return output
-}
-
 // allows says yes to the change for the latest call.
 func (d *desk) allows(want int, text string) string {
 	d.t.Helper()

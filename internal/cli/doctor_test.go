@@ -54,17 +54,6 @@ func (d *desk) follow(fault string) {
 	}
 }
 
-func (d *desk) put(path, text string) {
-	d.ok(os.MkdirAll(filepath.Dir(path), 0o700))
-	d.ok(os.WriteFile(path, []byte(text), 0o700))
-}
-
-func (d *desk) replace(path, old, replacement string) {
-	text, err := os.ReadFile(path)
-	d.ok(err)
-	d.put(path, strings.ReplaceAll(string(text), old, replacement))
-}
-
 func TestDoctorsAdviceMendsTheHooks(t *testing.T) {
 	t.Parallel()
 	d := newDesk(t)
@@ -82,14 +71,14 @@ func TestDoctorsAdviceMendsTheHooks(t *testing.T) {
 	other := filepath.Join(t.TempDir(), "mandat")
 	d.replace(d.set.Settings, testenv.Binary(t), other)
 	d.doctor("which is gone")
-	d.put(other, "#!/bin/sh\nrm \"$0\"\n")
+	d.write(other, "#!/bin/sh\nrm \"$0\"\n")
 	d.doctor("not this version")
 	d.follow("not this version") // so it was not run
 
 	user := filepath.Join(d.home, ".claude", "settings.json")
-	d.put(user, "\uFEFF{\"disableAllHooks\": true}\r\n")
+	d.write(user, "\uFEFF{\"disableAllHooks\": true}\r\n")
 	d.doctor(user + " sets disableAllHooks")
-	d.put(filepath.Join(filepath.Dir(d.set.Settings), "settings.json"), `{"disableAllHooks": false}`)
+	d.write(filepath.Join(filepath.Dir(d.set.Settings), "settings.json"), `{"disableAllHooks": false}`)
 	d.mandat("revoke", d.set.Lead)
 	d.follow("is stopped")
 
@@ -98,7 +87,7 @@ func TestDoctorsAdviceMendsTheHooks(t *testing.T) {
 	d.ok(os.Remove(filepath.Join(filepath.Dir(d.set.Grant), "lead.json")))
 	d.follow("the lead's key")
 	d.ok(os.RemoveAll(filepath.Join(filepath.Dir(d.set.Grant), "subagents")))
-	d.put(d.set.Grant, "tools: [host/Glob]")
+	d.write(d.set.Grant, "tools: [host/Glob]")
 	d.dir = filepath.Dir(d.dir)
 	d.mandat("init", "claude-code")
 	d.doctor("an ordinary read fails")
@@ -115,7 +104,7 @@ func TestDoctorOnTheAuthority(t *testing.T) {
 	d.ok(os.Rename(d.inData("secret"), d.inData("moved")))
 	d.doctor("secret is missing")
 	d.ok(os.Rename(d.inData("moved"), d.inData("secret")))
-	d.put(d.authority().Off(), "")
+	d.write(d.authority().Off(), "")
 	d.follow("switched off")
 	d.doctor("")
 }

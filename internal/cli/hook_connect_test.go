@@ -21,6 +21,7 @@ import (
 )
 
 func TestConnectSignsAsTheRecordedSubagent(t *testing.T) {
+	t.Parallel()
 	d, authority := newDesk(t), mandattest.New(t)
 	recorded := func(name string) (values []jsontext.Value) {
 		data, err := os.ReadFile(testenv.Vectors(t, "claude-code/"+name))

@@ -17,6 +17,7 @@ import (
 )
 
 func TestRunCommand(t *testing.T) {
+	t.Parallel()
 	authority := e2etest.Serve(t, "--lease", "2s")
 	lead := authority.AddLead("lead", "tools: [host/*]")
 	script := func(name, text string, flags ...string) *exec.Cmd {
@@ -103,6 +104,7 @@ func TestRunCommand(t *testing.T) {
 
 // The root is closed with the command, and that waits for all of its audiences.
 func TestRunTakesARootForTheAudienceAlone(t *testing.T) {
+	t.Parallel()
 	authority := e2etest.Serve(t)
 	lead := authority.AddLead("lead", "audience: [host, 'https://mail.example']")
 	if out, err := e2etest.Command(t, "run", "--as", lead, "--name", "worker", "--audience", "host", "--", "true").CombinedOutput(); err != nil {

@@ -37,6 +37,7 @@ func TestWhyFindsAProjectsJournalAndGrant(t *testing.T) {
 }
 
 func TestAHooksJournalCanBeMovedOrSwitchedOff(t *testing.T) {
+	t.Parallel()
 	d := newDesk(t)
 	lead, moved := e2etest.Serve(t).AddLead("lead", "tools: [host/Read]"), filepath.Join(t.TempDir(), "moved.jsonl")
 	run := func(input string, args ...string) string {
