@@ -53,6 +53,9 @@ func (a *app) printAccounts(id string, x event.Explanation) {
 		a.printf("%s:\n", list.Title)
 		a.printRows(list.Entries)
 	}
+	if x.MoreEntries {
+		a.notef("warning: the record has more entries on this than are shown; \"mandat audit export\" has them all\n")
+	}
 	if x.MoreCalls {
 		a.notef("for earlier calls: mandat audit list --about %s\n", id)
 	}

@@ -143,11 +143,11 @@ func (c *Console) entry(v *visit) error {
 		Lines []line
 	}
 	data := struct {
-		ID        string
-		Stories   []story
-		Lists     []list
-		MoreCalls bool
-		Chain     chain
+		ID                     string
+		Stories                []story
+		Lists                  []list
+		MoreCalls, MoreEntries bool
+		Chain                  chain
 	}{ID: strings.TrimSpace(v.r.PathValue("id"))}
 	found, err := c.reports.Explain(v.ctx, v.by, event.Reference{ID: data.ID})
 	if err == nil && found.Inspection != nil {
@@ -163,7 +163,7 @@ func (c *Console) entry(v *visit) error {
 	for _, l := range listed {
 		data.Lists = append(data.Lists, list{l.Title, linesOf(l.Entries)})
 	}
-	if data.MoreCalls = found.MoreCalls; len(told) > 0 {
+	if data.MoreCalls, data.MoreEntries = found.MoreCalls, found.MoreEntries; len(told) > 0 {
 		data.ID = told[0].Reference()
 	}
 	return c.show(v, page{Name: "entry", Title: "Entry", Section: "record"}, data)

@@ -19,7 +19,7 @@ import (
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
-// entriesPerID is more than honest verifiers and approvers ever record.
+// entriesPerID is more than honest verifiers and approvers ever record. One more is read, to know of the rest.
 const entriesPerID = 64
 
 // Explain returns the entries under an id or at an index, with the chain that
@@ -34,17 +34,18 @@ func (p Reporter) Explain(ctx context.Context, by authority.Requester, ref event
 		return x, err
 	}
 	id := rows[0].ID
+	limit := entriesPerID
 	if asked := strings.TrimSpace(ref.ID); api.PlanID.Matches(asked) {
-		id = asked
-		rows, _, err = searchAbout(r, id, event.KindApproval, pageSize)
+		id, limit = asked, pageSize
+		rows, x.MoreEntries, err = searchAbout(r, id, event.KindApproval, pageSize)
 		slices.Reverse(rows)
 	} else if id != "" && id != asked {
-		rows, err = r.EntriesOf(id, entriesPerID)
+		rows, err = r.EntriesOf(id, entriesPerID+1)
 	}
 	if err != nil || len(rows) == 0 {
 		return x, cmp.Or(err, errNothingUnder(id))
 	}
-	if x.Entries, err = describeEntries(r, rows); err != nil {
+	if x.Entries, err = describeEntries(r, atMost(limit, rows, &x)); err != nil {
 		return x, err
 	}
 	if x.Entries[0].Delegation != "" {
@@ -60,8 +61,14 @@ func (p Reporter) Explain(ctx context.Context, by authority.Requester, ref event
 		}
 		return x, err
 	}
-	x.Causes, err = causes(r, x)
+	x.Causes, err = causes(r, &x)
 	return x, err
+}
+
+// atMost has the explanation say so if it leaves rows out.
+func atMost(limit int, rows []store.Entry, x *event.Explanation) []store.Entry {
+	x.MoreEntries = x.MoreEntries || len(rows) > limit
+	return rows[:min(len(rows), limit)]
 }
 
 func searchAbout(r store.Reader, id string, kind event.Kind, limit int) ([]store.Entry, bool, error) {
@@ -73,14 +80,14 @@ func searchAbout(r store.Reader, id string, kind event.Kind, limit int) ([]store
 	return r.Search(s)
 }
 
-func causes(r store.Reader, x event.Explanation) ([]event.Entry, error) {
+func causes(r store.Reader, x *event.Explanation) ([]event.Entry, error) {
 	var rows []store.Entry
 	for _, id := range x.CauseIDs() {
-		found, err := r.EntriesOf(id, entriesPerID)
+		found, err := r.EntriesOf(id, entriesPerID+1)
 		if err != nil {
 			return nil, err
 		}
-		rows = append(rows, slices.DeleteFunc(found, func(e store.Entry) bool { return e.Kind == event.KindConfirmation })...)
+		rows = append(rows, slices.DeleteFunc(atMost(entriesPerID, found, x), func(e store.Entry) bool { return e.Kind == event.KindConfirmation })...)
 	}
 	slices.SortFunc(rows, func(x, y store.Entry) int { return cmp.Compare(x.Position, y.Position) })
 	return describeEntries(r, rows)

@@ -195,7 +195,7 @@ func rootOf(r store.Reader, id string) (store.Delegation, error) {
 // stepsOf returns the entries under an id. A plan's are under its requests' ids, so it returns the first.
 func stepsOf(r store.Reader, id string) ([]store.Entry, error) {
 	if !api.PlanID.Matches(id) {
-		return r.EntriesOf(id, entriesPerID)
+		return r.EntriesOf(id, entriesPerID+1)
 	}
 	made := api.PlanID.Time(id)
 	first, err := r.PlanRequest(id, made.Add(-clockSlack).UnixMilli(), made.Add(clockSlack).UnixMilli())

@@ -135,6 +135,8 @@ type Explanation struct {
 	// Entries are oldest first: a decision and what overruled it, a stop and
 	// its confirmation, or the steps of an approval.
 	Entries []Entry `json:"entries"`
+	// MoreEntries says that Entries or Causes lack some, since an id has too many.
+	MoreEntries bool `json:"more_entries,omitzero"`
 	// Causes are the entries behind a decision: the steps of its approvals, or the stop that refused it.
 	Causes []Entry `json:"causes,omitempty"`
 	// Calls are the latest decisions that name a request, a plan or a standing approval.
