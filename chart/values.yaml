@@ -24,7 +24,7 @@ authority:
   # The text of serve's --config and --policy files.
   config: ""
   policy: ""
-  # How long a start may take. The first replica of a new release converts the records before it answers.
+  # How long a start may take. The first replica of a new release migrates the database before it answers.
   startupSeconds: 3600
 
   # From here on, both parts have the same keys.

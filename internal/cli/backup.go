@@ -18,7 +18,7 @@ type placeFlags struct {
 func (f *placeFlags) addTo(cmd *cobra.Command, withSecret bool) {
 	cmd.Flags().StringVar(&f.postgres, "postgres", "", "use the Postgres at `URL`, not the data folder (MANDAT_POSTGRES)")
 	if withSecret {
-		f.secret.addTo(cmd.Flags(), "the authority's secret, unless it is in MANDAT_SECRET,")
+		f.secret.addTo(cmd.Flags(), "the authority's secret")
 	}
 	cmd.Annotations = map[string]string{variables: "postgres secret-file secret-command url"}
 }

@@ -29,8 +29,12 @@ type secretFlags struct {
 
 func (f *secretFlags) addTo(flags *pflag.FlagSet, what string) {
 	f.set = flags
-	flags.StringVar(&f.file, f.prefix+"secret-file", "", what+" is in `FILE`")
-	flags.StringVar(&f.command, f.prefix+"secret-command", "", what+" is what `COMMAND` prints, run without a shell")
+	file, command := what+" is in `FILE`", what+" is what `COMMAND` prints, run without a shell"
+	if f.prefix == "" {
+		file, command = file+" (MANDAT_SECRET_FILE, or set MANDAT_SECRET)", command+" (MANDAT_SECRET_COMMAND)"
+	}
+	flags.StringVar(&f.file, f.prefix+"secret-file", "", file)
+	flags.StringVar(&f.command, f.prefix+"secret-command", "", command)
 }
 
 // hasCommand is true for an empty one too: an unset shell variable must not lead to a new secret.

@@ -49,7 +49,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.StringVar(&f.config.URL, "url", "", "the public `URL`, which is the tokens' issuer (default: from --listen)")
 	flags.StringVar(&f.redis, "redis", "", "carry stops through the Redis at `URL`")
 	flags.StringVar(&f.config.Postgres, "postgres", "", "keep the records in the Postgres at `URL`")
-	f.secret.addTo(flags, "the secret that seals the signing keys, unless it is in MANDAT_SECRET,")
+	f.secret.addTo(flags, "the secret that seals the signing keys")
 	flags.StringVar(&f.config.File, "config", "", "read identity providers and settings for approvals from `FILE`")
 	flags.StringVar(&f.config.PolicyFile, "policy", "", "apply the CEL rules in `FILE`, and reload them when it changes")
 	flags.DurationVar(&f.config.Lease, "lease", 15*time.Second, "how long a verifier admits calls without hearing from the authority")
