@@ -8,6 +8,6 @@
 //   - A block after "Save this as `NAME`:" is written to that file.
 //   - A block after "<!-- not run: WHY -->", and any other block, is left out.
 //
-// Ports from 8000 to 8999 are replaced by free ones. After a block that ends in "&", the test waits
-// for the first port on that line.
+// Ports from 8000 to 8999 are replaced by free ones. After a block that ends in "&" or "& NAME=$!", the
+// test waits for an answer at the first port on that line.
 package guides

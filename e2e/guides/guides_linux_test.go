@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,13 +12,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mandat/mandat/internal/test/testenv"
 )
 
 var (
 	port       = regexp.MustCompile(`\b8\d{3}\b`)
-	background = regexp.MustCompile(`.* &\n$`)
+	background = regexp.MustCompile(`.* &( \w+=\$!)?\n$`)
 	ownSetting = regexp.MustCompile(`^(HOME=|MANDAT_|XDG_|CLAUDE_)`)
 	freePort   = regexp.MustCompile(`\b\d{5}\b`)
 )
@@ -49,6 +51,7 @@ func follow(t *testing.T, sh *shell, steps []step, authority string) {
 	if len(steps) == 0 {
 		t.Fatal("the guide has no commands")
 	}
+	probe := &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 	for _, s := range steps {
 		output, ok := sh.run(s)
 		t.Logf("$ %s%s", s.typed, output)
@@ -59,8 +62,9 @@ func follow(t *testing.T, sh *shell, steps []step, authority string) {
 		}
 		if server := background.FindString(s.typed); server != "" {
 			testenv.Eventually(t, server, func() bool {
-				conn, err := net.Dial("tcp", "127.0.0.1:"+cmp.Or(freePort.FindString(server), authority))
-				return err == nil && conn.Close() == nil
+				// An open port is not enough: an authority takes its port before it has written its files.
+				resp, err := probe.Get("http://127.0.0.1:" + cmp.Or(freePort.FindString(server), authority) + "/readyz")
+				return err == nil && resp.Body.Close() == nil && resp.StatusCode < http.StatusInternalServerError
 			})
 		}
 	}
