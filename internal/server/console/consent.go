@@ -1,6 +1,7 @@
 package console
 
 import (
+	"encoding/hex"
 	"fmt"
 	"html/template"
 	"net/http"
@@ -145,13 +146,16 @@ func shownOf(v *visit, z exchange.Authorization, offer exchange.Offer) (string, 
 
 func (c *Console) newTicket(id, shown string) (string, error) {
 	text, err := json.Marshal(ticket{id, c.a.Now().Add(mandate.ConsentLife)})
-	return c.a.Vault.SealText(shown, text), err
+	return hex.EncodeToString(c.a.Vault.Seal(shown, text)), err
 }
 
 // openTicket returns the id for the page's mandate.
 func (c *Console) openTicket(sealed, shown string) (string, error) {
 	var t ticket
-	text, err := c.a.Vault.UnsealText(shown, sealed)
+	text, err := hex.DecodeString(sealed)
+	if err == nil {
+		text, err = c.a.Vault.Unseal(shown, text)
+	}
 	switch {
 	case err != nil || json.Unmarshal(text, &t) != nil:
 		return "", api.InvalidRequest.Errorf("what the app would get has changed since the page was shown, so nothing was allowed")
