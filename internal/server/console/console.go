@@ -7,10 +7,9 @@ package console
 import (
 	"context"
 	"embed"
-	"fmt"
-	"html/template"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -60,8 +59,7 @@ type Console struct {
 	base      string // and the console's
 	cookie    http.Cookie
 	origins   *http.CrossOriginProtection
-	pages     map[string]*template.Template
-	ownPages  map[string]*template.Template // the same, with links below minePath
+	templates sync.Map // a view and a page's name to its *template.Template
 	mux       *http.ServeMux
 	lookups   *semaphore.Weighted
 	callbacks *semaphore.Weighted
@@ -83,9 +81,6 @@ func New(a *authority.Authority, s *supervise.Supervisor, p *people.People, link
 	// A proxy may have changed the Host header.
 	if err := c.origins.AddTrustedOrigin(public.Scheme + "://" + public.Host); err != nil {
 		return nil, err
-	}
-	if err := c.parsePages(); err != nil {
-		return nil, fmt.Errorf("the console's pages: %w", err)
 	}
 	c.routes()
 	a.Every(time.Minute, "forget expired sign-ins", func(ctx context.Context) error {

@@ -5,11 +5,8 @@ import (
 	"cmp"
 	"errors"
 	"html/template"
-	"io/fs"
 	"maps"
 	"net/http"
-	"path"
-	"strings"
 	"time"
 
 	"github.com/mandat/mandat/internal/server/authority"
@@ -56,9 +53,14 @@ type frame struct {
 	AllStopped bool
 }
 
-func (c *Console) parsePages() error {
-	functions := template.FuncMap{
-		"base":   func() string { return c.base },
+// template parses a page at its first use in a view. To parse all would be most of an authority's start.
+func (c *Console) template(name, view string) (*template.Template, error) {
+	key := view + "/" + name
+	if parsed, known := c.templates.Load(key); known {
+		return parsed.(*template.Template), nil
+	}
+	parsed, err := template.New("frame.html").Funcs(template.FuncMap{
+		"base":   func() string { return c.base + view },
 		"until":  func(t time.Time) string { return display.Span(t.Sub(c.a.Now())) },
 		"span":   display.Span,
 		"micros": display.Micros,
@@ -67,19 +69,11 @@ func (c *Console) parsePages() error {
 		"runs":   display.Runs,
 		"short":  display.Short,
 		"stamp":  func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
+	}).ParseFS(files, "pages/shared/*.html", "pages/"+name+".html")
+	if err == nil {
+		c.templates.Store(key, parsed)
 	}
-	names, err := fs.Glob(files, "pages/*.html")
-	c.pages, c.ownPages = map[string]*template.Template{}, map[string]*template.Template{}
-	for i := 0; i < len(names) && err == nil; i++ {
-		name := strings.TrimSuffix(path.Base(names[i]), ".html")
-		if c.pages[name], err = template.New("frame.html").Funcs(functions).ParseFS(files, "pages/shared/*.html", names[i]); err != nil {
-			break
-		}
-		if c.ownPages[name], err = c.pages[name].Clone(); err == nil {
-			c.ownPages[name].Funcs(template.FuncMap{"base": func() string { return c.base + minePath }})
-		}
-	}
-	return err
+	return parsed, err
 }
 
 // show writes nothing if it fails.
@@ -94,10 +88,6 @@ func (c *Console) show(v *visit, p page, data any) error {
 	if f.Own {
 		f.newcomer = c.newcomer(v)
 	}
-	pages := c.pages
-	if v.view != "" {
-		pages = c.ownPages
-	}
 	if v.person != nil && v.operator.Name != "" {
 		if f.OtherView = c.base; !f.Own {
 			f.OtherView += minePath
@@ -109,8 +99,12 @@ func (c *Console) show(v *visit, p page, data any) error {
 			return err
 		}
 	}
+	parsed, err := c.template(p.Name, v.view)
+	if err != nil {
+		return err
+	}
 	var out bytes.Buffer
-	if err := pages[p.Name].Execute(&out, f); err != nil {
+	if err := parsed.Execute(&out, f); err != nil {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
