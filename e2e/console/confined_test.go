@@ -27,6 +27,7 @@ import (
 // Ann sends every route what is Bob's, in every parameter: first while he has nothing, and
 // again once he has everything. The replies must be the same, and his things as they were.
 func TestAPersonFindsNothingOfAnothers(t *testing.T) {
+	t.Parallel()
 	var sifting sync.Once
 	var all []probe
 	everywhere(t, func(t *testing.T, c *company) {

@@ -37,6 +37,7 @@ tools:
 `
 
 func TestCasesShowInWords(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	lead := s.Lead("clerk", withCases)
 	worker := must(lead.Delegate(t.Context(), sdk.Request{Name: "worker", Grant: must(grant.Parse([]byte(fewerCases)))}))
@@ -48,6 +49,7 @@ func TestCasesShowInWords(t *testing.T) {
 }
 
 func TestAThousandToolsAreFolded(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	large := withCases
 	for i := range 990 {

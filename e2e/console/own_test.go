@@ -19,6 +19,7 @@ import (
 )
 
 func TestAPersonSeesAndStopsTheirOwnAgents(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, c *company) {
 		ctx, b := t.Context(), newBrowser(t)
 		b.signInAs(c, "ann")

@@ -24,6 +24,7 @@ import (
 )
 
 func TestHopShowsWhatItGaveUpAndHasLeft(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	asked := must(grant.Parse([]byte(`{tier: write, depth: 0, ttl: 10m, budget: {usd: 50}, tools: {pay/send: {args: {amount: {max: 20}}}}}`)))
 	worker := must(s.lead.Delegate(t.Context(), sdk.Request{Name: "worker", Intent: "pay the rent", Grant: asked}))
@@ -36,6 +37,7 @@ func TestHopShowsWhatItGaveUpAndHasLeft(t *testing.T) {
 }
 
 func TestAlwaysAllowAndWithdraw(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	worker, v := s.delegate(s.lead, "worker"), s.signIn(s.admin)
 	page := "/approvals/" + s.call(worker, "send", `{"amount":5,"to":"a"}`).Approval
@@ -51,6 +53,7 @@ func TestAlwaysAllowAndWithdraw(t *testing.T) {
 }
 
 func TestPlanAndDenial(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	worker, v := s.delegate(s.lead, "worker"), s.signIn(s.admin)
 	first, second := `{"amount":1,"to":"first"}`, `{"amount":2,"to":{"deep":[1.5]}}`
@@ -89,6 +92,7 @@ func TestStopWaitsOutASilentVerifier(t *testing.T) {
 }
 
 func TestRecordAndVerifiers(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	good, bad, v := s.delegate(s.lead, "good"), s.delegate(s.lead, "bad"), s.signIn(s.admin)
 	s.expect(good, "list", `{}`, "")
@@ -122,6 +126,7 @@ func (s *site) fanOut(parent *sdk.Agent, prefix string, n int) {
 }
 
 func TestWideTreeIsPaged(t *testing.T) {
+	t.Parallel()
 	const width = 120
 	s := newSite(t)
 	parent, v := s.delegate(s.lead, "parent"), s.signIn(s.admin)
@@ -167,6 +172,7 @@ func BenchmarkPages(b *testing.B) {
 }
 
 func TestAPlanGivesEachCallsReasonAndOwnPage(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	plan := must(s.lead.RequestPlan(t.Context(), []sdk.PlannedCall{{Tool: "pay/list"}, {Tool: "pay/send", Args: []byte(`{"amount":1}`)}}))
 	v := s.signIn(s.admin)
@@ -175,6 +181,7 @@ func TestAPlanGivesEachCallsReasonAndOwnPage(t *testing.T) {
 }
 
 func TestNestingCannotInflateARequestsPage(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	args := `{"amount":1,"deep":` + strings.Repeat("[", 60) + strings.Repeat("1,", 100_000) + "7" + strings.Repeat("]", 60) + "}"
 	if page := s.signIn(s.admin).get("/approvals/" + s.call(s.lead, "send", args).Approval); len(page.html) > 2*len(args) {
@@ -185,6 +192,7 @@ func TestNestingCannotInflateARequestsPage(t *testing.T) {
 }
 
 func TestARequestForScopesAlone(t *testing.T) {
+	t.Parallel()
 	policy := filepath.Join(t.TempDir(), "policy.yaml")
 	must(0, os.WriteFile(policy, []byte(`rules: [{name: all, when: 'true', verdict: ask}]`), 0o600))
 	s := newSite(t, func(c *issuer.Config) { c.PolicyFile = policy })
@@ -200,6 +208,7 @@ func TestARequestForScopesAlone(t *testing.T) {
 }
 
 func TestAKeysEntryHasWords(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	key := must(client.Call(t.Context(), s.admin, api.Rotate, api.RotateRequest{Compromised: true})).Key
 	s.signIn(s.admin).get("/record/" + key).says("key is signing")

@@ -269,6 +269,7 @@ func TestSeveralProvidersAreNotMixedUp(t *testing.T) {
 }
 
 func TestBadSettingsForSignIn(t *testing.T) {
+	t.Parallel()
 	for settings, want := range map[string]string{
 		"operators: [{group: a, roles: [admin]}]":               "client_id is missing",
 		"client_id: m, operators: [{group: a, roles: [Admin]}]": "roles from [admin on-call",

@@ -22,6 +22,7 @@ import (
 )
 
 func TestLinkSignsInOnce(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	code := codeOf(s.link(s.admin, ""))
 	previewer := s.stranger()
@@ -44,6 +45,7 @@ func TestLinkSignsInOnce(t *testing.T) {
 }
 
 func TestOnlyOperatorsGetALink(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	own := must(credential.Parse(s.lead.Credential()))
 	_, err := client.Call(t.Context(), must(client.New(s.URL, own.Key, client.Options{})), api.SignIn, api.SignInRequest{})
@@ -53,6 +55,7 @@ func TestOnlyOperatorsGetALink(t *testing.T) {
 }
 
 func TestSessionsEnd(t *testing.T) {
+	t.Parallel()
 	var ahead atomic.Int64
 	s := newSite(t, func(c *issuer.Config) {
 		c.Now = func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) }
@@ -78,6 +81,7 @@ func TestSessionsEnd(t *testing.T) {
 }
 
 func TestFormsNeedTheirSessionAndSite(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	worker := s.delegate(s.lead, "worker")
 	request := s.call(worker, "send", `{"amount":5}`).Approval
@@ -103,6 +107,7 @@ func TestFormsNeedTheirSessionAndSite(t *testing.T) {
 }
 
 func TestRoles(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	for role, may := range map[api.Role]struct{ stop, approve, audit bool }{
 		api.Admin: {true, true, true}, api.OnCall: {true, false, true}, api.Approver: {false, true, false}, api.Auditor: {false, false, true},
@@ -139,6 +144,7 @@ func TestRoles(t *testing.T) {
 }
 
 func TestHTTPSBelowAPath(t *testing.T) {
+	t.Parallel()
 	front := httptest.NewUnstartedServer(nil)
 	config := issuer.Config{URL: "https://" + front.Listener.Addr().String() + "/auth", DataDir: t.TempDir()}
 	server := must(issuer.Open(t.Context(), config))
@@ -167,6 +173,7 @@ func TestHTTPSBelowAPath(t *testing.T) {
 }
 
 func TestReplicasShareSessionsAndStops(t *testing.T) {
+	t.Parallel()
 	shared := issuer.Config{Postgres: testenv.Database(t), Secret: []byte(strings.Repeat("0123456789abcdef", 2))}
 	s := newSite(t, func(c *issuer.Config) { c.Postgres, c.Secret = shared.Postgres, shared.Secret })
 	shared.URL, shared.DataDir = s.URL, t.TempDir()
@@ -191,6 +198,7 @@ func TestReplicasShareSessionsAndStops(t *testing.T) {
 }
 
 func TestAStrangersFormIsNotRead(t *testing.T) {
+	t.Parallel()
 	s := newSite(t)
 	// Whoever parsed this form would refuse it as malformed.
 	for path, want := range map[string]string{"/stop": "mandat console", "/sign-in": "over 1024 bytes"} {
