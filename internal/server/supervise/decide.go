@@ -4,15 +4,11 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/wire/api"
 )
-
-// sittingTimeout bounds a transaction that is no one caller's to end.
-const sittingTimeout = 10 * time.Second
 
 // waiter is a prepared call that waits for its ruling.
 type waiter struct {
@@ -62,7 +58,7 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Requester, c *call
 // proof, each gets a sitting of its own, so that only the call at fault fails.
 func (s *Supervisor) ruleWaiting(waiting []*waiter) error {
 	if len(waiting) > 1 {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(waiting[0].ctx), sittingTimeout)
+		ctx, cancel := whileAnyWaits(waiting)
 		defer cancel()
 		if undone, err := s.sit(ctx, waiting); !undone {
 			return err
@@ -74,6 +70,21 @@ func (s *Supervisor) ruleWaiting(waiting []*waiter) error {
 		}
 	}
 	return nil
+}
+
+// whileAnyWaits returns a context that no one caller can end for the others.
+func whileAnyWaits(waiting []*waiter) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		defer cancel()
+		for _, w := range waiting {
+			select {
+			case <-w.ctx.Done():
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return ctx, cancel
 }
 
 // sit rules on calls in one transaction, which uses up their proofs and which no stop can
