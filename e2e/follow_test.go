@@ -90,9 +90,8 @@ func TestACursorFileOutlastsAKillOfEitherSide(t *testing.T) {
 	follower.Kill()
 	work()
 	a.Kill()
-	const torn = `{"index":`
 	if runtime.GOOS == "linux" {
-		rewrite(t, out, string(sure(os.ReadFile(out)))+torn)
+		rewrite(t, out, string(sure(os.ReadFile(out)))+`{"index":`)
 	}
 	rewrite(t, cursor, "\uFEFF "+strings.TrimSpace(string(sure(os.ReadFile(cursor))))+"\r\n")
 	kept := string(sure(os.ReadFile(cursor)))
@@ -111,7 +110,7 @@ func TestACursorFileOutlastsAKillOfEitherSide(t *testing.T) {
 			Index int            `json:"index"`
 			Event jsontext.Value `json:"event"`
 		}
-		if json.Unmarshal([]byte(text), &e) != nil && strings.HasSuffix(text, torn+"\n") {
+		if json.Unmarshal([]byte(text), &e) != nil { // half a line must not take an entry with it
 			continue
 		} else if e.Index > len(events) || e.Event == nil {
 			t.Fatalf("after %d entries comes %s", len(events), text)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -53,7 +54,27 @@ func (f *follower) run(ctx context.Context, q event.Query) error {
 			f.noteCursor(f.last.Cursor)
 		}
 	}()
+	// The authority works on the next page while one is printed.
+	pages := make(chan followedPage)
+	both, ctx := errgroup.WithContext(ctx)
+	both.Go(func() error {
+		defer close(pages)
+		return f.fetch(ctx, c, q, pages)
+	})
+	both.Go(func() error {
+		for page := range pages {
+			if err := f.print(page); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return both.Wait()
+}
+
+func (f *follower) fetch(ctx context.Context, c *client.Client, q event.Query, pages chan<- followedPage) error {
 	q.Limit = maxListed
+	var tail int64
 	for begun, waiting := false, false; ; {
 		page, err := fetchFollowed(ctx, c, q)
 		switch {
@@ -64,7 +85,7 @@ func (f *follower) run(ctx context.Context, q event.Query) error {
 				f.notef("waiting: %s\n", err)
 			}
 		case api.InvalidRequest.Is(err) && begun && q.Cursor != "": // an older replica knows no cursors
-			q.Cursor, q.Follow = "", new(f.last.Tail)
+			q.Cursor, q.Follow = "", new(tail)
 			continue
 		case err != nil:
 			return err
@@ -74,10 +95,14 @@ func (f *follower) run(ctx context.Context, q event.Query) error {
 			if page.Unindexed > 0 && !begun {
 				f.notef("the authority is still indexing %d entries after an upgrade; they will follow\n", page.Unindexed)
 			}
-			if err := f.print(page); err != nil || (page.Next == "" && !f.forever) {
-				return err
+			select {
+			case pages <- page:
+			case <-ctx.Done():
 			}
-			if begun, q.Cursor, q.Follow = true, page.Cursor, nil; q.Cursor == "" {
+			if page.Next == "" && !f.forever {
+				return nil
+			}
+			if begun, tail, q.Cursor, q.Follow = true, page.Tail, page.Cursor, nil; q.Cursor == "" {
 				q.Follow = new(page.Tail)
 			}
 		}

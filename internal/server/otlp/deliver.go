@@ -48,8 +48,8 @@ func (s *sender) sendPage(ctx context.Context, c *collector) (more bool, err err
 		return false, err
 	}
 	until := min(size, d.row.Sent+pageSpan)
-	entries, _, err := r.Search(store.Search{From: new(d.row.Sent), Size: until, Limit: pageEntries})
-	if err == nil && len(entries) == 0 {
+	entries, cut, err := r.Search(store.Search{From: new(d.row.Sent), Size: until, Limit: pageEntries})
+	if err == nil && len(entries) == 0 && !cut {
 		err = d.advance(ctx, nil, store.OTLPStep{Until: until})
 	}
 	for err == nil && len(entries) > 0 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	collogs "go.opentelemetry.io/proto/otlp/collector/logs/v1"
+	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/mandat/mandat/did"
@@ -230,6 +232,30 @@ func TestPartialSuccessIsCountedAndNotRepeated(t *testing.T) {
 		}
 	}
 	w.wantIndexes(8)
+}
+
+// picky drops the first record of each request.
+type picky struct {
+	collogs.UnimplementedLogsServiceServer
+}
+
+func (picky) Export(context.Context, *collogs.ExportLogsServiceRequest) (*collogs.ExportLogsServiceResponse, error) {
+	return &collogs.ExportLogsServiceResponse{PartialSuccess: &collogs.ExportLogsPartialSuccess{RejectedLogRecords: 1}}, nil
+}
+
+func TestGRPCTellsOfTooLargeAndOfPartialSuccess(t *testing.T) {
+	w := newWorld(t)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	server := grpc.NewServer(grpc.MaxRecvMsgSize(30_000))
+	collogs.RegisterLogsServiceServer(server, picky{})
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	setVariables(t, "_ENDPOINT=http://"+listener.Addr().String(), "_PROTOCOL=grpc")
+	w.record(8, 5000)
+	if row, err := w.drain(); err != nil || row.Sent != 8 || row.Missed != 2 || !strings.Contains(row.LastMiss, "1 of the entries 4 to 7") {
+		t.Errorf("%+v, %v", row, err)
+	}
 }
 
 func TestRetentionWaitsForTheExportUntilThatIsAbandoned(t *testing.T) {

@@ -82,10 +82,14 @@ func Copy(w io.Writer, r io.Reader) error {
 	}
 }
 
-// EscapeJSON writes as \u escapes the characters of a JSON text that are not plain.
+// EscapeJSON writes as \u escapes the characters of a JSON text that are not plain. Printable ASCII must be.
 func EscapeJSON(text []byte, plain func(rune) bool) []byte {
-	out := make([]byte, 0, len(text))
-	for _, r := range string(text) {
+	ascii := 0
+	for ascii < len(text) && ' ' <= text[ascii] && text[ascii] <= '~' {
+		ascii++
+	}
+	out := append(make([]byte, 0, len(text)), text[:ascii]...)
+	for _, r := range string(text[ascii:]) {
 		if r == '\n' || plain(r) {
 			out = utf8.AppendRune(out, r)
 			continue
