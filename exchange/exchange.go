@@ -69,11 +69,11 @@ func (e *Endpoints) Token(w http.ResponseWriter, r *http.Request) error {
 	} else if !slices.Contains(e.GrantTypes(), name) {
 		return api.UnsupportedGrantType.Errorf("unknown grant_type").WithHint("use one of: %s", strings.Join(e.GrantTypes(), " "))
 	}
-	var response fosite.AccessResponder
+	found := &findings{by: c.by}
 	err = e.gates.Tokens.Pass(r.Context(), c.from.Owner, func() error {
-		request, err := e.oauth.NewAccessRequest(r.Context(), r, &findings{by: c.by})
+		request, err := e.oauth.NewAccessRequest(r.Context(), r, found)
 		if err == nil {
-			response, err = e.oauth.NewAccessResponse(r.Context(), request)
+			_, err = e.oauth.NewAccessResponse(r.Context(), request)
 		}
 		return err
 	})
@@ -81,7 +81,7 @@ func (e *Endpoints) Token(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	w.Header().Set("Pragma", "no-cache")
-	api.Write(w, http.StatusOK, response.ToMap())
+	api.Write(w, http.StatusOK, &found.reply)
 	return nil
 }
 
@@ -98,6 +98,8 @@ type findings struct {
 	child    authority.Child
 	// A code comes with its user.
 	code mandate.Code
+
+	reply api.TokenReply
 }
 
 func findingsOf(request fosite.Requester) *findings { return request.GetSession().(*findings) }

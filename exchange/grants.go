@@ -23,22 +23,16 @@ func (g grantType) CanHandleTokenEndpointRequest(_ context.Context, request fosi
 }
 
 // issue fills in the response to a request of this type. Fosite offers it to every handler.
-func (g grantType) issue(request fosite.AccessRequester, response fosite.AccessResponder, mint func(*findings) (api.TokenReply, error)) error {
+func (g grantType) issue(request fosite.AccessRequester, response fosite.AccessResponder, mint func(*findings) (api.TokenReply, error)) (err error) {
 	if !request.GetGrantTypes().ExactOne(g.name) {
 		return fosite.ErrUnknownRequest
 	}
-	reply, err := mint(findingsOf(request))
-	if err != nil {
+	f := findingsOf(request)
+	if f.reply, err = mint(f); err != nil {
 		return err
 	}
-	response.SetAccessToken(reply.AccessToken)
-	response.SetTokenType(reply.TokenType)
-	response.SetExtra("issued_token_type", reply.IssuedTokenType)
-	response.SetExtra("expires_in", reply.ExpiresIn)
-	response.SetExtra("scope", reply.Scope)
-	response.SetExtra("refresh_token", reply.RefreshToken)
-	response.SetExtra("delegation", reply.Delegation)
-	response.SetExtra("authorization_details", reply.Details)
+	response.SetAccessToken(f.reply.AccessToken)
+	response.SetTokenType(f.reply.TokenType)
 	return nil
 }
 

@@ -80,5 +80,8 @@ func LeafHash(entry []byte) tlog.Hash { return tlog.RecordHash(ASCII(entry)) }
 // ASCII escapes all else in compact JSON. A shell that redirects through a code
 // page then changes no byte, and a terminal acts on none.
 func ASCII(text []byte) []byte {
+	if !slices.ContainsFunc(text, func(b byte) bool { return b >= unicode.MaxASCII }) {
+		return slices.Clip(text)
+	}
 	return terminal.EscapeJSON(text, func(r rune) bool { return r < unicode.MaxASCII })
 }

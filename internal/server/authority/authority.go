@@ -85,6 +85,7 @@ func New(ctx context.Context, config Config) (*Authority, error) {
 	a.tally.changed, a.tally.followed = make(chan struct{}, 1), map[uint64]int{}
 	a.Tokens = Tokens{token.NewOpener(a.Issuer, a.publicKey), a, token.NewGrants()}
 	a.signings = batch.New(store.MaxBatch, a.signBatch)
+	a.signings.Patience = signingPatience
 	a.Providers = cmp.Or(a.Providers, new(provider.Set))
 	if err := a.Store.Exclusive(ctx, a.begin); err != nil {
 		return nil, err

@@ -24,6 +24,9 @@ type signing struct {
 	refusal error
 }
 
+// signingPatience is the most that a crowd's tokens wait, to share a commit with more.
+const signingPatience = 20 * time.Millisecond
+
 var errApart = errors.New("a batch was undone")
 
 // signTogether is act for a signing. Its token may leave only if this returns nil.

@@ -6,13 +6,18 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 )
 
 var errPanicked = errors.New("the work of a batch panicked")
 
-// A Batcher runs one batch at a time for each key, and never waits for a batch to fill.
+// A Batcher runs one batch at a time for each key.
 // It has no goroutine: one of a batch's callers does the work. It is safe for concurrent use.
 type Batcher[T any] struct {
+	// Patience, if set, lets a batch fill for as long as the last one took, but for no longer
+	// than this. Only a batch that follows one with several items waits.
+	Patience time.Duration
+
 	size int
 	work func([]T) error
 
@@ -25,6 +30,7 @@ type lane[T any] struct {
 	callers int
 	turn    chan struct{} // full while a batch runs
 	jobs    chan job[T]
+	wait    time.Duration // for the next batch to fill; it belongs to whoever has the turn
 }
 
 type job[T any] struct {
@@ -54,12 +60,25 @@ func (b *Batcher[T]) Do(ctx context.Context, key string, item T) error {
 // gather adds the jobs that are waiting to the first.
 func (b *Batcher[T]) gather(l *lane[T], first job[T]) []job[T] {
 	jobs := []job[T]{first}
+	var filled <-chan time.Time
+	if l.wait > 0 {
+		filled = time.After(l.wait)
+	}
 	for len(jobs) < b.size {
 		select {
 		case next := <-l.jobs:
 			jobs = append(jobs, next)
+			continue
 		default:
-			return jobs
+		}
+		if filled == nil {
+			break
+		}
+		select {
+		case next := <-l.jobs:
+			jobs = append(jobs, next)
+		case <-filled:
+			filled = nil
 		}
 	}
 	return jobs
@@ -77,7 +96,11 @@ func (b *Batcher[T]) run(l *lane[T], jobs []job[T]) {
 	for i, j := range jobs {
 		items[i] = j.item
 	}
+	began := time.Now()
 	err = b.work(items)
+	if l.wait = 0; len(jobs) > 1 {
+		l.wait = min(time.Since(began), b.Patience)
+	}
 }
 
 func (b *Batcher[T]) enter(key string) *lane[T] {

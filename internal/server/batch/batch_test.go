@@ -3,9 +3,12 @@ package batch
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 func TestThoseWhoWaitShareABatch(t *testing.T) {
@@ -54,6 +57,32 @@ func TestThoseWhoWaitShareABatch(t *testing.T) {
 		finish(nil, 6)
 		if len(b.lanes) != 0 {
 			t.Errorf("%d lanes outlast their callers", len(b.lanes))
+		}
+	})
+}
+
+func TestOnlyACrowdWaitsForMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, begun := time.Now(), ""
+		b := New(3, func(items []int) error {
+			begun += fmt.Sprint(items, " at ", time.Since(start), "; ")
+			time.Sleep(10 * time.Second)
+			return nil
+		})
+		b.Patience = 5 * time.Second
+		// Each item is the second at which it comes.
+		var callers sync.WaitGroup
+		for _, item := range []int{0, 1, 2, 11, 24, 26, 36, 37, 38, 56} {
+			callers.Go(func() {
+				time.Sleep(time.Duration(item) * time.Second)
+				if err := b.Do(t.Context(), "", item); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		callers.Wait()
+		if want := "[0] at 0s; [1 2] at 10s; [11 24] at 25s; [26 36 37] at 37s; [38] at 52s; [56] at 1m2s; "; begun != want {
+			t.Errorf("got  %s\nwant %s", begun, want)
 		}
 	})
 }

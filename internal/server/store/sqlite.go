@@ -128,7 +128,7 @@ func (s *sqlite) commit(m mode, first *job) {
 	batch, began := []*job{first}, time.Now()
 	err := tx.do("BEGIN IMMEDIATE")
 	for i := 0; err == nil && i < len(batch); i++ {
-		if err = batch[i].run(tx); err == nil && len(batch) < maxJobs && (m != background || time.Since(began) < backgroundTurn) {
+		if err = batch[i].run(tx, i > 0); err == nil && len(batch) < maxJobs && (m != background || time.Since(began) < backgroundTurn) {
 			batch = s.gather(batch, m)
 		}
 	}
@@ -162,25 +162,31 @@ func (s *sqlite) gather(batch []*job, m mode) []*job {
 	}
 }
 
-// run returns an error only if the whole batch is lost.
-func (j *job) run(tx *Tx) error {
+// run returns an error only if the whole batch is lost. The first job needs no
+// savepoint, which would copy each page that it changes.
+func (j *job) run(tx *Tx, afterOthers bool) error {
+	if !afterOthers {
+		j.call(tx)
+		return j.err
+	}
 	if err := tx.do("SAVEPOINT job"); err != nil {
 		return err
 	}
-	func() {
-		defer func() {
-			if cause := recover(); cause != nil {
-				j.err = fmt.Errorf("a transaction panicked: %v", cause)
-			}
-		}()
-		j.err = j.fn(tx)
-	}()
-	if j.err != nil {
+	if j.call(tx); j.err != nil {
 		if err := tx.do("ROLLBACK TO job"); err != nil {
 			return err
 		}
 	}
 	return tx.do("RELEASE job")
+}
+
+func (j *job) call(tx *Tx) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			j.err = fmt.Errorf("a transaction panicked: %v", cause)
+		}
+	}()
+	j.err = j.fn(tx)
 }
 
 // prepared compiles each statement once. Statements come from a fixed set, with
