@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -77,7 +78,7 @@ func (a *app) allow(ctx context.Context, e *why.Explanation, dryRun, yes bool) e
 	if dryRun {
 		return a.report(result, func() { a.printf("Dry run: nothing was changed.\n") })
 	}
-	if err := a.consent(ctx, yes, "run: mandat allow --yes "+e.Decision); err != nil {
+	if err := a.consent(ctx, yes, "run: "+strings.Replace(e.Command, "allow", "allow --yes", 1)); err != nil {
 		return err
 	}
 	access, err := a.access()

@@ -34,7 +34,8 @@ func TestAllowAddsTheKindOfCall(t *testing.T) {
 	decision := regexp.MustCompile(`mandat allow (dec_\w+)|$`).FindStringSubmatch(d.says(0, `"git push" is not among`, "why"))[1]
 	d.runs("asks", "gh repo delete") // newer, and not what the person has read about
 	d.says(0, "git push", "allow", decision, "--dry-run")
-	d.says(1, "mandat allow --yes "+decision, "allow", decision)
+	journal := filepath.Join(filepath.Dir(d.set.Grant), "journal.jsonl")
+	d.says(1, "mandat allow --yes "+decision+" --calls ", "allow", decision, "--calls", journal)
 	d.says(2, "DECISION", "allow", "--yes")
 	if now := d.read(d.set.Grant); now != before {
 		t.Errorf("the grant has changed without a yes:\n%s", now)
