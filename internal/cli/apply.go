@@ -9,6 +9,7 @@ import (
 
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/roster"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 func (a *app) applyCommand() *cobra.Command {
@@ -68,10 +69,10 @@ func (a *app) applyRoster(ctx context.Context, wanted api.Roster) error {
 		case len(made.Changes) == 0:
 			a.printf("no changes\n")
 		case dryRun:
-			a.printf("dry run: %s would be made\n", count(len(made.Changes), "change"))
+			a.printf("dry run: %s would be made\n", wording.Count(len(made.Changes), "change"))
 		default:
 			a.printLanding(made)
-			a.printf("made %s\n", count(len(made.Changes), "change"))
+			a.printf("made %s\n", wording.Count(len(made.Changes), "change"))
 		}
 	})
 }
@@ -108,7 +109,7 @@ func (a *app) printEffects(change api.Change, dryRun bool) {
 		a.printf("  %s %s for good\n", banned, change.Before.DID)
 	}
 	if change.Stopped > 0 {
-		a.printf("  %s %s and all below\n", stopped, count(change.Stopped, "root delegation"))
+		a.printf("  %s %s and all below\n", stopped, wording.Count(change.Stopped, "root delegation"))
 	}
 }
 

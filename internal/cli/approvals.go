@@ -79,7 +79,7 @@ func (a *app) printRequests(requests iter.Seq[api.Approval]) (printed int) {
 		}
 		headline, expires, unsupervised := wording.State(r), "", ""
 		if len(r.Demands) < 2 { // with more, one count would mislead
-			headline += fmt.Sprintf(", %d of %s", len(r.Approved), count(r.Needed, "approval"))
+			headline += fmt.Sprintf(", %d of %s", len(r.Approved), wording.Count(r.Needed, "approval"))
 		}
 		if r.State.IsOpen() {
 			expires = "in " + time.Until(r.Expires).Round(time.Second).String()
@@ -106,7 +106,7 @@ func planOf(r api.Approval) string {
 	for _, n := range wording.PlanStates(r) {
 		states = append(states, n.String())
 	}
-	return fmt.Sprintf("%s, of %s: %s", r.Plan, count(r.Calls, "call"), strings.Join(states, ", "))
+	return fmt.Sprintf("%s, of %s: %s", r.Plan, wording.Count(r.Calls, "call"), strings.Join(states, ", "))
 }
 
 func (a *app) printStanding(standing []api.Standing) {

@@ -4,13 +4,9 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"io"
-	"os"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/mandat/mandat/internal/audit"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -85,41 +81,4 @@ func (a *app) export(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func isTerminal(stream io.Writer) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
-
-// meter shows progress on one line of standard error, if that is a terminal.
-type meter struct {
-	out   io.Writer // nil to stay quiet
-	what  string
-	drawn time.Time
-}
-
-func (a *app) newMeter(what string, wanted bool) *meter {
-	if !wanted || !isTerminal(a.stderr) {
-		return &meter{}
-	}
-	return &meter{out: a.stderr, what: what}
-}
-
-// show takes a total of zero to mean that done counts bytes with no known end.
-func (m *meter) show(done, total int64) {
-	if m.out == nil || time.Since(m.drawn) < 200*time.Millisecond {
-		return
-	}
-	if m.drawn = time.Now(); total > 0 {
-		fmt.Fprintf(m.out, "\r%s: %d%%", m.what, 100*done/total)
-	} else {
-		fmt.Fprintf(m.out, "\r%s: %d MB", m.what, done/1e6)
-	}
-}
-
-func (m *meter) clear() {
-	if !m.drawn.IsZero() {
-		fmt.Fprintf(m.out, "\r%*s\r", len(m.what)+16, "")
-	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
@@ -160,18 +159,4 @@ func (a *app) printApprovers(r audit.Report, wanted string) {
 			a.printf("  only an export shows that this signer is theirs\n")
 		}
 	}
-}
-
-// metered shows how much has been read.
-type metered struct {
-	io.Reader
-	meter       *meter
-	done, total int64
-}
-
-func (m *metered) Read(p []byte) (int, error) {
-	n, err := m.Reader.Read(p)
-	m.done += int64(n)
-	m.meter.show(m.done, m.total)
-	return n, err
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/server/datadir"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 // placeFlags find the records as "mandat serve" does, for the commands that work
@@ -59,7 +60,7 @@ func (a *app) backupCommand() *cobra.Command {
 				return err
 			}
 			return a.report(summary, func() {
-				a.printf("wrote %s to %s\n", count(int(summary.Rows), "row"), args[0])
+				a.printf("wrote %s to %s\n", wording.Count(int(summary.Rows), "row"), args[0])
 				a.printf("a restore also needs the authority's secret; keep it apart from the backup\n")
 			})
 		},

@@ -11,6 +11,7 @@ import (
 	"github.com/mandat/mandat/internal/setup/doctor"
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/credential"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -78,6 +79,6 @@ func (a *app) printFindings(findings []doctor.Finding, faults int) {
 	if a.table(rows); faults == 0 {
 		a.printf("\nAll is well.\n")
 	} else {
-		a.printf("\n%s. Mend the first, and run this again.\n", count(faults, "fault"))
+		a.printf("\n%s. Mend the first, and run this again.\n", wording.Count(faults, "fault"))
 	}
 }

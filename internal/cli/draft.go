@@ -9,6 +9,7 @@ import (
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/draft"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 type draftFlags struct {
@@ -88,7 +89,7 @@ func (a *app) draft(ctx context.Context, f *draftFlags) error {
 		a.notef("note: %s\n", note)
 	}
 	if n := d.Flags(); n > 0 {
-		a.notef("warning: the draft leaves %s without a limit: look for OPEN in its comments\n", count(n, "value"))
+		a.notef("warning: the draft leaves %s without a limit: look for OPEN in its comments\n", wording.Count(n, "value"))
 	}
 	return a.printDraft(text)
 }
@@ -130,7 +131,7 @@ func (a *app) widen(ctx context.Context, f *draftFlags) error {
 	for _, note := range d.Notes {
 		a.notef("note: %s\n", note)
 	}
-	a.notef("%s to %s\n", count(len(w.Changes), "change"), fileName(f.from))
+	a.notef("%s to %s\n", wording.Count(len(w.Changes), "change"), fileName(f.from))
 	for _, line := range w.Changes {
 		a.notef("  %s\n", line)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/mandat/mandat/internal/gateway/configfile"
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
 	"github.com/mandat/mandat/internal/sys/watch"
+	"github.com/mandat/mandat/internal/wire/wording"
 	"github.com/mandat/mandat/verify"
 )
 
@@ -173,7 +174,7 @@ func (a *app) gateway(ctx context.Context, config gateway.Config, listen *listen
 		}
 		facts["servers"] = byName
 		return a.report(facts, func() {
-			a.printf("the gateway is listening at %s, for %s\n", local, count(len(servers), "server"))
+			a.printf("the gateway is listening at %s, for %s\n", local, wording.Count(len(servers), "server"))
 			a.table(rows)
 		})
 	})

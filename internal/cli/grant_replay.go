@@ -10,6 +10,7 @@ import (
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/draft/trial"
 	"github.com/mandat/mandat/internal/text/terminal"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 func (a *app) replay(ctx context.Context, files trial.Files, f checkFlags) (err error) {
@@ -28,14 +29,14 @@ func (a *app) replay(ctx context.Context, files trial.Files, f checkFlags) (err 
 	if err := a.report(r, func() { a.printReplayed(r, fileName(f.calls)) }); err != nil || r.Denied == 0 {
 		return err
 	}
-	return refusef("the grant denies %d of %s", r.Denied, count(r.Allowed+r.Confirmed+r.Denied, "call"))
+	return refusef("the grant denies %d of %s", r.Denied, wording.Count(r.Allowed+r.Confirmed+r.Denied, "call"))
 }
 
 func (a *app) printReplayed(r trial.Replay, journalName string) {
 	unshown := r.Denied
 	for _, group := range r.Denials {
 		unshown -= group.Count
-		a.printf("%s: %s\n", strings.TrimSuffix(count(group.Count, "call")+" of "+group.Tool, " of "), withReason(group.Message, group.Reason))
+		a.printf("%s: %s\n", strings.TrimSuffix(wording.Count(group.Count, "call")+" of "+group.Tool, " of "), withReason(group.Message, group.Reason))
 		a.printf("  rule: %s\n", group.Rule.String())
 		if group.Hint != "" {
 			a.printf("  hint: %s\n", group.Hint)
@@ -49,14 +50,14 @@ func (a *app) printReplayed(r trial.Replay, journalName string) {
 		a.printf("\n")
 	}
 	if unshown > 0 {
-		a.printf("other rules deny %s\n\n", count(unshown, "more call"))
+		a.printf("other rules deny %s\n\n", wording.Count(unshown, "more call"))
 	}
 	a.printf("%d allowed, %d confirmed, %d denied", r.Allowed, r.Confirmed, r.Denied)
 	if r.DeniedBefore > 0 {
 		a.printf(" (%d of them in the journal too)", r.DeniedBefore)
 	}
 	if r.Skipped > 0 {
-		a.printf("; %s skipped", count(r.Skipped, "line"))
+		a.printf("; %s skipped", wording.Count(r.Skipped, "line"))
 	}
 	a.printf("\n")
 	if r.Confirmed > 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mandat/mandat/internal/setup/mcpinit"
 	"github.com/mandat/mandat/internal/text/terminal"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 func (a *app) mcpInitCommand() *cobra.Command {
@@ -126,7 +127,7 @@ func (a *app) printMCPServers(servers []*mcpinit.Server) {
 			what = "guarded as " + server.Verifier
 		}
 		if server.Guarded && server.Tools > 0 {
-			what += ", with " + count(server.Tools, "tool")
+			what += ", with " + wording.Count(server.Tools, "tool")
 		}
 		rows = append(rows, []string{"  " + server.Name, what})
 	}

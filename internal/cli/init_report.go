@@ -8,6 +8,7 @@ import (
 
 	"github.com/mandat/mandat/internal/agent/project"
 	"github.com/mandat/mandat/internal/setup/hookinit"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 const startedAuthority = "Started the authority in the background, as process %d.\n"
@@ -83,7 +84,7 @@ func (a *app) printStarter(all []hookinit.Learned, host project.Host) {
 	}
 	a.table(rows)
 	if more := len(all) - maxManifests; more > 0 {
-		a.printf("  and those of %s, which the grant lists\n", count(more, "further manifest"))
+		a.printf("  and those of %s, which the grant lists\n", wording.Count(more, "further manifest"))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/sys/stat"
 	"github.com/mandat/mandat/internal/wire/journal"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 // maxSkipNotices keeps a file that is no journal from filling the terminal.
@@ -50,7 +51,7 @@ func (a *app) readCalls(ctx context.Context, from *callFile) iter.Seq2[journal.C
 			}
 		}
 		if more := from.skipped - maxSkipNotices; more > 0 {
-			a.notef("warning: skipped %s\n", count(more, "more line"))
+			a.notef("warning: skipped %s\n", wording.Count(more, "more line"))
 		}
 		if !found {
 			p := failf("%s holds no call", fileName(from.path))

@@ -9,6 +9,7 @@ import (
 	"github.com/mandat/mandat/internal/server/datadir"
 	"github.com/mandat/mandat/internal/server/keys"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 func (a *app) keyCommand() *cobra.Command {
@@ -60,7 +61,7 @@ func (a *app) keyRotateCommand() *cobra.Command {
 			return a.report(rotation, func() {
 				a.printf("the key %s signs now\n", rotation.Key)
 				if request.Compromised {
-					a.printf("revoked all earlier keys, and stopped %s\n", count(rotation.Forged, "forged delegation"))
+					a.printf("revoked all earlier keys, and stopped %s\n", wording.Count(rotation.Forged, "forged delegation"))
 					a.printConfirmations(rotation.Verifiers)
 				}
 			})

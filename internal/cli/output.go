@@ -1,11 +1,11 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"iter"
 	"log/slog"
+	"os"
 	"reflect"
 	"strings"
 	"text/tabwriter"
@@ -13,10 +13,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/term"
 
 	"github.com/mandat/mandat/internal/text/terminal"
-	"github.com/mandat/mandat/internal/wire/api"
-	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 // report prints a command's result: value with --json, and otherwise by text.
@@ -109,15 +108,6 @@ func (a *app) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(a.stderr, nil))
 }
 
-// tell asks the authority as the operator, and reports its answer.
-func tell[In, Out any](ctx context.Context, a *app, route api.Route[In, Out], in In, text func(Out)) error {
-	out, err := ask(ctx, a, route, in)
-	if err != nil {
-		return err
-	}
-	return a.report(out, func() { text(out) })
-}
-
 func joinWords(list []string) string { return strings.TrimSpace(strings.Join(list, " ")) }
 
 // preface is where a command shows what it is about to do. With --json, standard output is for the one value.
@@ -158,4 +148,7 @@ func (a *app) warn(warnings ...string) {
 	}
 }
 
-var count = wording.Count
+func isTerminal(stream io.Writer) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}

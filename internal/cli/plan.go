@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/wording"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 	"github.com/mandat/mandat/sdk"
 )
@@ -76,7 +77,7 @@ func (a *app) requestPlan(ctx context.Context, path string, wait time.Duration) 
 	}
 	return a.report(planStatus{ID: id, State: api.Pending}, func() {
 		a.printf("asked for %s as %s\nan approver answers at %s or with: mandat approvals approve %s\n",
-			count(len(calls), "call"), id, api.ApprovalURL(holder.Issuer(), id), id)
+			wording.Count(len(calls), "call"), id, api.ApprovalURL(holder.Issuer(), id), id)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mandat/mandat/internal/server/policy"
+	"github.com/mandat/mandat/internal/wire/wording"
 )
 
 func (a *app) policyCommand() *cobra.Command {
@@ -51,7 +52,7 @@ func (a *app) testPolicy(path string) error {
 	}
 	err = a.report(map[string]any{"rules": len(p.Rules), "tests": results, "failed": failed}, func() {
 		a.table(rows)
-		a.printf("%s, %s, %d failed\n", count(len(p.Rules), "rule"), count(len(results), "test"), failed)
+		a.printf("%s, %s, %d failed\n", wording.Count(len(p.Rules), "rule"), wording.Count(len(results), "test"), failed)
 	})
 	if err == nil && failed > 0 {
 		return exitCode(exitFailure)

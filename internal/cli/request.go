@@ -170,11 +170,3 @@ func (p *parent) release(ctx context.Context) {
 		endBriefly(ctx, p.Agent)
 	}
 }
-
-// endBriefly ends a delegation whose token never left this process. The stop is
-// recorded at once, so there is no need to wait out a dead verifier's lease.
-func endBriefly(ctx context.Context, agent *sdk.Agent) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	_ = agent.End(ctx) // at worst it ends with its ttl
-}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mandat/mandat/internal/text/terminal"
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/wording"
 	"github.com/mandat/mandat/revocation"
 )
 
@@ -103,7 +104,7 @@ func (a *app) revoke(ctx context.Context, request api.StopRequest) (err error) {
 }
 
 func (a *app) printStop(stop api.Stop) {
-	what, halted := describeTarget(stop.Kind, stop.Name, stop.Target), count(stop.Count, "delegation")
+	what, halted := describeTarget(stop.Kind, stop.Name, stop.Target), wording.Count(stop.Count, "delegation")
 	switch {
 	case stop.DryRun:
 		a.printf("dry run: revoking %s would halt %s\n", what, halted)

@@ -1,5 +1,6 @@
 // Package cli is the mandat command. Each file adds commands to root.go's list.
 //
+// It reads flags and files, and prints. What a command does is in the wings.
 // A command returns an error rather than printing it, and writes through
 // [app.report] and [app.printf], which honour --json and escape others' text.
 package cli

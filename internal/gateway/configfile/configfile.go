@@ -8,9 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
-	"sync"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
@@ -19,7 +18,7 @@ import (
 const MaxServers = 1000
 
 // A name is shown in logs and metrics, and asked for in a URL.
-var validName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@-]{0,99}$`) })
+var validName = lazy.Regexp(`^[\pL\pN_][\pL\pN_.@-]{0,99}$`)
 
 // A File is a gateway's configuration.
 type File struct {

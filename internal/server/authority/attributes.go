@@ -2,15 +2,14 @@ package authority
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/api"
 )
@@ -22,7 +21,7 @@ const (
 )
 
 // attributeName is one that a rule can write after a dot.
-var attributeName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z][a-z0-9_]{0,62}$`) })
+var attributeName = lazy.Regexp(`^[a-z][a-z0-9_]{0,62}$`)
 
 // setAttributes changes some of a lead's attributes. It reads the lead in the
 // transaction, so it undoes no change that another operator has just made.

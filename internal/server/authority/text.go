@@ -1,18 +1,17 @@
 package authority
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/token"
 )
 
 // partyName is also the form of a verifier's name in a tool's id.
-var partyName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`) })
+var partyName = lazy.Regexp(`^[a-z0-9][a-z0-9._-]{0,62}$`)
 
 // CheckText refuses what could not be shown faithfully on one line.
 func CheckText(code api.Code, field, text string, maxBytes int) error {

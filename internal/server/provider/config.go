@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"regexp"
 	"slices"
-	"sync"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/wire/client"
 )
 
@@ -75,7 +74,7 @@ func (l *oneOrMore) UnmarshalYAML(node *yaml.Node) error {
 }
 
 // A name has no colon, so no two providers' subjects can be spelled alike.
-var validName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,62}$`) })
+var validName = lazy.Regexp(`^[a-z0-9][a-z0-9._-]{0,62}$`)
 
 func (c Config) check() error {
 	switch {

@@ -4,13 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
-	"sync"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
@@ -26,12 +25,12 @@ type Template struct {
 }
 
 var (
-	reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{user\.([^{}\s]+)\}`) })
+	reference = lazy.Regexp(`\$\{user\.([^{}\s]+)\}`)
 	// attempt also matches a misspelled reference, which must not pass for text.
-	attempt = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\$\{\s*user\b`) })
+	attempt = lazy.Regexp(`(?i)\$\{\s*user\b`)
 	// The text that must come before a segment: a host is never a claim's to name.
-	urlStart    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^/]+://[^/]+/`) })
-	serverStart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[/\\]{2,}$`) })
+	urlStart    = lazy.Regexp(`^[^/]+://[^/]+/`)
+	serverStart = lazy.Regexp(`^[/\\]{2,}$`)
 )
 
 // UnmarshalYAML refuses a reference in any place where a claim could be more than a value.

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/wire/api"
 )
 
@@ -164,7 +165,7 @@ func errBusy(with string) error {
 	return api.Unavailable.Errorf("the authority is busy with your other %s, or with other people's", with).WithHint("try again")
 }
 
-var ownWith = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*WITH\s+(RECURSIVE\s+)?`) })
+var ownWith = lazy.Regexp(`^\s*WITH\s+(RECURSIVE\s+)?`)
 
 // tables returns every table that the migrations make, so that a new one is hidden unasked.
 var tables = sync.OnceValue(func() (names []string) {

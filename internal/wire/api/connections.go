@@ -2,9 +2,9 @@ package api
 
 import (
 	"fmt"
-	"regexp"
-	"sync"
 	"time"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // A verifier's routes for the accounts that people have linked.
@@ -57,7 +57,7 @@ func ConnectionRequired(issuer, message string) *Refusal {
 	return &Refusal{Reason: ReasonConnection, Message: message, Hint: "the user can link an account at " + url + " and then have the call repeated", URL: url}
 }
 
-var connectionName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`) })
+var connectionName = lazy.Regexp(`^[a-z0-9][a-z0-9_-]{0,63}$`)
 
 // CheckConnectionName accepts a name that can stand in a URL's path.
 func CheckConnectionName(name string) error {

@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
-	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
@@ -68,7 +67,7 @@ func ReadBody(body io.Reader, length int64) ([]byte, error) {
 }
 
 // validID excludes numbers that a server would echo in another spelling.
-var validID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(0|-?[1-9][0-9]{0,15}|".{0,256}")$`) })
+var validID = lazy.Regexp(`^(0|-?[1-9][0-9]{0,15}|".{0,256}")$`)
 
 // ParseStrict reads a client's message, and refuses one that a server could
 // read differently, except in its [payloads]. With an error it may still return the message, for its id.

@@ -3,12 +3,12 @@ package wording
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // plain has the keywords whose operand, or list of operands, follows a phrase.
@@ -87,7 +87,7 @@ func object(fields map[string]string, isOpen bool) string {
 	return "an object with " + strings.Join(append(parts, others), ", ")
 }
 
-var absolute = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^"([/\\]|[A-Za-z]:)`) })
+var absolute = lazy.Regexp(`^"([/\\]|[A-Za-z]:)`)
 
 func folder(operand string) string {
 	switch {
