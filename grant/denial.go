@@ -3,9 +3,10 @@ package grant
 import (
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // by names the key that refused a value, unless one further in already has.
@@ -36,7 +37,7 @@ func (e *Error) orSays(other string) {
 	}
 }
 
-var secretName = regexp.MustCompile(`(?i)pass(word|wd|phrase|code)|secret|token|credential|authorization|cookie|(api|access|private)[-_]?key`)
+var secretName = lazy.Regexp(`(?i)pass(word|wd|phrase|code)|secret|token|credential|authorization|cookie|(api|access|private)[-_]?key`)
 
 // deniedArgument words a refusal of a call to the tool under key. What was sent
 // goes into the hint alone, which is for the sender.
@@ -48,7 +49,7 @@ func deniedArgument(key string, err *Error) error {
 	if err.Argument = err.Field; err.Field != "" {
 		subject = "argument " + quote(err.Field) + " "
 	}
-	if secretName.MatchString(err.Argument) {
+	if secretName().MatchString(err.Argument) {
 		err.sent = ""
 	}
 	err.Message, err.Hint = subject+err.Message, err.fullHint("the grant")

@@ -3,13 +3,13 @@ package grant
 import (
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
@@ -81,7 +81,7 @@ func checkUnmatched(globs []operand, v value) *Error {
 	return nil
 }
 
-var windowsShortName = regexp.MustCompile(`~\d+(\.[^./\\]{0,3})?([/\\]|$)`)
+var windowsShortName = lazy.Regexp(`~\d+(\.[^./\\]{0,3})?([/\\]|$)`)
 
 // checkSegments looks at text as spelled and, if it is known to be a path, at where it leads.
 func (v value) checkSegments(globs []operand, text string, isPath bool) *Error {
@@ -99,7 +99,7 @@ func (v value) checkSegments(globs []operand, text string, isPath bool) *Error {
 		places = append(places, text)
 	}
 	for _, place := range places {
-		if (hasDrive(place) || strings.Contains(place, `\`)) && windowsShortName.MatchString(place) {
+		if (hasDrive(place) || strings.Contains(place, `\`)) && windowsShortName().MatchString(place) {
 			return problem("has a Windows short name, which could stand for any name").hint("send the long name")
 		}
 		if place != text {
@@ -119,14 +119,14 @@ func (v value) checkSegments(globs []operand, text string, isPath bool) *Error {
 	return nil
 }
 
-var escapes = regexp.MustCompile(`(%[0-9A-Fa-f]{2})+`)
+var escapes = lazy.Regexp(`(%[0-9A-Fa-f]{2})+`)
 
 // unescape decodes as lenient readers do, which pass over a stray %.
 func unescape(text string) string {
 	if !strings.Contains(text, "%") {
 		return text
 	}
-	return escapes.ReplaceAllStringFunc(text, func(valid string) string {
+	return escapes().ReplaceAllStringFunc(text, func(valid string) string {
 		decoded, _ := url.PathUnescape(valid)
 		return decoded
 	})

@@ -5,12 +5,13 @@ import (
 	"math"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // A filePath is a path in segments. Its spelling, never the operating system that
@@ -222,10 +223,10 @@ func isPrintableASCII(text string) bool {
 	return true
 }
 
-var windowsDevice = regexp.MustCompile(`^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)`)
+var windowsDevice = lazy.Regexp(`^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)`)
 
 func isWindowsName(lower string) bool {
-	return !strings.ContainsAny(lower, `<>:"|?*`) && lower == strings.TrimRight(lower, ". ") && !windowsDevice.MatchString(lower)
+	return !strings.ContainsAny(lower, `<>:"|?*`) && lower == strings.TrimRight(lower, ". ") && !windowsDevice().MatchString(lower)
 }
 
 // lowerASCII leaves other letters alone: Unicode's folding joins names, such as

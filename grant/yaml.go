@@ -4,18 +4,19 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 var (
-	decimalNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
-	yamlComplaint = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
-	slashComment  = regexp.MustCompile(`(^|\s)(/[/*] |//.*")`)
+	decimalNumber = lazy.Regexp(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
+	yamlComplaint = lazy.Regexp(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	slashComment  = lazy.Regexp(`(^|\s)(/[/*] |//.*")`)
 )
 
 const slashCommentHint = "remove // and /* comments, or start them with #"
@@ -49,13 +50,13 @@ func parseYAML(text []byte) (node, *Error) {
 }
 
 func yamlSyntaxError(err error, text []byte) *Error {
-	parts := yamlComplaint.FindStringSubmatch(err.Error())
+	parts := yamlComplaint().FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1]) // the parser leaves out line 1
 	hint := "check the indentation and brackets near it, and quote values that start with * or hold a colon"
 	switch {
 	case bytes.Contains(text, []byte("```")):
 		hint = "remove the Markdown fence (```)"
-	case slashComment.Match(text):
+	case slashComment().Match(text):
 		hint = slashCommentHint
 	case bytes.Contains(text, []byte("\n\t")):
 		hint = "indent with spaces, not tabs"
@@ -133,7 +134,7 @@ func yamlScalar(y *yaml.Node) (node, *Error) {
 		n.kind = nullKind
 	case tag == "!!bool":
 		n.kind, n.text = boolKind, strings.ToLower(y.Value)
-	case decimalNumber.MatchString(y.Value):
+	case decimalNumber().MatchString(y.Value):
 		n.kind = numberKind
 	case tag == "!!int" || tag == "!!float":
 		return n, problem("YAML parsers disagree on the number %s", quote(y.Value)).
@@ -141,7 +142,7 @@ func yamlScalar(y *yaml.Node) (node, *Error) {
 	// Pasted text would otherwise make an exclusion that never matches.
 	case strings.ContainsRune("“”„‘’«", first):
 		return n, problem("%s has typographic quotes", quote(y.Value)).hint(`use plain " quotes`)
-	case first == '/' && slashComment.MatchString(y.Value):
+	case first == '/' && slashComment().MatchString(y.Value):
 		return n, problem("%s looks like a comment", quote(y.Value)).hint(slashCommentHint)
 	case !isVisible(strings.ReplaceAll(y.Value, "\t", " ")):
 		return n, problem("%s has a no-break space or an invisible character", quote(y.Value)).

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -14,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 const (
@@ -59,7 +59,7 @@ func (p *part) respell(subject, encoded string, reads toolsfile.Reads) iter.Seq[
 			separated := strings.ReplaceAll(encoded, ";", "&")
 			if spellings = []string{separated}; reads.QuerySemicolon == "" {
 				p.doubts.add(subject+" has a semicolon", "query_semicolon: text or separator")
-				spellings = []string{encoded, separated, withSemicolon.ReplaceAllString(encoded, "")} // Go drops such a field
+				spellings = []string{encoded, separated, withSemicolon().ReplaceAllString(encoded, "")} // Go drops such a field
 			}
 		}
 		for _, spelling := range spellings {
@@ -91,7 +91,7 @@ func respellFields(encoded string, respell func(pair string) string) string {
 	return strings.Join(pairs, "&")
 }
 
-var withSemicolon = regexp.MustCompile(`[^&;]*;[^&]*`)
+var withSemicolon = lazy.Regexp(`[^&;]*;[^&]*`)
 
 // namings are other ways to find a field's name. Each writes a field anew, so that the usual way finds the same.
 var namings = []struct {
@@ -107,7 +107,7 @@ var namings = []struct {
 	}},
 	{"has a name with a needless escape, so that nginx does not find it", func(pair string) string {
 		name, _, _ := strings.Cut(pair, "=")
-		if needlessEscape.MatchString(name) {
+		if needlessEscape().MatchString(name) {
 			return ""
 		}
 		return pair
@@ -116,7 +116,7 @@ var namings = []struct {
 
 var (
 	closingBracket = strings.NewReplacer("%5D=", "..]=", "%5d=", "..]=") // of the same length
-	needlessEscape = regexp.MustCompile(`(?i)%(2[DE]|3\d|[46][1-9A-F]|[57][\dA]|5F)`)
+	needlessEscape = lazy.Regexp(`(?i)%(2[DE]|3\d|[46][1-9A-F]|[57][\dA]|5F)`)
 )
 
 // parseFields fails if servers differ over the names. Its errors complete "the query …".

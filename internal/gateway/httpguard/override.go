@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/strictjson"
 	"github.com/mandat/mandat/internal/wire/urlpath"
 )
@@ -68,13 +68,13 @@ func (c *content) mayBeWide() bool {
 }
 
 // searchableCharset is one in which a name's letters have their ASCII bytes.
-var searchableCharset = regexp.MustCompile(
+var searchableCharset = lazy.Regexp(
 	`charset="?(utf-?8|utf-(16|32)([lb]e)?|(us-)?ascii|latin-?\d|iso-?8859-\d+|(windows-|cp)125\d|koi8-[ru]|shift[-_]jis|euc-(jp|kr)|gb(k|2312|18030)|big5)"?\s*(;|,|$)`)
 
 // mayHideNames reports a body in another charset, such as UTF-7, unless it has
 // nothing that could start an escape there.
 func (c *content) mayHideNames() bool {
-	if stated := strings.Count(c.sent, "charset"); stated == 0 || stated == 1 && c.charset == "utf-8" || stated == len(searchableCharset.FindAllString(c.sent, -1)) {
+	if stated := strings.Count(c.sent, "charset"); stated == 0 || stated == 1 && c.charset == "utf-8" || stated == len(searchableCharset().FindAllString(c.sent, -1)) {
 		return false
 	}
 	return bytes.ContainsFunc(c.data, func(r rune) bool {
@@ -117,7 +117,7 @@ func formOverrides(form []byte) bool {
 }
 
 // methodName is _method in any spelling that JSON allows.
-var methodName = regexp.MustCompile(`(?i)^(_|\\u005f)(m|\\u00[46]d)(e|\\u00[46]5)(t|\\u00[57]4)(h|\\u00[46]8)(o|\\u00[46]f)(d|\\u00[46]4)$`)
+var methodName = lazy.Regexp(`(?i)^(_|\\u005f)(m|\\u00[46]d)(e|\\u00[46]5)(t|\\u00[57]4)(h|\\u00[46]8)(o|\\u00[46]f)(d|\\u00[46]4)$`)
 
 // hasMethodMember finds that name at any depth, and in malformed JSON too.
 func hasMethodMember(data []byte) bool {
@@ -129,7 +129,7 @@ func hasMethodMember(data []byte) bool {
 		if named && len(word) > overlapBytes/8 && len(bytes.TrimSpace(word)) == 0 { // the colon may be in a later piece
 			return true
 		}
-		named = len(word) >= len("_method") && (word[0] == '_' || word[0] == '\\') && methodName.Match(word)
+		named = len(word) >= len("_method") && (word[0] == '_' || word[0] == '\\') && methodName().Match(word)
 	}
 	return false
 }

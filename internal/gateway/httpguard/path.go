@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mandat/mandat/internal/gateway/toolsfile"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/wire/urlpath"
 )
 
@@ -47,16 +48,16 @@ func habitsOf(reads toolsfile.Reads) (habits []habit) {
 	add(reads.Semicolon, "parameter", doubt{"the path has a semicolon", "semicolon: text or parameter"}, "", `;[^/]*`, `;.*`, `;[^/]*$`, `(;|%3[Bb])[^/]*`)
 	add(reads.DoubleSlash, "merged", doubledSlash, "/", `//+`)
 	if reads.Decoded == "" {
-		add("", "twice", doubt{"the path is encoded twice", "decoded: once or twice"}, "%$1", encodedTwice.String())
+		add("", "twice", doubt{"the path is encoded twice", "decoded: once or twice"}, "%$1", encodedTwice().String())
 	}
 	return habits
 }
 
 var (
 	doubledSlash = doubt{"the path has a doubled slash", "double_slash: kept or merged"}
-	encodedTwice = regexp.MustCompile(`%25([0-9A-Fa-f]{2})`)
+	encodedTwice = lazy.Regexp(`%25([0-9A-Fa-f]{2})`)
 	// escapedDigit hides a second encoding, as in %25%32%46.
-	escapedDigit = regexp.MustCompile(`%(3[0-9]|[46][1-6])`)
+	escapedDigit = lazy.Regexp(`%(3[0-9]|[46][1-6])`)
 )
 
 // readPath returns the decoded segments of each reading, or none if they cannot be told.
@@ -99,8 +100,8 @@ func (g *gateway) respell(sent string) (spellings []string, why doubts) {
 	if !strings.ContainsAny(sent, `%;\`) && !strings.Contains(sent, "//") {
 		return []string{sent}, nil
 	}
-	if sent = escapedDigit.ReplaceAllStringFunc(sent, urlpath.Unescape); g.Tools.Reads.Decoded == "twice" {
-		sent = encodedTwice.ReplaceAllString(sent, "%$1")
+	if sent = escapedDigit().ReplaceAllStringFunc(sent, urlpath.Unescape); g.Tools.Reads.Decoded == "twice" {
+		sent = encodedTwice().ReplaceAllString(sent, "%$1")
 	}
 	reached := []string{sent}
 	for i := 0; i < len(reached); i++ {

@@ -3,20 +3,20 @@ package toolsfile
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/strictjson"
 )
 
 const maxRouteBytes = 1024
 
 var (
-	method    = regexp.MustCompile(`^[A-Z]+$`)
-	parameter = regexp.MustCompile(`^\{([A-Za-z_][A-Za-z0-9_-]*)(\.\.\.)?\}$`)
+	method    = lazy.Regexp(`^[A-Z]+$`)
+	parameter = lazy.Regexp(`^\{([A-Za-z_][A-Za-z0-9_-]*)(\.\.\.)?\}$`)
 )
 
 // The kinds of segment, from the most specific.
@@ -44,7 +44,7 @@ type Parameter struct{ Name, Value string }
 
 func (f *File) addRoute(tool string, n *yaml.Node) (string, error) {
 	words := strings.Fields(text(n))
-	if len(n.Value) > maxRouteBytes || len(words) != 2 || !method.MatchString(words[0]) || words[1][0] != '/' {
+	if len(n.Value) > maxRouteBytes || len(words) != 2 || !method().MatchString(words[0]) || words[1][0] != '/' {
 		return "", at(n, "a route is a method in capitals and a path, such as GET /tickets/{id}")
 	}
 	route := namedRoute{tool: tool, method: words[0], line: n.Line}
@@ -52,7 +52,7 @@ func (f *File) addRoute(tool string, n *yaml.Node) (string, error) {
 	taken := map[string]bool{"query": true, "body": true}
 	for i, part := range parts {
 		last := i == len(parts)-1
-		switch found := parameter.FindStringSubmatch(part); {
+		switch found := parameter().FindStringSubmatch(part); {
 		case found == nil && (strings.ContainsAny(part, `{}*?#%;\`) || strings.HasPrefix(part, ":") || (part != "" && !isWord(part))),
 			part == "." || part == ".." || (part == "" && !last):
 			return "", at(n, "the segment %.40q must be plain text, {name} or, at the end, {name...}", part)

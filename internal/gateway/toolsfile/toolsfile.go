@@ -20,7 +20,6 @@ package toolsfile
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -28,6 +27,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/textfile"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
@@ -39,7 +39,7 @@ const (
 	maxNameBytes = 128
 )
 
-var definition = regexp.MustCompile(`^sha256:[A-Za-z0-9_-]{43,64}$`)
+var definition = lazy.Regexp(`^sha256:[A-Za-z0-9_-]{43,64}$`)
 
 // File is a parsed tools file. The zero File lists nothing.
 type File struct {
@@ -133,11 +133,11 @@ func (f *File) add(name, entry *yaml.Node) error {
 		case "labels":
 			tool.Labels, err = list[verify.Label](value, isLabel, "a label: "+strings.Join(api.Labels, ", "))
 		case "definition":
-			if tool.Definition = text(value); !definition.MatchString(tool.Definition) {
+			if tool.Definition = text(value); !definition().MatchString(tool.Definition) {
 				return at(value, "the definition must be sha256: and a hash, as \"mandat gateway tools\" prints it")
 			}
 		case "other_definitions":
-			tool.OtherDefinitions, err = list[string](value, definition.MatchString, "sha256: and a hash")
+			tool.OtherDefinitions, err = list[string](value, definition().MatchString, "sha256: and a hash")
 		case "route":
 			tool.Route, err = f.addRoute(name.Value, value)
 		case "public":

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
@@ -22,7 +22,7 @@ const (
 	maxMessage   = 500
 )
 
-var ruleName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+var ruleName = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 
 // Verdict is what a rule does to a call that it matches. None grants anything.
 type Verdict string
@@ -76,7 +76,7 @@ func Parse(text []byte) (*Policy, error) {
 		return nil, errors.New("leads is empty; leave it out to cover all leads")
 	}
 	for _, lead := range p.Leads {
-		if !ruleName.MatchString(lead) || lead != strings.ToLower(lead) {
+		if !ruleName().MatchString(lead) || lead != strings.ToLower(lead) {
 			return nil, fmt.Errorf("leads has %.70q, which no lead can be named; list lower-case names, as in [a, b]", lead)
 		}
 	}
@@ -87,7 +87,7 @@ func Parse(text []byte) (*Policy, error) {
 	named := map[string]bool{}
 	for i := range p.Rules {
 		r := &p.Rules[i]
-		if !ruleName.MatchString(r.Name) || named[r.Name] {
+		if !ruleName().MatchString(r.Name) || named[r.Name] {
 			return nil, fmt.Errorf("rule %d needs a name of its own, of letters, digits, dots, dashes and underscores", i+1)
 		}
 		named[r.Name] = true

@@ -3,9 +3,9 @@ package audience
 import (
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/wire/urlpath"
 )
 
@@ -14,8 +14,8 @@ var urlHeaders = []string{"Location", "Content-Location", "Operation-Location", 
 
 var (
 	// linkPart is a target in a Link header (RFC 8288), or a quoted text that may look like one.
-	linkPart = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|<[^>]*>`)
-	origin   = regexp.MustCompile(`^(?:[A-Za-z][A-Za-z0-9+.-]*:)?//[^/?#]*`)
+	linkPart = lazy.Regexp(`"(?:[^"\\]|\\.)*"|<[^>]*>`)
+	origin   = lazy.Regexp(`^(?:[A-Za-z][A-Za-z0-9+.-]*:)?//[^/?#]*`)
 )
 
 // Relink has the headers of a response from a, where they name a URL at or below
@@ -33,7 +33,7 @@ func (a URL) Relink(resp *http.Response, base string) {
 		}
 	}
 	for i, value := range resp.Header["Link"] {
-		resp.Header["Link"][i] = linkPart.ReplaceAllStringFunc(value, func(part string) string {
+		resp.Header["Link"][i] = linkPart().ReplaceAllStringFunc(value, func(part string) string {
 			if part[0] != '<' {
 				return part
 			}
@@ -60,7 +60,7 @@ func resolve(asked *url.URL, reference string) string {
 // Cut returns what follows a in a URL, as it is written. The URL may lack its
 // scheme, or its scheme and host.
 func (a URL) Cut(reference string) (rest string, found bool) {
-	if written := origin.FindString(reference); written != "" {
+	if written := origin().FindString(reference); written != "" {
 		reference = reference[len(written):]
 		if strings.HasPrefix(written, "//") {
 			scheme, _, _ := strings.Cut(a.origin, "//")

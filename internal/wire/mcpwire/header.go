@@ -3,9 +3,10 @@ package mcpwire
 import (
 	"encoding/base64"
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // MCP's HTTP headers.
@@ -116,7 +117,7 @@ func HasMirror(tool Object) (has bool) {
 	return has
 }
 
-var headerToken = regexp.MustCompile("^[0-9A-Za-z!#$%&'*+.^_`|~-]+$")
+var headerToken = lazy.Regexp("^[0-9A-Za-z!#$%&'*+.^_`|~-]+$")
 
 // mirrored visits each argument that a schema marks with x-mcp-header.
 func mirrored(schema, args Object, visit func(header, value string, present bool)) {
@@ -125,7 +126,7 @@ func mirrored(schema, args Object, visit func(header, value string, present bool
 		property := properties.Object(name)
 		mirrored(property, args.Object(name), visit)
 		header := property.Text("x-mcp-header")
-		if !headerToken.MatchString(header) {
+		if !headerToken().MatchString(header) {
 			continue
 		}
 		switch value := args[name]; value.Kind() {

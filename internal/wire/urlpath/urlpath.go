@@ -6,9 +6,10 @@ package urlpath
 
 import (
 	"net/url"
-	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/mandat/mandat/internal/text/lazy"
 )
 
 // Written returns the path that u was parsed from, unless it was changed since.
@@ -30,23 +31,23 @@ func Set(u *url.URL, written string) {
 	}
 }
 
-var mustEscape = regexp.MustCompile(`[^-A-Za-z0-9._~!$&'()*+,;=:@/%\[\]]`)
+var mustEscape = lazy.Regexp(`[^-A-Za-z0-9._~!$&'()*+,;=:@/%\[\]]`)
 
 // KeepEscapes escapes only those characters of u's path that need it.
 func KeepEscapes(u *url.URL) {
 	if u.RawPath != "" {
-		u.RawPath = mustEscape.ReplaceAllStringFunc(Written(u), url.PathEscape)
+		u.RawPath = mustEscape().ReplaceAllStringFunc(Written(u), url.PathEscape)
 	}
 }
 
-var escapes = regexp.MustCompile(`(%[0-9A-Fa-f]{2})+`)
+var escapes = lazy.Regexp(`(%[0-9A-Fa-f]{2})+`)
 
 // Unescape decodes as lenient servers do, which pass over a stray %.
 func Unescape(text string) string {
 	if decoded, err := url.PathUnescape(text); err == nil {
 		return decoded
 	}
-	return escapes.ReplaceAllStringFunc(text, Unescape)
+	return escapes().ReplaceAllStringFunc(text, Unescape)
 }
 
 // oldSpellings are overlong UTF-8 and IIS's %u.

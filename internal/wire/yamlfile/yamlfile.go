@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"io"
 	"reflect"
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/text/textfile"
 )
 
@@ -20,8 +20,8 @@ const MaxBytes = 4 << 20
 
 // The library's messages name Go types, which mean nothing to a file's author.
 var (
-	unknownField = regexp.MustCompile(`field (\S+) not found in type (.*)`)
-	wrongType    = regexp.MustCompile("cannot unmarshal !!(\\w+)(?: `.*`)? into (.*)")
+	unknownField = lazy.Regexp(`field (\S+) not found in type (.*)`)
+	wrongType    = lazy.Regexp("cannot unmarshal !!(\\w+)(?: `.*`)? into (.*)")
 	kinds        = map[string]string{"seq": "a list", "map": "a mapping", "str": "text", "bool": "true or false"}
 )
 
@@ -87,7 +87,7 @@ func explain(err error, text []byte) error {
 }
 
 func reword(message string, file reflect.Type) string {
-	if m := wrongType.FindStringSubmatch(message); m != nil {
+	if m := wrongType().FindStringSubmatch(message); m != nil {
 		want := "a mapping"
 		switch into := m[2]; {
 		case strings.HasPrefix(into, "[]"):
@@ -103,7 +103,7 @@ func reword(message string, file reflect.Type) string {
 		}
 		return strings.Replace(message, m[0], "expected "+want, 1)
 	}
-	if m := unknownField.FindStringSubmatch(message); m != nil {
+	if m := unknownField().FindStringSubmatch(message); m != nil {
 		return strings.Replace(message, m[0], fmt.Sprintf("unknown key %q; the keys here are %s", m[1], strings.Join(keysOf(file, m[2]), ", ")), 1)
 	}
 	return message
