@@ -70,7 +70,7 @@ func newAppSite(t *testing.T, signIn string, replicas ...func(*issuer.Config)) *
 	front, provider := httptest.NewUnstartedServer(nil), httptest.NewUnstartedServer(nil)
 	c, dir := &appSite{t: t, url: "http://" + front.Listener.Addr().String()}, t.TempDir()
 	c.idp = idp.New(idp.Config{
-		Issuer: "http://" + provider.Listener.Addr().String(), ClientID: "mandat", RedirectURI: c.url + "/sign-in/callback",
+		Issuer: "http://" + provider.Listener.Addr().String(), Key: corpKey(), ClientID: "mandat", RedirectURI: c.url + "/sign-in/callback",
 		People: []idp.Person{{Sub: "alice", Name: "Alice", Groups: []string{"staff"}}, {Sub: "bob", Groups: []string{"staff"}}, {Sub: "guest"}},
 	})
 	c.idp.SignInAs("alice")

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"crypto/rsa"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -51,10 +53,13 @@ type accounts struct {
 	more atomic.Pointer[map[string]map[string]any]
 }
 
-func newAccounts(t testing.TB, secret, redirectURI string) *accounts {
+// corpKey spares each test the making of one.
+var corpKey = sync.OnceValue(idp.NewKey)
+
+func newAccounts(t testing.TB, key *rsa.PrivateKey, secret, redirectURI string) *accounts {
 	server := httptest.NewUnstartedServer(nil)
 	a := &accounts{url: "http://" + server.Listener.Addr().String()}
-	a.Provider = idp.New(idp.Config{Issuer: a.url, ClientID: "mandat", ClientSecret: secret, RedirectURI: redirectURI, People: []idp.Person{
+	a.Provider = idp.New(idp.Config{Issuer: a.url, Key: key, ClientID: "mandat", ClientSecret: secret, RedirectURI: redirectURI, People: []idp.Person{
 		{Sub: "ann", Name: "Ann" + markup}, {Sub: "bob", Name: "Bob"}, {Sub: "sam", Name: "Sam", Groups: []string{"sre"}}, {Sub: "ruth", Groups: []string{"root"}},
 		{Sub: "fay", Groups: []string{"finance"}}, {Sub: "finn", Groups: []string{"finance"}},
 	}})
@@ -92,7 +97,7 @@ func companyAt(t testing.TB, place func(*issuer.Config), configure []func(*issue
 	c := &company{}
 	c.site = newSite(t, func(config *issuer.Config) {
 		place(config)
-		c.corp = newAccounts(t, "s3cret/+", config.URL+"/sign-in/callback")
+		c.corp = newAccounts(t, corpKey(), "s3cret/+", config.URL+"/sign-in/callback")
 		config.File = settingsFile(t, fmt.Sprintf(corpSettings, c.corp.url))
 		config.Now = func() time.Time { return time.Now().Add(time.Duration(c.ahead.Load())) }
 		for _, change := range configure {

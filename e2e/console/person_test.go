@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/mandat/mandat/internal/demo/idp"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/datadir"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -89,7 +90,7 @@ func TestAnotherHostSignsNobodyIn(t *testing.T) {
 	t.Parallel()
 	front := httptest.NewUnstartedServer(nil)
 	issuerURL := "https://" + front.Listener.Addr().String() + "/auth"
-	corp := newAccounts(t, "s3cret/+", issuerURL+"/sign-in/callback")
+	corp := newAccounts(t, corpKey(), "s3cret/+", issuerURL+"/sign-in/callback")
 	server := must(issuer.Open(t.Context(), issuer.Config{URL: issuerURL, DataDir: t.TempDir(), File: settingsFile(t, fmt.Sprintf(corpSettings, corp.url))}))
 	defer server.Close()
 	front.Config.Handler = server
@@ -249,7 +250,7 @@ func TestSeveralProvidersAreNotMixedUp(t *testing.T) {
 	t.Parallel()
 	var partner *accounts
 	c := newCompany(t, also(t, func(issuerURL string) string {
-		partner = newAccounts(t, "", issuerURL+"/sign-in/callback/partner")
+		partner = newAccounts(t, idp.NewKey(), "", issuerURL+"/sign-in/callback/partner")
 		return fmt.Sprintf("  - {name: partner, issuer: %q, audience: mandat, client_id: mandat}\n", partner.url)
 	}))
 	for _, a := range []*accounts{c.corp, partner} {

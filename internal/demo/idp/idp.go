@@ -24,6 +24,8 @@ type Config struct {
 	// ClientID, ClientSecret and RedirectURI are the client's registration. Without a secret the client is public.
 	ClientID, ClientSecret, RedirectURI string
 	People                              []Person
+	// Key signs its tokens. Without one it makes its own, which is slow.
+	Key *rsa.PrivateKey
 }
 
 // A Person can sign in. Name and Groups go into the claims "name" and "groups".
@@ -45,15 +47,19 @@ type Provider struct {
 	codes    map[string]signIn
 }
 
-// New returns a provider with a key of its own.
+// NewKey makes an RSA key, since RS256 is the one algorithm that every OpenID client takes.
+func NewKey() *rsa.PrivateKey { return must(rsa.GenerateKey(rand.Reader, 2048)) }
+
+// New returns a provider.
 func New(config Config) *Provider {
-	// RSA, since RS256 is the one algorithm that every OpenID client takes.
-	key := must(rsa.GenerateKey(rand.Reader, 2048))
+	if config.Key == nil {
+		config.Key = NewKey()
+	}
 	mux := http.NewServeMux()
 	p := &Provider{
 		Handler:  mux,
 		config:   config,
-		key:      jose.JSONWebKey{Key: key, KeyID: rand.Text(), Algorithm: string(jose.RS256), Use: "sig"},
+		key:      jose.JSONWebKey{Key: config.Key, KeyID: rand.Text(), Algorithm: string(jose.RS256), Use: "sig"},
 		people:   slices.Clone(config.People),
 		sessions: map[string]string{},
 		codes:    map[string]signIn{},
