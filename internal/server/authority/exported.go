@@ -144,7 +144,10 @@ func (x *Export) takeChange(index int64, c api.Change) {
 		if isBan || c.Stopped > maxSingleStops { // the stop before it came from stopChains
 			delete(x.blocks, target{kind: revocation.Agent, id: old.DID.String()})
 		}
-		delete(x.parties, api.PartyName{Kind: old.Kind, Name: old.Name})
+		// A restore also bans keys that no longer have their name.
+		if name := (api.PartyName{Kind: old.Kind, Name: old.Name}); x.parties[name].value.DID == old.DID {
+			delete(x.parties, name)
+		}
 	}
 	if p := c.After; p != nil {
 		x.parties[api.PartyName{Kind: p.Kind, Name: p.Name}] = note[api.Enrolment]{index, *p}

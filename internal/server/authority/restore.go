@@ -11,9 +11,11 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/server/keys"
 	"github.com/mandat/mandat/internal/server/ledger"
 	"github.com/mandat/mandat/internal/server/store"
+	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 	"github.com/mandat/mandat/revocation"
 )
@@ -94,7 +96,7 @@ func (o Offline) firstLost(x *Export, mayFork bool) (int64, error) {
 	switch {
 	case err != nil || shared == size:
 	case shared == x.size:
-		err = fmt.Errorf("the export is older than these records: it has %d entries, and they have %d", x.size, size)
+		err = fmt.Errorf("the export is older than these records, so leave it out: it has %d entries, and they have %d", x.size, size)
 	case !mayFork:
 		err = fmt.Errorf("the export does not continue the backup's record: they differ from entry %d on, as on two sides of an earlier restore", shared)
 	}
@@ -137,26 +139,43 @@ func (r *repeater) ban() error {
 		return err
 	}
 	for _, key := range r.export.bans.since(r.from) {
-		p, err := r.tx.Party(key)
-		if errors.Is(err, store.ErrNotFound) { // it came and went since, and must not come again
-			e := r.export.bans[key].value
-			p = store.Party{DID: key, Kind: e.Kind, Name: e.Name}
-			err = r.tx.AddFormerParty(p, r.a.Now().UnixMilli())
-		}
-		if err != nil {
-			return err
-		} else if p.RemovedMS != 0 {
-			continue
-		}
-		if _, err := m.ban(p, "its ban was "+repeatedReason); err != nil {
+		if err := r.banKey(m, r.export.bans[key].value); err != nil {
 			return err
 		}
-		if err := m.note(&p, nil, 0); err != nil {
-			return err
-		}
-		r.did("ban", string(p.Kind)+" "+p.Name, key)
 	}
 	return nil
+}
+
+// banKey removes the party of a key. But grants name verifiers, and a removed verifier's name
+// is taken for good. So one that was only rekeyed keeps its name, under a key that nobody has.
+func (r *repeater) banKey(m *amendment, e api.Enrolment) error {
+	_, keepsName := r.export.parties[api.PartyName{Kind: e.Kind, Name: e.Name}]
+	keepsName = keepsName && e.Kind == api.Verifier
+	p, err := r.tx.Party(e.DID.String())
+	known, err := store.Found(err)
+	if err != nil || p.RemovedMS != 0 {
+		return err
+	}
+	r.did("ban", string(e.Kind)+" "+e.Name, e.DID.String())
+	if known && keepsName {
+		locked := p
+		locked.DID = did.NewKey().DID().String()
+		return m.replace(p, locked)
+	}
+	if !known { // it came and went since, and must not come again
+		p = store.Party{DID: e.DID.String(), Kind: e.Kind, Name: e.Name}
+		former := p
+		if keepsName {
+			former.Name += " (before a rekey)"
+		}
+		if err := r.tx.AddFormerParty(former, r.a.Now().UnixMilli()); err != nil {
+			return err
+		}
+	}
+	if _, err := m.ban(p, "its ban was "+repeatedReason); err != nil {
+		return err
+	}
+	return m.note(&p, nil, 0)
 }
 
 func (r *repeater) block() error {
@@ -217,7 +236,11 @@ func (r *repeater) listParties() error {
 			return err
 		}
 		if p.DID != last.DID.String() {
-			r.left("rekey", of, "enrol it again as "+last.DID.String())
+			redo := "enrol it again as "
+			if name.Kind == api.Verifier {
+				redo = "rekey it to "
+			}
+			r.left("rekey", of, redo+last.DID.String())
 			continue
 		}
 		here, err := enrolmentOf(&p)

@@ -2,6 +2,7 @@ package authority_test
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,6 +30,7 @@ func TestRestoreWithALaterExport(t *testing.T) {
 	onBothDatabases(t, map[string]func(*testing.T, *world){
 		"repeats only what restricts":   repeatsWhatRestricts,
 		"takes only its own, and whole": takesOnlyItsOwnExport,
+		"keeps verifiers' names":        keepsRekeyedVerifiersNames,
 	})
 }
 
@@ -178,6 +180,41 @@ func repeatsWhatRestricts(t *testing.T, w *world) {
 		r.ok(err)
 		wantLost(t, again.Export.Repeated, "ban lead removed", "ban lead brief", "ban lead rekeyed",
 			"block agent blocked", "block subject corp:mallory", "sign-out subject corp:alice")
+	}
+}
+
+func keepsRekeyedVerifiersNames(t *testing.T, w *world) {
+	ctx, saved := t.Context(), w.backup()
+	enrol := func(w *world, name string, key did.DID) error {
+		_, err := w.Enrol(ctx, w.admin, api.Enrolment{Kind: api.Verifier, Name: name, DID: key, Audience: "https://" + name + ".example/new"})
+		return err
+	}
+	rekey := func(w *world, name string, key did.DID) error {
+		_, err := w.Rekey(ctx, w.admin, api.NewKey{PartyName: api.PartyName{Kind: api.Verifier, Name: name}, DID: key})
+		return err
+	}
+	first, err := w.Store.Read(ctx).PartyNamed(api.Verifier, "files")
+	w.ok(err)
+	second, third, early, late := did.NewKey().DID(), did.NewKey().DID(), did.NewKey().DID(), did.NewKey().DID()
+	w.ok(errors.Join(rekey(w, "files", second), rekey(w, "files", third), enrol(w, "added", early), rekey(w, "added", late)))
+
+	r := w.rolledBack(saved)
+	restored, err := r.restore(w.Now(), w.export())
+	r.ok(err)
+	wantLost(t, restored.Export.NotRepeated, "rekey verifier files", "enrolment verifier added")
+	r = r.replica()
+	again := w.rolledBack(saved)
+	_, err = again.restore(w.Now(), r.export())
+	r.ok(err)
+	r.ok(enrol(r, "added", late))
+	for _, r := range []*world{r, again.replica()} {
+		now, err := r.Store.Read(ctx).PartyNamed(api.Verifier, "files")
+		if r.ok(err); now.DID == first.DID || now.DID == third.String() || now.Audience != first.Audience {
+			t.Errorf("the verifier is %+v", now)
+		}
+		r.refused(rekey(r, "files", second), api.Conflict, "banned for good")
+		r.refused(rekey(r, "files", early), api.Conflict, "banned for good")
+		r.ok(rekey(r, "files", third))
 	}
 }
 
