@@ -88,6 +88,9 @@ func (r *reader) indented() []byte {
 }
 
 func parseLine(text []byte) (line event.Line, err error) {
+	if bytes.HasPrefix(text, []byte("\x1f\x8b")) {
+		return line, errors.New("not a line of an export or a receipt: this is gzip, so a backup, or a file to unpack first")
+	}
 	if err := json.Unmarshal(text, &line, json.RejectUnknownMembers(true)); err != nil {
 		return line, fmt.Errorf("not a line of an export or a receipt: %s", api.DescribeJSONError(err))
 	}

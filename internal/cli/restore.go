@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,6 +40,13 @@ func (a *app) restoreCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			var backup io.ReadCloser // opened first, since a large export takes minutes to check
+			if !inPlace {
+				if backup, err = a.open(args[0]); err != nil {
+					return err
+				}
+				defer backup.Close()
+			}
 			var later *authority.Export
 			if export != "" {
 				if later, err = a.readExport(cmd.Context(), export); err != nil {
@@ -46,7 +54,7 @@ func (a *app) restoreCommand() *cobra.Command {
 				}
 				defer later.Close()
 			}
-			restored, err := a.restore(cmd.Context(), p, args, later)
+			restored, err := restore(cmd.Context(), p, backup, later)
 			if errors.Is(err, store.ErrNotEmpty) {
 				return failf("%v", err).withHint("restore into a new folder or database; or, if this one was rolled back, give --in-place alone")
 			} else if err != nil {
@@ -72,21 +80,16 @@ func (a *app) readExport(ctx context.Context, path string) (*authority.Export, e
 	return authority.ReadExport(ctx, input)
 }
 
-// restore works in place if there is no file.
-func (a *app) restore(ctx context.Context, p datadir.Place, files []string, later *authority.Export) (restored authority.Restored, err error) {
-	if len(files) == 0 {
-		err = p.Change(ctx, func(o authority.Offline) (err error) {
-			restored, err = o.Restore(time.Time{}, later)
-			return err
-		})
-		return restored, err
+// restore works in place if there is no backup.
+func restore(ctx context.Context, p datadir.Place, backup io.Reader, later *authority.Export) (restored authority.Restored, err error) {
+	if backup != nil {
+		return p.Restore(ctx, backup, later)
 	}
-	file, err := a.open(files[0])
-	if err != nil {
-		return restored, err
-	}
-	defer file.Close()
-	return p.Restore(ctx, file, later)
+	err = p.Change(ctx, func(o authority.Offline) (err error) {
+		restored, err = o.Restore(time.Time{}, later)
+		return err
+	})
+	return restored, err
 }
 
 func (a *app) printRestore(restored authority.Restored) {

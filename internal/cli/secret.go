@@ -69,7 +69,7 @@ func (a *app) readSecret(ctx context.Context, f secretFlags) ([]byte, error) {
 	words, refusal := shell.Words(strings.TrimSpace(f.command))
 	if refusal != nil || len(words) == 0 {
 		return nil, usagef("%s must be one program and its arguments", command).
-			withHint("no shell runs it: for a pipe, a variable or a pattern, write sh -c '…'")
+			withHint("no shell runs it: for a pipe, a variable, ~ or a pattern, write sh -c '…'")
 	}
 	secret, err := runForSecret(ctx, words, secretCommandTimeout)
 	if err != nil {
