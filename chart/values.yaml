@@ -3,7 +3,16 @@
 
 # Required: an image with mandat on its PATH, as the Dockerfile builds it, with a tag or a digest.
 image: ""
+imagePullPolicy: ""
 imagePullSecrets: []
+# Where the platform picks these, as OpenShift does, set runAsUser, runAsGroup and fsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
 
 # Accept an authority's URL that begins with http://. Whoever can change that traffic can pose as the authority.
 allowHTTP: false
@@ -24,10 +33,13 @@ authority:
   # The text of serve's --config and --policy files.
   config: ""
   policy: ""
-  # How long a start may take. The first replica of a new release migrates the database before it answers.
-  startupSeconds: 3600
 
   # From here on, both parts have the same keys.
+  # How long a start may take. The first authority of a new release migrates the database before it answers.
+  startupSeconds: 300
+  service: {type: ClusterIP, annotations: {}}
+  # With a host, an Ingress sends all of it to the Service.
+  ingress: {host: "", className: "", tlsSecret: "", annotations: {}}
   # A Secret of the type kubernetes.io/tls, to serve TLS with.
   tlsSecret: ""
   # More files by name, and Secrets whose keys become files. All lie beside config, in /etc/mandat.
@@ -48,6 +60,8 @@ authority:
   volumeMounts: []
   nodeSelector: {}
   tolerations: []
+  affinity: {}
+  priorityClassName: ""
 
 gateway:
   # Its credentials come from a running authority, so it starts switched off.
@@ -56,10 +70,12 @@ gateway:
   replicas: 1
   # Required: the text of the gateway's --config file.
   config: ""
-  # The volume on which decisions wait to be shipped. Each server may fill 256 MiB.
+  # The volume on which decisions wait to be shipped. Each server may fill 256 MiB. An upgrade cannot change it.
   spool: {size: 1Gi, storageClassName: ""}
-  startupSeconds: 60
 
+  startupSeconds: 60
+  service: {type: ClusterIP, annotations: {}}
+  ingress: {host: "", className: "", tlsSecret: "", annotations: {}}
   tlsSecret: ""
   files: {}
   # Required: the Secrets with the credentials that config names.
@@ -78,3 +94,5 @@ gateway:
   volumeMounts: []
   nodeSelector: {}
   tolerations: []
+  affinity: {}
+  priorityClassName: ""

@@ -1,7 +1,12 @@
 {{- /* Most templates take a part: a dict with the chart's "root", the part's "name" and its "values". */}}
 
+{{- /* A Service's name begins with a letter, and a StatefulSet's has at most 52. A hash keeps cut names apart. */}}
 {{- define "mandat.name" -}}
-{{ .root.Release.Name | replace "." "-" | trunc 42 | trimSuffix "-" }}-{{ .name }}
+{{- $release := regexReplaceAll "^[0-9]" (replace "." "-" .root.Release.Name) "mandat-${0}" }}
+{{- if gt (len $release) 42 }}
+  {{- $release = printf "%s-%s" (trunc 35 $release) (sha256sum .root.Release.Name | trunc 6) }}
+{{- end }}
+{{- $release }}-{{ .name }}
 {{- end }}
 
 {{- define "mandat.selector" -}}

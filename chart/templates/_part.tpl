@@ -4,7 +4,9 @@ apiVersion: v1
 kind: Service
 metadata:
   {{- include "mandat.metadata" . | nindent 2 }}
+  annotations: {{ toJson .values.service.annotations }}
 spec:
+  type: {{ .values.service.type }}
   selector:
     {{- include "mandat.selector" . | nindent 4 }}
   {{- if eq .name "gateway" }}
@@ -13,6 +15,29 @@ spec:
   {{- end }}
   ports:
     - {name: {{ include "mandat.scheme" . }}, port: {{ include "mandat.port" . }}, targetPort: main}
+{{- $part := . }}
+{{- with .values.ingress }}{{ if .host }}
+---
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  {{- include "mandat.metadata" $part | nindent 2 }}
+  annotations: {{ toJson .annotations }}
+spec:
+  {{- with .className }}
+  ingressClassName: {{ quote . }}
+  {{- end }}
+  {{- if .tlsSecret }}
+  tls: [{hosts: [{{ quote .host }}], secretName: {{ quote .tlsSecret }}}]
+  {{- end }}
+  rules:
+    - host: {{ quote .host }}
+      http:
+        paths:
+          - path: /
+            pathType: Prefix
+            backend: {service: {name: {{ include "mandat.name" $part }}, port: {number: {{ include "mandat.port" $part }}}}}
+{{- end }}{{ end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -67,13 +92,7 @@ spec:
   enableServiceLinks: false
   # The pause below, 10 s for the requests under way, and time to ship the spool.
   terminationGracePeriodSeconds: 45
-  securityContext:
-    runAsNonRoot: true
-    runAsUser: 65532
-    runAsGroup: 65532
-    fsGroup: 65532
-    fsGroupChangePolicy: OnRootMismatch
-    seccompProfile: {type: RuntimeDefault}
+  securityContext: {{ toJson $all.podSecurityContext }}
   topologySpreadConstraints:
     - maxSkew: 1
       topologyKey: kubernetes.io/hostname
@@ -82,7 +101,7 @@ spec:
         matchLabels:
           {{- include "mandat.selector" . | nindent 10 }}
   automountServiceAccountToken: {{ default false .values.automountServiceAccountToken }}
-  {{- range $key, $value := merge (pick .values "serviceAccountName" "nodeSelector" "tolerations") (pick $all "imagePullSecrets") }}
+  {{- range $key, $value := merge (pick .values "serviceAccountName" "nodeSelector" "tolerations" "affinity" "priorityClassName") (pick $all "imagePullSecrets") }}
   {{- if $value }}
   {{ $key }}: {{ toJson $value }}
   {{- end }}
@@ -100,6 +119,9 @@ spec:
   containers:
     - name: {{ .name }}
       image: {{ quote $all.image }}
+      {{- with $all.imagePullPolicy }}
+      imagePullPolicy: {{ . }}
+      {{- end }}
       command: [mandat]
       args: {{ toJson .args }}
       # Variables and not flags, so that a command under "kubectl exec" has them too.

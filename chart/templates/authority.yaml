@@ -24,7 +24,7 @@ metadata:
   {{- include "mandat.metadata" $part | nindent 2 }}
 spec:
   replicas: {{ int $a.replicas }}
-  # An old replica serves until a new one is ready, however long that takes.
+  # An old replica serves until a new one is ready.
   strategy:
     type: RollingUpdate
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}

@@ -12,8 +12,10 @@
   {{- if eq (empty $a.sealing.secret) (empty $a.sealing.command) }}
     {{- $faults = append $faults "authority.sealing.secret: name an existing Secret that holds the sealing secret, or set authority.sealing.command, but not both" }}
   {{- end }}
-  {{- if and (not .Values.allowHTTP) (include "mandat.url" (dict "root" . "name" "authority" "values" $a) | hasPrefix "http:") }}
-    {{- $faults = append $faults "authority.url: it would be plain HTTP. Set authority.tlsSecret, or an https URL at your own proxy, or allowHTTP" }}
+  {{- if and $a.ingress.host (not $a.url) }}
+    {{- $faults = append $faults (printf "authority.url: every credential records it, so with an Ingress name it, such as https://%s" $a.ingress.host) }}
+  {{- else if and (not .Values.allowHTTP) (include "mandat.url" (dict "root" . "name" "authority" "values" $a) | hasPrefix "http:") }}
+    {{- $faults = append $faults "authority.url: it would be plain HTTP. Set authority.tlsSecret, or an https URL at your Ingress or proxy, or allowHTTP" }}
   {{- end }}
 {{- end }}
 {{- if $g.enabled }}

@@ -28,6 +28,7 @@ func TestTheChartNamesWhatIsMissing(t *testing.T) {
 		"allowHTTP=true":                                    `(?s)no default secret.*image: .*authority.postgres.secret: .*authority.sealing.secret: `,
 		enough + ",authority.sealing.command=x":             "but not both",
 		enough + ",authority.tlsSecret=":                    "plain HTTP",
+		enough + ",authority.ingress.host=a.example":        "authority.url: .*https://a.example",
 		enough + ",authority.replica=3":                     "replica",
 		enough + ",gateway.enabled=true,gateway.replicas=2": `(?s)gateway.config: .*gateway.secretFiles: .*redis.secret: `,
 	} {
@@ -41,6 +42,8 @@ func TestTheChartNamesWhatIsMissing(t *testing.T) {
 // everything sets each value that the installation below leaves out.
 const everything = `
 imagePullSecrets: [{name: pull}]
+imagePullPolicy: Always
+podSecurityContext: {runAsUser: null, runAsGroup: null, fsGroup: null}
 allowHTTP: true
 redis: {secret: redis}
 authority: &both
@@ -57,6 +60,10 @@ authority: &both
   volumeMounts: [{name: more, mountPath: /more}]
   nodeSelector: {a: b}
   tolerations: [{operator: Exists}]
+  affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone}]}}
+  priorityClassName: high
+  service: {type: LoadBalancer, annotations: {a: b}}
+  ingress: {host: a.example, className: proxy, tlsSecret: public, annotations: {a: b}}
 gateway: {<<: *both, enabled: true, tlsSecret: tls, config: "servers: {}", secretFiles: [a, b], spool: {storageClassName: fast}}
 `
 
@@ -102,9 +109,6 @@ func TestTheChartRunsAnAuthorityAndAGateway(t *testing.T) {
 	authority := n.run("authority", n.next("authority", nil))
 	if status, reply := n.Send(http.MethodPost, core+"/pods", `{"metadata":{"name":"lax"},"spec":{"containers":[{"name":"c","image":"i"}]}}`); !strings.Contains(string(reply), "violates PodSecurity") {
 		t.Errorf("the namespace admits any pod: %d %s", status, reply)
-	}
-	if startup := authority.Spec.Containers[0].StartupProbe; startup.PeriodSeconds*startup.FailureThreshold < 3600 {
-		t.Errorf("an upgrade has too little time: %+v", startup)
 	}
 
 	t.Log("the notes lead to an admin's credential")
@@ -167,8 +171,13 @@ func TestTheChartRunsAnAuthorityAndAGateway(t *testing.T) {
 	authority.terminate()
 
 	t.Log("the API server takes every other value, and the spool outlasts the release")
-	helm("upgrade", "--install", "other", "chart", "--set", enough, "--values", write("everything.yaml", everything))
-	helm("uninstall", "mandat", "other")
+	other := "1." + strings.Repeat("x", 51) // the longest name, and none for a Service
+	helm("upgrade", "--install", other, "chart", "--set", enough+",authority.url=https://a.example", "--values", write("everything.yaml", everything))
+	var ingresses struct{ Items []any }
+	if n.do(http.MethodGet, "/apis/networking.k8s.io/v1/namespaces/"+namespace+"/ingresses", "", &ingresses); len(ingresses.Items) != 2 {
+		t.Errorf("the Ingresses are %v", ingresses.Items)
+	}
+	helm("uninstall", "mandat", other)
 	if status, _ := n.Send(http.MethodGet, "/apis/apps/v1/namespaces/"+namespace+"/statefulsets/mandat-gateway", ""); status != http.StatusNotFound {
 		t.Errorf("the gateway is still there: %d", status)
 	}

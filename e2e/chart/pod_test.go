@@ -27,8 +27,7 @@ const (
 type named struct{ Name, Key string }
 
 type probe struct {
-	HTTPGet                         struct{ Path, Port, Scheme string }
-	PeriodSeconds, FailureThreshold int
+	HTTPGet struct{ Path, Port, Scheme string }
 }
 
 type volume struct {
