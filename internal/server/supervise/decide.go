@@ -37,13 +37,11 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Requester, c *call
 	if c.repeats != "" {
 		c.asked = c.hash()
 	}
-	// The calls under one account queue here. In Postgres they would take every connection and
-	// hold up stops, and each of a frozen replica's would keep the account until it timed out.
 	w := &waiter{call: c, ctx: ctx, by: by}
-	if accounts := c.accounts(); len(accounts) > 0 {
-		err = s.queues.Do(ctx, accounts[0].account, w)
-	} else {
+	if c.withdrawn { // the ruling that it changes must be stored already
 		err = s.ruleWaiting([]*waiter{w})
+	} else {
+		err = s.queues.Do(ctx, c.queue(), w)
 	}
 	if err = cmp.Or(err, w.err); err != nil {
 		return ruling, err
@@ -52,6 +50,16 @@ func (s *Supervisor) decide(ctx context.Context, by authority.Requester, c *call
 		w.ruling.Args = c.modified
 	}
 	return w.ruling, nil
+}
+
+// queue names where a call waits: at its top account, or with its lead's calls that lock none.
+// In Postgres such a crowd would take every connection and hold up stops, and each call of a
+// frozen replica would keep the account until it timed out.
+func (c *call) queue() string {
+	if accounts := c.accounts(); len(accounts) > 0 {
+		return accounts[0].account
+	}
+	return c.token.Lead()
 }
 
 // ruleWaiting rules on calls in one sitting. If that is undone, as by one call's replayed

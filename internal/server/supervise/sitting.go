@@ -2,6 +2,8 @@ package supervise
 
 import (
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/server/authority"
@@ -143,6 +145,8 @@ func (t *sitting) save() error {
 	if err := t.tx.PutAccounts(changed); err != nil {
 		return err
 	}
+	// In one order, or two replicas with copies of the same attempts could deadlock.
+	slices.SortFunc(t.rulings, func(a, b store.Ruling) int { return strings.Compare(a.ID, b.ID) })
 	if err := t.tx.AddRulings(t.rulings, t.s.a.Now()); err != nil {
 		return err
 	}

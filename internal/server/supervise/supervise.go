@@ -3,7 +3,7 @@
 // For one call it checks the stop, applies policy, charges the budgets, uses up
 // an approval and records the decision, all in one transaction. Each step can
 // only refuse what the grant allows, and a refused call is charged nothing.
-// Calls that wait for the same account share that transaction.
+// Calls that wait in the same queue share that transaction.
 //
 // To follow a call, read ask.go, call.go, decide.go and sitting.go, and then
 // budget.go and release.go. What people do with a request begins in answer.go.
@@ -69,7 +69,7 @@ type Supervisor struct {
 	awaiters atomic.Int64 // agents in Await
 	looks    *semaphore.Weighted
 	refusals *event.Refusals
-	queues   *batch.Batcher[*waiter] // by topAccount
+	queues   *batch.Batcher[*waiter]
 }
 
 // New returns a supervisor whose upkeep runs until the authority is closed.
