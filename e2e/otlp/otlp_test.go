@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -37,7 +38,7 @@ type site struct {
 func newSite(t *testing.T, protocol string, flags ...string) *site {
 	upstream := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	t.Cleanup(upstream.Close)
-	flags = append(flags, "--lease", "3s")
+	flags = append(flags, "--lease", "1s")
 	s := &site{Authority: e2etest.Serve(t, flags...), t: t, to: startCollector(t, protocol)}
 	s.flags, s.url = append(flags, "--url", s.URL, "--data", s.Dir), s.Gateway("api", "--http", upstream.URL).URL
 	s.lead = s.Lead("lead", "{tools: [api/GET], budget: {calls: 100000}}")
@@ -140,6 +141,9 @@ func (s *site) survive(crash func()) {
 	for _, r := range allowed {
 		if r.TraceID().String() != trace.TraceID || r.SpanID().String() != trace.SpanID || r.EventName() != "mandat.decision" || attribute(r, "mandat.tool") != "api/GET" {
 			s.t.Fatalf("a decision has the trace %s %s, and %v", r.TraceID(), r.SpanID(), r.Attributes().AsRaw())
+		}
+		if at := r.Timestamp().AsTime(); r.SeverityText() != "INFO" || time.Since(at).Abs() > time.Hour || r.ObservedTimestamp().AsTime().Before(at) {
+			s.t.Fatalf("a decision is %q, of %v, and observed at %v", r.SeverityText(), at, r.ObservedTimestamp())
 		}
 	}
 	h, omitted := s.health(), s.to.find("mandat.omitted", "true")

@@ -3,12 +3,8 @@ package otlp
 import (
 	"context"
 	"fmt"
-	"time"
-
-	sdklog "go.opentelemetry.io/otel/sdk/log"
 
 	"github.com/mandat/mandat/internal/server/store"
-	"github.com/mandat/mandat/internal/wire/client"
 )
 
 const (
@@ -19,9 +15,8 @@ const (
 	maxRequestBytes = 900 << 10
 	// recordBytes is more than a record needs besides its entry's texts.
 	recordBytes = 500
-	// An entry is sent alone this often, with growing pauses, before it is blamed for a refusal.
-	loneTries = 4
-	lonePause = 50 * time.Millisecond
+	// An entry is sent alone this often, and then as often after a stand-in, before it is blamed for a refusal.
+	loneTries = 5
 )
 
 // delivery takes one page to the collector.
@@ -72,14 +67,11 @@ func fitting(entries []store.Entry) int {
 
 // deliver sends entries. It halves a refused request, until the parts pass or one entry is left.
 func (d *delivery) deliver(ctx context.Context, entries []store.Entry) error {
-	records := make([]sdklog.Record, len(entries))
-	for i, e := range entries {
-		records[i] = d.blank.of(e)
-	}
+	records := d.source.request(entries, whole)
 	first, last := entries[0].Position, entries[len(entries)-1].Position
 	step := store.OTLPStep{Until: last + 1}
 	f := d.to.send(ctx, records)
-	for try := 1; f != nil && f.refused && len(entries) == 1 && try < loneTries && client.Sleep(ctx, lonePause<<try); try++ {
+	for try := 1; f != nil && f.refused && len(entries) == 1 && try < loneTries; try++ {
 		f = d.to.send(ctx, records)
 	}
 	switch {
@@ -94,13 +86,18 @@ func (d *delivery) deliver(ctx context.Context, entries []store.Entry) error {
 			return err
 		}
 		return d.deliver(ctx, entries[len(entries)/2:])
-	// The entry is to blame only if the collector takes something else, and then refuses it still.
-	case d.to.send(ctx, []sdklog.Record{d.blank.standIn(entries[0])}) != nil:
-		return f
 	default:
-		if f = d.to.send(ctx, records); f != nil && !f.refused {
-			return f
-		} else if f != nil {
+		// The entry is to blame only if the collector goes on taking something else, and refusing it.
+		// One that fails at random does not keep that up.
+		for try := 0; f != nil && try < loneTries; try++ {
+			if d.to.send(ctx, d.source.request(entries, standIn)) != nil {
+				return f
+			}
+			if f = d.to.send(ctx, records); f != nil && !f.refused {
+				return f
+			}
+		}
+		if f != nil {
 			step.Missed, step.Why = 1, fmt.Sprintf("the collector refused entry %d: %s", first, f)
 		}
 	}

@@ -22,6 +22,8 @@ const (
 	maxTurn   = 5 * time.Second
 	lookEvery = 200 * time.Millisecond
 	maxPause  = 10 * time.Second
+	// remindEvery is how often the log tells of a failure that lasts.
+	remindEvery = time.Minute
 	// maxWait bounds the pause that a collector can ask for.
 	maxWait = 5 * time.Minute
 )
@@ -41,8 +43,8 @@ type Config struct {
 
 type sender struct {
 	Config
-	name  string
-	blank *blank
+	name   string
+	source source
 	// pause follows the last turn, and is zero unless that failed.
 	pause time.Duration
 }
@@ -50,17 +52,22 @@ type sender struct {
 // Run sends until ctx ends. A bad setting is a failure like any other: it stops no call.
 func Run(ctx context.Context, config Config) {
 	config.Lease = min(config.Lease, maxTurn)
-	s := &sender{Config: config, name: rand.Text(), blank: newBlank(config.Issuer)}
+	source, err := newSource(ctx, config.Issuer)
+	if err != nil {
+		config.Log.Warn("a part of OTEL_RESOURCE_ATTRIBUTES is not NAME=VALUE, and is left out")
+	}
+	s := &sender{Config: config, name: rand.Text(), source: source}
 	s.Log.Info("sending the record to the OpenTelemetry collector that the OTEL_ variables name")
-	for wait, told := time.Duration(0), ""; client.Sleep(ctx, wait); {
+	for wait, told := time.Duration(0), (time.Time{}); client.Sleep(ctx, wait); {
 		err := s.turn(ctx)
 		if wait = s.Lease / 5; err == nil || ctx.Err() != nil {
 			continue
 		}
-		if s.pause == 0 || (err.Error() != told && s.pause < maxPause) {
+		if s.pause == 0 || time.Since(told) >= remindEvery {
+			told = time.Now()
 			s.Log.Error("cannot send the record to the collector; it waits in the database", "error", err)
 		}
-		s.pause, told = min(max(2*s.pause, lookEvery), maxPause), err.Error()
+		s.pause = min(max(2*s.pause, lookEvery), maxPause)
 		wait = s.pause
 		if f, ok := errors.AsType[*failure](err); ok {
 			wait = max(wait, min(f.wait, maxWait))
@@ -108,11 +115,11 @@ func (s *sender) take(ctx context.Context) (taken bool, err error) {
 
 // send reads the settings anew, and so takes up a renewed certificate.
 func (s *sender) send(ctx context.Context) error {
-	c, err := connect(ctx)
+	c, err := connect()
 	if err != nil {
 		return err
 	}
-	defer c.close(ctx)
+	defer c.close()
 	for {
 		if more, err := s.sendPage(ctx, c); err != nil {
 			return err

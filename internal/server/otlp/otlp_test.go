@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -18,6 +19,7 @@ import (
 
 	collogs "go.opentelemetry.io/proto/otlp/collector/logs/v1"
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/mandat/mandat/did"
@@ -27,7 +29,10 @@ import (
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
-const secret = "s3cret-token"
+const (
+	secret     = "s3cret-token"
+	pathSecret = "s3cret-in-the-path"
+)
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -105,9 +110,11 @@ func newWorld(t *testing.T) *world {
 	w := &world{t: t, now: time.Now(), answer: func(http.ResponseWriter, int) int { return 0 }}
 	server := httptest.NewServer(w)
 	t.Cleanup(server.Close)
-	setVariables(t, "_ENDPOINT="+server.URL, "_HEADERS=authorization=Bearer "+secret)
+	setVariables(t, "_ENDPOINT="+server.URL+"/"+pathSecret, "_HEADERS=authorization=Bearer "+secret, "OTEL_RESOURCE_ATTRIBUTES=region=%ff")
 	config := Config{Store: db, Lease: time.Second, Log: slog.New(slog.DiscardHandler), Now: func() time.Time { return w.now }}
-	w.sender = &sender{Config: config, name: "first", blank: newBlank("https://authority.example")}
+	w.sender = &sender{Config: config, name: "first"}
+	w.source, err = newSource(t.Context(), "https://authority.example")
+	must(t, err)
 	w.ledger, err = ledger.New(db, did.NewKey().PrivateKey(), nil)
 	must(t, err)
 	return w
@@ -115,15 +122,15 @@ func newWorld(t *testing.T) *world {
 
 func (w *world) ServeHTTP(reply http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
-	var request collogs.ExportLogsServiceRequest
-	if err := proto.Unmarshal(body, &request); err != nil || r.Method != http.MethodPost {
+	var got request
+	if err := proto.Unmarshal(body, &got); err != nil || r.Method != http.MethodPost {
 		return // as a sign-in page would
 	}
 	if status := w.answer(reply, len(body)); status != 0 {
-		http.Error(reply, "no, "+r.Header.Get("Authorization"), status)
+		http.Error(reply, "no, "+r.Header.Get("Authorization")+" at "+r.URL.Path, status)
 		return
 	}
-	for _, record := range request.ResourceLogs[0].ScopeLogs[0].LogRecords {
+	for _, record := range got.ResourceLogs[0].ScopeLogs[0].LogRecords {
 		if !strings.HasSuffix(record.Attributes[0].Value.GetStringValue(), "-omitted") {
 			w.indexes = append(w.indexes, record.Attributes[1].Value.GetIntValue())
 		}
@@ -143,9 +150,9 @@ func (w *world) drain() (store.OTLP, error) {
 	ctx := w.t.Context()
 	_, err := w.take(ctx)
 	must(w.t, err)
-	c, err := connect(ctx)
+	c, err := connect()
 	must(w.t, err)
-	defer c.close(context.Background())
+	defer c.close()
 	for more := true; more && err == nil; {
 		more, err = w.sendPage(ctx, c)
 	}
@@ -170,18 +177,26 @@ func (w *world) wantIndexes(n int, but ...int64) {
 func TestACollectorThatTakesNothingLosesNothing(t *testing.T) {
 	w := newWorld(t)
 	w.record(5, 0)
-	for _, status := range []int{302, 400, 401, 404, 413, 429, 503} {
+	for _, status := range []int{302, 400, 401, 403, 404, 413, 429, 503} {
 		w.answer = func(reply http.ResponseWriter, _ int) int {
 			reply.Header().Set("Location", "/sign-in")
 			reply.Header().Set("Retry-After", "7")
 			return status
 		}
 		row, err := w.drain()
-		if f, ok := errors.AsType[*failure](err); !ok || row.Sent != 0 || f.wait != 7*time.Second || !strings.Contains(f.text, "no, ") || strings.Contains(f.text, secret) {
+		if f, ok := errors.AsType[*failure](err); !ok || row.Sent != 0 || f.wait != 7*time.Second || !strings.Contains(f.text, "no, ") || strings.Contains(f.text, "s3cret") {
 			t.Errorf("%d: %+v, %v", status, row, err)
 		}
 	}
+	w.answer = func(reply http.ResponseWriter, _ int) int {
+		_, _ = io.WriteString(reply, "<html>Sign in")
+		return 0
+	}
+	if row, err := w.drain(); err == nil || row.Sent != 0 {
+		t.Errorf("a web page: %+v, %v", row, err)
+	}
 	// It recovers just as a stand-in is sent.
+	w.indexes = nil
 	refusals := loneTries + 2
 	w.answer = func(http.ResponseWriter, int) int {
 		if refusals--; refusals >= 0 {
@@ -195,43 +210,67 @@ func TestACollectorThatTakesNothingLosesNothing(t *testing.T) {
 	w.wantIndexes(5)
 }
 
-func TestRequestsAreBoundedAndOnlyWhatIsTooLargeIsLeftOut(t *testing.T) {
-	w := newWorld(t)
-	w.record(200, 8000)
-	w.record(1, 300_000)
-	w.record(2, 0)
+func TestACollectorThatFailsAtRandomLosesNothing(t *testing.T) {
+	w, dice := newWorld(t), rand.New(rand.NewPCG(1, 2))
+	w.record(100, 0)
 	w.answer = func(_ http.ResponseWriter, bytes int) int {
-		if bytes > maxRequestBytes {
-			t.Errorf("a request has %d bytes", bytes)
-		}
-		if bytes > 200_000 {
-			return http.StatusRequestEntityTooLarge
+		if bytes > 1200 || dice.IntN(10) < 7 { // so each entry goes alone, as on a quiet day
+			return http.StatusInternalServerError
 		}
 		return 0
 	}
-	if row, err := w.drain(); err != nil || row.Missed != 1 || !strings.Contains(row.LastMiss, "entry 200: ") {
-		t.Errorf("%+v, %v", row, err)
+	for try := 0; len(w.indexes) < 100 && try < 100; try++ {
+		if row, _ := w.drain(); row.Missed > 0 {
+			t.Fatalf("%+v", row)
+		}
 	}
-	w.wantIndexes(203, 200)
+	w.wantIndexes(100)
+}
+
+func TestRequestsAreBoundedAndOnlyWhatIsTooLargeIsLeftOut(t *testing.T) {
+	for _, refusal := range []int{http.StatusRequestEntityTooLarge, http.StatusForbidden} {
+		w := newWorld(t)
+		w.record(200, 8000)
+		w.record(1, 300_000)
+		w.record(2, 0)
+		w.answer = func(_ http.ResponseWriter, bytes int) int {
+			if bytes > maxRequestBytes {
+				t.Errorf("a request has %d bytes", bytes)
+			}
+			if bytes > 200_000 {
+				return refusal
+			}
+			return 0
+		}
+		if row, err := w.drain(); err != nil || row.Missed != 1 || !strings.Contains(row.LastMiss, "entry 200: ") {
+			t.Errorf("%+v, %v", row, err)
+		}
+		w.wantIndexes(203, 200)
+	}
 }
 
 func TestPartialSuccessIsCountedAndNotRepeated(t *testing.T) {
 	w := newWorld(t)
-	for _, rejected := range []int64{0, 2} {
-		w.record(4, 0)
-		w.answer = func(reply http.ResponseWriter, _ int) int {
-			body, _ := proto.Marshal(&collogs.ExportLogsServiceResponse{
-				PartialSuccess: &collogs.ExportLogsPartialSuccess{RejectedLogRecords: rejected, ErrorMessage: "too old (9 logs rejected)"},
-			})
-			reply.Header().Set("Content-Type", "application/x-protobuf")
-			_, _ = reply.Write(body)
-			return 0
-		}
-		if row, err := w.drain(); err != nil || row.Missed != rejected || strings.Contains(row.LastMiss, "2 of the entries 4 to 7") != (rejected > 0) {
-			t.Errorf("%+v, %v", row, err)
+	var missed int64
+	for form, marshal := range map[string]func(proto.Message) ([]byte, error){
+		"application/x-protobuf": proto.Marshal, "application/protobuf; charset=utf-8": proto.Marshal, "application/json": protojson.Marshal,
+	} {
+		for _, rejected := range []int64{0, 2} {
+			w.record(4, 0)
+			w.answer = func(answer http.ResponseWriter, _ int) int {
+				body, _ := marshal(&reply{PartialSuccess: &collogs.ExportLogsPartialSuccess{RejectedLogRecords: rejected, ErrorMessage: "too old"}})
+				answer.Header().Set("Content-Type", form)
+				_, _ = answer.Write(body)
+				return 0
+			}
+			missed += rejected
+			row, err := w.drain()
+			if last := fmt.Sprintf("2 of the entries %d to %d: too old", row.Sent-4, row.Sent-1); err != nil || row.Missed != missed || strings.Contains(row.LastMiss, last) != (rejected > 0) {
+				t.Errorf("%s: %+v, %v", form, row, err)
+			}
 		}
 	}
-	w.wantIndexes(8)
+	w.wantIndexes(24)
 }
 
 // picky drops the first record of each request.
@@ -239,8 +278,8 @@ type picky struct {
 	collogs.UnimplementedLogsServiceServer
 }
 
-func (picky) Export(context.Context, *collogs.ExportLogsServiceRequest) (*collogs.ExportLogsServiceResponse, error) {
-	return &collogs.ExportLogsServiceResponse{PartialSuccess: &collogs.ExportLogsPartialSuccess{RejectedLogRecords: 1}}, nil
+func (picky) Export(context.Context, *request) (*reply, error) {
+	return &reply{PartialSuccess: &collogs.ExportLogsPartialSuccess{RejectedLogRecords: 1}}, nil
 }
 
 func TestGRPCTellsOfTooLargeAndOfPartialSuccess(t *testing.T) {

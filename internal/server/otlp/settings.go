@@ -21,11 +21,11 @@ import (
 const (
 	defaultTimeout = 10 * time.Second
 	maxPEMBytes    = 4 << 20
+	// minPathSecret is the length from which a part of the endpoint's path may be a token.
+	minPathSecret = 16
 )
 
-// settings are OpenTelemetry's variables. The exporters would read them too, but they
-// log a header that they cannot parse, and for any bad value go on with a default:
-// localhost, no headers, the system's certificates.
+// settings are OpenTelemetry's variables. A bad value is an error: a default could send the record elsewhere.
 type settings struct {
 	grpc, gzip bool
 	endpoint   *url.URL
@@ -156,9 +156,10 @@ func readPEM(setting string) ([]byte, error) {
 	return append(text, '\n'), nil
 }
 
-// redact takes the headers' values out of what a collector said, since it may quote them.
+// redact takes the headers' values, and a token in the endpoint's path, out of a failure's text.
 func (s settings) redact(text string) string {
-	var secrets []string
+	secrets := strings.Split(s.endpoint.Path+"/"+s.endpoint.EscapedPath(), "/")
+	secrets = slices.DeleteFunc(secrets, func(part string) bool { return len(part) < minPathSecret })
 	for _, value := range s.headers {
 		secrets = append(secrets, strings.Fields(value)...)
 	}
