@@ -19,7 +19,7 @@ import (
 	"github.com/mandat/mandat/revocation"
 )
 
-var entries = flag.Int("entries", 100_000, "the size of the larger log in BenchmarkScale")
+var entries = flag.Int("entries", 100_000, "the size of the log in benchmarks")
 
 // sample is a log in which sub-agents come and go under ten roots, and each
 // makes 99 calls. Every tenth call is denied, and every tenth has a real proof.
@@ -29,11 +29,11 @@ type sample struct {
 	decisions     []string
 }
 
-func newSample(b *testing.B, size int) *sample {
+func newSample(b *testing.B, size int, packed bool) *sample {
 	s, key, random := &sample{world: onSQLite(b)}, did.NewKey(), rand.New(rand.NewPCG(1, 2))
 	proof, err := dpop.NewProver(key).Prove(dpop.Request{Method: "GET", URL: "https://files.example/mcp"}, epoch)
 	s.ok(err)
-	s.packs.Store(true)
+	s.packs.Store(packed)
 	for range 10 {
 		s.roots = append(s.roots, s.delegate(store.Delegation{}, "lead", epoch))
 	}
@@ -44,7 +44,11 @@ func newSample(b *testing.B, size int) *sample {
 		for j := range calls {
 			calls[j] = denial(agent, at)
 			d := calls[j].Decision
+			d.Micros = 50
 			d.Tool, d.Subject, d.ArgsHash = fmt.Sprint("files/tool-", random.IntN(10)), fmt.Sprint("user-", i%10), event.HashArgs(d.ID, []byte("{}"))
+			if j == 1 {
+				d.Tool = "files/rare"
+			}
 			if j%10 != 0 {
 				d.Verdict, d.Reason = event.Allowed, ""
 			} else {
@@ -71,7 +75,7 @@ func anyOf[T any](all []T) T { return all[rand.N(len(all))] }
 // BenchmarkScale times each read in turns on two logs, one ten times the size
 // of the other, and then exports and verifies the larger.
 func BenchmarkScale(b *testing.B) {
-	small, large := newSample(b, *entries/10), newSample(b, *entries)
+	small, large := newSample(b, *entries/10, true), newSample(b, *entries, true)
 	for name, read := range map[string]func(*sample){
 		"receipt": func(s *sample) {
 			found, err := s.store.Read(b.Context()).EntriesOf(anyOf(s.decisions), 1)
@@ -82,9 +86,14 @@ func BenchmarkScale(b *testing.B) {
 		"agent":        func(s *sample) { s.search(func(q *store.Search) { q.Agent = anyOf(s.agents).Agent }) },
 		"subject":      func(s *sample) { s.search(func(q *store.Search) { q.Subject = "user-3" }) },
 		"tool+verdict": func(s *sample) { s.search(func(q *store.Search) { q.Tool, q.Verdict = "files/tool-7", event.Denied }) },
-		"time":         func(s *sample) { s.search(func(q *store.Search) { q.BeforeMS = epoch.UnixMilli() + 500 }) },
-		"under=leaf":   func(s *sample) { s.search(func(q *store.Search) { q.Under = anyOf(s.agents).ID }) },
-		"under=root":   func(s *sample) { s.search(func(q *store.Search) { q.Under = anyOf(s.roots).ID }) },
+		"many packs":   func(s *sample) { s.search(func(q *store.Search) { q.Tool = "files/rare" }) },
+		"timings": func(s *sample) {
+			_, err := s.store.Read(b.Context()).Timings("files", 0, 2000)
+			s.ok(err)
+		},
+		"time":       func(s *sample) { s.search(func(q *store.Search) { q.BeforeMS = epoch.UnixMilli() + 500 }) },
+		"under=leaf": func(s *sample) { s.search(func(q *store.Search) { q.Under = anyOf(s.agents).ID }) },
+		"under=root": func(s *sample) { s.search(func(q *store.Search) { q.Under = anyOf(s.roots).ID }) },
 	} {
 		b.Run(name, func(b *testing.B) {
 			var taken [2]time.Duration
@@ -138,6 +147,34 @@ func BenchmarkSequence(b *testing.B) {
 	}
 	b.ReportMetric(float64(sequencing.Nanoseconds())/float64(b.N*runLength), "ns/op")
 	b.ReportMetric(float64(sequencing)/float64(verifying), "verifies/op")
+}
+
+// BenchmarkPack reports the processor time to pack one entry that an older release stored.
+func BenchmarkPack(b *testing.B) {
+	perEntry(b, false, func(s *sample) {
+		for behind := true; behind; {
+			var err error
+			_, behind, err = s.pack(b.Context())
+			s.ok(err)
+		}
+	})
+}
+
+// BenchmarkPrune reports the processor time for retention to remove one entry.
+func BenchmarkPrune(b *testing.B) {
+	limit := epoch.Add(24 * time.Hour)
+	for name, packed := range map[string]bool{"loose": false, "packed": true} {
+		b.Run(name, func(b *testing.B) { perEntry(b, packed, func(s *sample) { s.ok(s.Prune(b.Context(), limit, limit)) }) })
+	}
+}
+
+func perEntry(b *testing.B, packed bool, work func(*sample)) {
+	var taken time.Duration
+	for b.Loop() {
+		s := newSample(b, *entries, packed)
+		taken += processorTime(func() { work(s) })
+	}
+	b.ReportMetric(float64(taken.Nanoseconds())/float64(b.N**entries), "ns/op")
 }
 
 func processorTime(work func()) time.Duration {

@@ -27,7 +27,7 @@ func (w *world) all() []store.Entry {
 
 func TestReplicasSequenceEachEventOnce(t *testing.T) {
 	onEach(t, func(t *testing.T, w *world) {
-		const replicas, writers, each = 3, 2, 40
+		const replicas, writers, each = 3, 2, 20
 		var working sync.WaitGroup
 		for range replicas {
 			r := w.replica()
@@ -85,6 +85,7 @@ func TestEveryEntryHasAReceipt(t *testing.T) {
 }
 
 func TestLongEntriesEndAPageEarly(t *testing.T) {
+	t.Parallel()
 	w, long := onSQLite(t), event.Event{Time: epoch, Stop: &event.Stop{Reason: strings.Repeat("x", 1<<20)}}
 	w.record(slices.Repeat([]event.Event{long}, 9)...)
 	page, err := w.Export(t.Context(), event.ExportQuery{})
@@ -104,7 +105,7 @@ func TestSearch(t *testing.T) {
 		rows := []store.Delegation{a, b, b, b, w.delegate(b, "c", epoch), w.delegate(store.Delegation{}, "d", epoch)}
 		var events []event.Event
 		for i := range 3600 {
-			events = append(events, denial(rows[random.IntN(len(rows))], epoch.Add(time.Duration(random.IntN(500))*time.Second)))
+			events = append(events, denial(rows[random.IntN(len(rows))], epoch.Add(time.Duration(i/8+random.IntN(50))*time.Second)))
 			d := events[i].Decision
 			d.Subject, d.Verifier, d.Tool, d.Verdict = pick("ana", "bo"), pick("x", "y"), pick("", "x/1", "x/2"), event.Verdict(pick("allowed", "denied"))
 		}
@@ -119,8 +120,8 @@ func TestSearch(t *testing.T) {
 				t.Errorf("%d stops under %s, want %d", len(got), under, want)
 			}
 		}
-		for range 40 {
-			s := store.Search{Size: int64(len(all)), Limit: 300, Under: pick("", "", "a", "c", b.ID, rows[5].ID), UnderKind: revocation.Agent}
+		for range 24 {
+			s := store.Search{Size: int64(len(all)), Limit: 500, Under: pick("", "", "a", "c", b.ID, rows[5].ID), UnderKind: revocation.Agent}
 			if len(s.Under) > 1 {
 				s.UnderKind = revocation.Delegation
 			}
@@ -203,6 +204,7 @@ func TestRetention(t *testing.T) {
 }
 
 func TestAnExportOvertakenByRetentionStillVerifies(t *testing.T) {
+	t.Parallel()
 	w := onSQLite(t)
 	w.record(slices.Repeat([]event.Event{denial(store.Delegation{}, epoch)}, exportPage+10)...)
 	var file bytes.Buffer

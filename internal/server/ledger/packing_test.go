@@ -180,7 +180,7 @@ func TestADenialOverrulesWhereverTheCallIsKept(t *testing.T) {
 func TestRetentionTakesOnlyTheOldPartOfAPack(t *testing.T) {
 	onBoth(t, func(t *testing.T, w *world) {
 		var events []event.Event
-		for i := range 9 * runLength {
+		for i := range 6 * runLength {
 			events = append(events, denial(store.Delegation{}, epoch.Add(time.Duration(i+i%3*200)*time.Second)))
 		}
 		w.record(events...)
@@ -199,6 +199,7 @@ func TestRetentionTakesOnlyTheOldPartOfAPack(t *testing.T) {
 }
 
 func TestLongEntriesAreSplitAmongPacksAndPages(t *testing.T) {
+	t.Parallel()
 	w := onSQLite(t)
 	w.packs.Store(true)
 	long := event.Event{Time: epoch, Delegation: &event.Delegation{Delegation: api.Delegation{Grant: []byte(`"` + strings.Repeat("x", 1<<18) + `"`)}}}

@@ -42,14 +42,17 @@ func onPostgres(t testing.TB) *world {
 }
 
 func onEach(t *testing.T, test func(*testing.T, *world)) {
-	t.Run("sqlite", func(t *testing.T) { test(t, onSQLite(t)) })
-	t.Run("postgres", func(t *testing.T) { test(t, onPostgres(t)) })
+	t.Parallel()
+	for name, open := range map[string]func(testing.TB) *world{"sqlite": onSQLite, "postgres": onPostgres} {
+		t.Run(name, func(t *testing.T) { t.Parallel(); test(t, open(t)) })
+	}
 }
 
-// onBoth is onEach twice: with every entry loose, and with long runs packed.
+// onBoth is onEach with long runs packed, and SQLite once more with every entry loose.
+// TestPackingChangesNoAnswer has the loose entries of Postgres.
 func onBoth(t *testing.T, test func(*testing.T, *world)) {
-	t.Run("loose", func(t *testing.T) { onEach(t, test) })
-	t.Run("packed", func(t *testing.T) { onEach(t, func(t *testing.T, w *world) { w.packs.Store(true); test(t, w) }) })
+	onEach(t, func(t *testing.T, w *world) { w.packs.Store(true); test(t, w) })
+	t.Run("loose", func(t *testing.T) { t.Parallel(); test(t, onSQLite(t)) })
 }
 
 func (w *world) replica() *world {
