@@ -105,7 +105,7 @@ func TestNothingIsPackedWhileAReleasedReplicaRuns(t *testing.T) {
 	s := newSite(t, a)
 	shipDenials(t, a, "early", 300)
 	newer := e2etest.Today(t).Start(t, addr, append([]string{"serve", "--listen", addr, "--url", a.URL}, flags...)...)
-	testenv.Eventually(t, "the new replica says why it waits", func() bool { return strings.Contains(newer.Output(), "sessions from before the upgrade") })
+	testenv.Eventually(t, "the new replica says why it waits", func() bool { return strings.Contains(newer.Output(), "may be an older replica's") })
 	shipDenials(t, a, "late", 300)
 	s.verifiedExport()
 	if packed := countRows(t, "pgx", flags[1], "packed"); packed > 0 {

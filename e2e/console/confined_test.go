@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/grant"
+	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
@@ -58,6 +60,7 @@ func TestAPersonFindsNothingOfAnothers(t *testing.T) {
 
 		bob := c.furnish("bob", lead)
 		his := bob.state()
+		c.packRecord()
 		after := walk(ann.caller, reads, bob.things)
 		maps.Copy(after, walk(ann.caller, changes, bob.things))
 		shown, failed := whatIsShown(after, bob.things)
@@ -86,6 +89,19 @@ func TestAPersonFindsNothingOfAnothers(t *testing.T) {
 			}
 		}
 	}, withAConnection(t))
+}
+
+// packRecord packs everyone's decisions and delegations together, though they are too few for the authority to do so.
+func (c *company) packRecord() {
+	ctx, open, source := c.t.Context(), store.OpenPostgres, c.config.Postgres
+	if source == "" {
+		open, source = store.OpenSQLite, filepath.Join(c.config.DataDir, "mandat.db")
+	}
+	s := must(open(ctx, source))
+	defer s.Close()
+	for count := 128; count > 0; count /= 2 {
+		must(0, s.Pack(ctx, must(s.Read(ctx).NextLoose(count))))
+	}
 }
 
 // whatIsShown lists the replies that have any of Bob's things, and those that failed and so prove nothing.

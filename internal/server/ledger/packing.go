@@ -21,13 +21,13 @@ func (l *Ledger) Packer(log *slog.Logger) func(context.Context) error {
 	waiting, progress, wasBehind := rate.Sometimes{Interval: time.Hour}, rate.Sometimes{Interval: 10 * time.Second}, false
 	return func(ctx context.Context) error {
 		if !l.packs.Load() {
-			older, err := l.store.OlderSessions(ctx)
+			may, older, err := l.store.MayPack(ctx)
 			if len(older) > 0 {
 				waiting.Do(func() {
-					log.Info("the record is packed once the Postgres sessions from before the upgrade have ended", "pids", older)
+					log.Info("the record is packed once these Postgres sessions have ended, which may be an older replica's", "pids", older)
 				})
 			}
-			if err != nil || len(older) > 0 {
+			if !may {
 				return err
 			}
 			l.packs.Store(true)

@@ -55,8 +55,10 @@ func (l *Ledger) sweep(ctx context.Context, find func(fromMS, beforeMS int64, li
 		if err != nil || len(old) == 0 {
 			return found, err
 		}
-		if err := l.store.Background(ctx, func(tx *store.Tx) error { return remove(tx, old, before, now) }); err != nil {
-			return found, err
+		for _, turn := range store.InTurns(old) {
+			if err := l.store.Background(ctx, func(tx *store.Tx) error { return remove(tx, turn, before, now) }); err != nil {
+				return found, err
+			}
 		}
 		fromMS = old[0].TimeMS
 	}

@@ -18,7 +18,7 @@ import (
 // This file alone says what a person may read. Their reader runs the same queries as an
 // operator's, but in each of them a table's name stands for the person's part of it.
 
-// In a rule, $me is the person's subject, and main. leads to the table itself.
+// In a rule, $me is the person's subject, $tag its tag, and main. leads to the table itself.
 const (
 	// ownTrees selects their delegations as d, from the roots down.
 	ownTrees = ` FROM main.delegations top CROSS JOIN main.delegations d WHERE top.parent = '' AND top.subject = $me` + underTop
@@ -45,8 +45,8 @@ var visible = map[string]string{
 		WHEN e.kind IN ('stop', 'repeat', 'confirmation') THEN
 			EXISTS (SELECT 1 FROM main.stops s WHERE s.number = CAST(substr(e.id, 6) AS BIGINT) AND` + hitThem + `)
 		ELSE false END`,
-	// A tag proves nothing, so this goes by the delegation. The bodies are then taken from their packs: see packAt.
-	"packed": `SELECT * FROM main.packed e WHERE` + isOwn + `e.delegation)`,
+	// A tag proves nothing, so the delegation must be theirs too. The bodies are then taken from their packs: see packAt.
+	"packed": `SELECT * FROM main.packed e WHERE e.subject + 0 IN (0, $tag) AND` + isOwn + `e.delegation)`,
 
 	// Their leads, the verifiers, themselves and whoever halted an agent of theirs, each by name. A lead's
 	// ceiling, owner, claims and attributes are about all its users.
@@ -57,7 +57,8 @@ var visible = map[string]string{
 		ELSE EXISTS (SELECT 1 FROM (SELECT DISTINCT d.stop + 0 AS number` + ownTrees + `) s CROSS JOIN main.entries e
 			WHERE e.id = 'stop_' || s.number AND e.id <> '' AND e.body LIKE '%"by":"' || p.did || '"%') END`,
 
-	// These are about nobody, and tell when a stop is final.
+	// These are about nobody, and tell when a stop is final, and how far the record is packed.
+	"packing":   `SELECT * FROM main.packing`,
 	"state":     `SELECT * FROM main.state`,
 	"instances": `SELECT * FROM main.instances`,
 }
@@ -116,8 +117,9 @@ func (c confined) QueryContext(ctx context.Context, query string, args ...any) (
 	if c.subject == "" { // entries about nobody have that
 		return nil, errors.New("a confined reader needs a subject")
 	}
-	args = append(slices.Clip(args), c.subject)
-	me, shadows, lower := after(args, 0), `person AS (SELECT CAST($me AS TEXT))`, strings.ToLower(query)
+	names := strings.NewReplacer(`$me`, after(args, 1), `$tag`, after(args, 2), `main.`, c.store.schema+`.`)
+	args = append(slices.Clip(args), c.subject, tag(c.subject))
+	shadows, lower := `person AS (SELECT CAST($me AS TEXT), CAST($tag AS BIGINT))`, strings.ToLower(query)
 	for _, table := range tables() {
 		if !strings.Contains(lower, table) {
 			continue
@@ -131,7 +133,7 @@ func (c confined) QueryContext(ctx context.Context, query string, args ...any) (
 		}
 		shadows += `, ` + table + ` AS NOT MATERIALIZED (` + rule + `)`
 	}
-	shadows = strings.NewReplacer(`$me`, me, `main.`, c.store.schema+`.`).Replace(shadows)
+	shadows = names.Replace(shadows)
 	if with := ownWith().FindString(query); with != "" {
 		query = with + shadows + `, ` + query[len(with):]
 	} else {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	goflag "flag"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"testing"
@@ -45,7 +46,7 @@ INSERT INTO entries SELECT i, i * 1000, CASE WHEN i % 2 = 1 THEN 'decision' ELSE
 	CASE WHEN i % 2 = 1 THEN 'allowed' ELSE '' END, i % 2, repeat('b', 200) FROM n;
 INSERT INTO packed SELECT i, i * 1000, i - i % 4, i, CASE WHEN i % 2 = 1 THEN LEAD ELSE i END, LEAD, i % 2 * FILES, i % 2 * READ, i % 2,
 	CASE WHEN i % 2 = 1 THEN 'allowed' ELSE '' END, 'd' || k, '' FROM n;
-INSERT INTO packs SELECT i, i + 4, 4, repeat('p', 500)::bytea FROM n WHERE i % 4 = 0;
+INSERT INTO packs SELECT i, i + 4, 4, repeat('p', 500)::bytea FROM generate_series(0, ROWS, 4) i;
 INSERT INTO tree SELECT i, i + 1, 'h' FROM n;
 INSERT INTO events SELECT i, '' FROM n;
 INSERT INTO batches SELECT 'b' || k, 'files', i * 1000 FROM n;
@@ -242,6 +243,21 @@ func TestCostDoesNotGrowWithHistory(t *testing.T) {
 			}
 		}
 		run(`ANALYZE`)
+	}
+
+	t.Log("once all is packed, a search reads neither every close nor every delegation")
+	run(fill.Replace(`TRUNCATE entries; INSERT INTO entries SELECT ROWS + i, i * 1000, 'stop', 'stop_' || i, 'x' || k, '', '', '', '', '', 0, repeat('b', 200) FROM n`))
+	for most, search := range map[int]Search{
+		fewPages:      {Topic: event.Topic{Kind: event.KindDecision}},
+		30 * fewUnder: {Under: "lead1", UnderKind: revocation.Agent},
+	} {
+		counter := &pageCounter{Conn: conn}
+		search.Size, search.Limit = math.MaxInt64, 5
+		run(`BEGIN`)
+		if _, _, err := newTx(t.Context(), counter, control).Search(search); !errors.Is(err, pack.ErrDamaged) || counter.pages > most {
+			t.Errorf("%+v read %d pages of %s: %v", search, counter.pages, counter.indexes, err)
+		}
+		run(`ROLLBACK`)
 	}
 }
 

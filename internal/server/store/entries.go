@@ -55,8 +55,8 @@ func newestFirst(x, y Entry) int { return cmp.Or(cmp.Compare(y.TimeMS, x.TimeMS)
 // A list returns entries in order, and whether it left some out. It may leave out those after bound, unless that is nil.
 type list func(bound *Entry) (found []Entry, cut bool, err error)
 
-// merge returns the first entries of some lists, and whether more may follow. The loose lists go before
-// the packed: then an entry that is packed meanwhile is found twice, and not missed.
+// merge returns the first entries of some lists, and whether more may follow. A packed list must follow
+// the loose: then an entry that is packed meanwhile is found twice, and not missed.
 func merge(order func(x, y Entry) int, limit int, lists ...list) (found []Entry, more bool, err error) {
 	var bound *Entry // what follows it may lack entries
 	for _, next := range lists {
@@ -153,25 +153,36 @@ func (r Reader) Timings(verifier string, sinceMS int64, limit int) ([]Entry, err
 		found, err := all(r, func(e *Entry) []any { return []any{&e.Position, &e.TimeMS, &e.pack, &e.Tool, &e.Verdict, &e.Micros} },
 			`SELECT position, time_ms, pack, CAST(tool AS TEXT), verdict, micros FROM packed WHERE verifier = $1 AND verifier <> 0 `+latest, tag(verifier), sinceMS, limit)
 		if err == nil {
-			err = r.nameTools(found)
+			found, err = r.nameTools(found)
 		}
 		return found, false, err
 	})
 	return found, err
 }
 
-// nameTools replaces the tag in each Tool by its text, for which it unpacks one entry.
-func (r Reader) nameTools(entries []Entry) error {
-	names := map[string]string{}
-	for i, e := range entries {
-		if _, known := names[e.Tool]; !known {
-			sample, _, err := r.unpack([]Entry{{Position: e.Position, pack: e.pack, inPack: true}})
-			if err != nil {
-				return err
-			}
-			names[e.Tool] = withTopics(sample)[0].Tool
-		}
-		entries[i].Tool = names[e.Tool]
+// nameTools replaces the tag in each Tool by its text, which it takes from as few packs as it can.
+// It leaves out the entries whose tool no readable pack tells.
+func (r Reader) nameTools(entries []Entry) (named []Entry, err error) {
+	tags, names, read := map[int64]string{}, map[string]string{}, map[int64]bool{}
+	for _, e := range entries {
+		tags[e.Position] = e.Tool
 	}
-	return nil
+	for _, e := range entries {
+		if _, known := names[e.Tool]; !known && !read[e.pack] {
+			bodies, err := r.packAt(e.pack)
+			if read[e.pack] = true; err != nil && !unreadable(err) {
+				return nil, err
+			}
+			for _, b := range bodies {
+				if _, known := names[tags[b.Position]]; !known && tags[b.Position] != "" {
+					names[tags[b.Position]] = withTopics([]Entry{{Body: b.Body}})[0].Tool
+				}
+			}
+		}
+		if name, known := names[e.Tool]; known {
+			e.Tool = name
+			named = append(named, e)
+		}
+	}
+	return named, nil
 }

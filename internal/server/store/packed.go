@@ -38,10 +38,10 @@ func idTag(id string) int64 {
 	return when<<hashBits | tag(id)>>(63-hashBits)
 }
 
-// Pack is entries that are ready to be stored together.
+// Pack is entries that are ready to be stored together: a row of packs, and theirs of packed.
 type Pack struct {
-	entries []Entry
-	data    []byte
+	head []any
+	rows [][]any
 }
 
 // Packs compresses the decisions among some entries, and apart from them the delegations,
@@ -55,28 +55,33 @@ func Packs(entries []Entry, least int) (packs []Pack, loose []Entry) {
 		}
 		loose = slices.DeleteFunc(loose, func(e Entry) bool { return e.Kind == kind })
 		for len(alike) > 0 {
-			var bodies []pack.Entry
-			for size := 0; len(bodies) < len(alike) && size < maxPackBytes; {
-				e := alike[len(bodies)]
-				bodies, size = append(bodies, pack.Entry{Position: e.Position, Body: e.Body}), size+len(e.Body)
+			count := 0
+			for size := 0; count < len(alike) && size < maxPackBytes; count++ {
+				size += len(alike[count].Body)
 			}
-			packs, alike = append(packs, Pack{alike[:len(bodies)], pack.Encode(bodies)}), alike[len(bodies):]
+			packs, alike = append(packs, packOf(alike[:count])), alike[count:]
 		}
 	}
 	return packs, loose
 }
 
+func packOf(entries []Entry) (p Pack) {
+	first, bodies := entries[0].Position, make([]pack.Entry, len(entries))
+	for i, e := range entries {
+		bodies[i] = pack.Entry{Position: e.Position, Body: e.Body}
+		p.rows = append(p.rows, []any{
+			e.Position, e.TimeMS, first, idTag(e.ID), tag(e.Agent), tag(e.Subject), tag(e.Verifier), tag(e.Tool),
+			min(max(e.Micros, 0), math.MaxInt32), string(e.Verdict), e.Delegation, approvalsOf(e),
+		})
+	}
+	p.head = []any{first, entries[len(entries)-1].Position + 1, len(entries), pack.Encode(bodies)}
+	return p
+}
+
 func (tx *Tx) addPacks(packs []Pack) error {
 	var heads, rows [][]any
 	for _, p := range packs {
-		first, last := p.entries[0], p.entries[len(p.entries)-1]
-		heads = append(heads, []any{first.Position, last.Position + 1, len(p.entries), p.data})
-		for _, e := range p.entries {
-			rows = append(rows, []any{
-				e.Position, e.TimeMS, first.Position, idTag(e.ID), tag(e.Agent), tag(e.Subject), tag(e.Verifier), tag(e.Tool),
-				min(e.Micros, math.MaxInt32), string(e.Verdict), e.Delegation, approvalsOf(e),
-			})
-		}
+		heads, rows = append(heads, p.head), append(rows, p.rows...)
 	}
 	if err := tx.insert(`packs`, heads); err != nil {
 		return err
@@ -112,6 +117,9 @@ func (r Reader) packedPage(limit int, conditions string, args ...any) ([]Entry, 
 
 // errGone says that an entry was found and its body was not, as when retention comes in between.
 var errGone = errors.New("its pack does not hold it")
+
+// unreadable tells a lost or damaged pack, which must not hold up the rest of the record, from a failure that may pass.
+func unreadable(err error) bool { return errors.Is(err, errGone) || errors.Is(err, pack.ErrDamaged) }
 
 // unpack gives packed entries their bodies. It reports whether it left out the rest for their size.
 func (r Reader) unpack(entries []Entry) (_ []Entry, cut bool, err error) {

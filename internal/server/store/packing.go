@@ -8,25 +8,31 @@ import (
 	"github.com/mandat/mandat/internal/wire/event"
 )
 
-// packsMigration is the first schema with packs.
-const packsMigration = 10
-
-// OlderSessions returns the process ids of the Postgres sessions that may be those of an older
-// replica, which cannot read packs. It cannot start again either, so once there are none there never are.
-func (s *Store) OlderSessions(ctx context.Context) (pids []int64, err error) {
+// MayPack reports whether no older replica is left, which cannot read packs. If not, it returns the process ids
+// of the Postgres sessions that may be one's. None can start again either, so a yes holds for good.
+func (s *Store) MayPack(ctx context.Context) (may bool, older []int64, err error) {
 	r := s.Read(ctx)
 	if held, err := one(r, single[int], `SELECT held FROM packing`); err != nil || held == 0 {
-		return nil, err
+		return err == nil, nil, err
 	}
 	if _, remote := s.backend.(*postgres); remote {
-		pids, err = all(r, single[int64], `SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND usename = session_user
-			AND application_name = current_setting('application_name')
-			AND backend_start < (SELECT min(tstamp) FROM `+versionTable+` WHERE version_id = $1) ORDER BY pid`, packsMigration)
+		// A young session cannot tell: the server may have just come back, and an older replica not yet.
+		found, err := all(r, func(f *[2]int64) []any { return []any{&f[0], &f[1]} }, `SELECT pid, pg_backend_pid() FROM pg_stat_activity a
+			WHERE datname = current_database() AND usename = session_user AND application_name = current_setting('application_name')
+			AND backend_type = 'client backend' AND CASE WHEN pid = pg_backend_pid() THEN backend_start > now() - interval '2 s'
+			ELSE NOT EXISTS (SELECT 1 FROM pg_locks l WHERE l.pid = a.pid AND locktype = 'advisory' AND objsubid = 2 AND classid = $1) END
+			ORDER BY pid`, readsPacksLock)
+		for _, f := range found {
+			if f[0] != f[1] {
+				older = append(older, f[0])
+			}
+		}
+		if err != nil || len(found) > 0 {
+			return false, older, err
+		}
 	}
-	if err != nil || len(pids) > 0 {
-		return pids, err
-	}
-	return nil, s.Background(ctx, func(tx *Tx) error { return tx.do(`UPDATE packing SET held = 0`) })
+	err = s.Background(ctx, func(tx *Tx) error { return tx.do(`UPDATE packing SET held = 0`) })
+	return err == nil, nil, err
 }
 
 // Loose is the decisions and delegations that are not packed yet, in a range of positions.

@@ -28,6 +28,8 @@ const (
 	// issueLock is "mandat" in ASCII. A waiting exclusive advisory lock holds
 	// back new shared ones; with FOR SHARE, issuing would starve a revocation.
 	issueLock int64 = 0x6d616e646174
+	// readsPacksLock is "pack". Every session shares it, which tells it from an older replica's.
+	readsPacksLock = 0x7061636b
 )
 
 // postgres has two pools, so that a flood of agents leaves connections for
@@ -59,8 +61,7 @@ func OpenPostgres(ctx context.Context, url string) (*Store, error) {
 	}
 	p := &postgres{DB: pool(config, controlConnections), agents: pool(config, agentConnections), exclusiveTurn: semaphore.NewWeighted(1)}
 	var schema string
-	migrating := pool(config, controlConnections) // sessions that outlive a migration are taken for an older replica's
-	if err = errors.Join(migrate(ctx, migrating, goose.DialectPostgres), migrating.Close()); err == nil {
+	if err = migrate(ctx, p.DB, goose.DialectPostgres); err == nil {
 		err = p.QueryRowContext(ctx, `SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = 'delegations'::regclass`).Scan(&schema)
 	}
 	if err != nil {
@@ -86,7 +87,10 @@ func parsePostgres(url string) (*pgx.ConnConfig, error) {
 }
 
 func pool(config *pgx.ConnConfig, size int) *sql.DB {
-	db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(commitDurably))
+	db := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, `SELECT pg_advisory_lock_shared($1, 0)`, readsPacksLock)
+		return cmp.Or(err, commitDurably(ctx, conn))
+	}))
 	db.SetMaxOpenConns(size)
 	db.SetMaxIdleConns(size)
 	return db

@@ -33,8 +33,8 @@ func (r Reader) OldPacked(fromMS, beforeMS int64, limit int) ([]Entry, error) {
 // Unneeded is Old for the entries of delegations that had ended by beforeMS,
 // and that neither a child nor another entry needs. It returns their ids too.
 func (r Reader) Unneeded(fromMS, beforeMS int64, limit int) ([]Entry, error) {
-	among := func(table, delegations string) string {
-		return `SELECT e.position, e.time_ms, e.delegation FROM ` + table + ` e CROSS JOIN delegations d
+	among := func(table, itsPack, delegations string) string {
+		return `SELECT e.position, e.time_ms, e.delegation, ` + itsPack + ` FROM ` + table + ` e CROSS JOIN delegations d
 			WHERE ` + delegations + ` AND e.time_ms >= $1 AND e.time_ms < $2
 			AND d.id = e.delegation || '' AND d.ends * 1000 < $2
 			AND NOT EXISTS (SELECT 1 FROM delegations child WHERE child.path > d.path AND child.path < d.path || '0')
@@ -42,9 +42,25 @@ func (r Reader) Unneeded(fromMS, beforeMS int64, limit int) ([]Entry, error) {
 			AND NOT EXISTS (SELECT 1 FROM packed other WHERE other.delegation = d.id AND other.position <> e.position)
 			ORDER BY e.time_ms LIMIT $3`
 	}
-	return all(r, func(e *Entry) []any { return append(ageFields(e), &e.Delegation) },
-		`SELECT * FROM (`+among(`entries`, `e.kind = 'delegation' AND e.kind <> 'decision'`)+`) a
-		UNION ALL SELECT * FROM (`+among(`packed`, `e.verdict = '' AND e.verdict <> 'allowed'`)+`) b ORDER BY time_ms LIMIT $3`, fromMS, beforeMS, limit)
+	return all(r, func(e *Entry) []any { return append(ageFields(e), &e.Delegation, &e.pack) },
+		`SELECT * FROM (`+among(`entries`, `-1`, `e.kind = 'delegation' AND e.kind <> 'decision'`)+`) a
+		UNION ALL SELECT * FROM (`+among(`packed`, `e.pack`, `e.verdict = '' AND e.verdict <> 'allowed'`)+`) b ORDER BY time_ms LIMIT $3`, fromMS, beforeMS, limit)
+}
+
+// InTurns splits what is to be removed, so that each part lies in few packs.
+func InTurns(entries []Entry) (turns [][]Entry) {
+	byPack := map[int64][]Entry{}
+	for _, e := range entries {
+		byPack[e.pack] = append(byPack[e.pack], e)
+	}
+	for packs := range slices.Chunk(slices.Sorted(maps.Keys(byPack)), packsAtOnce) {
+		var turn []Entry
+		for _, p := range packs {
+			turn = append(turn, byPack[p]...)
+		}
+		turns = append(turns, turn)
+	}
+	return turns
 }
 
 // RemoveEntries removes the entries at some positions, and returns those that were still there. Their hashes stay.
@@ -82,7 +98,9 @@ func (tx *Tx) removeFromPack(position int64, removed []int64) error {
 		return err
 	}
 	bodies, err := tx.packAt(position)
-	if err != nil {
+	if unreadable(err) { // it goes with its last entry
+		return tx.do(`UPDATE packs SET kept = kept - $2 WHERE position = $1`, position, len(removed))
+	} else if err != nil {
 		return err
 	}
 	bodies = slices.DeleteFunc(bodies, func(b pack.Entry) bool { return slices.Contains(removed, b.Position) })

@@ -36,6 +36,9 @@ func (r Reader) Search(s Search) (found []Entry, more bool, err error) {
 	if s.From != nil {
 		order = inLogOrder
 	}
+	if person := r.Subject(); person != "" && cmp.Or(s.SubjectLead, s.Subject, person) != person { // it would read them all, to show none
+		return nil, false, nil
+	}
 	of := func(kind event.Kind, search func(Search) ([]Entry, bool, error)) list {
 		return func(bound *Entry) ([]Entry, bool, error) {
 			part := s
@@ -51,13 +54,26 @@ func (r Reader) Search(s Search) (found []Entry, more bool, err error) {
 		lists = []list{of(event.KindDecision, r.searchLoose), of(event.KindApproval, r.searchLoose)}
 	}
 	if (s.Kind == "" || s.Kind == event.KindDecision || s.Kind == event.KindDelegation) && !s.By.given() {
-		lists = append(lists, of(s.Kind, r.searchPacked))
-	}
-	if person := r.Subject(); person != "" && cmp.Or(s.SubjectLead, s.Subject, person) != person { // it would read them all, to show none
-		return nil, false, nil
+		if lists, err = r.packedFirst(of(s.Kind, r.searchPacked), lists); err != nil {
+			return nil, false, err
+		}
 	}
 	found, more, err = r.gather(order, s.Limit, lists...)
 	return withTopics(found), more, err
+}
+
+// packedFirst orders a search's lists. A full page of packed entries bounds the search among the loose,
+// where there may be millions of closes and no decision. It is read again if any were packed meanwhile.
+func (r Reader) packedFirst(packed list, loose []list) ([]list, error) {
+	const progress = `SELECT position FROM packing`
+	before, err := one(r, single[int64], progress)
+	again := func(bound *Entry) ([]Entry, bool, error) {
+		if now, err := one(r, single[int64], progress); err != nil || now == before {
+			return nil, false, err
+		}
+		return packed(bound)
+	}
+	return slices.Concat([]list{packed}, loose, []list{again}), err
 }
 
 func (r Reader) searchLoose(s Search) (found []Entry, more bool, err error) {

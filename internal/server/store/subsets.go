@@ -74,8 +74,9 @@ func (r Reader) within(q *conditions, set subset, few int) error {
 
 // ofTrees selects the entries of the delegations d that a condition finds below some top,
 // and those that concern their keys or the further keys, as a stop or an enrolment does.
+// A delegation with no entry in this table gives a null, so that a count's limit also ends the walk.
 func (c *conditions) ofTrees(below, keys string) string {
-	return `SELECT x.position + 0 FROM delegations top CROSS JOIN delegations d CROSS JOIN ` + c.table() + ` x WHERE ` + below + ` AND x.delegation = d.id || ''` +
+	return `SELECT x.position + 0 FROM delegations top CROSS JOIN delegations d LEFT JOIN ` + c.table() + ` x ON x.delegation = d.id || '' WHERE ` + below +
 		c.either(` UNION ALL SELECT position FROM entries WHERE delegation || '' = '' AND agent <> '' AND agent || delegation IN
 		(SELECT d.agent FROM delegations top CROSS JOIN delegations d WHERE `+below+` UNION ALL `+keys+`)`, ``)
 }

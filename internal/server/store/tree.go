@@ -51,12 +51,14 @@ func (tx *Tx) Overrule(denial Entry) error {
 		return err
 	}
 	// That waited for whoever was packing it.
-	allowed, _, err := tx.gather(inLogOrder, sharedTags, func(*Entry) ([]Entry, bool, error) {
-		return tx.packedPage(sharedTags, `WHERE e.id = $1 AND e.verifier + 0 = $2 AND e.verdict || '' = 'allowed' LIMIT $3`, idTag(denial.ID), tag(denial.Verifier), sharedTags)
-	})
-	for _, e := range withTopics(allowed) {
-		if err == nil && e.ID == denial.ID && e.Verifier == denial.Verifier {
-			err = tx.do(`UPDATE packed SET verdict = $1 WHERE position = $2`, string(event.Overruled), e.Position)
+	allowed, _, err := tx.packedPage(sharedTags, `WHERE e.id = $1 AND e.verifier + 0 = $2 AND e.verdict || '' = 'allowed' LIMIT $3`,
+		idTag(denial.ID), tag(denial.Verifier), sharedTags)
+	for i := 0; err == nil && i < len(allowed); i++ {
+		var found []Entry
+		if found, _, err = tx.unpack(allowed[i : i+1]); unreadable(err) {
+			err = nil
+		} else if err == nil && withTopics(found)[0].ID == denial.ID && found[0].Verifier == denial.Verifier {
+			err = tx.do(`UPDATE packed SET verdict = $1 WHERE position = $2`, string(event.Overruled), found[0].Position)
 		}
 	}
 	return err
