@@ -30,7 +30,7 @@ type settingsFile struct {
 	SignIn      *apps.Settings                `yaml:"sign_in"`
 	Connections map[string]connections.Config `yaml:"connections"`
 	Approvals   struct {
-		Expire   time.Duration `yaml:"expire"`
+		Expire   yamlfile.Span `yaml:"expire"`
 		Passkeys string        `yaml:"passkeys"`
 		Webhook  *struct {
 			URL        string `yaml:"url"`
@@ -67,7 +67,7 @@ func (f settingsFile) settle(dir, caFile string, settled authority.Config) (s se
 	if err := yamlfile.CheckVersion(f.Version); err != nil {
 		return s, err
 	}
-	if s.supervision.Expiry = f.Approvals.Expire; f.Approvals.Expire < 0 || f.Approvals.Expire > maxApprovalExpiry {
+	if s.supervision.Expiry = time.Duration(f.Approvals.Expire); s.supervision.Expiry > maxApprovalExpiry {
 		return s, fmt.Errorf("approvals.expire must be between 0 and %v", maxApprovalExpiry)
 	}
 	switch f.Approvals.Passkeys {

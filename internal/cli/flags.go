@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/mandat/mandat/internal/wire/api"
+	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
 // server, as a command's Annotations, gives each of its flags a variable:
@@ -122,17 +122,9 @@ func (s *span) String() string {
 }
 
 func (s *span) Set(text string) error {
-	text = strings.TrimSpace(text)
-	d, err := time.ParseDuration(text)
-	if number, inDays := strings.CutSuffix(text, "d"); inDays {
-		var days uint64
-		days, err = strconv.ParseUint(number, 10, 16)
-		d = time.Duration(days) * 24 * time.Hour //nolint:gosec // it has 16 bits
-	}
-	if *s = span(d); err != nil || d < 0 {
-		return errors.New("write a span such as 90m, 12h or 30d")
-	}
-	return nil
+	d, err := yamlfile.ParseSpan(text)
+	*s = span(d)
+	return err
 }
 
 // moment is a flag for a time, or a span back from now.

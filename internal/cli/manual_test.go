@@ -17,6 +17,7 @@ var (
 	fencedCode  = regexp.MustCompile("(?ms)^ *```.*?^ *```")
 	inlineCode  = regexp.MustCompile("`[^`\n]*`")
 	linkTarget  = regexp.MustCompile(`\]\(([^)\s]+)\)`)
+	linkToCode  = regexp.MustCompile("\\[`(\\w+)`\\]\\(([^)]+\\.go)\\)")
 	heading     = regexp.MustCompile(`(?m)^#+ +(.*)`)
 	notInAnchor = regexp.MustCompile(`[^\pL\pN _-]`)
 )
@@ -57,6 +58,13 @@ func hasAnchor(page, anchor string) bool {
 func TestManualLinksResolve(t *testing.T) {
 	pages := manual(t)
 	for name, page := range pages {
+		// docs/promises.md vouches for functions and tests by name, so such a link must lead to its declaration.
+		for _, link := range linkToCode.FindAllStringSubmatch(page, -1) {
+			source, _ := fs.ReadFile(os.DirFS(testenv.Root()), path.Join(path.Dir(name), link[2]))
+			if !regexp.MustCompile(`(?m)^(func (\(.*?\) )?|type )` + link[1] + `\b`).Match(source) {
+				t.Errorf("%s: %s leads nowhere", name, link[0])
+			}
+		}
 		for _, link := range linkTarget.FindAllStringSubmatch(inlineCode.ReplaceAllString(page, ""), -1) {
 			if strings.Contains(link[1], "://") {
 				continue

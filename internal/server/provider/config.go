@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/mandat/mandat/internal/text/lazy"
 	"github.com/mandat/mandat/internal/wire/client"
+	"github.com/mandat/mandat/internal/wire/yamlfile"
 )
 
 // Config is one trusted OpenID Connect provider, as the authority's file has it.
@@ -51,7 +51,7 @@ type Config struct {
 	// Otherwise the first applies.
 	Sum string `yaml:"sum"`
 	// OutliveToken lets a root last this long from now, past the user's token.
-	OutliveToken time.Duration `yaml:"outlive_token"`
+	OutliveToken yamlfile.Span `yaml:"outlive_token"`
 }
 
 // Permission gives a grant to the users whose token has a scope, a group, or both.
@@ -94,8 +94,6 @@ func (c Config) check() error {
 		return errors.New("permissions is missing: map a scope or a group to a grant")
 	case c.Sum != "" && c.Sum != sumExact:
 		return errors.New(`sum must be "exact", or be left out`)
-	case c.OutliveToken < 0:
-		return errors.New("outlive_token is negative")
 	}
 	for path, values := range c.RequiredClaims {
 		if len(values) == 0 || slices.Contains(values, "") {

@@ -92,7 +92,7 @@ func (s *Set) Ends(id *Identity) time.Time { return s.EndsIfMade(id, s.now()) }
 
 // EndsIfMade is Ends for an exchange at another time.
 func (s *Set) EndsIfMade(id *Identity, at time.Time) time.Time {
-	if longer := at.Add(s.named[id.Provider].OutliveToken); longer.After(id.Expires) {
+	if longer := at.Add(time.Duration(s.named[id.Provider].OutliveToken)); longer.After(id.Expires) {
 		return longer
 	}
 	return id.Expires

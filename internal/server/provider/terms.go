@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Terms has, by provider, a line for each setting that decides who gets what.
@@ -38,7 +39,7 @@ func (c Config) terms() []string {
 		lines = append(lines, "sum "+c.Sum)
 	}
 	if c.OutliveToken != 0 {
-		lines = append(lines, "outlive_token "+c.OutliveToken.String())
+		lines = append(lines, "outlive_token "+time.Duration(c.OutliveToken).String())
 	}
 	for _, path := range slices.Sorted(maps.Keys(c.RequiredClaims)) {
 		lines = append(lines, fmt.Sprintf("required_claim %q %q", path, slices.Sorted(slices.Values(c.RequiredClaims[path]))))

@@ -92,8 +92,6 @@ func reword(message string, file reflect.Type) string {
 		switch into := m[2]; {
 		case strings.HasPrefix(into, "[]"):
 			want = "a list, such as [a, b]"
-		case into == "time.Duration":
-			want = "a duration in s, m or h, such as 15m"
 		case into == "string":
 			want = kinds["str"]
 		case into == "bool":
