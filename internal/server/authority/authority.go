@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
-	"github.com/mandat/mandat/internal/server/batch"
 	"github.com/mandat/mandat/internal/server/keys"
 	"github.com/mandat/mandat/internal/server/ledger"
 	"github.com/mandat/mandat/internal/server/provider"
@@ -62,7 +61,7 @@ type Authority struct {
 	bells    bells
 	tally    tally
 	prober   prober
-	signings *batch.Batcher[*signing]
+	signings *Crowd[signing]
 
 	// Closes come in thousands. These keep them from crowding out anything else.
 	operators       precedence
@@ -84,8 +83,7 @@ func New(ctx context.Context, config Config) (*Authority, error) {
 	a.operators.pauses = rate.NewLimiter(pausesASecond, pausesAtOnce)
 	a.tally.changed, a.tally.followed = make(chan struct{}, 1), map[uint64]int{}
 	a.Tokens = Tokens{token.NewOpener(a.Issuer, a.publicKey), a, token.NewGrants()}
-	a.signings = batch.New(store.MaxBatch, a.signBatch)
-	a.signings.Patience = signingPatience
+	a.signings = NewCrowd(a, signingPatience, a.newSigner)
 	a.Providers = cmp.Or(a.Providers, new(provider.Set))
 	if err := a.Store.Exclusive(ctx, a.begin); err != nil {
 		return nil, err

@@ -76,3 +76,16 @@ func (a *Authority) Reserved(lead did.DID) int {
 	defer q.mu.Unlock()
 	return q.pending
 }
+
+// Sit gives requests one sitting, and returns the refusal of each.
+func (c *Crowd[T]) Sit(ctx context.Context, by []Requester, items []T) (refusals []error, err error) {
+	var members []*member[T]
+	for i, item := range items {
+		members = append(members, &member[T]{ctx: ctx, by: by[i], item: item})
+	}
+	err = c.sit(ctx, members)
+	for _, m := range members {
+		refusals = append(refusals, m.refusal)
+	}
+	return refusals, err
+}

@@ -139,9 +139,9 @@ func (a *Authority) issue(ctx context.Context, n newborn) (reply api.TokenReply,
 	}
 	defer func() { release(err == nil) }()
 	if len(n.Chain) > 0 && n.onward == "" && n.stored == nil {
-		err = a.signTogether(ctx, signing{
-			by: n.by, grantBytes: len(narrowed.key),
-			footing: store.Footing{Root: n.Chain[0].ID, Parent: n.ID(), Agent: n.Holder.String(), Subject: n.Subject},
+		err = a.signTogether(ctx, n.by, signing{
+			grantBytes: len(narrowed.key),
+			footing:    store.Footing{Root: n.Chain[0].ID, Parent: n.ID(), Agent: n.Holder.String(), Subject: n.Subject},
 			sign: func(r store.Reader, v view, now time.Time) (*birth, error) {
 				if err := n.admit(r); err != nil {
 					return nil, err

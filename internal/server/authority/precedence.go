@@ -55,7 +55,7 @@ func (a *Authority) YieldToOperators() {
 
 // inBatches returns the way to have work done for one item. Its batches yield to operators.
 func inBatches[T any](a *Authority, work func(context.Context, []T) error) func(context.Context, T) error {
-	batches := batch.New(store.MaxBatch, func(items []T) error {
+	batches := batch.New(store.MaxBatch, 0, func(items []T) error {
 		a.YieldToOperators()
 		ctx, cancel := context.WithTimeout(a.upkeep, sharedTimeout)
 		defer cancel()

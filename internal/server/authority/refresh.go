@@ -137,8 +137,8 @@ func (a *Authority) Refresh(ctx context.Context, by Requester, refreshToken stri
 	d.Grant = narrowed.Grant
 	marks := d.Marks(d.Chain.Last().Ends)
 	var over error
-	err = a.signTogether(ctx, signing{
-		by: by, footing: store.Footing{Root: d.Chain[0].ID}, grantBytes: len(narrowed.key),
+	err = a.signTogether(ctx, by, signing{
+		footing: store.Footing{Root: d.Chain[0].ID}, grantBytes: len(narrowed.key),
 		sign: func(r store.Reader, v view, now time.Time) (_ *birth, err error) {
 			if over = a.checkStop(marks, api.InvalidGrant); over != nil {
 				return nil, over

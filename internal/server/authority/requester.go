@@ -76,15 +76,22 @@ func (c Requester) uses() (uses []store.SingleUse) {
 	return uses
 }
 
-// takeFrom takes the caller's ids out of those that were new, or refuses a replay.
+// takeFrom takes the caller's ids out of those that were new, or refuses a replay and takes none.
 func (c Requester) takeFrom(fresh map[[16]byte]bool) error {
-	for _, use := range c.Spent {
+	for i, use := range c.Spent {
 		if !fresh[use.ID] {
+			putBack(fresh, c.Spent[:i])
 			return use.Replayed()
 		}
 		delete(fresh, use.ID)
 	}
 	return nil
+}
+
+func putBack(fresh map[[16]byte]bool, taken []SingleUse) {
+	for _, use := range taken {
+		fresh[use.ID] = true
+	}
 }
 
 // Record adds an event in the caller's name.

@@ -14,12 +14,9 @@ var errPanicked = errors.New("the work of a batch panicked")
 // A Batcher runs one batch at a time for each key.
 // It has no goroutine: one of a batch's callers does the work. It is safe for concurrent use.
 type Batcher[T any] struct {
-	// Patience, if set, lets a batch fill for as long as the last one took, but for no longer
-	// than this. Only a batch that follows one with several items waits.
-	Patience time.Duration
-
-	size int
-	work func([]T) error
+	size     int
+	patience time.Duration
+	work     func([]T) error
 
 	mu    sync.Mutex
 	lanes map[string]*lane[T]
@@ -39,8 +36,9 @@ type job[T any] struct {
 }
 
 // New returns a Batcher that gives work up to size items, in the order of their arrival.
-func New[T any](size int, work func([]T) error) *Batcher[T] {
-	return &Batcher[T]{size: size, work: work, lanes: map[string]*lane[T]{}}
+// After a batch of several, the next may fill for as long as that took, up to patience.
+func New[T any](size int, patience time.Duration, work func([]T) error) *Batcher[T] {
+	return &Batcher[T]{size: size, patience: patience, work: work, lanes: map[string]*lane[T]{}}
 }
 
 // Do returns the error of an item's batch. Once that has begun, it sees it through.
@@ -99,7 +97,7 @@ func (b *Batcher[T]) run(l *lane[T], jobs []job[T]) {
 	began := time.Now()
 	err = b.work(items)
 	if l.wait = 0; len(jobs) > 1 {
-		l.wait = min(time.Since(began), b.Patience)
+		l.wait = min(time.Since(began), b.patience)
 	}
 }
 

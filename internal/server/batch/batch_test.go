@@ -14,7 +14,7 @@ import (
 func TestThoseWhoWaitShareABatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		begun, outcome := make(chan []int, 10), make(chan error)
-		b := New(3, func(items []int) error {
+		b := New(3, 0, func(items []int) error {
 			begun <- items
 			return <-outcome
 		})
@@ -64,12 +64,11 @@ func TestThoseWhoWaitShareABatch(t *testing.T) {
 func TestOnlyACrowdWaitsForMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start, begun := time.Now(), ""
-		b := New(3, func(items []int) error {
+		b := New(3, 5*time.Second, func(items []int) error {
 			begun += fmt.Sprint(items, " at ", time.Since(start), "; ")
 			time.Sleep(10 * time.Second)
 			return nil
 		})
-		b.Patience = 5 * time.Second
 		// Each item is the second at which it comes.
 		var callers sync.WaitGroup
 		for _, item := range []int{0, 1, 2, 11, 24, 26, 36, 37, 38, 56} {
@@ -90,7 +89,7 @@ func TestOnlyACrowdWaitsForMore(t *testing.T) {
 func TestAPanicStrandsNobody(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		proceed, results := make(chan struct{}), make(chan error, 3)
-		b := New(3, func([]int) error {
+		b := New(3, 0, func([]int) error {
 			<-proceed
 			panic("a bug")
 		})

@@ -28,6 +28,7 @@ func TestBackup(t *testing.T) {
 	}
 	suite := func(t *testing.T, empty func(*testing.T) Location) {
 		t.Run("every table makes the round trip", func(t *testing.T) { testRoundTrip(t, file(t), empty(t), file(t)) })
+		t.Run("short rows read back whole", func(t *testing.T) { testRestoredRows(t, file(t), empty(t)) })
 		t.Run("an older schema is migrated", func(t *testing.T) { testOlderBackup(t, empty(t), empty(t)) })
 		t.Run("a refusal changes nothing", func(t *testing.T) { testRefusedRestore(t, empty(t), empty(t)) })
 		t.Run("it is of one instant", func(t *testing.T) { testSnapshot(t, empty(t), file(t)) })

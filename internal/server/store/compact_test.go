@@ -28,6 +28,22 @@ func hopBelow(t *testing.T, above token.Chain, id, granted string) (Delegation, 
 	return d, chain
 }
 
+func testRestoredRows(t *testing.T, from, to Location) {
+	root, top := hopBelow(t, nil, "root", `{}`)
+	granted := `{"scope":["` + strings.Repeat("x", minSharedGrant) + `"]}`
+	before, _ := hopBelow(t, top, "before", granted)
+	after, _ := hopBelow(t, top, "after", strings.ToUpper(granted))
+	noError(t, from.open(t).Shared(t.Context(), func(tx *Tx) error { return tx.AddDelegation(root, before) }))
+	noError(t, to.restore(t, from.backup(t), nil))
+	s := to.open(t)
+	noError(t, s.Shared(t.Context(), func(tx *Tx) error { return tx.AddDelegation(after) }))
+	for _, r := range []Reader{s.Read(t.Context()), s.ReadFor(t.Context(), "ann")} {
+		if got, _, err := r.Walk(Walk{Through: "key-root", Limit: 5}); err != nil || !reflect.DeepEqual(got, []Delegation{root, after, before}) {
+			t.Errorf("got %+v, %v", got, err)
+		}
+	}
+}
+
 func testRowsReadBackWhole(t *testing.T, open opener) {
 	s := open.must(t)
 	grantOf := func(tool string) string {

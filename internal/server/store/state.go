@@ -1,7 +1,11 @@
 package store
 
 import (
+	"bytes"
+	"cmp"
 	"crypto/rand"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -67,6 +71,8 @@ type SingleUse struct {
 
 // UseAll is Use for many ids in one round trip. It returns those that were new.
 func (tx *Tx) UseAll(uses []SingleUse) (map[[16]byte]bool, error) {
+	// In one order, or two replicas could deadlock. An id that comes twice is kept for the longer time.
+	slices.SortFunc(uses, func(a, b SingleUse) int { return cmp.Or(bytes.Compare(a.ID[:], b.ID[:]), b.Until.Compare(a.Until)) })
 	fresh := make(map[[16]byte]bool, len(uses))
 	if !tx.remote() || len(uses) == 0 {
 		for _, use := range uses {
@@ -82,9 +88,22 @@ func (tx *Tx) UseAll(uses []SingleUse) (map[[16]byte]bool, error) {
 	for i := range uses {
 		ids[i], untils[i] = uses[i].ID[:], uses[i].Until.Unix()
 	}
-	// In order, so that two replicas with the same ids cannot deadlock.
 	return fresh, each(tx.Reader, single[[]byte], func(id *[]byte) error { fresh[[16]byte(*id)] = true; return nil },
-		`INSERT INTO used_ids SELECT * FROM unnest($1::bytea[], $2::bigint[]) ORDER BY 1 ON CONFLICT DO NOTHING RETURNING id`, ids, untils)
+		`INSERT INTO used_ids SELECT * FROM unnest($1::bytea[], $2::bigint[]) ON CONFLICT DO NOTHING RETURNING id`, ids, untils)
+}
+
+// Unuse takes back ids that this transaction's UseAll found new.
+func (tx *Tx) Unuse(fresh map[[16]byte]bool) error {
+	for chunk := range slices.Chunk(slices.Collect(maps.Keys(fresh)), MaxBatch) {
+		ids := make([]any, len(chunk))
+		for i := range chunk {
+			ids[i] = chunk[i][:]
+		}
+		if err := tx.do(`DELETE FROM used_ids WHERE id IN `+placeholders(1, len(ids)), ids...); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // ForgetUsed drops the ids of what had expired by a time.

@@ -1,6 +1,7 @@
 package supervise
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -21,12 +22,12 @@ type sitting struct {
 	locked, accounts map[string]store.Account
 	earlier          map[string]ruled
 
-	// What save stores besides:
-	rulings   []store.Ruling
-	decisions []event.Event
+	// What Save stores besides:
+	rulings, overruled []store.Ruling
+	decisions          []event.Event
 }
 
-func (s *Supervisor) newSitting(tx *store.Tx, waiting []*waiter) (*sitting, error) {
+func (s *Supervisor) newSitting(tx *store.Tx, waiting []*waiter) (authority.Sitting[*waiter], error) {
 	locked, err := lockAccounts(tx, waiting)
 	if err != nil {
 		return nil, err
@@ -42,6 +43,15 @@ func (s *Supervisor) newSitting(tx *store.Tx, waiting []*waiter) (*sitting, erro
 	return &sitting{s: s, tx: tx, locked: locked, accounts: maps.Clone(locked), earlier: earlier}, err
 }
 
+var errOtherCall = api.Conflict.Errorf("that decision's id was used for another call")
+
+func (t *sitting) Serve(w *waiter) (refusal, err error) {
+	if w.ruling, err = t.rule(w.by, w.clone()); errors.Is(err, errOtherCall) {
+		return err, nil
+	}
+	return nil, err
+}
+
 // rule concludes a call.
 func (t *sitting) rule(by authority.Requester, c *call) (api.Ruling, error) {
 	verdict := c.verdict.Recheck()
@@ -53,7 +63,7 @@ func (t *sitting) rule(by authority.Requester, c *call) (api.Ruling, error) {
 	case found && c.withdrawn:
 		return t.overrule(by, c, earlier.Ruling)
 	case found && repeatable && earlier.callHash != c.asked:
-		return api.Ruling{}, api.Conflict.Errorf("that decision's id was used for another call")
+		return api.Ruling{}, errOtherCall
 	case found && repeatable:
 		return earlier.Ruling, nil
 	}
@@ -93,10 +103,10 @@ func (t *sitting) overrule(by authority.Requester, c *call, earlier api.Ruling) 
 	decision.Overrules = true
 	t.record(by, decision)
 	encoded, err := storable(ruling)
-	if err != nil {
-		return ruling, err
-	}
-	return ruling, t.tx.ChangeRuling(c.repeats, string(encoded)) // for any copy that is still on its way
+	// For any copy that is still on its way:
+	t.earlier[c.repeats] = ruled{ruling, t.earlier[c.repeats].callHash}
+	t.overruled = append(t.overruled, store.Ruling{ID: c.repeats, JSON: string(encoded)})
+	return ruling, err
 }
 
 // charge takes the call's price and uses up its approval, or refuses it. For a
@@ -135,7 +145,7 @@ func (t *sitting) record(by authority.Requester, decision event.Decision) {
 	t.decisions = append(t.decisions, t.s.a.NewEvent(authority.Requester{DID: by.DID}, event.Event{Decision: &decision}))
 }
 
-func (t *sitting) save() error {
+func (t *sitting) Save() error {
 	var changed []store.Account
 	for id, account := range t.accounts {
 		if account != t.locked[id] {
@@ -146,9 +156,14 @@ func (t *sitting) save() error {
 		return err
 	}
 	// In one order, or two replicas with copies of the same attempts could deadlock.
-	slices.SortFunc(t.rulings, func(a, b store.Ruling) int { return strings.Compare(a.ID, b.ID) })
-	if err := t.tx.AddRulings(t.rulings, t.s.a.Now()); err != nil {
+	byID := func(a, b store.Ruling) int { return strings.Compare(a.ID, b.ID) }
+	if err := t.tx.AddRulings(slices.SortedFunc(slices.Values(t.rulings), byID), t.s.a.Now()); err != nil {
 		return err
+	}
+	for _, changed := range slices.SortedFunc(slices.Values(t.overruled), byID) {
+		if err := t.tx.ChangeRuling(changed.ID, changed.JSON); err != nil {
+			return err
+		}
 	}
 	return t.tx.Record(t.decisions...)
 }

@@ -75,3 +75,25 @@ func TestCallsThatShareABudgetDoNotShareTheirFate(t *testing.T) {
 		a.expect("budget", "one more", a.question("a"))
 	})
 }
+
+func TestACallIsTakenBackInTheSittingThatAllowsIt(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *world) {
+		a := w.asker(w.Lead("lead", "tools: {host/a: {}}"))
+		var calls sync.WaitGroup
+		for range 20 {
+			question := a.question("a")
+			withdrawal := question
+			withdrawal.Context.Refused = "policy"
+			calls.Go(func() {
+				var yes api.Ruling
+				var asking sync.WaitGroup
+				asking.Go(func() { yes = a.expect("ok", "the call", question) })
+				no := a.expect("policy", "its withdrawal", withdrawal)
+				if asking.Wait(); no.Decision == yes.Decision { // unless the withdrawal came first
+					a.expect("policy", "a late copy", question)
+				}
+			})
+		}
+		calls.Wait()
+	})
+}

@@ -18,7 +18,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/mandat/mandat/internal/server/authority"
-	"github.com/mandat/mandat/internal/server/batch"
 	"github.com/mandat/mandat/internal/server/policy"
 	"github.com/mandat/mandat/internal/server/store"
 	"github.com/mandat/mandat/internal/server/webhook"
@@ -69,14 +68,14 @@ type Supervisor struct {
 	awaiters atomic.Int64 // agents in Await
 	looks    *semaphore.Weighted
 	refusals *event.Refusals
-	queues   *batch.Batcher[*waiter]
+	waiting  *authority.Crowd[*waiter]
 }
 
 // New returns a supervisor whose upkeep runs until the authority is closed.
 func New(a *authority.Authority, config Config) *Supervisor {
 	config.Expiry = cmp.Or(config.Expiry, defaultExpiry)
 	s := &Supervisor{Config: config, a: a, looks: semaphore.NewWeighted(awaitLooks), refusals: event.NewRefusals(a.Log)}
-	s.queues = batch.New(store.MaxBatch, s.ruleWaiting)
+	s.waiting = authority.NewCrowd(a, 0, s.newSitting)
 	a.Every(time.Second, "end lapsed approvals", s.endLapsed)
 	a.Every(time.Minute, "forget old budgets and approvals", s.forget)
 	if s.Webhook != nil {
