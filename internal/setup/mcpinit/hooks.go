@@ -153,7 +153,7 @@ func (s *Setup) passHooks() error {
 				saved.Hook = ""
 			}
 			if saved.Hook == "" && id != "" && err == nil && !speaksOf(text, id) {
-				text, err = withEntry(text, draft.Tool{ID: id, Args: draft.Object{Others: "the gateway judges these as " + verifier + "/TOOL"}})
+				text, err = withEntry(text, draft.Tool{ID: id, Args: draft.Object{Others: "keep this; the gateway judges these as " + verifier + "/TOOL"}})
 				saved.Hook = id
 			}
 		}
