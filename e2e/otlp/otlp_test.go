@@ -40,7 +40,7 @@ func newSite(t *testing.T, protocol string, flags ...string) *site {
 	t.Cleanup(upstream.Close)
 	flags = append(flags, "--lease", "1s")
 	s := &site{Authority: e2etest.Serve(t, flags...), t: t, to: startCollector(t, protocol)}
-	s.flags, s.url = append(flags, "--url", s.URL, "--data", s.Dir), s.Gateway("api", "--http", upstream.URL).URL
+	s.flags, s.url = slices.Concat(flags, []string{"--url", s.URL, "--data", s.Dir}), s.Gateway("api", "--http", upstream.URL).URL
 	s.lead = s.Lead("lead", "{tools: [api/GET], budget: {calls: 100000}}")
 	s.call(30)
 	if h := s.health(); h != nil {

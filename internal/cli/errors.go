@@ -90,15 +90,23 @@ func explain(err error) *problem {
 		if e.Unwrap() != nil {
 			p.exit, p.Code = exitRefused, "refused"
 		}
-	} else if errors.Is(err, trial.ErrNoAudience) || errors.Is(err, local.ErrNotALead) {
-		p.exit, p.Code = exitRefused, "refused"
-	} else if errors.Is(err, local.ErrDown) {
-		p.Hint = "run \"mandat doctor\""
-	} else if errors.Is(err, client.ErrUnreachable) {
-		p.Hint = "check that \"mandat serve\" runs there; for a private certificate, give --ca FILE"
+	} else {
+		p.explainPlain(err)
 	}
 	p.Hint = cmp.Or(hint.Of(err), p.Hint)
 	return p
+}
+
+// explainPlain is for the errors that have no members to tell of.
+func (p *problem) explainPlain(err error) {
+	switch {
+	case errors.Is(err, trial.ErrNoAudience), errors.Is(err, local.ErrNotALead):
+		p.exit, p.Code = exitRefused, "refused"
+	case errors.Is(err, local.ErrDown):
+		p.Hint = "run \"mandat doctor\""
+	case errors.Is(err, client.ErrUnreachable):
+		p.Hint = "check that \"mandat serve\" runs there; for a private certificate, give --ca FILE"
+	}
 }
 
 // exit prints a command's error, and returns the exit code.

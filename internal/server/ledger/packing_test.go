@@ -187,12 +187,12 @@ func TestRetentionTakesOnlyTheOldPartOfAPack(t *testing.T) {
 		_, earlier := w.audit(nil)
 		stale, err := w.store.Read(t.Context()).NextLoose(runLength)
 		w.ok(err)
-		for _, seconds := range []time.Duration{100, 900, 2000} {
-			limit := epoch.Add(seconds * time.Second)
+		for _, age := range []time.Duration{100 * time.Second, 900 * time.Second, 2000 * time.Second} {
+			limit := epoch.Add(age)
 			w.ok(errors.Join(w.Prune(t.Context(), limit, limit), w.store.Pack(t.Context(), stale)))
 			kept := slices.DeleteFunc(slices.Clone(events), func(e event.Event) bool { return e.Time.Before(limit) })
 			if report, _ := w.audit(earlier); int(report.Decisions) != len(kept) || int(report.Removed) != len(events)-len(kept) {
-				t.Errorf("after %d s, want %d kept: %+v", seconds, len(kept), report)
+				t.Errorf("after %v, want %d kept: %+v", age, len(kept), report)
 			}
 		}
 	})

@@ -58,7 +58,7 @@ func whole(e store.Entry) *logs.LogRecord {
 	if !said.Time.IsZero() {
 		r.ObservedTimeUnixNano = nanos(said.Time)
 	}
-	if d.Trace.Valid() { // so neither can fail
+	if d.Traced() { // so neither can fail
 		r.TraceId, _ = hex.DecodeString(d.TraceID)
 		r.SpanId, _ = hex.DecodeString(d.SpanID)
 	}

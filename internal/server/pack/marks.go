@@ -60,16 +60,21 @@ func (s *streams) putWord(word []byte, inPart bool) {
 		}
 	case len(word) == 64 && !bytes.ContainsAny(word, "ABCDEF"):
 		if raw, err := hex.AppendDecode(s.raw, word); err == nil {
-			s.text, s.raw = append(s.text, markHex, byte(len(raw)-len(s.raw))), raw
+			s.putRaw(markHex, raw)
 			return
 		}
 	case slices.Contains([]int{22, 43, 48, 86}, len(word)): // a nonce; a hash or a key; a DID's key; a signature
 		if raw, err := base64url.AppendDecode(s.raw, word); err == nil {
-			s.text, s.raw = append(s.text, markBase64, byte(len(raw)-len(s.raw))), raw
+			s.putRaw(markBase64, raw)
 			return
 		}
 	}
 	s.text = append(s.text, word...)
+}
+
+// putRaw takes the raw stream with one word's bytes added.
+func (s *streams) putRaw(mark byte, raw []byte) {
+	s.text, s.raw = append(s.text, mark, byte(len(raw)-len(s.raw))), raw //nolint:gosec // at most 64
 }
 
 // take undoes one put, and appends the result to out.

@@ -3,6 +3,7 @@ package store
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,7 +16,7 @@ import (
 // hopBelow returns a row as the authority makes it, and its chain.
 func hopBelow(t *testing.T, above token.Chain, id, granted string) (Delegation, token.Chain) {
 	t.Helper()
-	chain := append(above[:len(above):len(above)], token.Link{ID: id, Agent: "key-" + id, Ends: 500, Epoch: 7, Scope: new("a{ #1\n")})
+	chain := append(slices.Clip(above), token.Link{ID: id, Agent: "key-" + id, Ends: 500, Epoch: 7, Scope: new("a{ #1\n")})
 	text, err := json.Marshal(chain)
 	noError(t, err)
 	d := Delegation{

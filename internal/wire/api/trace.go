@@ -25,14 +25,14 @@ func ParseTrace(values ...string) Trace {
 	span, rest, _ := strings.Cut(rest, "-")
 	flags, _, more := strings.Cut(rest, "-") // a later version may add fields
 	t := Trace{trace, span}
-	if !isHex(version, 2) || version == "ff" || (more && version == "00") || !isHex(flags, 2) || !t.Valid() {
+	if !isHex(version, 2) || version == "ff" || (more && version == "00") || !isHex(flags, 2) || !t.Traced() {
 		return Trace{}
 	}
 	return t
 }
 
-// Valid reports whether both ids are as a traceparent has them.
-func (t Trace) Valid() bool {
+// Traced reports whether both ids are as a traceparent has them.
+func (t Trace) Traced() bool {
 	return isHex(t.TraceID, 32) && isHex(t.SpanID, 16) && strings.Trim(t.TraceID, "0") != "" && strings.Trim(t.SpanID, "0") != ""
 }
 

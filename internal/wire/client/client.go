@@ -237,7 +237,7 @@ func (c *Client) newRequest(ctx context.Context, r Request) (*http.Request, erro
 	}
 	req.Header.Set("DPoP", proof)
 	req.Header.Set("Content-Type", r.ContentType)
-	if c.trace.Valid() {
+	if c.trace.Traced() {
 		req.Header.Set(api.CallerTraceHeader, c.trace.Traceparent())
 	}
 	return req, nil

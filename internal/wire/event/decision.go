@@ -188,7 +188,7 @@ func (d *Decision) CheckShipped(verifier string) error {
 		return errors.New("only an allowed call can go onward")
 	case slices.ContainsFunc(texts, long) || len(d.Scope) > maxScopes || len(d.Subject) > maxSubjectBytes || len(d.Proof) > maxProofBytes:
 		return errors.New("a field is too long")
-	case d.Micros < 0 || strings.Contains(d.Agent+d.Subject+d.Tool, "\x00") || (d.Trace != api.Trace{} && !d.Trace.Valid()):
+	case d.Micros < 0 || strings.Contains(d.Agent+d.Subject+d.Tool, "\x00") || (d.Trace != api.Trace{} && !d.Traced()):
 		return errors.New("a field is malformed")
 	}
 	return nil
