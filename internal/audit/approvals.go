@@ -39,14 +39,6 @@ type vote struct {
 	Always   *event.StatedAlways `json:"always,omitzero"`
 }
 
-func approvalKey(id string) string { return "approval " + id }
-
-// yesKey is for someone's latest approval, with its vote if a passkey signed it.
-func yesKey(id, approver string) string { return "yes " + id + " " + approver }
-
-// voteKey takes a request's id, "always", or nothing for the statement itself.
-func voteKey(challenge, part string) string { return "vote " + challenge + " " + part }
-
 func callOf(step *event.Approval) event.StatedAnswer {
 	return event.StatedAnswer{ID: step.ID, Delegation: step.Delegation, Tool: step.Tool, Definition: step.Definition, ArgsHash: step.ArgsHash}
 }
@@ -65,12 +57,12 @@ func (a approval) isFor(call event.StatedAnswer) bool {
 
 // approvalOf returns nil for one that is not in the log.
 func (c *chains) approvalOf(id string) (*approval, error) {
-	held, _, err := c.hops.get(approvalKey(id))
+	held, _, err := c.shelf.get(approvalKey(id))
 	return held.Approval, err
 }
 
 func (c *chains) keepApproval(a *approval) error {
-	return c.hops.put(hop{Key: approvalKey(a.Call.ID), Approval: a})
+	return c.shelf.put(fact{Key: approvalKey(a.Call.ID), Approval: a})
 }
 
 // takeStatement holds each answer to its request, and shelves it for its step.
@@ -78,12 +70,12 @@ func (c *chains) takeStatement(signed *event.Signature, s *event.Statement, gaps
 	if finding, err := c.checkSigner(signed, s); finding != nil || err != nil {
 		return finding, err
 	}
-	if _, repeated, err := c.hops.get(voteKey(signed.Challenge, "")); err != nil {
+	if _, repeated, err := c.shelf.get(voteKey(signed.Challenge, "")); err != nil {
 		return nil, err
 	} else if repeated {
 		return errors.New("the statement is in an earlier entry too"), nil
 	}
-	err = c.hops.put(hop{Key: voteKey(signed.Challenge, "")})
+	err = c.shelf.put(fact{Key: voteKey(signed.Challenge, "")})
 	for _, answer := range s.Answers {
 		asked, errAsked := c.approvalOf(answer.ID)
 		if err = cmp.Or(err, errAsked); err != nil {
@@ -101,9 +93,9 @@ func (c *chains) takeStatement(signed *event.Signature, s *event.Statement, gaps
 			asked.Ended = string(api.Denied)
 		}
 		v := vote{Approver: s.Approver, Passkey: signed.Passkey, Time: s.Time, Answer: answer}
-		err = errors.Join(c.keepApproval(asked), c.hops.put(hop{Key: voteKey(signed.Challenge, answer.ID), Vote: &v}))
+		err = errors.Join(c.keepApproval(asked), c.shelf.put(fact{Key: voteKey(signed.Challenge, answer.ID), Vote: &v}))
 		if v.Always = s.Always; v.Always != nil {
-			err = errors.Join(err, c.hops.put(hop{Key: voteKey(signed.Challenge, "always"), Vote: &v}))
+			err = errors.Join(err, c.shelf.put(fact{Key: voteKey(signed.Challenge, "always"), Vote: &v}))
 		}
 	}
 	return nil, err
@@ -112,11 +104,11 @@ func (c *chains) takeStatement(signed *event.Signature, s *event.Statement, gaps
 // claim returns the part of a statement that a step says it is, which no other step can then claim.
 func (c *chains) claim(step *event.Approval) (*vote, error) {
 	key := voteKey(step.Signed.Challenge, step.ID)
-	if step.Step == standing {
+	if step.Step == event.StepStanding {
 		key = voteKey(step.Signed.Challenge, "always")
 	}
-	held, _, err := c.hops.get(key)
-	c.hops.drop(key)
+	held, _, err := c.shelf.get(key)
+	c.shelf.drop(key)
 	return held.Vote, err
 }
 
@@ -127,7 +119,7 @@ func (v *vote) covers(e *event.Event) bool {
 		e.Time.Sub(v.Time).Abs() > maxAge { // or a standing approval could begin at any later time
 		return false
 	}
-	if step.Step != standing {
+	if step.Step != event.StepStanding {
 		return step.ID == answer.ID && sameCall(callOf(step), answer) && step.Note == answer.Note && answer.Approve == (step.Step == string(api.Approved))
 	}
 	always := v.Always
@@ -166,7 +158,7 @@ func (c *chains) takeApproval(e *event.Event, s *event.Statement, gaps bool) (ho
 		}
 	}
 	if err == nil && how != "" && step.Step != string(api.Denied) {
-		err = c.hops.put(hop{Key: yesKey(step.ID, step.Operator), Vote: v})
+		err = c.shelf.put(fact{Key: yesKey(step.ID, step.Operator), Vote: v})
 	}
 	if err == nil {
 		finding, err = c.follow(step, v)
@@ -177,18 +169,18 @@ func (c *chains) takeApproval(e *event.Event, s *event.Statement, gaps bool) (ho
 // follow notes what a request or a standing approval is for, and its end. v is the step's signed vote, if any.
 func (c *chains) follow(step *event.Approval, v *vote) (finding, err error) {
 	known, err := c.approvalOf(step.ID)
-	switch opens := step.Step == "requested" || step.Step == standing; {
+	switch opens := step.Step == event.StepRequested || step.Step == event.StepStanding; {
 	case err != nil:
 		return nil, err
 	case opens && known == nil:
 		known = &approval{Call: callOf(step), Alone: step.Plan == ""}
-		if step.Step == standing {
+		if step.Step == event.StepStanding {
 			known.Lead, known.Subject, known.Expires = step.Lead, step.Subject, step.Expires
 		}
 		if v != nil {
 			known.Call.Scope = v.Answer.Scope
 		}
-	case opens && (step.Step == standing || !known.isFor(callOf(step))): // people may be asked anew
+	case opens && (step.Step == event.StepStanding || !known.isFor(callOf(step))): // people may be asked anew
 		return errors.New("the id is that of another request or standing approval"), nil
 	case known != nil && known.Ended == "" && slices.Contains(endings, step.Step):
 		known.Ended = step.Step
@@ -198,8 +190,6 @@ func (c *chains) follow(step *event.Approval, v *vote) (finding, err error) {
 	return nil, c.keepApproval(known)
 }
 
-const standing = "standing"
-
 var errNotSigned = errors.New("the answer is not one that its passkey signed")
 
-var endings = []string{string(api.Denied), string(api.Expired), string(api.Cancelled), "withdrawn"}
+var endings = []string{string(api.Denied), string(api.Expired), string(api.Cancelled), event.StepWithdrawn}

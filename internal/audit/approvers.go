@@ -58,7 +58,7 @@ type Answer struct {
 }
 
 func isAnswer(step *event.Approval) bool {
-	return step.Step == string(api.Approved) || step.Step == string(api.Denied) || step.Step == standing
+	return step.Step == string(api.Approved) || step.Step == string(api.Denied) || step.Step == event.StepStanding
 }
 
 func answerOf(e *event.Event, how string) Answer {
@@ -126,11 +126,9 @@ func (c *checker) takeApprovals(p *parsed) (finding, err error) {
 	return nil, nil
 }
 
-func operatorKey(did string) string { return "operator " + did }
-
 // signedByKey says whether an answer's proof, which has been checked, is by its approver's key and for an answer.
 func (c *chains) signedByKey(e *event.Event) (how string, err error) {
-	held, found, err := c.hops.get(operatorKey(e.By))
+	held, found, err := c.shelf.get(operatorKey(e.By))
 	if found && held.Subject == e.Approval.Operator && provesAnswer(e.Proof) {
 		return byKey, err
 	}

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/mandat/mandat/grant"
 	"github.com/mandat/mandat/internal/stop"
 	"github.com/mandat/mandat/internal/wire/api"
@@ -18,29 +16,9 @@ import (
 	"github.com/mandat/mandat/revocation"
 )
 
-// hop is what later entries are held to: a delegation, or a lead's ceiling.
-type hop struct {
-	Key     string         `json:"key"` // a delegation's id, or a lead's DID
-	Subject string         `json:"subject"`
-	Chain   token.Chain    `json:"chain"` // empty for a ceiling
-	Grant   jsontext.Value `json:"grant,omitzero"`
-	// Tool is set for a call that could give an onward hop, in place of all but Key.
-	Tool string `json:"tool,omitzero"`
-	// Mandate is set in the same way.
-	Mandate *event.Mandate `json:"mandate,omitzero"`
-	// Lead is set for a ceiling, and Opening for a root that still lacks its holder.
-	Lead    api.Enrolment `json:"lead,omitzero"`
-	Opening *opening      `json:"opening,omitzero"`
-	// Each of these is set alone, beside Key. Passkeys counts an owner's.
-	Approval *approval      `json:"approval,omitzero"`
-	Vote     *vote          `json:"vote,omitzero"`
-	Passkey  *event.Passkey `json:"passkey,omitzero"`
-	Passkeys int            `json:"passkeys,omitzero"`
-}
-
 // chains checks that every hop narrowed a live parent, and that every decision fits its hop.
 type chains struct {
-	hops  *shelf
+	shelf *shelf
 	names map[string]string // verifiers' names, by URL
 	keys  map[string]string // and by DID
 	stops *stop.Set
@@ -53,10 +31,10 @@ type chains struct {
 }
 
 func newChains() *chains {
-	return &chains{hops: newShelf(), names: map[string]string{}, keys: map[string]string{}, verifiers: map[string]bool{}, stops: stop.NewSet(0)}
+	return &chains{shelf: newShelf(), names: map[string]string{}, keys: map[string]string{}, verifiers: map[string]bool{}, stops: stop.NewSet(0)}
 }
 
-func (c *chains) close() { c.hops.close() }
+func (c *chains) close() { c.shelf.close() }
 
 // take returns what is wrong with an event, apart from any trouble in finding out.
 func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
@@ -66,7 +44,7 @@ func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
 	case e.Change != nil:
 		// From here on the old key starts nothing, or does so under the new ceiling.
 		if was := e.Change.Before; was != nil && was.Kind == api.Lead {
-			c.hops.drop(was.DID.String())
+			c.shelf.drop(was.DID.String())
 		}
 		if was := e.Change.Before; was != nil {
 			delete(c.keys, was.DID.String())
@@ -80,14 +58,14 @@ func (c *chains) take(e *event.Event, report *Report) (finding, err error) {
 	case e.Restore != nil:
 		c.restored = true
 	case e.Mandate != nil:
-		err = c.hops.put(hop{Key: mandateKey(e.Mandate.ID), Mandate: e.Mandate})
+		err = c.shelf.put(fact{Key: mandateKey(e.Mandate.ID), Mandate: e.Mandate})
 	case e.Delegation != nil:
 		report.Hops++
 		return c.takeDelegation(e, report.Removed > 0 || c.restored)
 	case e.Reissue != nil:
 		return c.checkReissue(e.By, e.Reissue)
 	case e.Decision != nil:
-		held, found, err := c.hops.get(e.Decision.Delegation)
+		held, found, err := c.shelf.get(e.Decision.Delegation)
 		switch {
 		case err != nil:
 			return nil, err
@@ -106,9 +84,9 @@ func (c *chains) enrol(e *api.Enrolment) error {
 	case e.Kind == api.Verifier:
 		c.names[e.Audience], c.keys[id], c.verifiers[id] = e.Name, e.Name, true
 	case e.Kind == api.Operator || e.Kind == api.PersonKey:
-		return c.hops.put(hop{Key: operatorKey(id), Subject: e.Name})
+		return c.shelf.put(fact{Key: operatorKey(id), Subject: e.Name})
 	case e.Kind == api.Lead && len(e.Grant) > 0:
-		return c.hops.put(hop{Key: id, Grant: e.Grant, Lead: api.Enrolment{Name: e.Name, Workload: e.Workload, SignIn: e.SignIn, UsersOnly: e.UsersOnly}})
+		return c.shelf.put(fact{Key: id, Grant: e.Grant, Lead: api.Enrolment{Name: e.Name, Workload: e.Workload, SignIn: e.SignIn, UsersOnly: e.UsersOnly}})
 	}
 	return nil
 }
@@ -116,25 +94,25 @@ func (c *chains) enrol(e *api.Enrolment) error {
 // takeDelegation is told whether the log may lack earlier entries.
 func (c *chains) takeDelegation(e *event.Event, gaps bool) (finding, err error) {
 	by, d := e.By, e.Delegation
-	if _, repeated, err := c.hops.get(d.ID); err != nil {
+	if _, repeated, err := c.shelf.get(d.ID); err != nil {
 		return nil, err
 	} else if repeated || !api.DelegationID.Matches(d.ID) {
 		return errors.New("the delegation's id is malformed, or was used before"), nil
 	}
-	parent, found, err := c.hops.get(cmp.Or(d.Parent, d.Lead))
+	parent, found, err := c.shelf.get(cmp.Or(d.Parent, d.Lead))
 	if err != nil {
 		return nil, err
 	}
 	link := token.Link{ID: d.ID, Agent: d.Agent, Ends: jws.At(d.Ends), Epoch: c.epoch, Bearer: d.Bearer}
 	// Past the limit there is a finding already, and the chains must not grow without end.
-	own := hop{Key: d.ID, Subject: d.Subject, Chain: append(slices.Clip(parent.Chain[:min(len(parent.Chain), token.MaxLinks)]), link), Grant: d.Grant}
+	own := fact{Key: d.ID, Subject: d.Subject, Chain: append(slices.Clip(parent.Chain[:min(len(parent.Chain), token.MaxLinks)]), link), Grant: d.Grant}
 	switch {
 	case !found:
 		finding = errors.New("its parent or lead is not in the log")
 	case d.Origin != nil && d.Parent != "":
 		finding = c.checkHolder(e, own, parent)
 		parent.Opening = nil
-		err = c.hops.put(parent)
+		err = c.shelf.put(parent)
 	default:
 		if finding = c.checkHop(by, d, own, parent); finding == nil && d.Origin != nil {
 			own.Opening, finding, err = c.open(d, gaps)
@@ -148,10 +126,10 @@ func (c *chains) takeDelegation(e *event.Event, gaps bool) (finding, err error) 
 	if finding != nil {
 		finding = fmt.Errorf("delegation %s: %w", d.ID, finding)
 	}
-	return finding, c.hops.put(own)
+	return finding, c.shelf.put(own)
 }
 
-func (c *chains) checkHop(by string, d *event.Delegation, own, parent hop) error {
+func (c *chains) checkHop(by string, d *event.Delegation, own, parent fact) error {
 	child, err := own.open()
 	if err != nil {
 		return err
@@ -180,7 +158,7 @@ func (c *chains) checkHop(by string, d *event.Delegation, own, parent hop) error
 
 // checkReissue holds a resume to a delegation that no stop had killed, and to the key that made it.
 func (c *chains) checkReissue(by string, r *event.Reissue) (finding, err error) {
-	held, found, err := c.hops.get(r.Delegation)
+	held, found, err := c.shelf.get(r.Delegation)
 	d := token.Delegation{Subject: held.Subject, Chain: held.Chain}
 	switch last := len(d.Chain) - 1; {
 	case err != nil:
@@ -195,13 +173,13 @@ func (c *chains) checkReissue(by string, r *event.Reissue) (finding, err error) 
 	return nil, nil
 }
 
-func (h hop) open() (*token.Delegation, error) {
-	granted, err := token.ParseGrant(string(h.Grant))
-	return &token.Delegation{Subject: h.Subject, Chain: h.Chain, Grant: granted}, err
+func (f fact) open() (*token.Delegation, error) {
+	granted, err := token.ParseGrant(string(f.Grant))
+	return &token.Delegation{Subject: f.Subject, Chain: f.Chain, Grant: granted}, err
 }
 
 // checkDecision cannot judge the arguments, which the log does not hold.
-func checkDecision(d *event.Decision, held hop) error {
+func checkDecision(d *event.Decision, held fact) error {
 	if len(held.Chain) == 0 || d.Agent != held.Chain.Last().Agent || d.Subject != held.Subject || d.Lead != held.Chain[0].Agent {
 		return fmt.Errorf("the verifier %q names another agent, lead or subject than the delegation has", d.Verifier)
 	}

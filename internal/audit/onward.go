@@ -11,13 +11,8 @@ import (
 	"github.com/mandat/mandat/internal/wire/token"
 )
 
-// callKey shelves a call apart from delegations and leads, whose keys have no space.
-func callKey(decision, delegation, verifier string) string {
-	return decision + " " + delegation + " " + verifier
-}
-
 // keepCall remembers an allowed call, if a hop may follow from it.
-func (c *chains) keepCall(d *event.Decision, held hop) error {
+func (c *chains) keepCall(d *event.Decision, held fact) error {
 	if d.Verdict != event.Allowed {
 		return nil
 	}
@@ -25,23 +20,23 @@ func (c *chains) keepCall(d *event.Decision, held hop) error {
 	if _, goesOn := granted.Onward(d.Tool); !goesOn {
 		return nil
 	}
-	return c.hops.put(hop{Key: callKey(d.ID, d.Delegation, d.Verifier), Tool: d.Tool})
+	return c.shelf.put(fact{Key: callKey(d.ID, d.Delegation, d.Verifier), Tool: d.Tool})
 }
 
 // checkOnward stands in for the parent's signature, which a verifier's hop lacks:
 // that verifier allowed a call of the parent's, which has given no other hop, and
 // the hop holds no more than the called tool's `onward`.
-func (c *chains) checkOnward(by string, d *event.Delegation, parent hop, gaps bool) (finding, err error) {
+func (c *chains) checkOnward(by string, d *event.Delegation, parent fact, gaps bool) (finding, err error) {
 	verifier, enrolled := c.keys[by]
 	if !enrolled || by != d.Agent || d.Parent == "" {
 		return errors.New("it is an onward hop, and no enrolled verifier made it for itself below a caller"), nil
 	}
 	key := callKey(d.Onward, d.Parent, verifier)
-	call, found, err := c.hops.get(key)
+	call, found, err := c.shelf.get(key)
 	if err != nil {
 		return nil, err
 	}
-	c.hops.drop(key)
+	c.shelf.drop(key)
 	above, finding := token.ParseGrant(string(parent.Grant))
 	tools := []string{call.Tool}
 	if !found && !gaps {

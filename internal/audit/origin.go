@@ -26,9 +26,6 @@ type opening struct {
 	Bearer bool   `json:"bearer,omitzero"`
 }
 
-// mandateKey shelves a mandate apart from delegations and leads, whose keys have no space.
-func mandateKey(id string) string { return "mandate " + id }
-
 // checkProof refuses a root that what proves its lead could not have started.
 func checkProof(d *event.Delegation, lead api.Enrolment) error {
 	forItself := d.Subject == d.Lead
@@ -57,8 +54,8 @@ func (c *chains) open(d *event.Delegation, gaps bool) (o *opening, finding, err 
 	if d.Origin.Mandate == "" {
 		return o, nil, nil
 	}
-	held, found, err := c.hops.get(mandateKey(d.Origin.Mandate))
-	c.hops.drop(mandateKey(d.Origin.Mandate))
+	held, found, err := c.shelf.get(mandateKey(d.Origin.Mandate))
+	c.shelf.drop(mandateKey(d.Origin.Mandate))
 	if o.Bearer = gaps; err != nil || (!found && gaps) { // retention keeps a delegation for longer than its mandate
 		return o, nil, err
 	} else if !found {
@@ -80,7 +77,7 @@ func (c *chains) open(d *event.Delegation, gaps bool) (o *opening, finding, err 
 }
 
 // checkHolder holds the second link to the root that was made with it.
-func (c *chains) checkHolder(e *event.Event, own, root hop) error {
+func (c *chains) checkHolder(e *event.Event, own, root fact) error {
 	d, o := e.Delegation, root.Opening
 	holder, err := did.Parse(d.Agent)
 	above := token.Delegation{Subject: root.Subject, Chain: root.Chain}

@@ -53,13 +53,9 @@ func openStatement(e *event.Event) (*event.Statement, error) {
 	return &s, nil
 }
 
-// These shelve apart from delegations and leads, whose keys have no space.
-func passkeyKey(id string) string        { return "passkey " + id }
-func ownerKey(issuer, did string) string { return "owner " + issuer + " " + did }
-
 // checkSigner holds a statement to the passkeys on record. Retention takes none of their entries.
 func (c *chains) checkSigner(signed *event.Signature, s *event.Statement) (finding, err error) {
-	held, found, err := c.hops.get(passkeyKey(signed.Passkey))
+	held, found, err := c.shelf.get(passkeyKey(signed.Passkey))
 	switch key := held.Passkey; {
 	case err != nil:
 		return nil, err
@@ -77,11 +73,11 @@ func (c *chains) checkSigner(signed *event.Signature, s *event.Statement) (findi
 
 // takePasskey follows who has which passkey. Someone who has one gets another only with its consent.
 func (c *chains) takePasskey(key *event.Passkey, s *event.Statement) (finding, err error) {
-	held, known, err := c.hops.get(passkeyKey(key.ID))
+	held, known, err := c.shelf.get(passkeyKey(key.ID))
 	if err != nil {
 		return nil, err
 	}
-	owner, _, err := c.hops.get(ownerKey(key.Issuer, key.DID))
+	owner, _, err := c.shelf.get(ownerKey(key.Issuer, key.DID))
 	if err != nil {
 		return nil, err
 	}
@@ -110,5 +106,5 @@ func (c *chains) takePasskey(key *event.Passkey, s *event.Statement) (finding, e
 		owner.Passkeys--
 	}
 	kept := event.Passkey{ID: key.ID, Step: key.Step, Owner: key.Owner, DID: key.DID, Issuer: key.Issuer}
-	return nil, errors.Join(c.hops.put(hop{Key: passkeyKey(key.ID), Passkey: &kept}), c.hops.put(hop{Key: ownerKey(key.Issuer, key.DID), Passkeys: owner.Passkeys}))
+	return nil, errors.Join(c.shelf.put(fact{Key: passkeyKey(key.ID), Passkey: &kept}), c.shelf.put(fact{Key: ownerKey(key.Issuer, key.DID), Passkeys: owner.Passkeys}))
 }

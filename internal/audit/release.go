@@ -57,13 +57,13 @@ func (c *chains) use(id string, d *event.Decision, gaps bool) (finding, err erro
 	}
 	other := fmt.Errorf("the call that ran is not one that the approval %.40q is for", id)
 	if api.StandingID.Matches(id) {
-		lead, enrolled, err := c.hops.get(d.Lead)
+		lead, enrolled, err := c.shelf.get(d.Lead)
 		if !a.names(d) || (a.Subject != "" && a.Subject != d.Subject) || d.Time.After(a.Expires.Add(maxAge)) || (enrolled && lead.Lead.Name != a.Lead) {
 			return other, err
 		}
 		return nil, err
 	}
-	held, _, err := c.hops.get(d.Delegation)
+	held, _, err := c.shelf.get(d.Delegation)
 	if hash := d.Supervision.ApprovedHash; err != nil || !a.names(d) || !c.mayUse(a, held.Chain) || (hash != "" && hash != a.Call.ArgsHash) {
 		return other, err
 	}
@@ -73,7 +73,7 @@ func (c *chains) use(id string, d *event.Decision, gaps bool) (finding, err erro
 
 // checkYes holds someone whom a decision names to their answer, and says whether a passkey signed that.
 func (c *chains) checkYes(id string, by event.Approver, gaps bool) (signed bool, finding, err error) {
-	yes, found, err := c.hops.get(yesKey(id, by.Name))
+	yes, found, err := c.shelf.get(yesKey(id, by.Name))
 	switch {
 	case err != nil || (gaps && yes.Vote == nil):
 		return false, nil, err
@@ -84,7 +84,7 @@ func (c *chains) checkYes(id string, by event.Approver, gaps bool) (signed bool,
 	case yes.Vote == nil || yes.Vote.Passkey != by.Passkey:
 		return false, fmt.Errorf("the call ran on an approval by %.80q that the passkey %.40q did not sign", by.Name, by.Passkey), nil
 	}
-	key, _, err := c.hops.get(passkeyKey(by.Passkey))
+	key, _, err := c.shelf.get(passkeyKey(by.Passkey))
 	if key.Passkey == nil || key.Passkey.Step != event.PasskeyAdded {
 		return false, fmt.Errorf("the call ran on an approval by the passkey %s, which had been removed", by.Passkey), err
 	}

@@ -11,29 +11,29 @@ import (
 	"github.com/mandat/mandat/internal/wire/sized"
 )
 
-// shelfMemory is how much of the hops stays in memory. The rest goes to a
+// shelfMemory is how much of the facts stays in memory. The rest goes to a
 // temporary file, which leaves about 50 bytes in memory for each.
 const shelfMemory = 4 << 20
 
-// A hop longer than longHop would be slow to decode for each of its decisions, so
+// A fact longer than longFact would be slow to decode for each of its decisions, so
 // the latest of those stay decoded.
 const (
-	longHop      = 8 << 10
+	longFact     = 8 << 10
 	decodedBytes = 16 << 20
 )
 
-// shelf stores hops by key. Any of them may be needed up to the last line,
+// shelf stores facts by key. Any of them may be needed up to the last line,
 // since a decision can wait in a spool for long.
 type shelf struct {
 	offsets map[[16]byte]int64
 	file    *os.File
-	stored  int64                    // bytes in the file
-	tail    []byte                   // the bytes after those
-	decoded *sized.Cache[int64, hop] // by offset
+	stored  int64                     // bytes in the file
+	tail    []byte                    // the bytes after those
+	decoded *sized.Cache[int64, fact] // by offset
 }
 
 func newShelf() *shelf {
-	return &shelf{offsets: map[[16]byte]int64{}, decoded: sized.New[int64, hop](decodedBytes/longHop, decodedBytes)}
+	return &shelf{offsets: map[[16]byte]int64{}, decoded: sized.New[int64, fact](decodedBytes/longFact, decodedBytes)}
 }
 
 func shelfKey(key string) [16]byte {
@@ -41,12 +41,12 @@ func shelfKey(key string) [16]byte {
 	return [16]byte(sum[:16])
 }
 
-func (s *shelf) put(h hop) error {
-	encoded, err := json.Marshal(&h)
+func (s *shelf) put(f fact) error {
+	encoded, err := json.Marshal(&f)
 	if err != nil {
 		return err
 	}
-	s.offsets[shelfKey(h.Key)] = s.stored + int64(len(s.tail))
+	s.offsets[shelfKey(f.Key)] = s.stored + int64(len(s.tail))
 	s.tail = append(binary.BigEndian.AppendUint64(s.tail, uint64(len(encoded))), encoded...)
 	if len(s.tail) < shelfMemory {
 		return nil
@@ -64,26 +64,26 @@ func (s *shelf) put(h hop) error {
 
 func (s *shelf) drop(key string) { delete(s.offsets, shelfKey(key)) }
 
-func (s *shelf) get(key string) (h hop, found bool, err error) {
+func (s *shelf) get(key string) (f fact, found bool, err error) {
 	offset, found := s.offsets[shelfKey(key)]
 	if !found {
-		return h, false, nil
+		return f, false, nil
 	}
-	if h, known := s.decoded.Get(offset); known {
-		return h, true, nil
+	if f, known := s.decoded.Get(offset); known {
+		return f, true, nil
 	}
 	length, err := s.read(offset, 8)
 	if err != nil {
-		return h, false, err
+		return f, false, err
 	}
 	encoded, err := s.read(offset+8, binary.BigEndian.Uint64(length))
 	if err != nil {
-		return h, false, err
+		return f, false, err
 	}
-	if err = json.Unmarshal(encoded, &h); err == nil && len(encoded) > longHop {
-		s.decoded.Add(offset, h, len(encoded))
+	if err = json.Unmarshal(encoded, &f); err == nil && len(encoded) > longFact {
+		s.decoded.Add(offset, f, len(encoded))
 	}
-	return h, true, err
+	return f, true, err
 }
 
 func (s *shelf) read(offset int64, length uint64) ([]byte, error) {

@@ -10,7 +10,7 @@ func TestHopsComeBackFromTheFile(t *testing.T) {
 	s, padding := newShelf(), strings.Repeat("x", shelfMemory/100)
 	defer s.close()
 	for i := range 250 {
-		if err := s.put(hop{Key: strconv.Itoa(i), Subject: padding, Grant: []byte("{}")}); err != nil {
+		if err := s.put(fact{Key: strconv.Itoa(i), Subject: padding, Grant: []byte("{}")}); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -97,11 +97,11 @@ func (r *Recorder) store(ctx context.Context, d *event.Decision) error {
 }
 
 // send ships a batch. An older replica beside the one that gave the lease refuses
-// a decision's argument, keyword and trace, and then gets the batch without them.
+// a decision's newer members, and then gets the batch without them.
 func (r *Recorder) send(ctx context.Context, batch event.Batch) error {
 	err := r.ship(ctx, batch)
 	if errors.Is(err, spool.ErrRefused) {
-		if plain, differs := batch.WithoutKeywords(); differs {
+		if plain, differs := batch.ForOlderAuthority(); differs {
 			return r.ship(ctx, plain)
 		}
 	}

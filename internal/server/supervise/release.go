@@ -213,7 +213,7 @@ func tooManyOpen(r store.Reader, a store.Approval) (bool, error) {
 }
 
 func (s *Supervisor) recordRequest(tx *store.Tx, by authority.Requester, a store.Approval, args []byte) error {
-	step := stepOf(a, "requested")
+	step := stepOf(a, event.StepRequested)
 	step.ArgsHash, step.Expires, step.Demands = event.HashArgs(a.ID, args), store.Time(a.ExpiresMS), a.Demands
 	return s.a.Record(tx, authority.Requester{DID: by.DID}, event.Event{Approval: step})
 }

@@ -110,7 +110,7 @@ func (s *Supervisor) stand(tx *store.Tx, by authority.Requester, giver voter, st
 	if err := tx.AddStanding(st); err != nil {
 		return err
 	}
-	step, shown := standingStep(st, "standing", giver), describeStanding(st, giver, giver)
+	step, shown := standingStep(st, event.StepStanding, giver), describeStanding(st, giver, giver)
 	step.Limit, step.Expires = shown.Limit, shown.Expires
 	return s.a.Record(tx, by, signed.sign(step))
 }
@@ -133,7 +133,7 @@ func (s *Supervisor) Withdraw(ctx context.Context, by authority.Requester, ref a
 		if err := tx.RemoveStanding(st); err != nil {
 			return err
 		}
-		return s.a.Record(tx, by, event.Event{Approval: standingStep(st, "withdrawn", asker)})
+		return s.a.Record(tx, by, event.Event{Approval: standingStep(st, event.StepWithdrawn, asker)})
 	})
 }
 

@@ -69,6 +69,7 @@ const (
 	ReasonInvalidProof = "invalid_proof"
 	ReasonExpired      = "expired"
 	ReasonRevoked      = "revoked"
+	ReasonScope        = "scope"
 	ReasonTool         = "tool"
 	ReasonTier         = "tier"
 	ReasonArgument     = "argument"

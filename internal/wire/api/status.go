@@ -2,7 +2,6 @@ package api
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 )
 
@@ -35,5 +34,5 @@ func (s ApprovalStatus) Refusal() error {
 	if slices.ContainsFunc(s.Calls, CallStatus.Allowed) {
 		message = "the plan is only partly approved"
 	}
-	return &Error{Status: http.StatusForbidden, Code: "access_denied", Reason: ReasonPolicy, Message: message, Hint: s.Note}
+	return AccessDenied.Errorf("%s", message).WithReason(ReasonPolicy).WithHint("%s", s.Note)
 }

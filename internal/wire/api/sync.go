@@ -57,7 +57,7 @@ type Lease struct {
 	Audience string `json:"audience"`
 	// Keys lists the signing keys' ids, so that a new one is fetched early.
 	Keys []string `json:"keys"`
-	// Keywords says that the authority takes a decision's argument, keyword and trace.
+	// Keywords says that the authority takes a decision's argument, keyword, trace and onward mark.
 	// An older one refuses the whole batch for them.
 	Keywords bool `json:"takes_keywords,omitzero"`
 	// AcceptBearer lets the verifier admit bearer tokens.

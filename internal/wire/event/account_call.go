@@ -52,7 +52,7 @@ func (d *Decision) wasApproved() bool {
 
 // byGrant reports whether the holder's grant refused the call.
 func (d *Decision) byGrant() bool {
-	return slices.Contains([]string{"scope", api.ReasonTool, api.ReasonTier, api.ReasonArgument}, d.Reason)
+	return slices.Contains([]string{api.ReasonScope, api.ReasonTool, api.ReasonTier, api.ReasonArgument}, d.Reason)
 }
 
 // detail says in a few words who refused or approved, and if no call was made, or no key signed it.
@@ -201,7 +201,7 @@ func (x Explanation) tellGrant(a *Account, d *Decision) {
 	switch entry, held := g.Entry(d.Tool); {
 	case d.Reason == api.ReasonTier:
 		a.add(says, "tier: up to "+g.Tier().String())
-	case d.Reason == "scope":
+	case d.Reason == api.ReasonScope:
 		a.add(says, "scope: "+cmp.Or(strings.Join(g.Scope(), " "), "none"))
 	case held && wording.IsExcluded(entry):
 		a.add(says, entry.Key+" is excluded")
@@ -247,7 +247,7 @@ func (x Explanation) tellApprovers(a *Account, e Entry) {
 
 func (e Entry) approves() bool {
 	step := e.Event.Approval
-	return step != nil && (step.Step == string(api.Approved) || step.Step == "standing")
+	return step != nil && (step.Step == string(api.Approved) || step.Step == StepStanding)
 }
 
 // approver names who took a step of an approval.
@@ -268,17 +268,17 @@ func tellStep(a *Account, e Entry) {
 	v, by := e.Event.Approval, cmp.Or(e.approver(), e.Event.By)
 	tool := cmp.Or(v.Tool, e.Tool)
 	switch v.Step {
-	case "requested":
+	case StepRequested:
 		a.say("people were asked to approve a call of %s", tool)
 	case string(api.Approved), string(api.Denied):
 		a.say("%s %s a call of %s", by, v.Step, tool)
 		a.add(v.Step+" by", by+when(v.Step == string(api.Approved), ", once")+", "+e.signature())
-	case "standing":
+	case StepStanding:
 		a.say("%s gave a standing approval of %s", by, tool)
 		a.add("approved by", by+", in advance, "+e.signature())
 		a.add("covers", "the lead's agents that act for "+cmp.Or(v.Subject, "anyone"))
 		a.add("limits", limitWords(v))
-	case "withdrawn":
+	case StepWithdrawn:
 		a.say("%s withdrew a standing approval of %s", by, cmp.Or(tool, "a tool"))
 	case string(api.Cancelled):
 		a.say("the request to call %s was cancelled, since its chain was stopped", tool)

@@ -113,6 +113,13 @@ type Approval struct {
 	Demands []api.Quorum `json:"demands,omitempty"`
 }
 
+// The steps of an [Approval] that are no [api.ApprovalState].
+const (
+	StepRequested = "requested"
+	StepStanding  = "standing"
+	StepWithdrawn = "withdrawn"
+)
+
 // Restore marks where the record goes on from an earlier state. Entries that
 // followed that state before are lost, and their places are taken anew.
 type Restore struct {

@@ -39,8 +39,9 @@ type Batch struct {
 	Decisions []jsontext.Value `json:"decisions"`
 }
 
-// WithoutKeywords returns the batch with no decision's argument, keyword, trace, or onward or bearer mark.
-func (b Batch) WithoutKeywords() (plain Batch, differs bool) {
+// ForOlderAuthority returns the batch without the members of a decision that an older
+// authority refuses: the argument, keyword and trace, and the onward and bearer marks.
+func (b Batch) ForOlderAuthority() (plain Batch, differs bool) {
 	plain = Batch{ID: b.ID, Decisions: slices.Clone(b.Decisions)}
 	for i, raw := range b.Decisions {
 		var d Decision

@@ -16,14 +16,12 @@ import (
 // large strings pass through unchanged. It is replaced, never changed.
 type Object map[string]jsontext.Value
 
-// tolerant reads what JavaScript servers write, such as half a surrogate pair.
-var tolerant = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
-
 var errNotObject = errors.New("not one JSON object")
 
-// ParseObject returns the members of data, which it does not copy.
+// ParseObject returns the members of data, which it does not copy. It reads what
+// JavaScript servers write, such as half a surrogate pair.
 func ParseObject(data []byte) (Object, error) {
-	decoder := strictjson.Open(data, tolerant)
+	decoder := strictjson.Open(data, strictjson.Lenient)
 	defer decoder.Close()
 	if token, err := decoder.ReadToken(); err != nil || token.Kind() != '{' {
 		return nil, errNotObject
@@ -53,7 +51,7 @@ func ParseObject(data []byte) (Object, error) {
 
 // JSON encodes a value that is known to be encodable.
 func JSON(v any) jsontext.Value {
-	data, err := json.Marshal(v, tolerant, json.Deterministic(true))
+	data, err := json.Marshal(v, strictjson.Lenient, json.Deterministic(true))
 	if err != nil {
 		panic(err)
 	}
@@ -84,7 +82,7 @@ func (o Object) Object(name string) Object {
 // List returns the items of a member that is an array, or nil.
 func (o Object) List(name string) []jsontext.Value {
 	var items []jsontext.Value
-	if o[name].Kind() != '[' || json.Unmarshal(o[name], &items, tolerant) != nil {
+	if o[name].Kind() != '[' || json.Unmarshal(o[name], &items, strictjson.Lenient) != nil {
 		return nil
 	}
 	return items
