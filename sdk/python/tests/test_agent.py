@@ -9,6 +9,7 @@ import pytest
 from conftest import API, BARE, enrol, operator, refusal
 
 import mandat
+from mandat._member import raised_as
 
 
 def test_a_block_narrows_and_then_ends_the_subtree(lead):
@@ -132,3 +133,10 @@ def test_a_cancelled_task_ends_its_delegation(lead):
         return below
 
     assert refusal(asyncio.run(main()).client().get, API).reason == "revoked"
+
+
+def test_a_refusal_in_a_frameworks_kind_keeps_every_field():
+    asked = mandat.ApprovalRequired("approval_required", "wait", "a hint", "apr_1", "https://example.com/apr_1")
+    with pytest.raises(ArithmeticError) as caught, raised_as(ArithmeticError):
+        raise asked
+    assert vars(caught.value) == vars(pickle.loads(pickle.dumps(caught.value))) == vars(asked)  # noqa: S301

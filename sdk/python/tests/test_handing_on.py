@@ -29,9 +29,11 @@ def test_durable_keys_are_those_of_every_sdk():
 def test_a_durable_delegation_outlasts_its_blocks_and_not_its_close(lead_file):
     def process():
         with mandat.Agent.load(lead_file) as lead, lead.root("task") as root, root.delegate("a", resume="t1") as child:
-            return child
+            return child, root
 
-    first, second = process(), process()
+    (first, first_root), (second, later_root) = process(), process()
+    assert first_root.client().get(API).is_success
+    assert refusal(later_root.delegation).reason == "expired"  # nothing hangs below it
     assert first.delegation().id == second.delegation().id
     assert first.client().get(API).json()["agent"] == second.client().get(API).json()["agent"]
     assert "another" in refusal(mandat.Agent.load(lead_file).delegate, "a", resume="t1", tools=[]).message

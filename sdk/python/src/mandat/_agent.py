@@ -25,7 +25,7 @@ from ._http import Signer
 from ._journal import Journal
 from ._key import Key
 from ._question import Asker, Tool
-from ._request import Label, Request, Tier, details_of, seconds_of
+from ._request import Label, Request, Tier, check_resume, details_of, seconds_of
 from ._threads import in_thread, to_its_end
 from ._watch import Watch
 from ._workload import EXCHANGE, TYPE, Workload
@@ -50,7 +50,7 @@ class Agent:
 
     A lead takes root delegations as it needs them; any other agent holds one. In a
     `with` block, guarded tools run as the agent, and on exit its delegation ends,
-    unless it is durable or has made a durable one.
+    unless it is durable or a durable one hangs below it.
     `adelegate`, `acheck`, `await_approval` and the like are the forms for asyncio.
     """
 
@@ -162,21 +162,23 @@ class Agent:
         if resume is None:
             key = Key()
             return self._child(key, self._exchange(details, lambda: key.consent(issuer, self.did)))
-        if not isinstance(resume, str) or not resume:
-            raise TypeError("resume must be a string that is not empty")
+        check_resume(resume)
         key = self._key.durable(self._holder.hold(seconds_of(details.get("ttl"))).claims["sub"], resume)
 
         def durable(parent: str) -> Holding:
-            asked, message = (
-                time.time(),
-                {"token": parent, "consent": key.consent(issuer, self.did), "details": details},
-            )
+            asked = time.time()
+            message = {"token": parent, "consent": key.consent(issuer, self.did), "details": details}
             return holding(self._authority.post(self._key, "/v1/delegations/durable", message), asked)
 
-        child = self._child(key, self._below(details, durable))
+        held = self._below(details, durable)
+        # A delegation that was resumed hangs below its first parents, and does not need these.
+        child, chain = self._child(key, held), {link["id"] for link in held.claims["chain"]}
         above: Agent | None = child
         while above:
-            above._outlasts_block, above = True, above._parent
+            holder = above._holder
+            if holder.is_lead or (holder.current and holder.current.id in chain):
+                above._outlasts_block = True
+            above = above._parent
         return child
 
     def delegate_to(self, consent: str, name: str, **request: Unpack[Request]) -> str:

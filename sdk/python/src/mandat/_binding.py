@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Collection, Mapping
 from typing import Any, Protocol, Self, TypeVar
 
-from ._arguments import defaults_of, fields_of, misfit, same, snapshot, stated
+from ._arguments import misfit, same, snapshot, stated
 from ._errors import Refused
 
 Applied_co = TypeVar("Applied_co", covariant=True)
@@ -66,11 +66,6 @@ class Named:
         self._defaults = defaults
         self._nones = dict.fromkeys(name for name, value in values.items() if value is None)
         self.arguments = snapshot(stated({**defaults, **values}, defaults))
-
-    @classmethod
-    def of_record(cls, record: Any) -> Self:
-        """Take the arguments from the Pydantic model or dataclass that a framework has validated."""
-        return cls(fields_of(record), defaults_of(type(record)))
 
     @classmethod
     def of_schema(cls, schema: Mapping[str, Any], values: Mapping[str, Any]) -> Self:

@@ -182,9 +182,9 @@ def raised_as(fatal: type[Exception]) -> Iterator[None]:
     except fatal:
         raise
     except Refused as refusal:
-        kind = type(refusal)
-        both = type(kind.__name__, (kind, fatal), {"__reduce__": lambda self: (kind, self.args)})  # so that it pickles
-        raise both(*refusal.args) from None
+        kind, fields = type(refusal), (refusal.reason, refusal.message, refusal.hint, refusal.approval, refusal.url)
+        both = type(kind.__name__, (kind, fatal), {"__reduce__": lambda _: (kind, fields)})  # so that it pickles
+        raise both(*fields) from None
 
 
 def _from_inside(tool: str, refusal: Refused) -> Refused:

@@ -41,6 +41,11 @@ def details_of(name: str, request: Request) -> dict[str, Any]:
     return {**details, "type": "mandat", "name": name}
 
 
+def check_resume(resume: object) -> None:
+    if not isinstance(resume, str) or not resume:
+        raise TypeError("resume must be a string that is not empty")
+
+
 def seconds_of(ttl: int | str | None) -> float | None:
     """Read a ttl only to choose a root that lasts. The authority reads it strictly."""
     return sum(float(count) * _UNITS[unit] for count, unit in _SPAN.findall(ttl)) if isinstance(ttl, str) else ttl

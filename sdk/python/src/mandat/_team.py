@@ -11,7 +11,7 @@ from typing import Self, TypedDict
 from ._agent import Agent
 from ._blocks import Blocks
 from ._errors import Refused, Stopped
-from ._request import Label, Request, Tier
+from ._request import Label, Request, Tier, check_resume
 from ._threads import to_its_end
 
 teams = Blocks["Team"]("mandat.teams")
@@ -60,8 +60,8 @@ class Team:
         resume: str | None = None,
         wait: float = 0,
     ) -> None:
-        if resume is not None and not (isinstance(resume, str) and resume):
-            raise TypeError("resume must be a string that is not empty")
+        if resume is not None:
+            check_resume(resume)
         self._parent, self._members, self._resume, self._wait = parent, dict(members), resume, wait
         self._terms = dict(tools or {})
         if unknown := {key for terms in self._terms.values() for key in terms} - ToolTerms.__annotations__.keys():
