@@ -3,11 +3,12 @@ import { writeFile } from "node:fs/promises";
 import { requestPlan, waitForApproval, waitForPlan, type Answer, type PlannedCall } from "./approvals.js";
 import { Authority } from "./authority.js";
 import { parseCredential, readCredential, writeCredential, writeHandover, type Credential } from "./credential.js";
-import { Refused, Stopped, text } from "./errors.js";
+import { Refused, Stopped } from "./errors.js";
 import { signedFetch } from "./fetch.js";
 import { grantOf } from "./grants.js";
 import { Holder, holding, requestToken, type Holding } from "./holder.js";
 import { Journal } from "./journal.js";
+import { text } from "./json.js";
 import { Key } from "./key.js";
 import { Asker, type Call } from "./question.js";
 import { checkResume, detailsOf, secondsOf, type DelegationRequest } from "./request.js";
@@ -138,7 +139,7 @@ export class Agent {
   delegate<T>(request: ChildRequest, block: Block<T>): Promise<T>;
   async delegate<T>({ resume, ...request }: ChildRequest, block?: Block<T>): Promise<Agent | T> {
     if (resume !== undefined && resume !== null) return (await this.#durable(request, resume)).#within(block);
-    const key = await Key.generate();
+    const key = Key.random();
     const held = await this.#exchange(request, () => key.consent(this.#holder.authority.issuer, this.did));
     return this.#child(key, held).#within(block);
   }
@@ -258,11 +259,6 @@ export class Agent {
   /** Rejects as `check` would now, and opens any request for approval. It charges and admits nothing. */
   ask(call: Call): Promise<void> {
     return this.asker.ask(call);
-  }
-
-  /** Returns the names of those tools of which the grant could allow some call. */
-  usable(tools: readonly Pick<Call, "tool" | "tier">[]): Promise<string[]> {
-    return this.asker.usable(tools);
   }
 
   /** @internal Only a supervised token's calls can need approval. */

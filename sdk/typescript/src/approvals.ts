@@ -2,8 +2,9 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { snapshot } from "./arguments.js";
-import { ApprovalRequired, isObject, Refused, text, Unavailable, type Fields } from "./errors.js";
+import { ApprovalRequired, Refused, Unavailable } from "./errors.js";
 import type { Holder } from "./holder.js";
+import { isObject, text, type Fields } from "./json.js";
 
 const awaitTimeout = 30_000;
 const awaitPause = 500;

@@ -1,7 +1,8 @@
 // A tool's typed arguments, and the JSON as which they are judged.
 
 import { isDeepStrictEqual } from "node:util";
-import { isObject, Refused, type Fields } from "./errors.js";
+import { Refused } from "./errors.js";
+import { isObject, type Fields } from "./json.js";
 
 const maxDepth = 64; // the authority's limit
 const loneSurrogate = /\p{Surrogate}/u;

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { CredentialError } from "./credential.js";
-import { isObject, refusal, text, Unavailable, type Fields, type Refused } from "./errors.js";
+import { refusal, Unavailable, type Refused } from "./errors.js";
+import { isObject, text, type Fields } from "./json.js";
 import type { Key } from "./key.js";
 
 const defaultTimeout = 30_000;

@@ -22,7 +22,7 @@ export class Consent {
 
   /** Takes the authority's URL and the parent's DID. It makes no request. */
   static async create(issuer: string, parent: string): Promise<Consent> {
-    const [url, key] = [issuer.trim().replace(/\/$/, ""), await Key.generate()];
+    const [url, key] = [issuer.trim().replace(/\/$/, ""), Key.random()];
     return new Consent(await key.consent(url, parent.trim()), url, key);
   }
 

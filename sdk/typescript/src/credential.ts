@@ -2,9 +2,9 @@
 
 import { dirname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { isObject, text } from "./errors.js";
+import { isObject, text } from "./json.js";
 import { Key } from "./key.js";
-import { decode, maxBytes, readStart } from "./text.js";
+import { decode, maxBytes, readStart } from "./textfile.js";
 import type { Workload } from "./workload.js";
 
 const version = 1;
@@ -15,7 +15,7 @@ export class CredentialError extends Error {
   override readonly name = "CredentialError";
 }
 
-interface Held {
+export interface Held {
   id: string;
   refreshToken: string;
 }

@@ -1,3 +1,5 @@
+import { isObject, text } from "./json.js";
+
 const mcpMeta = "mandat/refusal";
 const mcpCode = -31403;
 
@@ -45,14 +47,6 @@ const kinds = new Map<string, typeof Refused>([
   ["approval_required", ApprovalRequired],
   ["unavailable", Unavailable],
 ]);
-
-export type Fields = Record<string, unknown>;
-
-export function isObject(value: unknown): value is Fields {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}
-
-export const text = (value: unknown): string => (typeof value === "string" ? value : "");
 
 /** Reads a verifier's refusal or an OAuth error, if that is what the JSON holds. */
 export function refusal(fields: unknown): Refused | undefined {

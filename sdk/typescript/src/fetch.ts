@@ -2,8 +2,9 @@
 
 import { unescape } from "node:querystring";
 import { jsonOf } from "./authority.js";
-import { isObject, refusal, Refused, Stopped } from "./errors.js";
+import { refusal, Refused, Stopped } from "./errors.js";
 import type { Holder } from "./holder.js";
+import { isObject } from "./json.js";
 
 const maxSignedBlob = 32 << 20;
 const maxRedirects = 20;

@@ -1,8 +1,9 @@
 // A token's grant. One that is too large for the token is fetched by its hash.
 
 import type { Authority } from "./authority.js";
-import { Refused, text, Unavailable, type Fields } from "./errors.js";
+import { Refused, Unavailable, wordsOf } from "./errors.js";
 import type { Holder, Holding } from "./holder.js";
+import { text, type Fields } from "./json.js";
 import { hash, type Key } from "./key.js";
 
 const keptBytes = 16 << 20;
@@ -34,7 +35,7 @@ async function fetchGrant(authority: Authority, key: Key, token: string, sha256:
   const { bytes } = await authority
     .postForReply(key, "/v1/grants/fetch", { token }, { repeatable: true })
     .catch((error: unknown) => {
-      throw error instanceof Refused ? notFetched(error.message) : error;
+      throw error instanceof Refused ? notFetched(wordsOf(error)) : error;
     });
   if (hash(bytes) !== sha256) throw notFetched("what was served has another hash");
   return bytes;

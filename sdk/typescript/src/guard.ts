@@ -2,7 +2,8 @@ import { types } from "node:util";
 import { admit, noteFailure, takePass } from "./admission.js";
 import { acting, type Agent } from "./agent.js";
 import { areSame, copyOf } from "./arguments.js";
-import { isObject, Refused, type Fields } from "./errors.js";
+import { Refused } from "./errors.js";
+import { isObject, type Fields } from "./json.js";
 import type { Label, Tier } from "./request.js";
 
 export interface GuardOptions {

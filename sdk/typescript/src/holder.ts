@@ -2,7 +2,9 @@
 
 import { decodeJwt } from "jose";
 import type { Authority } from "./authority.js";
-import { Refused, Stopped, text, Unavailable, type Fields } from "./errors.js";
+import type { Held } from "./credential.js";
+import { Refused, Stopped, Unavailable } from "./errors.js";
+import { text, type Fields } from "./json.js";
 import type { Key } from "./key.js";
 import { prove, type Proof, type Workload } from "./workload.js";
 
@@ -25,13 +27,8 @@ interface Claims {
   chain: { id: string; exp: number }[];
 }
 
-interface Renewable {
-  id: string;
-  refreshToken: string;
-}
-
 /** A delegation with its latest token. Times are milliseconds on the local clock, which need not be the authority's. */
-export interface Holding extends Renewable {
+export interface Holding extends Held {
   token: string;
   claims: Claims;
   renewAt: number;
@@ -76,17 +73,17 @@ function lasts({ ends, lifetime }: Holding, need: Need): boolean {
 
 export class Holder {
   /** The one delegation of an agent that is not a lead. */
-  readonly fixed: Renewable | undefined;
+  readonly fixed: Held | undefined;
   #current: Holding | undefined;
   /** What `close` must end: for a lead, every root that may still have children. */
-  readonly #open = new Map<string, Renewable & Partial<Holding>>();
+  readonly #open = new Map<string, Held & Partial<Holding>>();
   #renewal: Promise<Holding> | undefined;
   #closed = false;
 
   constructor(
     readonly authority: Authority,
     readonly key: Key,
-    held?: Renewable | Holding,
+    held?: Held | Holding,
     /** Set if the key is a workload's. */
     readonly workload?: Workload,
   ) {
@@ -125,7 +122,7 @@ export class Holder {
     return renewable ? this.#renewed(renewable) : this.#nextRoot(held);
   }
 
-  async #renewed({ refreshToken }: Renewable): Promise<Holding> {
+  async #renewed({ refreshToken }: Held): Promise<Holding> {
     const held = this.#current;
     if (held && Date.now() < held.renewAt) return held;
     const form = { grant_type: "refresh_token", refresh_token: refreshToken };

@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import { dirname, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
-import { isObject, type Fields } from "./errors.js";
+import { isObject, type Fields } from "./json.js";
 
 // The Go and Python writers have the same bounds, and rotate in the same way.
 const maxFileBytes = 32 << 20;

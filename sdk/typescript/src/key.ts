@@ -1,5 +1,5 @@
 import { createHash, createPrivateKey, createPublicKey, hkdfSync, randomBytes, randomUUID, type KeyObject } from "node:crypto";
-import { exportJWK, generateKeyPair, SignJWT, type JWK } from "jose";
+import { SignJWT, type JWK } from "jose";
 
 const base58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz";
 const ed25519Multicodec = "ed01";
@@ -30,12 +30,6 @@ export class Key {
     this.did = `did:key:z${digits}`;
   }
 
-  static async generate(): Promise<Key> {
-    const { privateKey } = await generateKeyPair("EdDSA", { extractable: true });
-    return new Key(await exportJWK(privateKey));
-  }
-
-  /** Like `generate`, at once. */
   static random(): Key {
     return Key.fromSeed(randomBytes(32));
   }

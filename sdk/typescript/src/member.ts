@@ -3,7 +3,8 @@
 import { admit, passes } from "./admission.js";
 import type { Agent } from "./agent.js";
 import { copyOf } from "./arguments.js";
-import { ApprovalRequired, isObject, Refused, Stopped, wordsOf } from "./errors.js";
+import { ApprovalRequired, Refused, Stopped, wordsOf } from "./errors.js";
+import { isObject } from "./json.js";
 import type { Call, Fit } from "./question.js";
 import type { Team } from "./team.js";
 import type { Watch } from "./watch.js";
@@ -65,7 +66,8 @@ export class Member {
     return this.#heeding(async (agent) => {
       await agent.watcher.confirm();
       const unknown = tools.filter((tool) => !this.#usable.has(tool));
-      const usable = unknown.length ? await agent.usable(unknown.map((tool) => this.#call({ tool, args: {} }))) : [];
+      const calls = unknown.map((tool) => this.#call({ tool, args: {} }));
+      const usable = calls.length ? await agent.asker.usable(calls) : [];
       for (const tool of unknown) this.#usable.set(tool, usable.includes(tool));
       return tools.filter((tool) => this.#usable.get(tool));
     });

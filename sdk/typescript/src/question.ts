@@ -2,10 +2,11 @@
 
 import { randomUUID } from "node:crypto";
 import { copyOf, retype, snapshot } from "./arguments.js";
-import { isObject, refusal, Refused, Stopped, Unavailable, type Fields } from "./errors.js";
+import { refusal, Refused, Stopped, Unavailable, wordsOf } from "./errors.js";
 import { grantOf } from "./grants.js";
 import type { Holder, Holding } from "./holder.js";
 import { excerpt, grantReasons, type Journal } from "./journal.js";
+import { isObject, type Fields } from "./json.js";
 import type { Label, Tier } from "./request.js";
 
 const evaluatePath = "/access/v1/evaluation";
@@ -30,7 +31,7 @@ export interface Call extends ToolTerms {
 /** Turns the arguments that were allowed into what the tool is run with, or refuses them. */
 export type Fit<T> = (allowed: Fields) => T | Promise<T>;
 
-interface Answer {
+interface Outcome {
   held: Holding;
   ruling: Fields | undefined;
   refused: Refused | undefined;
@@ -65,7 +66,7 @@ export class Asker {
       // The record must not say that the call ran. Whatever comes of the report, the call is refused.
       const report = { ...question, context: { ...question.context, refused: "argument" } };
       await this.#put(evaluatePath, report, undefined).catch(() => undefined);
-      const { message, hint } = error instanceof Refused ? error : { message: undefined, hint: undefined };
+      const [message, hint] = error instanceof Refused ? [wordsOf(error), error.hint] : [];
       await this.#keep(call, sent, held, "denied", { ...ruling, reason: "argument", message, hint });
       throw error;
     }
@@ -96,7 +97,7 @@ export class Asker {
     };
   }
 
-  async #put(path: string, question: object, signal: AbortSignal | undefined): Promise<Answer> {
+  async #put(path: string, question: object, signal: AbortSignal | undefined): Promise<Outcome> {
     const { authority, key } = this.#holder;
     for (let retried = false; ; retried = true) {
       const held = await this.#holder.hold();

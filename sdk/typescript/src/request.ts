@@ -1,6 +1,6 @@
 // What a delegation asks for.
 
-import type { Fields } from "./errors.js";
+import type { Fields } from "./json.js";
 
 export type Tier = "read" | "write" | "critical";
 export type Label = "untrusted_input" | "sensitive_data" | "external_effect";

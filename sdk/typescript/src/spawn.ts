@@ -3,7 +3,8 @@
 
 import { randomUUID } from "node:crypto";
 import { Agent } from "./agent.js";
-import { isObject, Refused, type Fields } from "./errors.js";
+import { Refused } from "./errors.js";
+import { isObject, type Fields } from "./json.js";
 import { hash } from "./key.js";
 import type { Member } from "./member.js";
 import type { DelegationRequest } from "./request.js";

@@ -1,7 +1,7 @@
 // The stop signal: a request that the authority holds until the delegation is over.
 
 import { setTimeout as sleep } from "node:timers/promises";
-import { Refused, Stopped, Unavailable } from "./errors.js";
+import { Refused, Stopped, Unavailable, wordsOf } from "./errors.js";
 import type { Holder, Holding } from "./holder.js";
 
 // A process with nothing else to do exits in the pause between two requests.
@@ -91,6 +91,6 @@ export class Watcher {
   #bear(error: unknown, asked: number): void {
     if (error instanceof Stopped || !(error instanceof Refused)) throw error;
     if (asked < this.#sureUntil) return;
-    throw new Unavailable("unavailable", `cannot tell whether the delegation is stopped: ${error.message}`);
+    throw new Unavailable("unavailable", `cannot tell whether the delegation is stopped: ${wordsOf(error)}`, error.hint);
   }
 }

@@ -1,8 +1,9 @@
 // A lead that is proved by its platform's token, in place of an enrolled key.
 
 import { decodeJwt } from "jose";
-import { isObject, text, Unavailable } from "./errors.js";
-import { decode, readStart } from "./text.js";
+import { Unavailable } from "./errors.js";
+import { isObject, text } from "./json.js";
+import { decode, readStart } from "./textfile.js";
 
 export const tokenExchange = "urn:ietf:params:oauth:grant-type:token-exchange";
 export const tokenType = "urn:ietf:params:oauth:token-type:";

@@ -55,7 +55,7 @@ test("usable tools", async (t) => {
   const { lead } = await enrol(t);
   const reader = await lead.delegate({ name: "reader", tools: ["host/a", "host/b"], tier: "read" });
   const tools = [{ tool: "a", tier: "read" }, { tool: "b" }, { tool: "c", tier: "read" }];
-  assert.deepEqual(await reader.usable(tools), ["a"]);
+  assert.deepEqual(await reader.asker.usable(tools), ["a"]);
 });
 
 test("a plan is approved as a whole", async (t) => {

@@ -15,6 +15,9 @@ test("a large grant is fetched once and held to its hash", async (t) => {
     wire.answer = (path) => (path === fetchPath ? lie : undefined);
     await assert.rejects(siblings[0].delegation(), Unavailable);
   }
+  wire.answer = () => Response.json({ error: "access_denied", message: "no", hint: "ask" }, { status: 403 });
+  const message = "unavailable: cannot fetch the token's grant: no (hint: try again shortly)";
+  await assert.rejects(siblings[0].delegation(), { message });
   wire.answer = () => undefined;
   const before = wire.count(fetchPath);
   const held = await Promise.all(siblings.map((sibling) => sibling.delegation()));

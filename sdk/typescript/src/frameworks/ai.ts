@@ -11,7 +11,7 @@ import type {
   ToolExecutionOptions,
   ToolSet,
 } from "ai";
-import { isObject, type Fields } from "../errors.js";
+import { isObject, type Fields } from "../json.js";
 import { untilStop } from "../member.js";
 import { spawn, spawnDescription, spawnSchema } from "../spawn.js";
 import { memberNamed } from "../team.js";

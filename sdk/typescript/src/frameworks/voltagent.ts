@@ -3,7 +3,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { createTool, type Agent, type AgentHooks, type PrepareStep, type Tool } from "@voltagent/core";
 import { jsonSchema, wrapLanguageModel, type ModelMessage } from "ai";
-import { isObject } from "../errors.js";
+import { isObject } from "../json.js";
 import type { Member } from "../member.js";
 import { spawn, spawnDescription, spawnName, spawnSchema } from "../spawn.js";
 import { memberNamed } from "../team.js";
