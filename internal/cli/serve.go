@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -61,12 +60,8 @@ func (a *app) serveCommand() *cobra.Command {
 	return cmd
 }
 
-// heapFloor is allocated and never used. An authority's own heap is so small that the collector
-// would else run every few hundred requests. A higher GOGC would also multiply an overload's peak.
-const heapFloor = 32 << 20
-
 func (a *app) serve(ctx context.Context, f *serveFlags) (err error) {
-	defer runtime.KeepAlive(make([]byte, heapFloor))
+	go keepHeapFloor(ctx)
 	config := f.config
 	if config.Lease <= 0 || min(config.MaxTokenBytes, config.MaxDelegations, config.MaxDelegationRate) <= 0 {
 		return usagef("--lease and the --max flags must be above zero")
