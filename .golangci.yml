@@ -264,7 +264,7 @@ linters:
     paths: [node_modules]
     rules:
       # Tests run programs, read files and make up keys.
-      - path: _test\.go$|^internal/test/testenv/
+      - path: _test\.go$|^internal/test/(testenv|softkey)/
         linters: [gosec]
       - path: _test\.go$
         linters: [bodyclose]

@@ -177,9 +177,9 @@ func (c *company) furnish(sub string, lead *sdk.Agent) belongings {
 	own := must(client.Call(ctx, b.key, api.Revoke, api.StopRequest{Target: api.Target{Name: c.id(c.delegate(root, "ended"))}}))
 
 	state := must(url.Parse(html.UnescapeString(b.browser.get("/connections").find(`id="hub"(?s:.*?)href="(http[^"]+)"`)))).Query().Get("state")
-	b.things["passkey"] = newDevice(c).passkey()
+	b.things["passkey"] = newDevice(c).Passkey()
 	if sub == "bob" { // so that Ann's pages would show them
-		b.things["passkey"] = b.browser.firstPasskey(c).passkey()
+		b.things["passkey"] = b.browser.firstPasskey(c).Passkey()
 		b.browser.get("/connections/hub/callback?code=any&state=" + state).says("Unlink")
 	}
 

@@ -17,6 +17,7 @@ import (
 	"github.com/mandat/mandat/internal/audit"
 	"github.com/mandat/mandat/internal/server/passkey"
 	"github.com/mandat/mandat/internal/test/e2etest"
+	"github.com/mandat/mandat/internal/test/softkey"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/event"
 )
@@ -111,7 +112,7 @@ func refuseForgeries(t *testing.T, c *company, export, once string, finns device
 	added := at(func(e event.Event) bool { return e.Passkey != nil })
 	second := at(func(e event.Event) bool { return e.Passkey != nil && e.Passkey.Signed != nil })
 	removed := at(func(e event.Event) bool { return e.Passkey != nil && e.Passkey.Step == event.PasskeyRemoved })
-	finnAdded := at(func(e event.Event) bool { return e.Passkey != nil && e.Passkey.ID == finns.passkey() })
+	finnAdded := at(func(e event.Event) bool { return e.Passkey != nil && e.Passkey.ID == finns.Passkey() })
 	other := event.HashArgs(once, []byte(`{"amount":500}`))
 	restate := func(s *event.Signature, old, with string) {
 		s.Statement = bytes.ReplaceAll(s.Statement, []byte(old), []byte(with))
@@ -121,12 +122,12 @@ func refuseForgeries(t *testing.T, c *company, export, once string, finns device
 	byFinn := func(h history, d device) history {
 		s := h[yes].Approval.Signed
 		var a api.Assertion
-		must(0, json.Unmarshal([]byte(d.sign(&passkey.Prompt{Challenge: s.Challenge})), &a))
-		s.Passkey, s.PublicKey, s.ClientData, s.AuthenticatorData, s.Signature = d.passkey(), base64url(d.publicKey()), a.ClientData, a.AuthenticatorData, a.Signature
+		must(0, json.Unmarshal([]byte(d.Sign(&passkey.Prompt{Challenge: s.Challenge})), &a))
+		s.Passkey, s.PublicKey, s.ClientData, s.AuthenticatorData, s.Signature = d.Passkey(), base64url(d.PublicKey()), a.ClientData, a.AuthenticatorData, a.Signature
 		return slices.Insert(h[:yes+1], yes, h[finnAdded])
 	}
 	unverified, elsewhere := finns, finns
-	unverified.flags, elsewhere.origin = userPresent, "http://localhost:1"
+	unverified.Flags, elsewhere.Origin = softkey.UserPresent, "http://localhost:1"
 	edit := func(change func(h history)) func(history) history {
 		return func(h history) history { change(h); return h }
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/mandat/mandat/did"
 	"github.com/mandat/mandat/internal/server/authority"
 	"github.com/mandat/mandat/internal/server/datadir"
+	"github.com/mandat/mandat/internal/test/softkey"
 	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/internal/wire/api"
 	"github.com/mandat/mandat/internal/wire/client"
@@ -31,7 +32,7 @@ func (c *company) passkeysOf(owner string) (ids []string) {
 func (c *company) wantPasskeys(owner string, devices ...device) {
 	c.t.Helper()
 	got := c.passkeysOf(owner)
-	if len(got) != len(devices) || slices.ContainsFunc(devices, func(d device) bool { return !slices.Contains(got, d.passkey()) }) {
+	if len(got) != len(devices) || slices.ContainsFunc(devices, func(d device) bool { return !slices.Contains(got, d.Passkey()) }) {
 		c.t.Fatalf("%q has the passkeys %v, want %d", owner, got, len(devices))
 	}
 }
@@ -66,7 +67,7 @@ func TestACookieAloneGetsPastNoPasskey(t *testing.T) {
 
 		t.Log("a first passkey takes a verified user and this site")
 		unverified, elsewhere := phone, phone
-		unverified.flags, elsewhere.origin = userPresent, "http://localhost:1"
+		unverified.Flags, elsewhere.Origin = softkey.UserPresent, "http://localhost:1"
 		ann.post("/passkeys", ann.made(unverified, "phone")...).is(http.StatusBadRequest).says("verification")
 		ann.post("/passkeys", ann.made(elsewhere, "phone")...).is(http.StatusBadRequest).says("origin")
 		ann.post("/passkeys", bob.made(phone, "phone")...).is(http.StatusBadRequest).says("for someone else")
@@ -88,7 +89,7 @@ func TestACookieAloneGetsPastNoPasskey(t *testing.T) {
 			}
 		}
 		must(client.Call(t.Context(), line, api.Answer, api.ApprovalAnswer{ID: request}))
-		fay.postSigned(fays, "/passkeys/remove", "id", fays.passkey()).is(http.StatusOK)
+		fay.postSigned(fays, "/passkeys/remove", "id", fays.Passkey()).is(http.StatusOK)
 		must(client.Call(t.Context(), line, api.Answer, api.ApprovalAnswer{ID: c.call(agent, "send", `{"amount":6}`).Approval, Approve: true}))
 
 		t.Log("any later change takes a passkey of one's own")
@@ -96,29 +97,29 @@ func TestACookieAloneGetsPastNoPasskey(t *testing.T) {
 		ann.post("/passkeys", ann.made(thief, "mine")...).is(http.StatusBadRequest).says("must sign")
 		ann.postSigned(thief, "/passkeys", ann.made(thief, "mine")...).is(http.StatusBadRequest).says("not yours")
 		ann.postSigned(bobs, "/passkeys", ann.made(thief, "mine")...).is(http.StatusBadRequest).says("not yours")
-		ann.post("/passkeys/remove", "id", phone.passkey()).is(http.StatusBadRequest).says("must sign")
-		bob.post("/passkeys/remove", "id", phone.passkey()).is(http.StatusNotFound).lacks("phone”")
+		ann.post("/passkeys/remove", "id", phone.Passkey()).is(http.StatusBadRequest).says("must sign")
+		bob.post("/passkeys/remove", "id", phone.Passkey()).is(http.StatusNotFound).lacks("phone”")
 		second := ann.signed(phone, "/passkeys", ann.made(laptop, "laptop")...)
 		ann.post("/passkeys", slices.Concat(ann.made(thief, "mine"), second[4:])...).is(http.StatusConflict)
 		ann.post("/passkeys", second...).is(http.StatusOK)
 		c.wantPasskeys("corp:ann", phone, laptop)
 
 		t.Log("a lost one is removed with another, or by an admin, and stays removed")
-		removal := ann.signed(laptop, "/passkeys/remove", "id", phone.passkey())
+		removal := ann.signed(laptop, "/passkeys/remove", "id", phone.Passkey())
 		for range 2 {
 			ann.post("/passkeys/remove", removal...).is(http.StatusOK).says("Removed the passkey “phone”")
 		}
-		if _, err := client.Call(t.Context(), c.operator("pager", api.OnCall), api.RemovePasskey, api.PasskeyRef{ID: laptop.passkey()}); !api.AccessDenied.Is(err) {
+		if _, err := client.Call(t.Context(), c.operator("pager", api.OnCall), api.RemovePasskey, api.PasskeyRef{ID: laptop.Passkey()}); !api.AccessDenied.Is(err) {
 			t.Errorf("an operator who is no admin: %v", err)
 		}
 		ruths, admin := c.person("ruth").firstPasskey(c), c.commandLineOf("ruth")
-		if _, err := client.Call(t.Context(), admin.Client, api.RemovePasskey, api.PasskeyRef{ID: ruths.passkey()}); !api.AccessDenied.Is(err) {
+		if _, err := client.Call(t.Context(), admin.Client, api.RemovePasskey, api.PasskeyRef{ID: ruths.Passkey()}); !api.AccessDenied.Is(err) {
 			t.Errorf("an admin's own, with what their cookie can get: %v", err)
 		}
-		if listed := c.mandat("passkey", "list", "corp:ann"); !strings.Contains(listed, laptop.passkey()) || strings.Contains(listed, "bob") {
+		if listed := c.mandat("passkey", "list", "corp:ann"); !strings.Contains(listed, laptop.Passkey()) || strings.Contains(listed, "bob") {
 			t.Errorf("the list: %s", listed)
 		}
-		c.mandat("passkey", "remove", laptop.passkey())
+		c.mandat("passkey", "remove", laptop.Passkey())
 		ann.post("/passkeys", first...).is(http.StatusConflict)
 		c.wantPasskeys("corp:ann", ann.firstPasskey(c))
 		if steps := must(client.Call(t.Context(), c.admin, event.List, event.Query{Subject: "corp:ann", Kind: event.KindPasskey})).Entries; len(steps) != 5 {
@@ -175,7 +176,7 @@ func TestOnlySignedApprovalsCount(t *testing.T) {
 
 		t.Log("a signature holds for one person, site, call and answer")
 		unverified, elsewhere, otherSite, otherKey := fays, fays, fays, finns
-		unverified.flags, elsewhere.origin, otherSite.site, otherKey.id = userPresent, "http://localhost:1", "example.com", fays.id
+		unverified.Flags, elsewhere.Origin, otherSite.Site, otherKey.ID = softkey.UserPresent, "http://localhost:1", "example.com", fays.ID
 		for _, d := range []device{finns, unverified, elsewhere, otherSite, otherKey} {
 			fay.postSigned(d, page, "answer", "approve").is(http.StatusBadRequest).says("nothing was done")
 		}
@@ -201,7 +202,7 @@ func TestOnlySignedApprovalsCount(t *testing.T) {
 		t.Log("what a removed passkey signed counts no more, and can be signed anew")
 		fay.postSigned(fays, other, "answer", "always", "seconds", "3600").is(http.StatusOK)
 		c.expect(agent, "send", `{"amount":7}`, "")
-		must(client.Call(t.Context(), c.admin, api.RemovePasskey, api.PasskeyRef{ID: fays.passkey()}))
+		must(client.Call(t.Context(), c.admin, api.RemovePasskey, api.PasskeyRef{ID: fays.Passkey()}))
 		c.expect(agent, "send", five, verify.ReasonApproval)
 		c.expect(agent, "send", `{"amount":7}`, verify.ReasonApproval)
 		fay.get("/approvals").says("does not count")

@@ -68,6 +68,15 @@ const hostRedirect = "http://localhost:4711/callback"
 
 var chosenField = regexp.MustCompile(`type="hidden" name="(\w+)" value="([^"]*)"|name="(\w+)" value="([^"]*)" checked|<select name="(\w+)".*?<option value="(\w+)" selected`)
 
+// Allow returns the form that allows what a consent page offers.
+func Allow(page string) url.Values {
+	answer := url.Values{"answer": {"allow"}}
+	for _, m := range chosenField.FindAllStringSubmatch(page, -1) {
+		answer.Add(m[1]+m[3]+m[5], html.UnescapeString(m[2]+m[4]+m[6]))
+	}
+	return answer
+}
+
 // NewHost registers, and allows what the consent page offers for a resource. The transport may be nil.
 func NewHost(t testing.TB, issuer, resource string, transport http.RoundTripper) *Host {
 	t.Helper()
@@ -92,11 +101,7 @@ func NewHost(t testing.TB, issuer, resource string, transport http.RoundTripper)
 		"client_id": {h.ID}, "response_type": {"code"}, "redirect_uri": {hostRedirect}, "state": {rand.Text()}, "resource": {resource},
 		"code_challenge": {oauth2.S256ChallengeFromVerifier(verifier)}, "code_challenge_method": {"S256"},
 	}.Encode()))
-	answer := url.Values{"answer": {"allow"}}
-	for _, m := range chosenField.FindAllStringSubmatch(page, -1) {
-		answer.Add(m[1]+m[3]+m[5], html.UnescapeString(m[2]+m[4]+m[6]))
-	}
-	resp, text = h.read(h.Client.PostForm(resp.Request.URL.String(), answer))
+	resp, text = h.read(h.Client.PostForm(resp.Request.URL.String(), Allow(page)))
 	back, err := resp.Location()
 	if err != nil {
 		t.Fatalf("the consent was answered with %s:\n%s\nafter:\n%s", resp.Status, text, page)
