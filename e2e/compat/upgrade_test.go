@@ -3,6 +3,7 @@ package compat
 import (
 	"bytes"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -128,7 +129,22 @@ func missing(old, now any) string {
 
 func TestReleasedMigrationsAndFixturesAreUntouched(t *testing.T) {
 	source := e2etest.Released(t).Source()
-	for released, today := range map[string]string{"internal/store/migrations": migrations, "e2e/frozen/testdata": "e2e/frozen/testdata"} {
+	folders := map[string]string{"e2e/frozen/testdata": "e2e/frozen/testdata"}
+	for _, released := range []string{"internal/store/migrations", migrations} { // they moved after the first release
+		if _, err := os.Stat(filepath.Join(source, released)); err == nil {
+			folders[released] = migrations
+		}
+	}
+	if len(folders) == 1 {
+		t.Fatal("the release's migrations were not found")
+	}
+	must(t, fs.WalkDir(os.DirFS(source), ".", func(path string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(path, "/testdata/frozen") { // beside a package's own tests
+			folders[path] = path
+		}
+		return err
+	}))
+	for released, today := range folders {
 		must(t, filepath.WalkDir(filepath.Join(source, released), func(path string, entry os.DirEntry, err error) error {
 			now := filepath.Join(testenv.Root(), today, strings.TrimPrefix(path, filepath.Join(source, released)))
 			if err == nil && !entry.IsDir() && !bytes.Equal(read(t, path), read(t, now)) {

@@ -5,5 +5,6 @@
 //
 //	go test ./e2e/frozen -run Freeze -freeze NAME
 //
+// The database is kept gzipped. What "mandat init mcp" saves is frozen beside package mcpinit.
 // The keys and the secret in these folders were made for them, and guard nothing.
 package frozen

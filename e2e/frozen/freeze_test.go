@@ -32,11 +32,16 @@ func TestFreeze(t *testing.T) {
 	}
 }
 
-// freeze stores lead → reader, stopped, payer and a durable one that was resumed.
+// freeze stores lead → reader, stopped, payer and a durable one that was resumed, and then all else that can be stored.
 func freeze(t *testing.T, dir string) {
-	s, ctx := open(t, dir, time.Now), t.Context()
-	operator, _ := s.load("data/operator.json")
 	write := func(name string, data []byte) { ok(t, os.WriteFile(filepath.Join(dir, name), data, 0o600)) }
+	for name, text := range typedFiles {
+		write(name, []byte(text))
+	}
+	var known facts
+	s, ctx := open(t, dir, time.Now), t.Context()
+	s.known = &known
+	operator, _ := s.load("data/operator.json")
 	enrol := func(e api.Enrolment) {
 		own := credential.Credential{Issuer: issuerURL, Key: did.NewKey()}
 		e.DID = own.Key.DID()
@@ -60,31 +65,33 @@ func freeze(t *testing.T, dir string) {
 	write("durable.json", must(lead.Delegate(ctx, sdk.Request{Resume: durableID}))(t).Credential())
 	must(client.Call(ctx, operator, api.Revoke, api.StopRequest{Target: api.Target{Name: "stopped"}}))(t)
 
-	var known facts
+	s.freezeSettings()
+	s.freezeSessions()
 	v := s.verifier()
+	s.freezePeople(v)
 	known.Recorded = s.call(v, "reader.json", reader, "read", `{"path":"/srv/a"}`).Decision
 	s.call(v, "payer.json", payer, "read", `{}`)
 	known.Approval = s.call(v, "payer.json", payer, "buy", `{"item":7}`).Approval
+	s.call(v, "reader.json", reader, "read", `{"path":"/etc"}`) // the journal's last denial
+	ok(t, v.Close())
+
+	s = s.freezeRecord()
+	v = s.verifier()
+	s.call(v, "reader.json", reader, "read", `{"path":"/srv/loose"}`) // after the packs, the cursor and the collector's place
 	ok(t, v.Close())
 	s.noShip.Store(true)
 	v = s.verifier()
 	known.Spooled = s.call(v, "reader.json", reader, "read", `{"path":"/srv/b"}`).Decision
 	_ = v.Close() // it cannot ship
 
-	var export []byte
-	for query := new(event.ExportQuery); query != nil; {
-		page := must(client.Call(ctx, operator, event.Export, *query))(t)
-		for _, line := range page.Lines {
-			if export = append(append(export, must(json.Marshal(line))(t)...), '\n'); line.Index != nil {
-				known.Entries++
-			}
-		}
-		query = page.Next
-	}
+	export, entries := s.export(0)
+	known.Entries = entries
 	write("export.jsonl", export)
-	write("receipt.json", must(json.Marshal(must(client.Call(ctx, operator, event.Receipt, event.Reference{ID: known.Recorded}))(t)))(t))
+	write("receipt.json", must(json.Marshal(ask(s, event.Receipt, event.Reference{ID: known.Recorded})))(t))
 	ok(t, s.Close())
 	must(datadir.Place{Dir: filepath.Join(dir, "data")}.BackupTo(ctx, filepath.Join(dir, "backup")))(t)
+	s.fillsEveryTable()
+	s.compressDatabase()
 	known.Frozen = time.Now().UTC()
 	write("facts.json", must(json.Marshal(known))(t))
 }

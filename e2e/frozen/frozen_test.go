@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"reflect"
 	"testing"
 	"time"
 
@@ -37,17 +38,22 @@ func stillOpens(t *testing.T, original string) {
 	var known facts
 	ok(t, json.Unmarshal(read("facts.json"), &known))
 	// The clock runs on from the moment of freezing, so the tokens are still valid.
-	behind := time.Since(known.Frozen)
-	then := func() time.Time { return time.Now().Add(-behind) }
+	then := func() func() time.Time {
+		behind := time.Since(known.Frozen)
+		return func() time.Time { return time.Now().Add(-behind) }
+	}
 	copied := func(t *testing.T) string {
 		dir := t.TempDir()
 		ok(t, os.CopyFS(dir, os.DirFS(original)))
+		expandDatabase(t, dir)
 		return dir
 	}
+	hasSchema12 := exists(original, "mandat.yaml")
 
 	t.Run("database, credentials, tokens and spool", func(t *testing.T) {
-		s := open(t, copied(t), then)
+		s := open(t, copied(t), then())
 		operator, _ := s.load("data/operator.json")
+		s.exportsTheSame(known.Entries)
 		v := s.verifier()
 		for _, c := range []struct {
 			holder, args string
@@ -63,8 +69,12 @@ func stillOpens(t *testing.T, original string) {
 				t.Errorf("%s %s: got %q (%s), want %q", c.holder, c.args, got.Reason, got.Message, c.want)
 			}
 		}
-		reader, own := s.load("reader.json")
-		must(reader.Token(t.Context(), url.Values{"grant_type": {"refresh_token"}, "refresh_token": {own.RefreshToken}}))(t)
+		was, is := must(token.PeekInsecure(string(read("reader.jwt"))))(t), must(token.PeekInsecure(s.renew("reader.json")))(t)
+		if !reflect.DeepEqual(was.Chain, is.Chain) {
+			t.Errorf("the chain was %+v, and is %+v", was.Chain, is.Chain)
+		}
+		s.expect(v, "reader.json", "read", `{"path":"/srv/d"}`, "")
+		s.expect(v, "reader.json", "read", `{"path":"/etc"}`, "argument")
 		lead, _ := s.load("lead.json")
 		must(lead.Token(t.Context(), url.Values{"grant_type": {"client_credentials"}}))(t)
 
@@ -74,22 +84,42 @@ func stillOpens(t *testing.T, original string) {
 		}
 		ok(t, v.Close())
 		for _, id := range []string{known.Recorded, known.Spooled} {
-			must(client.Call(t.Context(), operator, event.Receipt, event.Reference{ID: id}))(t)
+			if receipt := ask(s, event.Receipt, event.Reference{ID: id}); hasSchema12 {
+				s.has(string(receipt.Entry), traceID)
+			}
 		}
 	})
 
-	if _, err := os.Stat(filepath.Join(original, "durable.json")); err == nil { // the first releases had none
+	if exists(original, "durable.json") { // the first releases had none
 		t.Run("a durable delegation", func(t *testing.T) {
-			s := open(t, copied(t), then)
-			child, own := s.load("durable.json")
-			must(child.Token(t.Context(), url.Values{"grant_type": {"refresh_token"}, "refresh_token": {own.RefreshToken}}))(t)
+			s := open(t, copied(t), then())
+			_, own := s.load("durable.json")
+			s.renew("durable.json")
 			lead, _ := s.load("lead.json")
 			root := must(lead.Token(t.Context(), url.Values{"grant_type": {"client_credentials"}}))(t)
 			key := must(credential.DurableKey(lead.Key, lead.Key.DID().String(), durableID))(t)
-			request := api.DurableRequest{Token: root.AccessToken, Consent: must(token.SignConsent(key, issuerURL, lead.Key.DID(), then()))(t)}
+			request := api.DurableRequest{Token: root.AccessToken, Consent: must(token.SignConsent(key, issuerURL, lead.Key.DID(), s.now()))(t)}
 			if got := must(client.Call(t.Context(), lead, api.Durable, request))(t).Delegation; got != own.Delegation {
 				t.Errorf("%s was resumed as %s", own.Delegation, got)
 			}
+		})
+	}
+
+	if hasSchema12 {
+		t.Run("people and hooks", func(t *testing.T) {
+			s := open(t, copied(t), then())
+			s.known = &known
+			s.usePeople()
+			s.useSessions()
+		})
+		t.Run("settings, journal and followers", func(t *testing.T) {
+			dir := copied(t)
+			collect(t, dir, then(), known.Sent)
+			s := open(t, dir, time.Now) // commands have no other clock
+			s.known = &known
+			s.useCursor()
+			s.useSettings()
+			s.has(s.mandat("why", "--calls", s.path("journal.jsonl")), `path = "/etc"`, "/srv")
 		})
 	}
 
@@ -99,6 +129,9 @@ func stillOpens(t *testing.T, original string) {
 			if len(report.Problems) > 0 || report.Size != known.Entries || report.Signatures == 0 {
 				t.Errorf("%s: %+v", name, report)
 			}
+			if hasSchema12 && name == "export.jsonl" && report.ReleasedSigned == 0 {
+				t.Errorf("no passkey's signature released a call: %+v", report)
+			}
 		}
 	})
 
@@ -107,8 +140,16 @@ func stillOpens(t *testing.T, original string) {
 		place := datadir.Place{Dir: t.TempDir(), Postgres: postgres, Secret: bytes.TrimSpace(read("data/secret"))}
 		must(place.Restore(t.Context(), bytes.NewReader(read("backup")), nil))(t)
 		s := open(t, dir, time.Now, func(c *issuer.Config) { c.DataDir, c.Postgres, c.Secret = place.Dir, place.Postgres, place.Secret })
-		operator, _ := s.load("data/operator.json")
-		must(client.Call(t.Context(), operator, event.Receipt, event.Reference{ID: known.Recorded}))(t)
+		ask(s, event.Receipt, event.Reference{ID: known.Recorded})
+		s.exportsTheSame(known.Entries)
+		_, reader := s.load("reader.json")
+		s.has(s.mandat("inspect", reader.Delegation), "/srv")
+		if s.known = &known; hasSchema12 { // a restore ends chains, sign-ins, links and passkeys
+			s.useCursor()
+			ask(s, api.Resume, api.ResumeRequest{Target: api.Target{All: true}})
+			s.useSettings()
+			s.signIn().consent(known.App.link())
+		}
 	}
 	t.Run("backup to SQLite", func(t *testing.T) { restores(t, "") })
 	t.Run("backup to Postgres", func(t *testing.T) { restores(t, testenv.Database(t)) })
