@@ -168,7 +168,7 @@ func (r *run) checkAndShip(prepare func(int) func(), drain func(), a *authority)
 	}
 	defer r.profile(a.process, "ship")()
 	var v yardstick
-	size, own, servers := a.records.size(), processCPU(), a.cpu()
+	own, servers := processCPU(), a.cpu()
 	for i, check := range checks {
 		if i%batch == 0 {
 			v.sample(strangers)
@@ -179,9 +179,8 @@ func (r *run) checkAndShip(prepare func(int) func(), drain func(), a *authority)
 	own = (processCPU() - own - v.cpu) / (rounds * batch)
 	a.catchUp()
 	servers = (a.cpu() - servers) / (rounds * batch)
-	size = (a.records.size() - size) / (rounds * batch)
 	return []figure{
 		{work: "check: known token, with its record shipped", value: v.in(own), unit: "V", detail: micros(own)},
-		{work: "authority, per shipped record", value: v.in(servers), unit: "V", detail: fmt.Sprintf("%s; %d B stored", micros(servers), size)},
+		{work: "authority, per shipped record", value: v.in(servers), unit: "V", detail: micros(servers)},
 	}
 }
