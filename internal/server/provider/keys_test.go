@@ -16,6 +16,7 @@ import (
 
 	"github.com/mandat/mandat/internal/demo/idp"
 	"github.com/mandat/mandat/internal/server/provider"
+	"github.com/mandat/mandat/internal/test/testenv"
 	"github.com/mandat/mandat/internal/wire/api"
 )
 
@@ -149,14 +150,19 @@ func TestForgedTokensDoNotHammerTheProvider(t *testing.T) {
 		}
 	}
 
+	// go-oidc hands out a fetch's result for a moment after it ends, which the jump of the clock does not outlast.
+	soonVerified := func(token string) {
+		t.Helper()
+		w.now = w.now.Add(5 * time.Second)
+		testenv.Eventually(t, "the new key is fetched", func() bool { _, err := w.Verify(t.Context(), token); return err == nil })
+	}
+
 	flood(api.Unavailable)
 	keys.Store(signer())
-	w.now = w.now.Add(5 * time.Second)
-	w.wantVerified(t, good, "")
+	soonVerified(good)
 	flood(api.InvalidRequest)
 	w.wantVerified(t, good, "")
 
 	keys.Store(otherSigner())
-	w.now = w.now.Add(5 * time.Second)
-	w.wantVerified(t, other, "")
+	soonVerified(other)
 }
