@@ -27,7 +27,7 @@ type streams struct{ text, raw []byte }
 func (s *streams) put(text []byte, inPart bool) {
 	for len(text) > 0 {
 		n := 0
-		for n < len(text) && inWord(text[n]) {
+		for n < len(text) && inWord[text[n]] {
 			n++
 		}
 		if n > 0 {
@@ -45,9 +45,13 @@ func (s *streams) put(text []byte, inPart bool) {
 	s.text = append(s.text, markEnd)
 }
 
-func inWord(c byte) bool {
-	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '-' || c == '_'
-}
+// inWord is a table, since on random text comparisons are mispredicted.
+var inWord = func() (table [256]bool) {
+	for _, c := range []byte("ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_") {
+		table[c] = true
+	}
+	return table
+}()
 
 // putWord guesses what a word spells. A wrong guess only costs room.
 func (s *streams) putWord(word []byte, inPart bool) {

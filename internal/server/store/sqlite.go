@@ -25,7 +25,7 @@ const (
 	sqliteReaders  = 8
 	// Without fullfsync, macOS reports a sync that is still in the drive's cache.
 	sqlitePragmas  = "_pragma=busy_timeout(10000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)&_pragma=temp_store(MEMORY)"
-	sqliteWriteSet = "&_pragma=cache_size(-32768)&_pragma=wal_autocheckpoint(4000)"
+	sqliteWriteSet = "&_pragma=cache_size(-32768)&_pragma=wal_autocheckpoint(10000)"
 )
 
 var errClosed = errors.New("the store is closed")
