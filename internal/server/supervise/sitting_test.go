@@ -77,7 +77,7 @@ func TestCallsThatShareABudgetDoNotShareTheirFate(t *testing.T) {
 }
 
 func TestACallIsTakenBackInTheSittingThatAllowsIt(t *testing.T) {
-	onBothStores(t, func(t *testing.T, w *world) {
+	onBothStores(t, func(_ *testing.T, w *world) {
 		a := w.asker(w.Lead("lead", "tools: {host/a: {}}"))
 		var calls sync.WaitGroup
 		for range 20 {

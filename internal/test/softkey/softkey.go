@@ -25,7 +25,7 @@ type Device struct {
 	Flags        byte
 }
 
-// WebAuthn's flags.
+// UserPresent and the others are WebAuthn's flags.
 const UserPresent, userVerified, hasCredential = 1, 4, 64
 
 var base64url = base64.RawURLEncoding.EncodeToString
